@@ -1,0 +1,79 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <iosfwd>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "reel/autograd/module.h"
+#include "reel/core/jagged.h"
+
+namespace reel {
+
+struct GradCheckOptions {
+  // The step of the central differences.
+  double step = 1e-5;
+  // An element passes within `absolute + relative * |numeric|`.
+  double absolute = 1e-7;
+  double relative = 1e-5;
+  // A tensor with more elements than this has that many checked, chosen at random.
+  int64_t most_elements = 512;
+  uint64_t seed = 1;
+  // Tensors whose gradient is meant to be zero throughout. For any other, that is a failure.
+  std::vector<std::string> expect_zero;
+};
+
+struct GradCheckResult {
+  // A line for each tensor that failed, with the index and both values of its worst element.
+  std::vector<std::string> failures;
+  int64_t elements_checked = 0;
+
+  bool passed() const { return failures.empty(); }
+};
+
+std::ostream& operator<<(std::ostream& out, const GradCheckResult& result);
+
+// Compares the tape's gradients of `function` with central differences, in f64 on the CPU.
+//
+// `function` reads its arguments through the `variables`' handles. For the length of the call each
+// is replaced by a CPU copy, in f64 if it is a float; the originals are put back untouched. The
+// output is reduced along a random direction, and dropout draws the same mask every time.
+GradCheckResult GradCheckFunction(const std::function<Tensor()>& function,
+                                  const std::vector<Parameter>& variables,
+                                  const GradCheckOptions& options = {});
+
+// The same over a module's parameters as well as `inputs`. The parameters' copies are randomised,
+// since a layer that starts at zero would hide the gradients of those before it.
+GradCheckResult GradCheckModule(Module& module, const std::function<Tensor()>& function,
+                                std::vector<Parameter> inputs,
+                                const GradCheckOptions& options = {});
+
+namespace internal {
+
+inline const Tensor& ValuesOf(const Tensor& tensor) { return tensor; }
+inline const Tensor& ValuesOf(const Jagged& jagged) { return jagged.values(); }
+
+void AddVariables(int position, Tensor& input, std::vector<Parameter>& variables);
+void AddVariables(int position, Jagged& input, std::vector<Parameter>& variables);
+
+}  // namespace internal
+
+// Checks `module(inputs...)` with respect to its parameters and its float inputs, each a Tensor or
+// a Jagged. Failures call them "input 0", "input 1" and so on.
+template <std::derived_from<Module> M, typename... Inputs>
+GradCheckResult GradCheck(const GradCheckOptions& options, M& module, Inputs... inputs) {
+  std::vector<Parameter> variables;
+  int position = 0;
+  (internal::AddVariables(position++, inputs, variables), ...);
+  const auto function = [&]() -> Tensor { return internal::ValuesOf(module(inputs...)); };
+  return GradCheckModule(module, function, variables, options);
+}
+
+template <std::derived_from<Module> M, typename... Inputs>
+GradCheckResult GradCheck(M& module, const Inputs&... inputs) {
+  return GradCheck(GradCheckOptions(), module, inputs...);
+}
+
+}  // namespace reel

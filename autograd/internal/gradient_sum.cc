@@ -1,0 +1,98 @@
+#include "reel/autograd/internal/gradient_sum.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace reel::internal {
+namespace {
+
+// Columns [begin, end) of every row of a matrix with `width` columns.
+struct ColumnRange {
+  int64_t width;
+  int64_t begin;
+  int64_t end;
+};
+
+std::optional<ColumnRange> AsColumns(const Layout& layout, int64_t storage_size) {
+  if (layout.shape.size() == storage_size) return ColumnRange{1, 0, 1};
+  const int64_t end = layout.offset + layout.shape.cols();
+  if (layout.shape.rows() * layout.row_stride != storage_size || end > layout.row_stride) {
+    return std::nullopt;
+  }
+  return ColumnRange{layout.row_stride, layout.offset, end};
+}
+
+}  // namespace
+
+GradientSum::GradientSum(const std::shared_ptr<const Storage>& storage)
+    : identity_(storage), size_(storage->size), dtype_(storage->dtype), device_(storage->device) {}
+
+void GradientSum::KeepIn(const Tensor& destination) {
+  buffer_ = destination;
+  has_destination_ = true;
+}
+
+void GradientSum::FinishDestination() {
+  if (has_destination_) ZeroUnwritten();
+}
+
+void GradientSum::Release() {
+  if (!kept_) buffer_ = {};
+}
+
+Tensor GradientSum::Claim(const Layout& layout) {
+  const std::optional<ColumnRange> columns = AsColumns(layout, size_);
+  if (!columns) return {};
+  if (written_.empty()) written_.assign(columns->width, false);
+  if (std::ssize(written_) != columns->width) return {};
+  const auto first = written_.begin() + columns->begin;
+  const auto last = written_.begin() + columns->end;
+  if (std::find(first, last, true) != last) return {};
+  std::fill(first, last, true);
+  Allocate();
+  return buffer_.View(layout);
+}
+
+Tensor GradientSum::Writable(const Layout& layout) {
+  if (adopted_ && buffer_.storage().use_count() > 1) buffer_ = buffer_.Clone();
+  adopted_ = false;
+  return Read(layout);
+}
+
+Tensor GradientSum::Read(const Layout& layout) {
+  ZeroUnwritten();
+  return buffer_.View(layout);
+}
+
+void GradientSum::Add(const Layout& layout, const Tensor& gradient) {
+  const bool whole = gradient.size() == size_ && gradient.storage()->size == size_;
+  if (empty() && !has_destination_ && whole && gradient.dtype() == dtype_) {
+    buffer_ = gradient;
+    written_ = {true};
+    adopted_ = true;
+  } else if (const Tensor untouched = Claim(layout); untouched.defined()) {
+    untouched.CopyFrom(gradient);
+  } else {
+    Writable(layout).AddFrom(gradient);
+  }
+}
+
+void GradientSum::Allocate() {
+  if (!buffer_.defined()) buffer_ = Tensor::Empty({size_}, dtype_, device_);
+}
+
+void GradientSum::ZeroUnwritten() {
+  Allocate();
+  if (written_.empty()) written_ = {false};
+  const int64_t width = std::ssize(written_);
+  const Tensor matrix = buffer_.Reshape({size_ / width, width});
+  auto gap = written_.begin();
+  while ((gap = std::find(gap, written_.end(), false)) != written_.end()) {
+    const auto gap_end = std::find(gap, written_.end(), true);
+    matrix.Columns(gap - written_.begin(), gap_end - written_.begin()).SetZero();
+    gap = gap_end;
+  }
+  written_ = {true};
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "reel/core/tensor.h"
+
+namespace reel::internal {
+
+// The gradient of one Storage, as contributions to it and to its views arrive.
+//
+// It avoids zeroing a buffer only to add to it. The first contribution to the whole, or to a range
+// of columns (q, k and v of one projection), is written in place, and only the columns that nobody
+// wrote are zeroed.
+class GradientSum {
+ public:
+  explicit GradientSum(const std::shared_ptr<const Storage>& storage);
+
+  bool empty() const { return written_.empty(); }
+  bool kept() const { return kept_; }
+
+  // Makes Release do nothing.
+  void Keep() { kept_ = true; }
+  // Sums into `destination`, which FinishDestination then leaves complete.
+  void KeepIn(const Tensor& destination);
+  void FinishDestination();
+  void Release();
+
+  // A view that the caller must fill, or nothing if some of it already holds a contribution.
+  Tensor Claim(const Layout& layout);
+  // The sum so far, to be added to.
+  Tensor Writable(const Layout& layout);
+  // The sum so far, which may be shared with others.
+  Tensor Read(const Layout& layout);
+  void Add(const Layout& layout, const Tensor& gradient);
+
+ private:
+  void Allocate();
+  void ZeroUnwritten();
+
+  // Pins the address by which the tape knows the storage, but not the memory.
+  std::weak_ptr<const Storage> identity_;
+  int64_t size_;
+  DType dtype_;
+  Device device_;
+
+  Tensor buffer_;
+  // Which columns hold values, seeing the buffer as a matrix of this many columns.
+  std::vector<bool> written_;
+  bool kept_ = false;
+  bool has_destination_ = false;
+  // Whether the buffer is a contribution that was adopted instead of copied.
+  bool adopted_ = false;
+};
+
+}  // namespace reel::internal

@@ -1,0 +1,65 @@
+#include "reel/autograd/module.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "reel/core/error.h"
+#include "reel/core/internal/status.h"
+
+namespace reel {
+
+void Members::Add(std::string_view name, Tensor& parameter) {
+  if (parameter.defined()) parameters_.push_back({prefix_ + std::string(name), &parameter, false});
+}
+
+void Members::AddTable(std::string_view name, Tensor& table) {
+  if (table.defined()) parameters_.push_back({prefix_ + std::string(name), &table, true});
+}
+
+void Members::Add(std::string_view name, Module& child) {
+  const size_t outer = prefix_.size();
+  prefix_.append(name).push_back('.');
+  child.Declare(*this);
+  prefix_.resize(outer);
+}
+
+std::vector<Parameter> Module::Parameters() {
+  Members members;
+  Declare(members);
+  std::set<std::string_view> names;
+  for (const Parameter& parameter : members.parameters_) {
+    Require(names.insert(parameter.name).second, "Module", "two parameters are named ",
+            parameter.name);
+  }
+  return std::move(members.parameters_);
+}
+
+TensorMap Module::Weights() const {
+  TensorMap weights;
+  // Declare only hands out addresses, and they are only read here.
+  for (const Parameter& parameter : const_cast<Module*>(this)->Parameters()) {
+    weights[parameter.name] = *parameter.value;
+  }
+  return weights;
+}
+
+absl::Status Module::SetWeights(const TensorMap& weights) {
+  const TensorMap own = Weights();
+  for (const auto& [name, given] : weights) {
+    if (!own.contains(name))
+      return internal::BadInput("no parameter is named ", internal::Quoted(name));
+  }
+  for (const auto& [name, parameter] : own) {
+    const auto given = weights.find(name);
+    if (given == weights.end()) return internal::BadInput("parameter ", name, " is missing");
+    if (given->second.shape() != parameter.shape() || !IsFloat(given->second.dtype())) {
+      return internal::BadInput("parameter ", name, " must be floats of shape ", parameter.shape(),
+                                ", got ", given->second);
+    }
+  }
+  for (const auto& [name, parameter] : own) parameter.CopyFrom(weights.at(name));
+  return absl::OkStatus();
+}
+
+}  // namespace reel

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "reel/core/tensor.h"
+
+namespace reel {
+namespace internal {
+class GradientSum;
+}  // namespace internal
+
+// Where a backward function puts the gradient of one of its op's inputs. It makes one of the four
+// calls below, or none if the gradient is zero. Buffers have the input's shape and dtype, and their
+// rows may be strided.
+class Gradient {
+ public:
+  struct Destination {
+    Tensor tensor;
+    bool add = false;
+  };
+
+  // False if nothing needs this gradient, so that the work can be skipped. The calls stay valid.
+  explicit operator bool() const { return sum_ != nullptr; }
+
+  // Contributes a finished tensor, of any float dtype. The caller must not change it afterwards.
+  void Add(const Tensor& gradient);
+  // A buffer that the caller fills completely.
+  Tensor Overwrite();
+  // A buffer that the caller adds to.
+  Tensor Accumulator();
+  // Whichever of the two saves a pass over memory, for a kernel that can do both.
+  Destination OverwriteOrAdd();
+
+ private:
+  friend class Tape;
+
+  Tensor Scratch() const;
+
+  internal::GradientSum* sum_ = nullptr;
+  Layout layout_;
+  DType dtype_ = DType::kF32;
+  Device device_;
+  // Whether another input of the same op may overlap this one.
+  bool aliased_ = false;
+  // Added to the sum once the backward function has returned.
+  Tensor pending_;
+};
+
+// Records the ops that this thread runs while the tape is in scope, and differentiates them:
+//
+//   Tape tape;
+//   tape.Watch(weight);
+//   tape.Backward(Loss(weight));
+//   Tensor gradient = tape.GradientOf(weight);
+//
+// Only ops that depend on a watched tensor are recorded. Where tapes nest, the innermost records.
+class Tape {
+ public:
+  using BackwardFunction = std::function<void(const Tensor&, std::span<Gradient>)>;
+
+  Tape();
+  ~Tape();
+  Tape(const Tape&) = delete;
+  Tape& operator=(const Tape&) = delete;
+
+  // Asks for the gradient of `tensor`, before its first use.
+  void Watch(const Tensor& tensor);
+  // Also says where it goes. Backward overwrites `gradient`, with zeros if there is none.
+  void Watch(const Tensor& tensor, const Tensor& gradient);
+
+  // Runs the tape in reverse, once, freeing each op's saved tensors as it goes. `seed` is the
+  // gradient of `output`; a scalar needs none.
+  void Backward(const Tensor& output, const Tensor& seed = {});
+
+  // The gradient of a watched tensor, or of a view of one, after Backward.
+  Tensor GradientOf(const Tensor& tensor) const;
+
+  // The innermost tape, if an op on these inputs would be recorded on it.
+  static Tape* Recording(std::span<const Tensor> inputs);
+  static Tape* Recording(std::initializer_list<Tensor> inputs) {
+    return Recording(std::span(inputs.begin(), inputs.size()));
+  }
+
+  // What Record, below, calls.
+  void Append(std::string_view op, const Tensor& output, std::span<const Tensor> inputs,
+              BackwardFunction backward);
+
+ private:
+  struct Entry;
+
+  internal::GradientSum* Find(const Tensor& tensor) const;
+  internal::GradientSum& Track(const Tensor& tensor);
+  static void Run(Entry entry);
+
+  Tape* outer_;
+  bool finished_ = false;
+  std::vector<Entry> entries_;
+  // Gradients are kept by storage, so a view's gradient is the same view of its base's.
+  std::unordered_map<const Storage*, std::unique_ptr<internal::GradientSum>> sums_;
+};
+
+// Makes an op differentiable. `output` is a new tensor. `backward` takes its gradient, and a
+// Gradient for each input, which may be undefined; it captures whatever it needs from the forward
+// pass:
+//
+//   Record("Square", y, {x}, [x](const Tensor& dy, Gradient& dx) { dx.Add(Scale(x * dy, 2)); });
+template <size_t kInputs, typename Backward>
+void Record(std::string_view op, const Tensor& output, const Tensor (&inputs)[kInputs],
+            Backward backward) {
+  Tape* tape = Tape::Recording(std::span<const Tensor>(inputs));
+  if (tape == nullptr) return;
+  tape->Append(op, output, inputs,
+               [backward = std::move(backward)](const Tensor& incoming, std::span<Gradient> slots) {
+                 [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+                   backward(incoming, slots[kIndex]...);
+                 }(std::make_index_sequence<kInputs>());
+               });
+}
+
+}  // namespace reel

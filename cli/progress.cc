@@ -1,0 +1,64 @@
+#include "reel/cli/progress.h"
+
+#include <iostream>
+#include <string>
+#include <utility>
+
+#include <absl/strings/str_format.h>
+#include <unistd.h>
+
+namespace reel::cli {
+
+ProgressDisplay::ProgressDisplay() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+absl::Status ProgressDisplay::Start(const TrainingStart& start) {
+  const Protocol& log = start.protocol;
+  std::cerr << absl::StrFormat(
+                   "%s: %d events, %d users, %d items, %s\n", start.config.data.path, log.events,
+                   log.users, log.items,
+                   start.has_times ? "ordered by time" : "in the file's order (no times)")
+            << absl::StrFormat("Training %d parameters on %s, in %s\n", start.parameters,
+                               start.device, std::string(Name(start.precision)));
+  epochs_ = start.config.train.epochs;
+  started_ = Clock::now();
+  return absl::OkStatus();
+}
+
+absl::Status ProgressDisplay::Update(const TrainingProgress& progress) {
+  constexpr std::chrono::milliseconds kRedrawPeriod(100);
+  if (progress.validation || (progress.epoch_ended && !on_terminal_)) {
+    EraseBar();
+    std::string line =
+        absl::StrFormat("epoch %d/%d  loss %.4f", progress.epoch, epochs_, progress.loss);
+    if (progress.validation) {
+      const MetricsAtK& at = progress.validation->front();
+      absl::StrAppendFormat(&line, "  validation HR@%d %.4f NDCG@%d %.4f", at.k, at.hit_rate, at.k,
+                            at.ndcg);
+    }
+    std::cerr << line + '\n';
+  }
+  if (on_terminal_ && progress.done >= 1) {
+    EraseBar();
+  } else if (on_terminal_ && (!bar_shown_ || Clock::now() - drawn_ >= kRedrawPeriod)) {
+    DrawBar(progress);
+  }
+  return absl::OkStatus();
+}
+
+void ProgressDisplay::DrawBar(const TrainingProgress& progress) {
+  constexpr int kWidth = 24;
+  drawn_ = Clock::now();
+  const double elapsed = std::chrono::duration<double>(drawn_ - started_).count();
+  const auto left = static_cast<int64_t>(elapsed * (1 - progress.done) / progress.done);
+  std::cerr << absl::StrFormat(
+      "\r[%-*s] %3.0f%%  epoch %d/%d  loss %.4f  %d:%02d left\x1b[K", kWidth,
+      std::string(static_cast<size_t>(progress.done * kWidth), '#'), 100 * progress.done,
+      progress.epoch, epochs_, progress.loss, left / 60, left % 60);
+  bar_shown_ = true;
+}
+
+void ProgressDisplay::EraseBar() {
+  if (std::exchange(bar_shown_, false)) std::cerr << "\r\x1b[K";
+}
+
+}  // namespace reel::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+#include "reel/train/trainer.h"
+
+namespace reel::cli {
+
+// Shows training on stderr: a bar on a terminal, and elsewhere a line for each epoch. Its methods
+// have the form of the trainer's callbacks, and never fail.
+class ProgressDisplay {
+ public:
+  ProgressDisplay();
+  ~ProgressDisplay() { EraseBar(); }
+  ProgressDisplay(const ProgressDisplay&) = delete;
+  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
+
+  absl::Status Start(const TrainingStart& start);
+  absl::Status Update(const TrainingProgress& progress);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void DrawBar(const TrainingProgress& progress);
+  void EraseBar();
+
+  bool on_terminal_;
+  bool bar_shown_ = false;
+  int64_t epochs_ = 0;
+  Clock::time_point started_;
+  Clock::time_point drawn_;
+};
+
+}  // namespace reel::cli

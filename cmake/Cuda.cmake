@@ -1,0 +1,24 @@
+# Sets REEL_WITH_CUDA from REEL_CUDA, and enables the language if it is on.
+
+set(REEL_WITH_CUDA ${REEL_CUDA})
+if(REEL_CUDA STREQUAL "AUTO")
+  # Not cached, so that a toolkit installed after the first build is found.
+  find_program(reel_nvcc NAMES ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX} nvcc NO_CACHE)
+  if(reel_nvcc)
+    set(REEL_WITH_CUDA ON)
+  else()
+    set(REEL_WITH_CUDA OFF)
+  endif()
+endif()
+
+if(REEL_WITH_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    # Machine code for Ampere, Ada and Hopper, and PTX for whatever follows.
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+  message(STATUS "Reel: CUDA ${CUDAToolkit_VERSION}, architectures ${CMAKE_CUDA_ARCHITECTURES}")
+else()
+  message(STATUS "Reel: CPU only")
+endif()

@@ -1,0 +1,51 @@
+# How Reel's own targets are declared. Nothing here changes a global flag.
+
+set(REEL_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")
+file(MAKE_DIRECTORY "${REEL_INCLUDE_DIR}/reel")
+
+# Makes the current folder's headers includable as "reel/<folder>/...".
+function(reel_expose_headers)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${REEL_INCLUDE_DIR}/reel/${folder}" SYMBOLIC)
+endfunction()
+
+function(reel_set_compile_options target)
+  # Designated initialisers leave fields to their defaults on purpose.
+  set(cxx -Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers)
+  # Lets loops that select between values, or take a square root, vectorise. Results are unchanged.
+  list(APPEND cxx -fno-trapping-math -fno-math-errno)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    list(APPEND cxx -Wno-restrict)  # misfires inside std::string's operator+
+  endif()
+  # CMake 3.25 does not know that nvcc has C++20.
+  set(cuda -std=c++20 --extended-lambda --expt-relaxed-constexpr -lineinfo -Xcompiler=-Wall)
+  if(REEL_WARNINGS_AS_ERRORS)
+    list(APPEND cxx -Werror)
+    list(APPEND cuda --Werror=all-warnings -Xcompiler=-Werror)
+  endif()
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:${cxx}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda}>")
+  set_target_properties(${target} PROPERTIES
+    CXX_STANDARD 20 CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON CUDA_RUNTIME_LIBRARY Shared)
+  if(REEL_WITH_CUDA)
+    target_compile_definitions(${target} PRIVATE REEL_WITH_CUDA)
+  endif()
+endfunction()
+
+# reel_add_library(<folder> SOURCES ... [CUDA_SOURCES ...] [PUBLIC libs...] [PRIVATE libs...])
+# Declares reel::<folder>. CUDA_SOURCES are left out of a build without CUDA.
+function(reel_add_library folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;CUDA_SOURCES;PUBLIC;PRIVATE")
+  set(target reel_${folder})
+  add_library(${target} ${arg_SOURCES})
+  add_library(reel::${folder} ALIAS ${target})
+  reel_expose_headers()
+  reel_set_compile_options(${target})
+  target_compile_features(${target} INTERFACE cxx_std_20)
+  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${REEL_INCLUDE_DIR}>")
+  target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} OpenMP::OpenMP_CXX)
+  if(REEL_WITH_CUDA AND arg_CUDA_SOURCES)
+    target_sources(${target} PRIVATE ${arg_CUDA_SOURCES})
+    target_link_libraries(${target} PRIVATE CUDA::cudart CUDA::cublasLt)
+  endif()
+endfunction()

@@ -1,0 +1,130 @@
+#include "reel/core/config.h"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+
+#include "reel/core/internal/status.h"
+
+namespace reel {
+namespace {
+
+using internal::BadInput;
+using internal::Quoted;
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string_view LastPart(std::string_view name) { return name.substr(name.rfind('.') + 1); }
+
+std::vector<std::string> SplitList(std::string text) {
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  std::vector<std::string> words = absl::StrSplit(text, ',', absl::SkipWhitespace());
+  for (std::string& word : words) absl::StripAsciiWhitespace(&word);
+  return words;
+}
+
+}  // namespace
+
+absl::Status ConfigSchema::Override(std::string_view assignment) {
+  const std::string origin = "command line";
+  const size_t equals = assignment.find('=');
+  if (equals == std::string_view::npos) {
+    return BadInput(origin, ": expected key=value, got ", Quoted(assignment));
+  }
+  const std::string name(assignment.substr(0, equals));
+  const std::string value(assignment.substr(equals + 1));
+  const Key* key = Find(name);
+  return Set(name, key != nullptr && key->is_list ? SplitList(value) : Words{value}, origin);
+}
+
+absl::Status ConfigSchema::Set(const std::string& name, const std::optional<Words>& words,
+                               const std::string& origin) {
+  Key* key = Find(name);
+  if (key == nullptr && IsSection(name)) {
+    return BadInput(origin, ": ", name, " is a section; set a key in it, such as ",
+                    NearestName(name + "."));
+  }
+  if (key == nullptr) {
+    return BadInput(origin, ": unknown key ", Quoted(name), "; did you mean ", NearestName(name),
+                    "?");
+  }
+  if (!words || !key->set(*words)) return Mismatch(*key, words, origin);
+  key->origin = origin;
+  return absl::OkStatus();
+}
+
+absl::Status ConfigSchema::Validate() const {
+  // A field that was set in code has not been through its key's range yet.
+  for (const Key& key : keys_) {
+    if (const Words words = key.get(); !key.set(words)) return Mismatch(key, words, key.origin);
+  }
+  for (const Condition& condition : conditions_) {
+    if (condition.holds()) continue;
+    const auto key = std::ranges::find(keys_, condition.key, &Key::name);
+    if (key == keys_.end()) return BadInput(condition.key, " ", condition.complaint);
+    return BadInput(key->origin, key->origin.empty() ? "" : ": ", key->name, " is ",
+                    Quoted(absl::StrJoin(key->get(), ", ")), ", but ", condition.complaint);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ConfigSchema::Mismatch(const Key& key, const std::optional<Words>& words,
+                                    const std::string& origin) {
+  return BadInput(origin, origin.empty() ? "" : ": ", key.name, " must be ", key.accepts,
+                  words ? ", got " + Quoted(absl::StrJoin(*words, ", ")) : "");
+}
+
+std::string ConfigSchema::ToMarkdown() const {
+  std::string table = "| key | accepts | default | meaning |\n| --- | --- | --- | --- |\n";
+  for (const Key& key : keys_) {
+    std::string value = absl::StrJoin(key.get(), ", ");
+    if (key.is_list) value = internal::Text("[", value, "]");
+    table += internal::Text("| `", key.name, "` | ", key.accepts, " | ",
+                            value.empty() ? "" : "`" + value + "`", " | ", key.help, " |\n");
+  }
+  return table;
+}
+
+ConfigSchema::Key* ConfigSchema::Find(std::string_view name) {
+  const auto key = std::ranges::find(keys_, name, &Key::name);
+  return key != keys_.end() ? &*key : nullptr;
+}
+
+bool ConfigSchema::IsSection(const std::string& name) const {
+  return std::ranges::any_of(keys_,
+                             [&](const Key& key) { return key.name.starts_with(name + "."); });
+}
+
+// Among keys and sections. Being in the wrong section counts as one more slip.
+std::string ConfigSchema::NearestName(std::string_view name) const {
+  constexpr size_t kLongestCompared = 100;
+  name = name.substr(0, kLongestCompared);
+  std::tuple<size_t, size_t, std::string_view> nearest = {std::string::npos, 0, ""};
+  for (const Key& key : keys_) {
+    if (name.ends_with('.') && key.name.starts_with(name)) return key.name;
+    for (size_t end = key.name.size(); end != std::string::npos; end = key.name.rfind('.', end - 1)) {
+      const std::string_view candidate(key.name.data(), end);
+      const size_t whole = EditDistance(name, candidate);
+      const size_t moved = EditDistance(LastPart(name), LastPart(candidate)) + 1;
+      nearest = std::min(nearest, {std::min(whole, moved), whole, candidate});
+    }
+  }
+  return std::string(std::get<std::string_view>(nearest));
+}
+
+}  // namespace reel

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <absl/status/status.h>
+
+namespace reel {
+
+// The values that a numeric key accepts, ends included.
+template <typename T>
+struct Range {
+  T least = 0;
+  T most = std::numeric_limits<T>::max();
+};
+
+// A switch that Reel can also set from the data.
+enum class Toggle : uint8_t { kAuto, kOn, kOff };
+
+class ConfigSchema;
+
+// Declares the keys of one section of a config. A key is bound to a field, whose initial value is
+// its default:
+//
+//   struct ConvConfig {
+//     int64_t width = 4;
+//     void Declare(Keys keys) { keys.Add("width", width, {1, 8}, "Events that a kernel spans."); }
+//   };
+class Keys {
+ public:
+  Keys Section(std::string_view name) const;
+
+  void Add(std::string_view name, int64_t& field, Range<int64_t> range, std::string_view help);
+  void Add(std::string_view name, double& field, Range<double> range, std::string_view help);
+  void Add(std::string_view name, bool& field, std::string_view help);
+  void Add(std::string_view name, Toggle& field, std::string_view help);
+  void Add(std::string_view name, std::string& field, std::string_view help);
+  void Add(std::string_view name, std::vector<int64_t>& field, Range<int64_t> range,
+           std::string_view help);
+  void Add(std::string_view name, std::vector<std::string>& field, std::string_view help);
+
+  // A key that takes one of a few words.
+  template <typename T>
+  void Choose(std::string_view name, T& field,
+              std::type_identity_t<std::vector<std::pair<std::string, T>>> choices,
+              std::string_view help) {
+    std::vector<Choice> erased;
+    erased.reserve(choices.size());
+    for (const auto& choice : choices) {
+      erased.push_back({choice.first, [&field, value = choice.second] { field = value; },
+                        [&field, value = choice.second] { return field == value; }});
+    }
+    AddChoices(name, erased, help);
+  }
+
+  // A condition on the finished config. If it fails, the error is `complaint` at key `name`.
+  void Check(std::string_view name, std::function<bool()> holds, std::string_view complaint);
+
+ private:
+  friend class ConfigSchema;
+
+  struct Choice {
+    std::string word;
+    std::function<void()> select;
+    std::function<bool()> selected;
+  };
+
+  Keys(ConfigSchema& schema, std::string prefix) : schema_(&schema), prefix_(std::move(prefix)) {}
+  void AddChoices(std::string_view name, const std::vector<Choice>& choices, std::string_view help);
+  std::string FullName(std::string_view name) const { return prefix_ + std::string(name); }
+
+  ConfigSchema* schema_;
+  std::string prefix_;
+};
+
+// Reads and writes the fields of a config object by their dotted names. It is strict: a key that is
+// unknown, repeated or ill-typed is an error that gives its file and line.
+class ConfigSchema {
+ public:
+  // `config` has a method Declare(Keys), and outlives the schema.
+  template <typename Config>
+  explicit ConfigSchema(Config& config) {
+    config.Declare(Keys(*this, ""));
+  }
+
+  absl::Status ReadFile(const std::filesystem::path& path);
+  // `source` names the text in errors.
+  absl::Status ReadYaml(const std::string& yaml, std::string_view source);
+  // Applies "dotted.key=value". A list is written "a,b" or "[a, b]".
+  absl::Status Override(std::string_view assignment);
+  // Tests every range, and the conditions between keys. Call it once everything has been read.
+  absl::Status Validate() const;
+
+  // Every key with its value, in a form that ReadYaml restores exactly.
+  std::string ToYaml() const;
+  // A Markdown table of every key: what it accepts, its value, and its help.
+  std::string ToMarkdown() const;
+
+ private:
+  friend class Keys;
+
+  // One word, or any number for a list.
+  using Words = std::vector<std::string>;
+
+  struct Key {
+    std::string name;
+    std::string accepts;
+    std::string help;
+    bool is_list = false;
+    std::function<bool(const Words&)> set;
+    std::function<Words()> get;
+    // Where it was last set, as the start of an error message.
+    std::string origin;
+  };
+
+  struct Condition {
+    std::string key;
+    std::function<bool()> holds;
+    std::string complaint;
+  };
+
+  class YamlReader;
+
+  // Sets key `name`. No words stand for a value of the wrong kind.
+  absl::Status Set(const std::string& name, const std::optional<Words>& words,
+                   const std::string& origin);
+  static absl::Status Mismatch(const Key& key, const std::optional<Words>& words,
+                               const std::string& origin);
+  Key* Find(std::string_view name);
+  bool IsSection(const std::string& name) const;
+  std::string NearestName(std::string_view name) const;
+
+  std::vector<Key> keys_;
+  std::vector<Condition> conditions_;
+};
+
+}  // namespace reel

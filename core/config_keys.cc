@@ -1,0 +1,137 @@
+// How each type of key turns words into a value and back.
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
+
+#include "reel/core/config.h"
+#include "reel/core/internal/status.h"
+
+namespace reel {
+namespace {
+
+using Words = std::vector<std::string>;
+
+bool ParseNumber(const std::string& word, int64_t& value) { return absl::SimpleAtoi(word, &value); }
+bool ParseNumber(const std::string& word, double& value) { return absl::SimpleAtod(word, &value); }
+
+// Leaves `field` alone unless `word` is a number in range.
+template <typename T>
+bool ParseInto(const std::string& word, Range<T> range, T& field) {
+  T value = 0;
+  const bool valid = ParseNumber(word, value) && value >= range.least && value <= range.most;
+  if (valid) field = value;
+  return valid;
+}
+
+// The shortest text that reads back as `value`.
+template <typename T>
+std::string Format(T value) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+template <typename T>
+std::string Describe(std::string_view kind, Range<T> range) {
+  return internal::Text(kind, " from ", Format(range.least),
+                        range.most == Range<T>().most ? " up" : " to " + Format(range.most));
+}
+
+}  // namespace
+
+Keys Keys::Section(std::string_view name) const { return {*schema_, FullName(name) + "."}; }
+
+void Keys::Add(std::string_view name, int64_t& field, Range<int64_t> range, std::string_view help) {
+  schema_->keys_.push_back(
+      {.name = FullName(name),
+       .accepts = Describe("an integer", range),
+       .help = std::string(help),
+       .set = [&field, range](const Words& words) { return ParseInto(words[0], range, field); },
+       .get = [&field] { return Words{Format(field)}; }});
+}
+
+void Keys::Add(std::string_view name, double& field, Range<double> range, std::string_view help) {
+  schema_->keys_.push_back(
+      {.name = FullName(name),
+       .accepts = Describe("a number", range),
+       .help = std::string(help),
+       .set = [&field, range](const Words& words) { return ParseInto(words[0], range, field); },
+       .get = [&field] { return Words{Format(field)}; }});
+}
+
+void Keys::Add(std::string_view name, bool& field, std::string_view help) {
+  Choose(name, field, {{"true", true}, {"false", false}}, help);
+}
+
+void Keys::Add(std::string_view name, Toggle& field, std::string_view help) {
+  Choose(name, field, {{"auto", Toggle::kAuto}, {"true", Toggle::kOn}, {"false", Toggle::kOff}},
+         help);
+}
+
+void Keys::Add(std::string_view name, std::string& field, std::string_view help) {
+  schema_->keys_.push_back({.name = FullName(name),
+                            .accepts = "text",
+                            .help = std::string(help),
+                            .set =
+                                [&field](const Words& words) {
+                                  field = words[0];
+                                  return true;
+                                },
+                            .get = [&field] { return Words{field}; }});
+}
+
+void Keys::Add(std::string_view name, std::vector<int64_t>& field, Range<int64_t> range,
+               std::string_view help) {
+  const auto set = [&field, range](const Words& words) {
+    std::vector<int64_t> values(words.size());
+    for (size_t i = 0; i < words.size(); ++i) {
+      if (!ParseInto(words[i], range, values[i])) return false;
+    }
+    field = values;
+    return true;
+  };
+  const auto get = [&field] {
+    Words words(field.size());
+    std::ranges::transform(field, words.begin(), Format<int64_t>);
+    return words;
+  };
+  schema_->keys_.push_back(
+      {FullName(name), Describe("a list of integers", range), std::string(help), true, set, get});
+}
+
+void Keys::Add(std::string_view name, std::vector<std::string>& field, std::string_view help) {
+  const auto set = [&field](const Words& words) {
+    field = words;
+    return true;
+  };
+  schema_->keys_.push_back({FullName(name), "a list of names", std::string(help), true, set,
+                            [&field] { return field; }});
+}
+
+void Keys::AddChoices(std::string_view name, const std::vector<Choice>& choices,
+                      std::string_view help) {
+  const auto set = [choices](const Words& words) {
+    const auto found = std::ranges::find(choices, absl::AsciiStrToLower(words[0]), &Choice::word);
+    if (found != choices.end()) found->select();
+    return found != choices.end();
+  };
+  const auto get = [choices] {
+    const auto found = std::ranges::find_if(choices, [](const Choice& c) { return c.selected(); });
+    return Words{found != choices.end() ? found->word : ""};
+  };
+  std::string accepts;
+  for (const Choice& choice : choices) {
+    if (!accepts.empty()) accepts += &choice == &choices.back() ? " or " : ", ";
+    accepts += choice.word;
+  }
+  schema_->keys_.push_back({FullName(name), accepts, std::string(help), false, set, get});
+}
+
+void Keys::Check(std::string_view name, std::function<bool()> holds, std::string_view complaint) {
+  schema_->conditions_.push_back({FullName(name), std::move(holds), std::string(complaint)});
+}
+
+}  // namespace reel

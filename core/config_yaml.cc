@@ -1,0 +1,97 @@
+// A ConfigSchema's YAML form.
+#include <algorithm>
+#include <map>
+
+#include <absl/strings/str_split.h>
+#include <yaml-cpp/yaml.h>
+
+#include "reel/core/config.h"
+#include "reel/core/internal/file.h"
+#include "reel/core/internal/status.h"
+
+namespace reel {
+
+using internal::BadInput;
+
+class ConfigSchema::YamlReader {
+ public:
+  YamlReader(ConfigSchema& schema, std::string_view source) : schema_(schema), source_(source) {}
+
+  absl::Status Read(const std::string& yaml) {
+    try {
+      std::vector<YAML::Node> documents = YAML::LoadAll(yaml);
+      std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+      if (documents.size() > 1) {
+        return BadInput(At(documents[1].Mark()), ": a config is one YAML document, not several");
+      }
+      return documents.empty() ? absl::OkStatus() : ReadSection(documents[0], "");
+    } catch (const YAML::Exception& error) {
+      return BadInput(At(error.mark), ": not valid YAML: ", internal::Quoted(error.msg));
+    }
+  }
+
+ private:
+  // Descends only into declared sections, so neither deep nesting nor aliases can keep it busy.
+  absl::Status ReadSection(const YAML::Node& section, const std::string& prefix) {
+    if (!section.IsMap()) return BadInput(At(section.Mark()), ": expected lines of `key: value`");
+    for (const auto& entry : section) {
+      const std::string name = prefix + entry.first.Scalar();
+      const YAML::Mark mark = entry.first.Mark();
+      const YAML::Node& value = entry.second;
+      if (const auto [first, fresh] = lines_.emplace(name, mark.line + 1); !fresh) {
+        return BadInput(At(mark), ": ", name, " was already set on line ", first->second);
+      }
+      if (schema_.IsSection(name) && value.IsNull()) continue;
+      REEL_RETURN_IF_ERROR(schema_.IsSection(name) && value.IsMap()
+                               ? ReadSection(value, name + ".")
+                               : schema_.Set(name, WordsOf(value, schema_.Find(name)), At(mark)));
+    }
+    return absl::OkStatus();
+  }
+
+  static std::optional<Words> WordsOf(const YAML::Node& value, const Key* key) {
+    if (value.IsScalar()) return Words{value.Scalar()};
+    if (!value.IsSequence() || key == nullptr || !key->is_list) return std::nullopt;
+    Words words;
+    for (const YAML::Node& element : value) {
+      if (!element.IsScalar()) return std::nullopt;
+      words.push_back(element.Scalar());
+    }
+    return words;
+  }
+
+  std::string At(const YAML::Mark& mark) const {
+    return internal::Text(source_, ":", std::max(mark.line, 0) + 1);
+  }
+
+  ConfigSchema& schema_;
+  std::string_view source_;
+  std::map<std::string, int> lines_;
+};
+
+absl::Status ConfigSchema::ReadFile(const std::filesystem::path& path) {
+  constexpr size_t kMostBytes = size_t{1} << 20;
+  REEL_ASSIGN_OR_RETURN(const std::string yaml, internal::ReadFile(path, kMostBytes));
+  return ReadYaml(yaml, path.string());
+}
+
+absl::Status ConfigSchema::ReadYaml(const std::string& yaml, std::string_view source) {
+  return YamlReader(*this, source).Read(yaml);
+}
+
+std::string ConfigSchema::ToYaml() const {
+  YAML::Node root(YAML::NodeType::Map);
+  for (const Key& key : keys_) {
+    YAML::Node node = root;
+    for (const auto part : absl::StrSplit(key.name, '.')) node.reset(node[std::string(part)]);
+    if (key.is_list) {
+      node = key.get();
+      node.SetStyle(YAML::EmitterStyle::Flow);
+    } else {
+      node = key.get().front();
+    }
+  }
+  return YAML::Dump(root) + "\n";
+}
+
+}  // namespace reel

@@ -1,0 +1,83 @@
+#include "reel/core/context.h"
+
+#include <utility>
+
+#include "reel/core/error.h"
+#include "reel/core/internal/cpu_context.h"
+#include "reel/core/internal/cuda_context.h"
+
+namespace reel {
+namespace {
+
+thread_local const ContextScope* innermost_scope = nullptr;
+
+Context& ThreadContext() {
+  thread_local Context context;
+  return context;
+}
+
+std::unique_ptr<internal::DeviceContext> MakeBackend(const ContextOptions& options) {
+  const std::string obstacle = options.device.WhyUnavailable();
+  Require(obstacle.empty(), "Context", "cannot use ", options.device, ": ", obstacle);
+  Require(options.precision == DType::kF32 ||
+              (options.precision == DType::kBF16 && options.device.is_cuda()),
+          "Context", options.device, " cannot compute in ", options.precision);
+  Require(options.threads >= 0, "Context", "cannot run on ", options.threads, " threads");
+#ifdef REEL_WITH_CUDA
+  if (options.device.is_cuda()) return std::make_unique<internal::CudaContext>(options);
+#endif
+  return std::make_unique<internal::CpuContext>(options);
+}
+
+}  // namespace
+
+Context::Context(const ContextOptions& options)
+    : options_(options), random_(options.seed), backend_(MakeBackend(options)) {}
+
+Context::~Context() = default;
+
+Context& Context::Current() {
+  return innermost_scope != nullptr ? innermost_scope->context_ : ThreadContext();
+}
+
+Context& Context::For(Device device) {
+  for (const ContextScope* scope = innermost_scope; scope != nullptr; scope = scope->outer_) {
+    if (scope->context_.device() == device) return scope->context_;
+  }
+  Require(!device.is_cuda(), "Context", "tensors on ", device,
+          " need a ContextScope for that device on this thread");
+  return ThreadContext();
+}
+
+std::string Context::Describe() const { return backend().Describe(); }
+void Context::Synchronize() const { backend().Synchronize(); }
+int64_t Context::bytes_in_use() const { return backend().allocator().bytes_in_use(); }
+int64_t Context::bytes_cached() const { return backend().allocator().bytes_cached(); }
+void Context::ReleaseCachedMemory() const { backend().allocator().ReleaseCache(); }
+
+std::optional<Noise> Context::DrawNoise() {
+  if (!noise_.key.defined()) return std::nullopt;
+  return Noise{noise_.key, noise_.site++};
+}
+
+internal::DeviceContext& Context::backend() const {
+  backend_->Activate();
+  return *backend_;
+}
+
+Device CurrentDevice() { return Context::Current().device(); }
+
+ContextScope::ContextScope(Context& context)
+    : context_(context), outer_(std::exchange(innermost_scope, this)) {}
+
+ContextScope::~ContextScope() { innermost_scope = outer_; }
+
+NoiseScope::NoiseScope(const Tensor& key) : context_(Context::For(key.device())) {
+  Require(key.dtype() == DType::kI64 && key.size() == 1, "NoiseScope",
+          "the key must be one i64, got ", key);
+  outer_ = std::exchange(context_.noise_, {key, 0});
+}
+
+NoiseScope::~NoiseScope() { context_.noise_ = std::move(outer_); }
+
+}  // namespace reel

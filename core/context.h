@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "reel/core/device.h"
+#include "reel/core/random.h"
+#include "reel/core/tensor.h"
+
+namespace reel {
+namespace internal {
+class DeviceContext;
+}  // namespace internal
+
+struct ContextOptions {
+  Device device;
+  // The dtype of activations: f32, or on a GPU bf16. Parameters and residual streams stay f32.
+  DType precision = DType::kF32;
+  // Seeds the initial values of modules that are made under this context.
+  uint64_t seed = 0;
+  // CPU threads; 0 takes OpenMP's default.
+  int threads = 0;
+  // For tests: fills each new tensor with NaNs, and gives it memory of its own and of its exact
+  // size, so that a read of what was never written or lies out of bounds shows.
+  bool check_memory = false;
+};
+
+// The random numbers of one op: a key in device memory, and the op's place in its NoiseScope.
+struct Noise {
+  Tensor key;
+  uint64_t site = 0;
+};
+
+// What ops need in order to run on one device: an allocator, threads or a stream, and the settings
+// above. One thread at a time may use a context. Tensors may outlive it.
+class Context {
+ public:
+  // Throws if the device is not available.
+  explicit Context(const ContextOptions& options = {});
+  ~Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  // The context of the innermost ContextScope, or else this thread's own CPU context.
+  static Context& Current();
+  // The innermost context on `device`. Every thread has one for the CPU; a GPU needs a scope.
+  static Context& For(Device device);
+
+  Device device() const { return options_.device; }
+  DType precision() const { return options_.precision; }
+  Random& random() { return random_; }
+
+  // "NVIDIA H100 80GB HBM3", or "CPU, 2 threads".
+  std::string Describe() const;
+
+  // Waits for all work that has been queued on the device.
+  void Synchronize() const;
+
+  int64_t bytes_in_use() const;
+  int64_t bytes_cached() const;
+  void ReleaseCachedMemory() const;
+
+  // Fresh noise for one op, or none outside a NoiseScope.
+  std::optional<Noise> DrawNoise();
+
+  internal::DeviceContext& backend() const;
+
+ private:
+  friend class NoiseScope;
+
+  ContextOptions options_;
+  Random random_;
+  Noise noise_;
+  std::unique_ptr<internal::DeviceContext> backend_;
+};
+
+// Makes a context current on this thread until the end of the scope.
+class ContextScope {
+ public:
+  explicit ContextScope(Context& context);
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  friend class Context;
+
+  Context& context_;
+  const ContextScope* outer_;
+};
+
+// Switches dropout on until the end of the scope; outside one it is the identity. The same ops
+// under the same key draw the same masks, on every device.
+class NoiseScope {
+ public:
+  // `key` is one i64. It is read on its device, so a graph can be replayed with another value.
+  explicit NoiseScope(const Tensor& key);
+  explicit NoiseScope(int64_t key) : NoiseScope(Tensor::Of<int64_t>({key})) {}
+  ~NoiseScope();
+  NoiseScope(const NoiseScope&) = delete;
+  NoiseScope& operator=(const NoiseScope&) = delete;
+
+ private:
+  Context& context_;
+  Noise outer_;
+};
+
+}  // namespace reel

@@ -1,0 +1,92 @@
+#include "reel/core/internal/allocator.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include <absl/strings/str_format.h>
+
+#include "reel/core/error.h"
+#include "reel/core/internal/math.h"
+
+namespace reel::internal {
+namespace {
+
+// Eight size classes to each power of two, so that batches of similar sizes share blocks.
+int64_t SizeClass(int64_t bytes) {
+  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
+  return RoundUp(bytes, std::max<int64_t>(step, 256));
+}
+
+double Mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+}  // namespace
+
+CachingAllocator::CachingAllocator(MemorySource source, bool cache)
+    : source_(std::move(source)), cache_(cache) {}
+
+CachingAllocator::~CachingAllocator() { ReleaseCacheLocked(); }
+
+std::shared_ptr<void> CachingAllocator::Allocate(int64_t bytes) {
+  if (bytes == 0) return nullptr;
+  const Block block = Take(cache_ ? SizeClass(bytes) : bytes);
+  return {block.memory, [self = shared_from_this(), block](void*) { self->Return(block); }};
+}
+
+CachingAllocator::Block CachingAllocator::Take(int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  Block block = {nullptr, bytes};
+  // Among equals take the latest freed, which is the likeliest to be in the processor's cache.
+  const auto fit = free_blocks_.lower_bound(bytes);
+  if (fit != free_blocks_.end() && fit->first < 2 * bytes) {
+    const auto latest = std::prev(free_blocks_.upper_bound(fit->first));
+    block = {latest->second, latest->first};
+    free_blocks_.erase(latest);
+    bytes_cached_ -= block.bytes;
+  }
+  if (block.memory == nullptr) block.memory = source_.allocate(bytes);
+  if (block.memory == nullptr) {
+    ReleaseCacheLocked();
+    block.memory = source_.allocate(bytes);
+  }
+  if (block.memory == nullptr) {
+    throw OutOfMemory(absl::StrFormat("out of memory on %s: %.1f MiB wanted with %.1f MiB in use",
+                                      source_.name, Mebibytes(bytes), Mebibytes(bytes_in_use_)));
+  }
+  bytes_in_use_ += block.bytes;
+  return block;
+}
+
+void CachingAllocator::Return(Block block) {
+  const std::scoped_lock lock(mutex_);
+  bytes_in_use_ -= block.bytes;
+  if (cache_) {
+    free_blocks_.emplace(block.bytes, block.memory);
+    bytes_cached_ += block.bytes;
+  } else {
+    source_.free(block.memory);
+  }
+}
+
+void CachingAllocator::ReleaseCache() {
+  const std::scoped_lock lock(mutex_);
+  ReleaseCacheLocked();
+}
+
+void CachingAllocator::ReleaseCacheLocked() {
+  for (const auto& [bytes, memory] : free_blocks_) source_.free(memory);
+  free_blocks_.clear();
+  bytes_cached_ = 0;
+}
+
+int64_t CachingAllocator::bytes_in_use() const {
+  const std::scoped_lock lock(mutex_);
+  return bytes_in_use_;
+}
+
+int64_t CachingAllocator::bytes_cached() const {
+  const std::scoped_lock lock(mutex_);
+  return bytes_cached_;
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+namespace reel::internal {
+
+// Where an allocator gets its blocks. `allocate` returns null when memory has run out.
+struct MemorySource {
+  std::string name;
+  std::function<void*(int64_t bytes)> allocate;
+  std::function<void(void* block)> free;
+};
+
+// Keeps freed blocks for reuse, so that a steady workload never reaches the system's allocator.
+//
+// A block is reusable as soon as it is freed. That is safe on a GPU because one allocator serves
+// one stream: whatever next writes the block is queued behind whatever last read it.
+//
+// Blocks keep their allocator alive, and may be freed from any thread.
+class CachingAllocator : public std::enable_shared_from_this<CachingAllocator> {
+ public:
+  // Without `cache`, every block has its exact size and goes straight back to the source.
+  CachingAllocator(MemorySource source, bool cache);
+  ~CachingAllocator();
+  CachingAllocator(const CachingAllocator&) = delete;
+  CachingAllocator& operator=(const CachingAllocator&) = delete;
+
+  // Throws OutOfMemory if the source fails even after the cache has been released.
+  std::shared_ptr<void> Allocate(int64_t bytes);
+  void ReleaseCache();
+
+  int64_t bytes_in_use() const;
+  int64_t bytes_cached() const;
+
+ private:
+  struct Block {
+    void* memory;
+    int64_t bytes;
+  };
+
+  Block Take(int64_t bytes);
+  void Return(Block block);
+  void ReleaseCacheLocked();
+
+  const MemorySource source_;
+  const bool cache_;
+  mutable std::mutex mutex_;
+  std::multimap<int64_t, void*> free_blocks_;
+  int64_t bytes_in_use_ = 0;
+  int64_t bytes_cached_ = 0;
+};
+
+}  // namespace reel::internal

@@ -1,0 +1,23 @@
+// A thread moves one pack. Bound by memory.
+#include "reel/core/internal/copy_kernels.h"
+#include "reel/core/internal/launch.cuh"
+
+namespace reel::internal {
+
+void Convert(CudaContext& context, const Tensor& source, const Tensor& target, bool add) {
+  const FloatMatrix from(source);
+  const FloatMatrix to(target);
+  ForEachPack(context, to, [=] __device__(int64_t row, int64_t col) {
+    to.StoreOrAdd(row, col, from.Load(row, col), add);
+  });
+}
+
+void Fill(CudaContext& context, double value, const Tensor& target) {
+  const FloatMatrix to(target);
+  ForEachPack(context, to,
+              [to, filler = static_cast<float>(value)] __device__(int64_t row, int64_t col) {
+                to.Store(row, col, Pack::Generate([&](int) { return filler; }));
+              });
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,50 @@
+#include "reel/core/internal/cpu_context.h"
+
+#include <cstddef>
+#include <cstring>
+#include <new>
+
+#include <omp.h>
+
+namespace reel::internal {
+namespace {
+
+constexpr std::align_val_t kCacheLine{64};
+
+MemorySource HostMemory() {
+  return {.name = "cpu",
+          .allocate = [](int64_t bytes) { return operator new(bytes, kCacheLine, std::nothrow); },
+          .free = [](void* block) { operator delete(block, kCacheLine); }};
+}
+
+std::byte* Row(ByteRows rows, int64_t row) {
+  return static_cast<std::byte*>(rows.data) + row * rows.pitch;
+}
+
+}  // namespace
+
+CpuContext::CpuContext(const ContextOptions& options)
+    : DeviceContext(HostMemory(), options.check_memory),
+      threads_(options.threads > 0 ? options.threads : omp_get_max_threads()) {}
+
+std::string CpuContext::Describe() const {
+  return "CPU, " + std::to_string(threads_) + (threads_ == 1 ? " thread" : " threads");
+}
+
+void CpuContext::SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t value) {
+  for (int64_t row = 0; row < rows; ++row) std::memset(Row(target, row), value, width);
+}
+
+void CpuContext::Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) {
+  for (int64_t row = 0; row < rows; ++row) std::memmove(Row(target, row), Row(source, row), width);
+}
+
+void CpuContext::Upload(void* target, int64_t /*bytes*/, const std::function<void(void*)>& write) {
+  write(target);
+}
+
+void CpuContext::Download(const void* source, void* host, int64_t bytes) {
+  std::memcpy(host, source, bytes);
+}
+
+}  // namespace reel::internal

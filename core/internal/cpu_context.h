@@ -1,0 +1,28 @@
+#pragma once
+
+#include "reel/core/context.h"
+#include "reel/core/internal/device_context.h"
+
+namespace reel::internal {
+
+// Runs every op at once, on a team of OpenMP threads.
+class CpuContext final : public DeviceContext {
+ public:
+  explicit CpuContext(const ContextOptions& options);
+
+  int threads() const { return threads_; }
+
+  std::string Describe() const override;
+  void Activate() override {}
+  void Synchronize() override {}
+  void SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t value) override;
+  void Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) override;
+  void Upload(void* target, int64_t bytes, const std::function<void(void*)>& write) override;
+  void Download(const void* source, void* host, int64_t bytes) override;
+  std::function<void()> Capture(std::function<void()> work) override { return work; }
+
+ private:
+  int threads_;
+};
+
+}  // namespace reel::internal

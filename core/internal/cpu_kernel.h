@@ -1,0 +1,116 @@
+// The loops that CPU kernels are written with.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "reel/core/internal/cpu_context.h"
+#include "reel/core/internal/kernel.h"
+
+namespace reel::internal {
+
+// Calls `body.operator()<T>()`, with T being float or double as `dtype` says.
+template <typename Body>
+void WithFloatType(DType dtype, const Body& body) {
+  if (dtype == DType::kF64) {
+    body.template operator()<double>();
+  } else {
+    body.template operator()<float>();
+  }
+}
+
+#ifdef __x86_64__
+// Flattening compiles `body`, and all that it calls, a second time for AVX2.
+template <typename Body>
+[[gnu::target("avx2,fma"), gnu::flatten]] void RunWithAvx2(const Body& body, int64_t begin,
+                                                           int64_t end) {
+  for (int64_t index = begin; index < end; ++index) body(index);
+}
+#endif
+
+template <typename Body>
+void RunVectorized(const Body& body, int64_t begin, int64_t end) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    RunWithAvx2(body, begin, end);
+    return;
+  }
+#endif
+  for (int64_t index = begin; index < end; ++index) body(index);
+}
+
+// Calls `body(index)` for each index in [0, count), on the context's threads and with the widest
+// vectors that the processor has. `cost` is roughly how many elements a call touches: small loops
+// stay on one thread. `body` must not throw.
+template <typename Body>
+void ParallelFor(const CpuContext& context, int64_t count, int64_t cost, const Body& body) {
+  constexpr int64_t kLeastWorkPerChunk = 8192;
+  constexpr int64_t kMostChunksPerThread = 4;
+  const int64_t chunks = std::min(
+      {count, count * cost / kLeastWorkPerChunk, context.threads() * kMostChunksPerThread});
+  if (chunks <= 1 || context.threads() == 1) {
+    RunVectorized(body, 0, count);
+    return;
+  }
+#pragma omp parallel for schedule(static) num_threads(context.threads())
+  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+    RunVectorized(body, count * chunk / chunks, count * (chunk + 1) / chunks);
+  }
+}
+
+// Covers a matrix with calls of `body(row, begin, end)`, cutting up long rows so that a vector is
+// shared among threads too.
+template <typename Body>
+void ForEachRun(const CpuContext& context, const Extent& extent, const Body& body) {
+  constexpr int64_t kLongestRun = 4096;
+  const int64_t runs = CeilDiv(extent.cols, kLongestRun);
+  ParallelFor(context, extent.rows * runs, std::min(extent.cols, kLongestRun), [&](int64_t index) {
+    const int64_t row = runs == 1 ? index : index / runs;
+    const int64_t begin = (index - row * runs) * kLongestRun;
+    body(row, begin, std::min(begin + kLongestRun, extent.cols));
+  });
+}
+
+// target += factor * source.
+template <typename T>
+void AddScaled(const T* source, T factor, int64_t count, T* target) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) target[i] += factor * source[i];
+}
+
+template <typename T>
+T Dot(const T* a, const T* b, int64_t count) {
+  T sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t i = 0; i < count; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+// The largest of `values`, or -inf if there are none.
+template <typename T>
+T Largest(const T* values, int64_t count) {
+  T largest = -kInfinity<T>;
+#pragma omp simd reduction(max : largest)
+  for (int64_t i = 0; i < count; ++i) largest = values[i] > largest ? values[i] : largest;
+  return largest;
+}
+
+// Replaces each value by exp(scale * value - shift), and returns their sum.
+template <typename T>
+T Exponentiate(T* values, int64_t count, T scale, T shift) {
+  T sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t i = 0; i < count; ++i) {
+    values[i] = Exp(scale * values[i] - shift);
+    sum += values[i];
+  }
+  return sum;
+}
+
+template <typename T>
+void Rescale(T* values, int64_t count, T factor) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) values[i] *= factor;
+}
+
+}  // namespace reel::internal

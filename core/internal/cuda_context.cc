@@ -1,0 +1,168 @@
+#include "reel/core/internal/cuda_context.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include <absl/strings/str_cat.h>
+
+#include "reel/core/internal/cuda_check.h"
+
+namespace reel::internal {
+namespace {
+
+constexpr int kOldestArchitecture = 8;
+constexpr int64_t kLeastStagingBytes = int64_t{1} << 20;
+constexpr int64_t kMostStagingBytes = int64_t{16} << 20;
+
+MemorySource DeviceMemory(int index) {
+  return {.name = Device::Cuda(index).ToString(),
+          .allocate = [](int64_t bytes) -> void* {
+            void* block = nullptr;
+            const cudaError_t status = cudaMalloc(&block, bytes);
+            if (status == cudaErrorMemoryAllocation) {
+              cudaGetLastError();
+              return nullptr;
+            }
+            Check(status, "an allocation");
+            return block;
+          },
+          .free = [](void* block) { cudaFree(block); }};
+}
+
+// Makes a handle with `create(&handle)`, and has `destroy` dispose of it.
+template <typename T, typename Create, typename Destroy>
+std::shared_ptr<T> Own(std::string_view action, const Create& create, Destroy destroy) {
+  T* handle = nullptr;
+  Check(create(&handle), action);
+  return {handle, destroy};
+}
+
+}  // namespace
+
+std::string CudaContext::WhyUnavailable(int index) {
+  int count = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+    cudaGetLastError();
+    return absl::StrCat("no usable GPU was found (", cudaGetErrorString(status), ")");
+  }
+  if (index >= count) return absl::StrCat("the machine has ", count, count == 1 ? " GPU" : " GPUs");
+  int major = 0;
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index);
+  return major >= kOldestArchitecture ? "" : "Reel needs compute capability 8.0 or later";
+}
+
+CudaContext::CudaContext(const ContextOptions& options)
+    : DeviceContext(DeviceMemory(options.device.cuda_index()), options.check_memory),
+      index_(options.device.cuda_index()) {
+  Activate();
+  stream_ = Own<CUstream_st>(
+      "making a stream",
+      [](cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking); },
+      cudaStreamDestroy);
+  blas_ = Own<cublasLtContext>("start-up", cublasLtCreate, cublasLtDestroy);
+  blas_workspace_ = Allocate(kBlasWorkspaceBytes);
+  for (StagingBuffer& buffer : staging_) {
+    buffer.drained = Own<CUevent_st>(
+        "making an event",
+        [](cudaEvent_t* event) { return cudaEventCreateWithFlags(event, cudaEventDisableTiming); },
+        cudaEventDestroy);
+  }
+}
+
+CudaContext::~CudaContext() { cudaStreamSynchronize(stream()); }
+
+std::string CudaContext::Describe() const {
+  cudaDeviceProp properties{};
+  Check(cudaGetDeviceProperties(&properties, index_), "reading the device's properties");
+  return properties.name;
+}
+
+void CudaContext::Activate() { Check(cudaSetDevice(index_), "selecting the device"); }
+
+void CudaContext::Synchronize() {
+  RequireNotCapturing("wait for the device");
+  Check(cudaStreamSynchronize(stream()), "queued work");
+}
+
+void CudaContext::SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t value) {
+  Check(rows == 1 ? cudaMemsetAsync(target.data, value, width, stream())
+                  : cudaMemset2DAsync(target.data, target.pitch, value, width, rows, stream()),
+        "a fill");
+}
+
+void CudaContext::Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) {
+  constexpr cudaMemcpyKind kKind = cudaMemcpyDeviceToDevice;
+  Check(rows == 1 ? cudaMemcpyAsync(target.data, source.data, width, kKind, stream())
+                  : cudaMemcpy2DAsync(target.data, target.pitch, source.data, source.pitch, width,
+                                      rows, kKind, stream()),
+        "a copy");
+}
+
+void CudaContext::Upload(void* target, int64_t bytes, const std::function<void(void*)>& write) {
+  RequireNotCapturing("copy from the host");
+  const auto send = [&](void* host) {
+    write(host);
+    Check(cudaMemcpyAsync(target, host, bytes, cudaMemcpyHostToDevice, stream()), "an upload");
+  };
+  if (bytes > kMostStagingBytes) {
+    // A copy from pageable memory has read all of it by the time that the call returns.
+    send(std::make_unique_for_overwrite<std::byte[]>(bytes).get());
+    return;
+  }
+  StagingBuffer& buffer = staging_[uploads_++ % staging_.size()];
+  Check(cudaEventSynchronize(buffer.drained.get()), "queued work");
+  if (buffer.bytes < bytes) {
+    const int64_t capacity = std::max(bytes, kLeastStagingBytes);
+    buffer.memory = Own<void>(
+        "pinning memory", [&](void** memory) { return cudaMallocHost(memory, capacity); },
+        cudaFreeHost);
+    buffer.bytes = capacity;
+  }
+  send(buffer.memory.get());
+  Check(cudaEventRecord(buffer.drained.get(), stream()), "recording an event");
+}
+
+void CudaContext::Download(const void* source, void* host, int64_t bytes) {
+  RequireNotCapturing("read a tensor on the host");
+  Check(cudaMemcpyAsync(host, source, bytes, cudaMemcpyDeviceToHost, stream()), "a download");
+  Synchronize();
+}
+
+std::function<void()> CudaContext::Capture(std::function<void()> work) {
+  RequireNotCapturing("capture another graph");
+  // Every replay writes the addresses that were handed out during capture, so they come from a pool
+  // that serves nothing else. The relaxed mode lets that pool call cudaMalloc meanwhile.
+  const auto pool = std::make_shared<CachingAllocator>(DeviceMemory(index_), true);
+  Check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeRelaxed), "starting a capture");
+  const std::shared_ptr<CachingAllocator> usual = ExchangeAllocator(pool);
+  capturing_ = true;
+  const auto finish = [&](cudaGraph_t* graph) {
+    capturing_ = false;
+    ExchangeAllocator(usual);
+    return cudaStreamEndCapture(stream(), graph);
+  };
+  try {
+    work();
+  } catch (...) {
+    cudaGraph_t partial = nullptr;
+    if (finish(&partial) == cudaSuccess) cudaGraphDestroy(partial);
+    cudaGetLastError();
+    throw;
+  }
+  const auto graph = Own<CUgraph_st>("a capture", finish, cudaGraphDestroy);
+  const auto executable = Own<CUgraphExec_st>(
+      "building a graph",
+      [&](cudaGraphExec_t* built) { return cudaGraphInstantiateWithFlags(built, graph.get(), 0); },
+      cudaGraphExecDestroy);
+  // Holding `work` keeps alive the tensors that it captured by value.
+  return [this, executable, pool, work = std::move(work)] {
+    Activate();
+    Check(cudaGraphLaunch(executable.get(), stream()), "replaying a graph");
+  };
+}
+
+void CudaContext::RequireNotCapturing(std::string_view action) const {
+  Require(!capturing_, "Graph", "cannot ", action, " while a graph is being captured");
+}
+
+}  // namespace reel::internal

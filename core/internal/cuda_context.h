@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+
+#include "reel/core/context.h"
+#include "reel/core/internal/device_context.h"
+
+// What CUDA's handles point to, declared here so that ops can dispatch without CUDA's headers.
+struct CUstream_st;
+struct CUevent_st;
+struct cublasLtContext;
+
+namespace reel::internal {
+
+// Queues every op on one stream of one GPU.
+class CudaContext final : public DeviceContext {
+ public:
+  explicit CudaContext(const ContextOptions& options);
+  ~CudaContext() override;
+
+  // Empty if GPU number `index` is usable.
+  static std::string WhyUnavailable(int index);
+
+  CUstream_st* stream() const { return stream_.get(); }
+  cublasLtContext* blas() const { return blas_.get(); }
+
+  // Scratch memory for cuBLASLt. Being fixed, it also fixes which algorithms qualify.
+  static constexpr int64_t kBlasWorkspaceBytes = int64_t{32} << 20;
+  void* blas_workspace() const { return blas_workspace_.get(); }
+
+  std::string Describe() const override;
+  void Activate() override;
+  void Synchronize() override;
+  void SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t value) override;
+  void Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) override;
+  void Upload(void* target, int64_t bytes, const std::function<void(void*)>& write) override;
+  void Download(const void* source, void* host, int64_t bytes) override;
+  std::function<void()> Capture(std::function<void()> work) override;
+
+ private:
+  // Pinned memory, and an event that passes once the last copy out of it has finished.
+  struct StagingBuffer {
+    std::shared_ptr<void> memory;
+    int64_t bytes = 0;
+    std::shared_ptr<CUevent_st> drained;
+  };
+
+  void RequireNotCapturing(std::string_view action) const;
+
+  int index_;
+  std::shared_ptr<CUstream_st> stream_;
+  std::shared_ptr<cublasLtContext> blas_;
+  std::shared_ptr<void> blas_workspace_;
+  // Used in turn, which bounds how far the host runs ahead of the device.
+  std::array<StagingBuffer, 8> staging_;
+  size_t uploads_ = 0;
+  bool capturing_ = false;
+};
+
+}  // namespace reel::internal

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "reel/core/internal/allocator.h"
+
+namespace reel::internal {
+
+// Runs of bytes that start `pitch` bytes apart.
+struct ByteRows {
+  void* data;
+  int64_t pitch;
+};
+
+// The part of a Context that differs by device: memory, and the order of work. Kernels are not
+// here. They are free functions that overload on the two subclasses; see dispatch.h.
+class DeviceContext {
+ public:
+  virtual ~DeviceContext() = default;
+  DeviceContext(const DeviceContext&) = delete;
+  DeviceContext& operator=(const DeviceContext&) = delete;
+
+  std::shared_ptr<void> Allocate(int64_t bytes) {
+    std::shared_ptr<void> memory = allocator_->Allocate(bytes);
+    // All ones is a NaN in every float format.
+    if (poison_ && bytes > 0) SetBytes({memory.get(), bytes}, 1, bytes, 0xff);
+    return memory;
+  }
+  CachingAllocator& allocator() { return *allocator_; }
+
+  virtual std::string Describe() const = 0;
+  // Points the calling thread at this device.
+  virtual void Activate() = 0;
+  virtual void Synchronize() = 0;
+
+  virtual void SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t value) = 0;
+  virtual void Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) = 0;
+  // Has `write` fill a host buffer, and queues a copy of that to `target`.
+  virtual void Upload(void* target, int64_t bytes, const std::function<void(void*)>& write) = 0;
+  // Returns once the bytes have arrived.
+  virtual void Download(const void* source, void* host, int64_t bytes) = 0;
+
+  // Returns a function that does what `work` does.
+  virtual std::function<void()> Capture(std::function<void()> work) = 0;
+
+ protected:
+  DeviceContext(MemorySource source, bool check_memory)
+      : allocator_(std::make_shared<CachingAllocator>(std::move(source), !check_memory)),
+        poison_(check_memory) {}
+
+  std::shared_ptr<CachingAllocator> ExchangeAllocator(std::shared_ptr<CachingAllocator> allocator) {
+    return std::exchange(allocator_, std::move(allocator));
+  }
+
+ private:
+  std::shared_ptr<CachingAllocator> allocator_;
+  bool poison_;
+};
+
+}  // namespace reel::internal

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "reel/core/context.h"
+#include "reel/core/internal/cpu_context.h"
+#include "reel/core/internal/cuda_context.h"
+
+namespace reel::internal {
+
+// Calls `kernel` with the CpuContext or the CudaContext of the device that `tensor` is on:
+//
+//   Dispatch(x, [&](auto& context) { Convolve(context, x, kernels, out); });
+//
+// A build without CUDA never instantiates the second call, so it needs no stubs.
+template <typename Kernel>
+void Dispatch(const Tensor& tensor, const Kernel& kernel) {
+  DeviceContext& context = Context::For(tensor.device()).backend();
+#ifdef REEL_WITH_CUDA
+  if (tensor.device().is_cuda()) {
+    kernel(static_cast<CudaContext&>(context));
+    return;
+  }
+#endif
+  kernel(static_cast<CpuContext&>(context));
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,82 @@
+#include "reel/core/internal/file.h"
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <system_error>
+
+#include <unistd.h>
+
+#include "reel/core/internal/status.h"
+
+namespace reel::internal {
+namespace {
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
+};
+using File = std::unique_ptr<std::FILE, CloseFile>;
+
+// Leaves the cause in errno on failure.
+bool WriteToDisk(std::FILE* file, std::span<const std::string_view> pieces) {
+  for (const std::string_view piece : pieces) {
+    if (!piece.empty() && std::fwrite(piece.data(), piece.size(), 1, file) != 1) return false;
+  }
+  return std::fflush(file) == 0 && fsync(fileno(file)) == 0;
+}
+
+}  // namespace
+
+absl::Status FileError(const std::filesystem::path& path, std::string_view action,
+                       int error_number) {
+  const std::string message =
+      Text(path.string(), ": cannot ", action, ": ", std::generic_category().message(error_number));
+  switch (error_number) {
+    case ENOENT:
+      return absl::NotFoundError(message);
+    case EACCES:
+    case EEXIST:
+    case EISDIR:
+    case ENAMETOOLONG:
+    case ENOTDIR:
+    case EROFS:
+      return absl::InvalidArgumentError(message);
+    default:
+      return absl::UnavailableError(message);
+  }
+}
+
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t most_bytes) {
+  const File file(std::fopen(path.c_str(), "rbe"));
+  if (file == nullptr) return FileError(path, "open", errno);
+  std::string contents;
+  std::array<char, 1 << 16> chunk{};
+  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
+    contents.append(chunk.data(), count);
+    if (contents.size() > most_bytes) {
+      return BadInput(path.string(), ": larger than the limit of ", most_bytes, " bytes");
+    }
+  }
+  if (std::ferror(file.get()) != 0) return FileError(path, "read", errno);
+  return contents;
+}
+
+absl::Status WriteFileAtomically(const std::filesystem::path& path,
+                                 std::span<const std::string_view> pieces) {
+  const std::string draft = Text(path.string(), ".", getpid(), ".partial");
+  const File file(std::fopen(draft.c_str(), "wbe"));
+  if (file == nullptr) return FileError(path, "write", errno);
+  if (WriteToDisk(file.get(), pieces) && std::rename(draft.c_str(), path.c_str()) == 0) {
+    return absl::OkStatus();
+  }
+  const int cause = errno;
+  unlink(draft.c_str());
+  return FileError(path, "write", cause);
+}
+
+absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view contents) {
+  return WriteFileAtomically(path, std::span(&contents, 1));
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+namespace reel::internal {
+
+// "path: cannot `action`: the system's words for `error_number`".
+absl::Status FileError(const std::filesystem::path& path, std::string_view action,
+                       int error_number);
+
+// The whole of a file of at most `most_bytes`.
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path,
+                                     size_t most_bytes = std::string::npos);
+
+// Writes `pieces` end to end. Whatever happens, `path` holds either all of them or what it held
+// before.
+absl::Status WriteFileAtomically(const std::filesystem::path& path,
+                                 std::span<const std::string_view> pieces);
+absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view contents);
+
+}  // namespace reel::internal

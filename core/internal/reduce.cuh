@@ -1,0 +1,77 @@
+// Reductions across threads. Each combines in a fixed order, so its result is repeatable.
+#pragma once
+
+#include <cstring>
+
+#include "reel/core/internal/pack.cuh"
+
+namespace reel::internal {
+
+constexpr int kWarpSize = 32;
+constexpr unsigned kWholeWarp = 0xffffffff;
+
+struct Plus {
+  template <typename T>
+  __device__ T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+struct Maximum {
+  __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
+};
+
+// Combines `value` over aligned groups of `lanes` threads, a power of two. Each gets the result.
+template <typename T, typename Combine>
+__device__ T LaneReduce(T value, Combine combine, int lanes = kWarpSize,
+                        unsigned mask = kWholeWarp) {
+  for (int distance = lanes / 2; distance > 0; distance /= 2) {
+    uint32_t words[sizeof(T) / sizeof(uint32_t)];
+    memcpy(words, &value, sizeof(T));
+    for (uint32_t& word : words) word = __shfl_xor_sync(mask, word, distance);
+    T other;
+    memcpy(&other, words, sizeof(T));
+    value = combine(value, other);
+  }
+  return value;
+}
+
+// Combines `value` over a one-dimensional block of whole warps. Every thread gets the result, and
+// the call is a barrier.
+template <typename T, typename Combine>
+__device__ T BlockReduce(T value, Combine combine) {
+  alignas(T) __shared__ char storage[kWarpSize * sizeof(T)];  // shared memory takes no constructors
+  T* by_warp = reinterpret_cast<T*>(storage);
+  value = LaneReduce(value, combine);
+  if (threadIdx.x % kWarpSize == 0) by_warp[threadIdx.x / kWarpSize] = value;
+  __syncthreads();
+  value = by_warp[0];
+  for (unsigned warp = 1; warp < blockDim.x / kWarpSize; ++warp)
+    value = combine(value, by_warp[warp]);
+  __syncthreads();
+  return value;
+}
+
+// The threads along a block's x axis, at most a warp, which share one row pack by pack.
+class RowLanes {
+ public:
+  __device__ RowLanes()
+      : mask_((kWholeWarp >> (kWarpSize - blockDim.x)) << (threadIdx.y * blockDim.x % kWarpSize)) {}
+
+  __device__ static int64_t first_col() { return int64_t{threadIdx.x} * Pack::kSize; }
+
+  // Calls `body(col)` for this thread's packs.
+  template <typename Body>
+  __device__ void ForEachPack(int64_t cols, const Body& body) const {
+    for (int64_t col = first_col(); col < cols; col += int64_t{blockDim.x} * Pack::kSize) body(col);
+  }
+
+  __device__ float Sum(float value) const {
+    return LaneReduce(value, Plus(), static_cast<int>(blockDim.x), mask_);
+  }
+
+ private:
+  unsigned mask_;
+};
+
+}  // namespace reel::internal

@@ -1,0 +1,16 @@
+#include "reel/core/internal/status.h"
+
+#include <absl/strings/escaping.h>
+
+namespace reel::internal {
+
+std::string Quoted(std::string_view text) {
+  constexpr size_t kLongest = 60;
+  size_t length = std::min(text.size(), kLongest);
+  // Cut between the characters of UTF-8, not inside one.
+  while (length > 0 && length < text.size() && (text[length] & 0xc0) == 0x80) --length;
+  return '"' + absl::Utf8SafeCHexEscape({text.data(), length}) +
+         (length < text.size() ? "...\"" : "\"");
+}
+
+}  // namespace reel::internal

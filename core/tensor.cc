@@ -1,0 +1,198 @@
+#include "reel/core/tensor.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <ostream>
+#include <utility>
+
+#include "reel/core/error.h"
+#include "reel/core/internal/copy_kernels.h"
+#include "reel/core/internal/dispatch.h"
+
+namespace reel {
+namespace {
+
+using internal::DeviceContext;
+
+DeviceContext& ContextOf(const Tensor& tensor) { return Context::For(tensor.device()).backend(); }
+
+internal::ByteRows BytesOf(const Tensor& tensor) {
+  return {tensor.raw(), tensor.row_stride() * SizeOf(tensor.dtype())};
+}
+
+void CopyOnDevice(const Tensor& source, const Tensor& target) {
+  if (source.dtype() != target.dtype()) {
+    internal::Dispatch(target, [&](auto& context) { Convert(context, source, target, false); });
+    return;
+  }
+  const int64_t rows = source.contiguous() && target.contiguous() ? 1 : target.rows();
+  ContextOf(target).Copy(BytesOf(source), BytesOf(target), rows, target.bytes() / rows);
+}
+
+// Moves contiguous bytes between the host and a GPU; conversions and strides are dealt with on
+// either side.
+void CopyAcrossDevices(const Tensor& source, const Tensor& target) {
+  const bool upload = target.device().is_cuda();
+  if (upload && source.device().is_cuda()) {
+    CopyAcrossDevices(source.To(Device::Cpu()), target);
+    return;
+  }
+  const Tensor from = (upload ? source.To(target.dtype()) : source).Contiguous();
+  const bool direct = target.contiguous() && target.dtype() == from.dtype();
+  const Tensor to = direct ? target : target.EmptyLike(from.shape(), from.dtype());
+  if (upload) {
+    ContextOf(to).Upload(to.raw(), to.bytes(),
+                         [&](void* staged) { std::memcpy(staged, from.raw(), from.bytes()); });
+  } else {
+    ContextOf(from).Download(from.raw(), to.raw(), to.bytes());
+  }
+  if (!direct) CopyOnDevice(to, target);
+}
+
+}  // namespace
+
+Tensor Tensor::Empty(const Shape& shape, DType dtype, Device device) {
+  return Wrap(Context::For(device).backend().Allocate(shape.size() * SizeOf(dtype)), shape, dtype,
+              device);
+}
+
+Tensor Tensor::Zeros(const Shape& shape, DType dtype, Device device) {
+  Tensor zeros = Empty(shape, dtype, device);
+  zeros.SetZero();
+  return zeros;
+}
+
+Tensor Tensor::Full(const Shape& shape, double value, DType dtype, Device device) {
+  Require(IsFloat(dtype), "Full", "needs a float dtype, got ", dtype);
+  Tensor full = Empty(shape, dtype, device);
+  internal::Dispatch(full, [&](auto& context) { Fill(context, value, full); });
+  return full;
+}
+
+Tensor Tensor::Wrap(std::shared_ptr<void> memory, const Shape& shape, DType dtype, Device device) {
+  Require(memory != nullptr || shape.size() == 0, "Wrap", "no memory for ", dtype, shape);
+  Tensor tensor;
+  tensor.storage_ =
+      std::make_shared<Storage>(Storage{std::move(memory), shape.size(), dtype, device});
+  tensor.layout_ = {.shape = shape, .row_stride = shape.cols()};
+  return tensor;
+}
+
+Tensor Tensor::FromHost(const void* values, int64_t size, DType dtype, Device device) {
+  const Tensor host = Empty({size}, dtype, Device::Cpu());
+  if (size > 0) std::memcpy(host.raw(), values, host.bytes());
+  return host.To(device);
+}
+
+const std::shared_ptr<const Storage>& Tensor::storage() const {
+  Require(defined(), "Tensor", "used before it was given a value");
+  return storage_;
+}
+
+void* Tensor::raw() const {
+  if (!defined() || storage_->memory == nullptr) return nullptr;
+  return static_cast<std::byte*>(storage_->memory.get()) + layout_.offset * SizeOf(dtype());
+}
+
+void* Tensor::RawAs(DType dtype) const {
+  Require(!defined() || storage_->dtype == dtype, "Tensor", *this, " was read as ", dtype);
+  return raw();
+}
+
+void Tensor::RequireContiguousOnCpu() const {
+  Require(contiguous() && !device().is_cuda(), "span", "needs a contiguous CPU tensor, got ",
+          *this);
+}
+
+Tensor Tensor::View(const Layout& layout) const {
+  const Shape& shape = layout.shape;
+  const int64_t end = layout.offset + (shape.rows() - 1) * layout.row_stride + shape.cols();
+  const bool inside = layout.offset >= 0 && layout.row_stride >= shape.cols() &&
+                      end <= storage()->size && (shape.rank() > 1 || layout.contiguous());
+  Require(inside || shape.size() == 0, "View", shape, " at offset ", layout.offset, " with stride ",
+          layout.row_stride, " does not fit the storage of ", *this);
+  Tensor view = *this;
+  view.layout_ = layout;
+  return view;
+}
+
+Tensor Tensor::Rows(int64_t begin, int64_t end) const {
+  Require(rank() > 0 && 0 <= begin && begin <= end && end <= rows(), "Rows", "cannot take [", begin,
+          ", ", end, ") of ", *this);
+  return View({shape().WithRows(end - begin), layout_.offset + begin * row_stride(), row_stride()});
+}
+
+Tensor Tensor::Columns(int64_t begin, int64_t end) const {
+  Require(rank() == 2 && 0 <= begin && begin <= end && end <= cols(), "Columns", "cannot take [",
+          begin, ", ", end, ") of ", *this);
+  return View({{rows(), end - begin}, layout_.offset + begin, row_stride()});
+}
+
+Tensor Tensor::Reshape(const Shape& shape) const {
+  Require(shape.size() == size(), "Reshape", *this, " does not have the size of ", shape);
+  if (contiguous()) return View({shape, layout_.offset, shape.cols()});
+  Require(shape.rank() > 1 && shape.rows() == rows(), "Reshape", "strided ", *this,
+          " cannot be seen as ", shape);
+  return View({shape, layout_.offset, row_stride()});
+}
+
+Tensor Tensor::To(Device device) const {
+  if (!defined() || device == this->device()) return *this;
+  Tensor copy = Empty(shape(), dtype(), device);
+  copy.CopyFrom(*this);
+  return copy;
+}
+
+Tensor Tensor::To(DType dtype) const {
+  if (!defined() || dtype == this->dtype()) return *this;
+  Tensor copy = EmptyLike(shape(), dtype);
+  copy.CopyFrom(*this);
+  return copy;
+}
+
+Tensor Tensor::Contiguous() const { return contiguous() ? *this : Clone(); }
+
+Tensor Tensor::Clone() const {
+  Tensor copy = EmptyLike();
+  copy.CopyFrom(*this);
+  return copy;
+}
+
+double Tensor::Item() const {
+  Require(size() == 1, "Item", "needs one element, got ", *this);
+  return ToVector<double>().front();
+}
+
+void Tensor::CopyFrom(const Tensor& source) const {
+  const bool convertible =
+      dtype() == source.dtype() || (IsFloat(dtype()) && IsFloat(source.dtype()));
+  Require(convertible && shape() == source.shape(), "CopyFrom", "cannot copy ", source, " to ",
+          *this);
+  if (size() == 0) return;
+  if (device() == source.device()) {
+    CopyOnDevice(source, *this);
+  } else {
+    CopyAcrossDevices(source, *this);
+  }
+}
+
+void Tensor::AddFrom(const Tensor& source) const {
+  Require(IsFloat(dtype()) && IsFloat(source.dtype()) && shape() == source.shape() &&
+              device() == source.device(),
+          "AddFrom", "cannot add ", source, " to ", *this);
+  internal::Dispatch(*this, [&](auto& context) { Convert(context, source, *this, true); });
+}
+
+void Tensor::SetZero() const {
+  if (size() == 0) return;
+  const int64_t runs = contiguous() ? 1 : rows();
+  ContextOf(*this).SetBytes(BytesOf(*this), runs, bytes() / runs, 0);
+}
+
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
+  if (!tensor.defined()) return out << "an undefined tensor";
+  return out << tensor.dtype() << tensor.shape() << " on " << tensor.device();
+}
+
+}  // namespace reel

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "reel/core/device.h"
+#include "reel/core/dtype.h"
+#include "reel/core/shape.h"
+
+namespace reel {
+
+// A run of elements on one device, shared by a tensor and all of its views.
+struct Storage {
+  std::shared_ptr<void> memory;
+  int64_t size = 0;
+  DType dtype = DType::kF32;
+  Device device;
+};
+
+// Where a tensor's elements lie in its storage. A row is contiguous; rows may be spaced apart.
+struct Layout {
+  Shape shape;
+  int64_t offset = 0;
+  int64_t row_stride = 0;
+
+  bool contiguous() const { return shape.rows() <= 1 || row_stride == shape.cols(); }
+};
+
+// An array with a run-time dtype and device. Copies are cheap and share their elements, and `const`
+// protects the handle, not the elements.
+//
+// Views (Rows, Columns, Reshape) pass gradients to the tensor that they look into. The other
+// methods are not recorded on the tape.
+class Tensor {
+ public:
+  // An undefined tensor, which stands for an absent optional argument.
+  Tensor() = default;
+
+  static Tensor Empty(const Shape& shape, DType dtype, Device device = CurrentDevice());
+  static Tensor Zeros(const Shape& shape, DType dtype, Device device = CurrentDevice());
+  static Tensor Full(const Shape& shape, double value, DType dtype,
+                     Device device = CurrentDevice());
+
+  // A one-dimensional copy of `values`.
+  template <typename T>
+  static Tensor Of(const std::vector<T>& values, Device device = CurrentDevice()) {
+    return FromHost(values.data(), std::ssize(values), DTypeOf<T>(), device);
+  }
+
+  // A contiguous tensor over existing memory, which the pointer's owner keeps alive.
+  static Tensor Wrap(std::shared_ptr<void> memory, const Shape& shape, DType dtype, Device device);
+
+  bool defined() const { return storage_ != nullptr; }
+  DType dtype() const { return storage()->dtype; }
+  Device device() const { return storage()->device; }
+  const Shape& shape() const { return layout_.shape; }
+  int rank() const { return shape().rank(); }
+  int64_t rows() const { return shape().rows(); }
+  int64_t cols() const { return shape().cols(); }
+  int64_t size() const { return shape().size(); }
+  int64_t bytes() const { return size() * SizeOf(dtype()); }
+  int64_t row_stride() const { return layout_.row_stride; }
+  bool contiguous() const { return layout_.contiguous(); }
+  const Layout& layout() const { return layout_; }
+  const std::shared_ptr<const Storage>& storage() const;
+
+  // The first element, in the device's memory. Null for an undefined tensor.
+  void* raw() const;
+  template <typename T>
+  T* data() const {
+    return static_cast<T*>(RawAs(DTypeOf<T>()));
+  }
+
+  // The elements of a contiguous CPU tensor.
+  template <typename T>
+  std::span<T> span() const {
+    RequireContiguousOnCpu();
+    return {data<T>(), static_cast<size_t>(size())};
+  }
+
+  Tensor Rows(int64_t begin, int64_t end) const;
+  Tensor Columns(int64_t begin, int64_t end) const;
+  Tensor Reshape(const Shape& shape) const;
+  // Any part of this tensor's storage.
+  Tensor View(const Layout& layout) const;
+
+  // This tensor if it already matches, else a copy. Floats convert only to floats.
+  Tensor To(Device device) const;
+  Tensor To(DType dtype) const;
+  Tensor Contiguous() const;
+  Tensor Clone() const;
+
+  // An uninitialised, contiguous tensor on the same device.
+  Tensor EmptyLike() const { return EmptyLike(shape(), dtype()); }
+  Tensor EmptyLike(const Shape& shape, DType dtype) const { return Empty(shape, dtype, device()); }
+
+  // Copies the elements to the host, converting floats to `T`. Waits for the device.
+  template <typename T>
+  std::vector<T> ToVector() const {
+    const Tensor host = To(Device::Cpu()).To(DTypeOf<T>()).Contiguous();
+    const std::span values = host.span<const T>();
+    return {values.begin(), values.end()};
+  }
+
+  // The only element of a float tensor. Waits for the device.
+  double Item() const;
+
+  // In-place changes. `source` has this shape, and for CopyFrom may be on another device.
+  void CopyFrom(const Tensor& source) const;
+  void AddFrom(const Tensor& source) const;
+  void SetZero() const;
+
+ private:
+  static Tensor FromHost(const void* values, int64_t size, DType dtype, Device device);
+  void* RawAs(DType dtype) const;
+  void RequireContiguousOnCpu() const;
+
+  std::shared_ptr<const Storage> storage_;
+  Layout layout_;
+};
+
+// Prints the type, as in "f32[3, 4] on cpu".
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+}  // namespace reel

@@ -1,0 +1,122 @@
+#include "reel/data/batcher.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "reel/core/error.h"
+#include "reel/core/internal/math.h"
+#include "reel/data/split.h"
+
+namespace reel {
+namespace {
+
+using internal::CeilDiv;
+
+// `values`, followed by `filler` up to `size`.
+template <typename T>
+Tensor Padded(std::vector<T> values, int64_t size, T filler) {
+  values.resize(size, filler);
+  return Tensor::Of(values, Device::Cpu());
+}
+
+template <typename T>
+void Append(std::vector<T>& values, std::span<const T> more) {
+  values.insert(values.end(), more.begin(), more.end());
+}
+
+}  // namespace
+
+void Batch::CollectTensors(std::vector<Tensor*>& tensors) {
+  items.CollectTensors(tensors);
+  future.CollectTensors(tensors);
+  tensors.insert(tensors.end(), {&times, &row_weights});
+}
+
+int64_t TokensIn(std::span<const Crop> crops) {
+  return std::accumulate(crops.begin(), crops.end(), int64_t{0},
+                         [](int64_t sum, const Crop& crop) { return sum + crop.length; });
+}
+
+Batcher::Batcher(const Log& log, const BatcherOptions& options) : log_(log), options_(options) {
+  Require(options.max_len > 0 && options.batch_tokens >= options.max_len && options.window > 0,
+          "Batcher", "cannot pack crops of ", options.max_len, " into ", options.batch_tokens,
+          " tokens with a window of ", options.window);
+  Random any(0);  // the crops' number and lengths are the same in every draw
+  const std::vector<Crop> crops = DrawCrops(any);
+  tokens_per_epoch_ = TokensIn(crops);
+  if (crops.empty()) return;
+  // Twice the usual number of crops, and some, so that it is nearly always the rows that run out.
+  constexpr int64_t kExtraSequences = 16;
+  capacity_.rows = std::min(options.batch_tokens, tokens_per_epoch_);
+  const int64_t usual = CeilDiv(capacity_.rows * std::ssize(crops), tokens_per_epoch_);
+  capacity_.sequences = std::min(capacity_.rows, 2 * usual + kExtraSequences);
+}
+
+std::vector<Crop> Batcher::DrawCrops(Random& random) const {
+  const int64_t max_len = options_.max_len;
+  std::vector<Crop> crops;
+  for (int32_t user = 0; user < log_.users().size(); ++user) {
+    const int64_t inputs = TrainingEvents(log_.history(user)).size() - 1;
+    const int64_t slack = std::max<int64_t>(inputs - max_len, 0);
+    for (int64_t count = CeilDiv(inputs, max_len); count > 0; --count) {
+      // Drawn from half a crop beyond either end, or the first and last events would seldom be
+      // seen.
+      const int64_t first = random.Below(slack + max_len + 1) - CeilDiv(max_len, 2);
+      crops.push_back({user, std::clamp<int64_t>(first, 0, slack), std::min(inputs, max_len)});
+    }
+  }
+  return crops;
+}
+
+std::vector<BatchPlan> Batcher::PlanEpoch(Random random) const {
+  std::vector<Crop> crops = DrawCrops(random);
+  random.Shuffle(std::span(crops));
+  std::vector<BatchPlan> batches;
+  int64_t free_rows = 0;
+  for (const Crop& crop : crops) {
+    if (crop.length > free_rows || std::ssize(batches.back()) == capacity_.sequences) {
+      batches.emplace_back();
+      free_rows = capacity_.rows;
+    }
+    batches.back().push_back(crop);
+    free_rows -= crop.length;
+  }
+  return batches;
+}
+
+Batch Batcher::Pack(std::span<const Crop> crops) const {
+  std::vector<int32_t> items;
+  std::vector<int64_t> times;
+  std::vector<int32_t> future;
+  std::vector<int64_t> lengths;
+  std::vector<int64_t> future_lengths;
+  for (const Crop& crop : crops) {
+    const History history = TrainingEvents(log_.history(crop.user));
+    const int64_t following = history.size() - crop.first - 1;
+    Require(crop.first >= 0 && crop.length > 0 && crop.length <= following, "Batcher", "a crop of ",
+            crop.length, " from event ", crop.first, " does not fit ", history.size(),
+            " training events");
+    const History inputs = history.Slice(crop.first, crop.length);
+    const History ahead =
+        history.Slice(crop.first + 1, std::min(crop.length + options_.window - 1, following));
+    Append(items, inputs.items);
+    Append(times, inputs.times);
+    Append(future, ahead.items);
+    lengths.push_back(inputs.size());
+    future_lengths.push_back(ahead.size());
+  }
+
+  const int64_t rows = capacity_.rows;
+  const Capacity future_capacity = {rows + capacity_.sequences * (options_.window - 1),
+                                    capacity_.sequences};
+  const std::vector<float> weights(items.size(),
+                                   1 / static_cast<float>(std::max<size_t>(items.size(), 1)));
+  return {.items = {Padded(std::move(items), rows, -1),
+                    Segments::FromLengths(lengths, capacity_, Device::Cpu())},
+          .times = log_.has_times() ? Padded<int64_t>(std::move(times), rows, 0) : Tensor(),
+          .future = {Padded(std::move(future), future_capacity.rows, -1),
+                     Segments::FromLengths(future_lengths, future_capacity, Device::Cpu())},
+          .row_weights = Padded(weights, rows, 0.0F)};
+}
+
+}  // namespace reel

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "reel/data/vocabulary.h"
+
+namespace reel {
+
+// A view of one user's events, oldest first.
+struct History {
+  // Indices into a vocabulary, or -1 for an item outside it.
+  std::span<const int32_t> items;
+  // Unix seconds. Empty if there are none.
+  std::span<const int64_t> times;
+
+  int64_t size() const { return std::ssize(items); }
+  History Slice(int64_t begin, int64_t count) const {
+    return {items.subspan(begin, count), times.empty() ? times : times.subspan(begin, count)};
+  }
+};
+
+// Who chose which item when, grouped by user and sorted by time.
+class Log {
+ public:
+  const Vocabulary& users() const { return users_; }
+  const Vocabulary& items() const { return items_; }
+  int64_t events() const { return std::ssize(item_indices_); }
+  bool has_times() const { return !times_.empty(); }
+
+  History history(int32_t user) const;
+
+  // The same events, indexed by another vocabulary, such as a trained model's.
+  Log WithItems(const Vocabulary& items) &&;
+
+ private:
+  friend class LogBuilder;
+
+  Vocabulary users_;
+  Vocabulary items_;
+  std::vector<int64_t> offsets_ = {0};
+  std::vector<int32_t> item_indices_;
+  std::vector<int64_t> times_;
+};
+
+// A moment in any unit, exactly.
+struct Timestamp {
+  int64_t ticks = 0;
+  int32_t billionths = 0;  // of a tick
+
+  friend auto operator<=>(const Timestamp&, const Timestamp&) = default;
+};
+
+// Collects events in any order. Either all of them have times, or none does.
+class LogBuilder {
+ public:
+  LogBuilder();
+  ~LogBuilder();
+  LogBuilder(const LogBuilder&) = delete;
+  LogBuilder& operator=(const LogBuilder&) = delete;
+
+  void Add(std::string_view user, std::string_view item);
+  void Add(std::string_view user, std::string_view item, Timestamp time);
+
+  // Sorts each user's events by time, keeping ties in the order that they were added.
+  Log Build(int64_t ticks_per_second = 1) const;
+
+ private:
+  struct Events;
+  std::unique_ptr<Events> events_;
+};
+
+}  // namespace reel

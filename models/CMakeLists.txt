@@ -1,0 +1,4 @@
+reel_add_library(models
+  SOURCES branch.cc config.cc objective.cc recommender.cc
+  PUBLIC reel::ops
+  PRIVATE absl::strings)

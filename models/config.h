@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "reel/core/config.h"
+#include "reel/ops/attention/attention.h"
+
+namespace reel {
+
+// What a row's time gap is measured from.
+enum class TimeAnchor : uint8_t { kNone, kPrevious };
+
+// The `model` section of a config. Declare, in config.cc, says what each field means.
+struct ModelConfig {
+  int64_t dim = 128;
+  int64_t blocks = 3;
+  int64_t heads = 2;
+  int64_t max_len = 200;
+  std::optional<AttentionKind> attention = AttentionKind::kHstu;
+  int64_t conv_width = 4;
+  int64_t ffn = 2;
+  double dropout = 0.3;
+  double cosine = 0.07;
+  TimeAnchor time_anchor = TimeAnchor::kPrevious;
+  std::vector<std::string> branches;
+
+  void Declare(Keys keys);
+
+  // `branches`, or if that is empty whichever of conv, attention and ffn are switched on.
+  std::vector<std::string> BranchNames() const;
+};
+
+// The `loss` section.
+struct LossConfig {
+  double top_weight = 0.5;
+  int64_t top_window = 16;
+  bool top_shares_head = false;
+  Toggle exclude_seen = Toggle::kAuto;
+
+  void Declare(Keys keys);
+
+  // How many events ahead the loss looks.
+  int64_t window() const { return top_weight > 0 ? top_window : 1; }
+};
+
+}  // namespace reel

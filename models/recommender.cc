@@ -1,0 +1,71 @@
+#include "reel/models/recommender.h"
+
+#include <cmath>
+#include <map>
+
+#include <absl/strings/str_cat.h>
+
+#include "reel/core/error.h"
+
+namespace reel {
+namespace {
+
+// Three buckets to each factor of e, from one second on.
+constexpr TimeBuckets kTimeBuckets = {
+    .function = BucketFunction::kLn, .increment = 1, .scale = 3, .delta = 1};
+
+}  // namespace
+
+Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchFactories& factories)
+    : config_(config),
+      items_(
+          {.count = items, .dim = config.dim, .scale = std::sqrt(static_cast<double>(config.dim))}),
+      positions_(MakePositions(config)),
+      dropout_(config.dropout),
+      norm_({.dim = config.dim}) {
+  const absl::Status known = CheckBranches(config, factories);
+  Require(known.ok(), "Recommender", known.message());
+  for (int64_t block = 0; block < config.blocks; ++block) {
+    std::map<std::string, int> uses;
+    for (const std::string& name : config.BranchNames()) {
+      const int use = ++uses[name];
+      branches_.push_back(
+          {absl::StrCat("blocks.", block, ".", name, use > 1 ? absl::StrCat("_", use) : ""),
+           factories.at(name)(config)});
+    }
+  }
+}
+
+Jagged Recommender::Encode(const Jagged& items, const Tensor& times) const {
+  Jagged x = dropout_(WithPositions(items_(items), times));
+  for (const auto& [name, branch] : branches_) x = branch->Forward(x);
+  return norm_(x);
+}
+
+Tensor Recommender::Queries(const Tensor& states) const {
+  return config_.cosine > 0 ? CosineNormalize(states) : states;
+}
+
+Tensor Recommender::ItemVectors() const { return Queries(items_.table()); }
+
+Recommender::Positions Recommender::MakePositions(const ModelConfig& config) {
+  if (config.time_anchor == TimeAnchor::kNone) {
+    return PositionEmbedding({.dim = config.dim, .positions = config.max_len});
+  }
+  return TimestampPositionEmbedding(
+      {.dim = config.dim, .positions = config.max_len, .time = kTimeBuckets});
+}
+
+Jagged Recommender::WithPositions(const Jagged& x, const Tensor& times) const {
+  return uses_times() ? std::get<TimestampPositionEmbedding>(positions_)(x, times)
+                      : std::get<PositionEmbedding>(positions_)(x);
+}
+
+void Recommender::Declare(Members& members) {
+  members.Add("items", items_);
+  std::visit([&](Module& positions) { members.Add("embedding", positions); }, positions_);
+  for (const auto& [name, branch] : branches_) members.Add(name, *branch);
+  members.Add("norm", norm_);
+}
+
+}  // namespace reel

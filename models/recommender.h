@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "reel/models/branch.h"
+#include "reel/models/config.h"
+#include "reel/ops/dropout/dropout.h"
+#include "reel/ops/embedding/embedding.h"
+#include "reel/ops/norm/norm.h"
+#include "reel/ops/position/position.h"
+
+namespace reel {
+
+// A causal next-item model over item indices. The score of item j after row i is
+//
+//   score_scale() * Queries(Encode(items, times))[i] · ItemVectors()[j]
+class Recommender : public Module {
+ public:
+  Recommender(const ModelConfig& config, int64_t items,
+              const BranchFactories& factories = BuiltInBranches());
+
+  // The state after each event, [rows, dim]. `items` is i32 [rows]. `times` is i64 [rows], in
+  // seconds, and is read only if uses_times().
+  Jagged Encode(const Jagged& items, const Tensor& times = {}) const;
+
+  // With cosine scores these two have rows of unit length.
+  Tensor Queries(const Tensor& states) const;
+  Tensor ItemVectors() const;
+  double score_scale() const { return config_.cosine > 0 ? 1 / config_.cosine : 1; }
+
+  const ModelConfig& config() const { return config_; }
+  int64_t items() const { return items_.table().rows(); }
+  bool uses_times() const { return config_.time_anchor != TimeAnchor::kNone; }
+
+ private:
+  struct NamedBranch {
+    std::string name;
+    std::unique_ptr<Branch> branch;
+  };
+  using Positions = std::variant<PositionEmbedding, TimestampPositionEmbedding>;
+
+  static Positions MakePositions(const ModelConfig& config);
+  Jagged WithPositions(const Jagged& x, const Tensor& times) const;
+  void Declare(Members& members) override;
+
+  ModelConfig config_;
+  Embedding items_;
+  Positions positions_;
+  Dropout dropout_;
+  std::vector<NamedBranch> branches_;
+  AffineLayerNorm norm_;
+};
+
+}  // namespace reel

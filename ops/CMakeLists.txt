@@ -1,0 +1,17 @@
+# An op's folder holds x.cc, x_cpu.cc and x_cuda.cu.
+set(families attention conv dropout elementwise embedding loss norm position ranking top_targets)
+foreach(family IN LISTS families)
+  list(APPEND sources ${family}/${family}.cc ${family}/${family}_cpu.cc)
+  list(APPEND cuda_sources ${family}/${family}_cuda.cu)
+endforeach()
+
+reel_add_library(ops
+  SOURCES
+    ${sources} linear/linear.cc
+    internal/checks.cc internal/gemm.cc internal/gemm_cpu.cc internal/score_tiles.cc
+    internal/sum_rows_cpu.cc
+  CUDA_SOURCES
+    ${cuda_sources} attention/attention_mma.cu embedding/scatter_cuda.cu
+    internal/gemm_cuda.cc internal/sum_rows_cuda.cu
+  PUBLIC reel::autograd
+  PRIVATE reel::dnnl)

@@ -1,0 +1,146 @@
+// Attention in plain f32 arithmetic, for what the tensor cores' path does not take.
+//
+// Up to a warp holds one head of one row, a pack to a thread, and walks the rows that it meets one
+// by one. Bound by the latency of that walk.
+#include "reel/core/internal/launch.cuh"
+#include "reel/ops/attention/attention_kernels.h"
+
+namespace reel::internal {
+namespace {
+
+static_assert(kMaxHeadDim <= kWarpSize * Pack::kSize);
+
+// One thread's pack of one head, in any row of a tensor.
+class HeadPacks {
+ public:
+  __device__ HeadPacks(const FloatMatrix& matrix, int64_t head, int64_t head_dim)
+      : head_(matrix.Columns(head * head_dim, head_dim)) {}
+
+  __device__ Pack operator[](int64_t row) const { return head_.Load(row, RowLanes::first_col()); }
+  __device__ void Store(int64_t row, const Pack& pack) const {
+    head_.Store(row, RowLanes::first_col(), pack);
+  }
+
+ private:
+  FloatMatrix head_;
+};
+
+struct Pass {
+  explicit Pass(const Attention& attention)
+      : softmax(attention.kind == AttentionKind::kSoftmax),
+        heads(attention.heads),
+        head_dim(attention.head_dim),
+        scale(static_cast<float>(attention.scale)),
+        segments(attention.segments),
+        q(attention.q),
+        k(attention.k),
+        v(attention.v),
+        out(attention.out),
+        log_sums(attention.log_sums) {}
+
+  __device__ HeadPacks Head(const FloatMatrix& matrix, int64_t task) const {
+    return {matrix, task % heads, head_dim};
+  }
+
+  __device__ static float Dot(RowLanes lanes, const Pack& a, const Pack& b) {
+    return lanes.Sum((a * b).Sum());
+  }
+
+  bool softmax;
+  int64_t heads;
+  int64_t head_dim;
+  float scale;
+  SegmentsView segments;
+  FloatMatrix q;
+  FloatMatrix k;
+  FloatMatrix v;
+  FloatMatrix out;
+  Matrix<float> log_sums;
+};
+
+struct Forward : Pass {
+  __device__ void operator()(int64_t task, RowLanes lanes) const {
+    const int64_t row = task / heads;
+    const RowRange visible = segments.UpTo(row);
+    const Pack query = Head(q, task)[row];
+    const HeadPacks keys = Head(k, task);
+    const HeadPacks values = Head(v, task);
+    Pack sum = {};
+    float peak = -kInfinity<float>;
+    float total = 0;
+    for (int64_t key = visible.begin; key < visible.end; ++key) {
+      const float score = Dot(lanes, query, keys[key]);
+      if (!softmax) {
+        sum += values[key] * (scale * SiluValue(score));
+        continue;
+      }
+      const float new_peak = fmaxf(peak, scale * score);
+      const float decay = Exp(peak - new_peak);
+      const float weight = Exp(scale * score - new_peak);
+      sum = sum * decay + values[key] * weight;
+      total = total * decay + weight;
+      peak = new_peak;
+    }
+    if (softmax && visible.size() > 0) {
+      sum = sum * (1 / total);
+      if (threadIdx.x == 0) log_sums[row][task % heads] = peak + logf(total);
+    }
+    Head(out, task).Store(row, sum);
+  }
+};
+
+// A task differentiates its row twice: as a query, against the keys before it, and as a key.
+struct Backward : Pass {
+  __device__ PairTerms<float> Pair(int64_t task, RowLanes lanes, int64_t query, int64_t key) const {
+    const Pack incoming = Head(dout, task)[query];
+    const float score = Dot(lanes, Head(q, task)[query], Head(k, task)[key]);
+    const float dweight = Dot(lanes, incoming, Head(v, task)[key]);
+    if (!softmax) return Differentiate<AttentionKind::kHstu>(score, dweight, scale, {});
+    const QueryTerms<float> terms = {log_sums[query][task % heads],
+                                     Dot(lanes, incoming, Head(out, task)[query])};
+    return Differentiate<AttentionKind::kSoftmax>(score, dweight, scale, terms);
+  }
+
+  __device__ void operator()(int64_t task, RowLanes lanes) const {
+    const int64_t row = task / heads;
+    const RowRange keys = segments.UpTo(row);
+    Pack dquery = {};
+    for (int64_t key = keys.begin; key < keys.end; ++key) {
+      dquery += Head(k, task)[key] * Pair(task, lanes, row, key).dscore;
+    }
+    Head(dq, task).Store(row, dquery);
+
+    const RowRange queries = segments.From(row);
+    Pack dkey = {};
+    Pack dvalue = {};
+    for (int64_t query = queries.begin; query < queries.end; ++query) {
+      const PairTerms<float> pair = Pair(task, lanes, query, row);
+      dkey += Head(q, task)[query] * pair.dscore;
+      dvalue += Head(dout, task)[query] * pair.weight;
+    }
+    Head(dk, task).Store(row, dkey);
+    Head(dv, task).Store(row, dvalue);
+  }
+
+  FloatMatrix dout;
+  FloatMatrix dq;
+  FloatMatrix dk;
+  FloatMatrix dv;
+};
+
+}  // namespace
+
+void Attend(CudaContext& context, const Attention& attention) {
+  if (TryAttendOnTensorCores(context, attention)) return;
+  ForEachRow(context, attention.log_sums.size(), attention.head_dim, Forward{Pass(attention)});
+}
+
+void AttendBackward(CudaContext& context, const Attention& attention,
+                    const AttentionGradients& gradients) {
+  if (TryAttendBackwardOnTensorCores(context, attention, gradients)) return;
+  ForEachRow(context, attention.log_sums.size(), attention.head_dim,
+             Backward{Pass(attention), FloatMatrix(gradients.dout), FloatMatrix(gradients.dq),
+                      FloatMatrix(gradients.dk), FloatMatrix(gradients.dv)});
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "reel/core/internal/segments_view.h"
+#include "reel/ops/attention/attention.h"
+
+namespace reel::internal {
+
+// The tensors of a forward pass, which the backward pass reads again.
+struct Attention {
+  AttentionKind kind;
+  int64_t heads;
+  int64_t head_dim;
+  // Multiplies softmax's scores, or HSTU's weights.
+  double scale;
+  Segments segments;
+  Tensor q;
+  Tensor k;
+  Tensor v;
+  Tensor out;
+  // [rows, heads] in f32 or f64: the log of each softmax's denominator. HSTU leaves it unwritten.
+  Tensor log_sums;
+};
+
+struct AttentionGradients {
+  Tensor dout;
+  Tensor dq;
+  Tensor dk;
+  Tensor dv;
+};
+
+// What the backward pass of softmax knows of one query in one head.
+template <typename T>
+struct QueryTerms {
+  T log_sum = 0;
+  T out_dot_dout = 0;
+};
+
+// One query against one key, in the backward pass.
+template <typename T>
+struct PairTerms {
+  T weight;
+  T dscore;
+};
+
+// `score` is q · k, and `dweight` is dout · v.
+template <AttentionKind kKind, typename T>
+REEL_HOST_DEVICE PairTerms<T> Differentiate(T score, T dweight, T scale, QueryTerms<T> query) {
+  if constexpr (kKind == AttentionKind::kSoftmax) {
+    const T weight = Exp(scale * score - query.log_sum);
+    return {weight, scale * weight * (dweight - query.out_dot_dout)};
+  } else {
+    return {scale * SiluValue(score), scale * SiluSlope(score) * dweight};
+  }
+}
+
+// Calls `body.operator()<kind>()`, to keep that choice out of inner loops.
+template <typename Body>
+constexpr void WithKind(AttentionKind kind, const Body& body) {
+  if (kind == AttentionKind::kSoftmax) {
+    body.template operator()<AttentionKind::kSoftmax>();
+  } else {
+    body.template operator()<AttentionKind::kHstu>();
+  }
+}
+
+void Attend(CpuContext& context, const Attention& attention);
+void Attend(CudaContext& context, const Attention& attention);
+
+void AttendBackward(CpuContext& context, const Attention& attention,
+                    const AttentionGradients& gradients);
+void AttendBackward(CudaContext& context, const Attention& attention,
+                    const AttentionGradients& gradients);
+
+// The GPU's fast path. Each returns false, having done nothing, if the tensors do not suit it.
+bool TryAttendOnTensorCores(CudaContext& context, const Attention& attention);
+bool TryAttendBackwardOnTensorCores(CudaContext& context, const Attention& attention,
+                                    const AttentionGradients& gradients);
+
+}  // namespace reel::internal

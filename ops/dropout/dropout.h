@@ -1,0 +1,26 @@
+#pragma once
+
+#include "reel/autograd/module.h"
+#include "reel/core/jagged.h"
+
+namespace reel {
+
+// Inside a NoiseScope, zeroes each element with probability `rate`, in [0, 1), and scales the rest
+// by 1 / (1 - rate). Outside one, returns x. The mask is never stored: the backward pass draws it
+// again, and it is the same on every device.
+Tensor ApplyDropout(const Tensor& x, double rate);
+
+class Dropout : public Module {
+ public:
+  explicit Dropout(double rate) : rate_(rate) {}
+
+  Tensor operator()(const Tensor& x) const { return ApplyDropout(x, rate_); }
+  Jagged operator()(const Jagged& x) const { return x.With((*this)(x.values())); }
+
+ private:
+  void Declare(Members& /*members*/) override {}
+
+  double rate_;
+};
+
+}  // namespace reel

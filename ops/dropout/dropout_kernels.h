@@ -1,0 +1,38 @@
+#pragma once
+
+#include "reel/core/context.h"
+#include "reel/core/internal/kernel.h"
+
+namespace reel::internal {
+
+// Which elements survive, as a function of the noise, the row and the column.
+class DropoutMask {
+ public:
+  DropoutMask(const Noise& noise, double rate)
+      : key_(noise.key.data<int64_t>()),
+        site_(noise.site),
+        threshold_(static_cast<uint32_t>(rate * 0x1p32)) {}
+
+  REEL_HOST_DEVICE uint64_t RowKey(int64_t row) const {
+    return RandomBits(RandomBits(static_cast<uint64_t>(*key_), site_), row);
+  }
+
+  // Within a row the hash keeps to 32 bits, which both AVX2 and GPUs multiply quickly.
+  REEL_HOST_DEVICE bool Keeps(uint64_t row_key, uint32_t col) const {
+    uint32_t bits = static_cast<uint32_t>(row_key) + col * 0x9e3779b9U;
+    bits = (bits ^ (bits >> 16)) * 0x85ebca6bU + static_cast<uint32_t>(row_key >> 32);
+    bits = (bits ^ (bits >> 13)) * 0xc2b2ae35U;
+    return bits >= threshold_;
+  }
+
+ private:
+  const int64_t* key_;
+  uint64_t site_;
+  uint32_t threshold_;
+};
+
+// y = scale * x where the mask keeps, and 0 elsewhere.
+void Drop(CpuContext& context, DropoutMask mask, double scale, const Tensor& x, const Tensor& y);
+void Drop(CudaContext& context, DropoutMask mask, double scale, const Tensor& x, const Tensor& y);
+
+}  // namespace reel::internal

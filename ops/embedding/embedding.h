@@ -1,0 +1,40 @@
+#pragma once
+
+#include "reel/autograd/module.h"
+#include "reel/core/jagged.h"
+
+namespace reel {
+
+// out[i] = scale * table[ids[i]], for i32 `ids` [rows]. A negative id gives a row of zeros. The
+// table's gradient is summed in f32 and in a fixed order.
+Tensor GatherRows(const Tensor& table, const Tensor& ids, double scale = 1);
+
+// The last row of each sequence, [sequences, dim]. An empty sequence gives zeros.
+Tensor LastRows(const Jagged& x);
+
+struct EmbeddingOptions {
+  int64_t count = 0;
+  int64_t dim = 0;
+  // Multiplies the rows that are looked up.
+  double scale = 1;
+  // Of the table's normal initial values.
+  double deviation = 0.02;
+};
+
+class Embedding : public Module {
+ public:
+  explicit Embedding(const EmbeddingOptions& options);
+
+  Tensor operator()(const Tensor& ids) const { return GatherRows(table_, ids, scale_); }
+  Jagged operator()(const Jagged& ids) const { return ids.With((*this)(ids.values())); }
+
+  const Tensor& table() const { return table_; }
+
+ private:
+  void Declare(Members& members) override { members.AddTable("table", table_); }
+
+  double scale_;
+  Tensor table_;
+};
+
+}  // namespace reel

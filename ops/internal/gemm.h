@@ -1,0 +1,67 @@
+// Plain matrix products: oneDNN on the CPU, cuBLASLt on a GPU. Sums are f32 or better.
+#pragma once
+
+#include "reel/core/internal/kernel.h"
+
+namespace reel::internal {
+
+struct Factor {
+  Tensor matrix;
+  bool transposed = false;
+
+  int64_t rows() const { return transposed ? matrix.cols() : matrix.rows(); }
+  int64_t cols() const { return transposed ? matrix.rows() : matrix.cols(); }
+};
+
+inline Factor Plain(const Tensor& matrix) { return {matrix, false}; }
+inline Factor Transposed(const Tensor& matrix) { return {matrix, true}; }
+
+// out = a b, plus either `bias` (a vector of out's dtype) or, with `add`, what out held. The
+// factors share a dtype; out has that or f32.
+struct Product {
+  Factor a;
+  Factor b;
+  Tensor out;
+  bool add = false;
+  Tensor bias;
+};
+
+// On whichever device the tensors are. Any size may be zero.
+void Gemm(const Product& product);
+
+void Gemm(CpuContext& context, const Product& product);
+void Gemm(CudaContext& context, const Product& product);
+
+// A block of a row-major matrix in host memory.
+template <typename T>
+struct HostBlock {
+  T* data;
+  int64_t stride;
+  bool transposed = false;
+};
+
+struct GemmSize {
+  int64_t rows;
+  int64_t cols;
+  int64_t depth;
+};
+
+// The product for CPU kernels that tile their work. Inside ParallelFor it stays on its thread.
+void HostGemm(GemmSize size, HostBlock<const float> a, HostBlock<const float> b,
+              HostBlock<float> out, bool add);
+void HostGemm(GemmSize size, HostBlock<const double> a, HostBlock<const double> b,
+              HostBlock<double> out, bool add);
+
+// Has HostGemm use the context's threads until the end of the scope.
+class HostGemmThreads {
+ public:
+  explicit HostGemmThreads(const CpuContext& context);
+  ~HostGemmThreads();
+  HostGemmThreads(const HostGemmThreads&) = delete;
+  HostGemmThreads& operator=(const HostGemmThreads&) = delete;
+
+ private:
+  int outer_;
+};
+
+}  // namespace reel::internal

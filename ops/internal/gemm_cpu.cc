@@ -1,0 +1,64 @@
+#include <omp.h>
+#include <oneapi/dnnl/dnnl.h>
+
+#include "reel/core/error.h"
+#include "reel/core/internal/cpu_kernel.h"
+#include "reel/ops/internal/gemm.h"
+
+namespace reel::internal {
+namespace {
+
+template <typename T>
+HostBlock<const T> BlockOf(const Factor& factor) {
+  return {factor.matrix.data<T>(), factor.matrix.row_stride(), factor.transposed};
+}
+
+double At(HostBlock<const double> block, int64_t row, int64_t col) {
+  return block.transposed ? block.data[col * block.stride + row]
+                          : block.data[row * block.stride + col];
+}
+
+}  // namespace
+
+void HostGemm(GemmSize size, HostBlock<const float> a, HostBlock<const float> b,
+              HostBlock<float> out, bool add) {
+  const dnnl_status_t status = dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N',
+                                          size.rows, size.cols, size.depth, 1, a.data, a.stride,
+                                          b.data, b.stride, add ? 1 : 0, out.data, out.stride);
+  Require(status == dnnl_success, "oneDNN", "a matrix product failed with status ", status);
+}
+
+// oneDNN has no f64 product, and gradient checks need no fast one.
+void HostGemm(GemmSize size, HostBlock<const double> a, HostBlock<const double> b,
+              HostBlock<double> out, bool add) {
+  for (int64_t row = 0; row < size.rows; ++row) {
+    for (int64_t col = 0; col < size.cols; ++col) {
+      double& element = out.data[row * out.stride + col];
+      double sum = add ? element : 0;
+      for (int64_t i = 0; i < size.depth; ++i) sum += At(a, row, i) * At(b, i, col);
+      element = sum;
+    }
+  }
+}
+
+HostGemmThreads::HostGemmThreads(const CpuContext& context) : outer_(omp_get_max_threads()) {
+  omp_set_num_threads(context.threads());
+}
+
+HostGemmThreads::~HostGemmThreads() { omp_set_num_threads(outer_); }
+
+void Gemm(CpuContext& context, const Product& product) {
+  const HostGemmThreads threads(context);
+  WithFloatType(product.out.dtype(), [&]<typename T>() {
+    const Matrix<T> out(product.out);
+    const T* bias = product.bias.data<T>();
+    if (bias != nullptr) {
+      ParallelFor(context, out.rows, out.cols,
+                  [&](int64_t row) { std::copy_n(bias, out.cols, out[row]); });
+    }
+    HostGemm({out.rows, out.cols, product.a.cols()}, BlockOf<T>(product.a), BlockOf<T>(product.b),
+             {out.data, out.stride}, product.add || bias != nullptr);
+  });
+}
+
+}  // namespace reel::internal

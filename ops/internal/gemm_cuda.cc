@@ -1,0 +1,91 @@
+// cuBLASLt is column-major, so it sees each tensor transposed, and out = a b is put to it as
+// out' = b' a'. It takes the first algorithm that its heuristic offers: nothing is timed, so the
+// choice, and with it the rounding, repeats from run to run.
+#include <bit>
+
+#include "reel/core/internal/cuda_check.h"
+#include "reel/core/internal/cuda_context.h"
+#include "reel/ops/internal/gemm.h"
+
+namespace reel::internal {
+namespace {
+
+cublasLtMatrixLayoutOpaque_t LayoutOf(const Tensor& matrix) {
+  cublasLtMatrixLayoutOpaque_t layout{};
+  Check(cublasLtMatrixLayoutInit(&layout, matrix.dtype() == DType::kBF16 ? CUDA_R_16BF : CUDA_R_32F,
+                                 matrix.cols(), matrix.rows(), matrix.row_stride()),
+        "describing a matrix");
+  return layout;
+}
+
+// Capped at the widest access that a kernel makes, so that where the allocator happened to put a
+// tensor does not sway the choice of algorithm.
+uint32_t AlignmentOf(const Tensor& matrix) {
+  constexpr uint64_t kWidestAccess = 16;
+  const auto pitch = static_cast<uint64_t>(matrix.row_stride() * SizeOf(matrix.dtype()));
+  return 1U << std::countr_zero(std::bit_cast<uint64_t>(matrix.raw()) | pitch | kWidestAccess);
+}
+
+cublasLtMatmulDescOpaque_t OperationOf(const Product& product) {
+  cublasLtMatmulDescOpaque_t operation{};
+  Check(cublasLtMatmulDescInit(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
+  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+    Check(cublasLtMatmulDescSetAttribute(&operation, attribute, static_cast<const void*>(&value),
+                                         sizeof(value)),
+          "describing a product");
+  };
+  set(CUBLASLT_MATMUL_DESC_TRANSA, product.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set(CUBLASLT_MATMUL_DESC_TRANSB, product.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  if (product.bias.defined()) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, product.bias.raw());
+  }
+  return operation;
+}
+
+cublasLtMatmulPreferenceOpaque_t PreferenceOf(const Product& product) {
+  cublasLtMatmulPreferenceOpaque_t preference{};
+  Check(cublasLtMatmulPreferenceInit(&preference), "stating preferences");
+  const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    Check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof(value)),
+          "stating preferences");
+  };
+  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{CudaContext::kBlasWorkspaceBytes});
+  // A long sum may be split only into f32 parts that a second pass adds in order.
+  set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, AlignmentOf(product.b.matrix));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, AlignmentOf(product.a.matrix));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, AlignmentOf(product.out));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, AlignmentOf(product.out));
+  return preference;
+}
+
+}  // namespace
+
+void Gemm(CudaContext& context, const Product& product) {
+  const Tensor& a = product.a.matrix;
+  const Tensor& b = product.b.matrix;
+  const Tensor& out = product.out;
+  auto operation = OperationOf(product);
+  auto preference = PreferenceOf(product);
+  auto a_layout = LayoutOf(a);
+  auto b_layout = LayoutOf(b);
+  auto out_layout = LayoutOf(out);
+
+  cublasLtMatmulHeuristicResult_t choice{};
+  int choices = 0;
+  Check(cublasLtMatmulAlgoGetHeuristic(context.blas(), &operation, &b_layout, &a_layout,
+                                       &out_layout, &out_layout, &preference, 1, &choice, &choices),
+        "choosing an algorithm");
+  Require(choices > 0, "cuBLASLt", "no algorithm multiplies ", a, " and ", b, " into ", out);
+
+  const float alpha = 1;
+  const float beta = product.add ? 1 : 0;
+  Check(
+      cublasLtMatmul(context.blas(), &operation, &alpha, b.raw(), &b_layout, a.raw(), &a_layout,
+                     &beta, out.raw(), &out_layout, out.raw(), &out_layout, &choice.algo,
+                     context.blas_workspace(), CudaContext::kBlasWorkspaceBytes, context.stream()),
+      "a matrix product");
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,49 @@
+#include "reel/ops/internal/score_tiles.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/gemm.h"
+
+namespace reel::internal {
+namespace {
+
+constexpr int64_t kTensorCoreMultiple = 8;
+
+Tensor PaddedCopy(const Tensor& table, DType dtype) {
+  const int64_t rows = RoundUp(table.rows(), kTensorCoreMultiple);
+  if (rows == table.rows()) return table.To(dtype);
+  Tensor padded = table.EmptyLike({rows, table.cols()}, dtype);
+  padded.Rows(0, table.rows()).CopyFrom(table);
+  padded.Rows(table.rows(), rows).SetZero();
+  return padded;
+}
+
+// Tiles of about equal size. The CPU's stay within its cache; a GPU's are large enough to fill it.
+int64_t TileRows(int64_t rows, int64_t items, Device device) {
+  constexpr int64_t kLeastRows = 64;
+  const int64_t most_scores = int64_t{1} << (device.is_cuda() ? 26 : 20);
+  const int64_t tiles = std::max<int64_t>(CeilDiv(rows * items, most_scores), 1);
+  return std::max(RoundUp(CeilDiv(rows, tiles), kLeastRows), kLeastRows);
+}
+
+}  // namespace
+
+ScoreTiles::ScoreTiles(std::string_view op, const Tensor& states, const Tensor& table)
+    : states_(states), items_(table.rows()) {
+  RequireMatrix(op, "states", states);
+  RequireOperand(op, "table", table, {items_, states.cols()}, states);
+  Require(items_ > 0 && items_ < std::numeric_limits<int32_t>::max(), op, "cannot score the ",
+          items_, " items of ", table);
+  table_ = states.device().is_cuda() ? PaddedCopy(table, states.dtype()) : table;
+  tile_rows_ = TileRows(states.rows(), items_, states.device());
+}
+
+Tensor ScoreTiles::Score(RowRange rows) const {
+  Tensor scores = states_.EmptyLike({rows.size(), table_.rows()}, SumType(states_.dtype()));
+  Gemm({Plain(states_.Rows(rows.begin, rows.end)), Transposed(table_), scores});
+  return scores;
+}
+
+}  // namespace reel::internal

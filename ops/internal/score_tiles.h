@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string_view>
+
+#include "reel/core/internal/segments_view.h"
+#include "reel/core/tensor.h"
+
+namespace reel::internal {
+
+// The product of states [rows, dim] and a table [items, dim], a bounded tile of rows at a time. It
+// lets the loss and ranking see every score without holding them all.
+class ScoreTiles {
+ public:
+  // Checks the arguments on behalf of `op`.
+  ScoreTiles(std::string_view op, const Tensor& states, const Tensor& table);
+
+  // The table in the states' dtype. On a GPU it ends in rows of zeros, up to a count that suits
+  // tensor cores.
+  const Tensor& table() const { return table_; }
+  int64_t items() const { return items_; }
+
+  // Calls `visit(rows, scores)` for each tile. `scores` is f32 or f64, with a column for each row
+  // of table(), and `visit` may overwrite it.
+  template <typename Visit>
+  void ForEach(const Visit& visit) const {
+    for (int64_t begin = 0; begin < states_.rows(); begin += tile_rows_) {
+      const RowRange rows = {begin, std::min(begin + tile_rows_, states_.rows())};
+      visit(rows, Score(rows));
+    }
+  }
+
+ private:
+  Tensor Score(RowRange rows) const;
+
+  Tensor states_;
+  Tensor table_;
+  int64_t items_;
+  int64_t tile_rows_;
+};
+
+}  // namespace reel::internal

@@ -1,0 +1,59 @@
+#include "reel/ops/linear/linear.h"
+
+#include <cmath>
+
+#include "reel/autograd/tape.h"
+#include "reel/core/random.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/gemm.h"
+#include "reel/ops/internal/sum_rows.h"
+
+namespace reel {
+
+using internal::Gemm;
+using internal::Plain;
+using internal::Transposed;
+
+Tensor ApplyLinear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  constexpr std::string_view kOp = "Linear";
+  internal::RequireMatrix(kOp, "x", x);
+  internal::RequireOperand(kOp, "weight", weight, {weight.rows(), x.cols()}, x);
+  Require(weight.dtype() == x.dtype() || weight.dtype() == DType::kF32, kOp, "weight ", weight,
+          " is narrower than ", x);
+  if (bias.defined()) internal::RequireOperand(kOp, "bias", bias, {weight.rows()}, x);
+
+  const Tensor rounded = weight.To(x.dtype());
+  Tensor y = x.EmptyLike({x.rows(), weight.rows()}, x.dtype());
+  Gemm({.a = Plain(x), .b = Transposed(rounded), .out = y, .bias = bias.To(x.dtype())});
+
+  Record(kOp, y, {x, weight, bias},
+         [x, rounded](const Tensor& dy, Gradient& dx, Gradient& dweight, Gradient& dbias) {
+           if (dx) {
+             const auto [out, add] = dx.OverwriteOrAdd();
+             Gemm({Plain(dy), Plain(rounded), out, add});
+           }
+           if (dweight) {
+             const auto [out, add] = dweight.OverwriteOrAdd();
+             Gemm({Transposed(dy), Plain(x), out, add});
+           }
+           if (dbias) internal::SumRows(dy, dbias.Overwrite());
+         });
+  return y;
+}
+
+Linear::Linear(const LinearOptions& options) {
+  Require(options.in > 0 && options.out > 0, "Linear",
+          "sizes must be positive, got in = ", options.in, " and out = ", options.out);
+  const Shape shape = {options.out, options.in};
+  const double bound = 1 / std::sqrt(static_cast<double>(options.in));
+  weight_ = options.weight_deviation ? RandomNormal(shape, *options.weight_deviation)
+                                     : RandomUniform(shape, bound);
+  if (options.bias) bias_ = RandomUniform({options.out}, options.bias_bound.value_or(bound));
+}
+
+void Linear::Declare(Members& members) {
+  members.Add("weight", weight_);
+  members.Add("bias", bias_);
+}
+
+}  // namespace reel

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "reel/core/jagged.h"
+
+namespace reel {
+
+// For each row, weights on a few items. An entry with a negative id is unused, and an id may occur
+// more than once.
+struct SparseTargets {
+  static constexpr int64_t kMaxEntries = 128;
+
+  Tensor ids;      // i32 [rows, entries]
+  Tensor weights;  // f32 [rows, entries]
+};
+
+// The entries of `a`, and those of `b` at `b_weight` times their weight. A loss on the result is
+// the weighted sum of the two losses, for the price of one.
+SparseTargets MixTargets(const SparseTargets& a, const SparseTargets& b, double b_weight);
+
+struct LinearSoftmaxLossOptions {
+  // Multiplies the scores: the inverse of a temperature.
+  double scale = 1;
+  // If defined, an i32 id for each row. Row i's softmax leaves out the ids of its sequence's rows
+  // up to and including i, except for those that are among its targets.
+  Jagged excluded;
+};
+
+// The scalar Σ_i row_weights[i] Σ_j weights[i, j] * -log softmax(scale * states[i] · tableᵀ)[ids[i,
+// j]] for states [rows, dim], table [items, dim] and f32 row_weights [rows].
+//
+// One target a row makes it cross-entropy, and token-order targets make it ListNet. A row without
+// targets adds nothing. Products run in the states' dtype and scores are f32; no more than a
+// bounded tile of them exists at a time.
+Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const SparseTargets& targets,
+                         const Tensor& row_weights, const LinearSoftmaxLossOptions& options = {});
+
+}  // namespace reel

@@ -1,0 +1,124 @@
+// A block turns one row of scores into its gradient, in two passes: one for the softmax's
+// normaliser, and one, served by the caches, that writes. The first threads each look after one
+// target as well. Bound by the memory traffic of the tile.
+#include "reel/core/internal/launch.cuh"
+#include "reel/ops/loss/loss_kernels.h"
+
+namespace reel::internal {
+namespace {
+
+constexpr int kThreads = 128;
+static_assert(kThreads >= SparseTargets::kMaxEntries);
+
+// A sum of exponentials, held as sum * exp(peak) so that it cannot overflow.
+struct ExpSum {
+  __device__ static ExpSum Of(const Pack& logits) {
+    ExpSum result;
+#pragma unroll
+    for (int i = 0; i < Pack::kSize; ++i) result.peak = fmaxf(result.peak, logits[i]);
+    result.sum = Pack::Generate([&](int i) { return Exp(logits[i] - result.peak); }).Sum();
+    return result;
+  }
+
+  __device__ ExpSum operator+(const ExpSum& other) const {
+    const float both = fmaxf(peak, other.peak);
+    return {both, sum * Exp(peak - both) + other.sum * Exp(other.peak - both)};
+  }
+
+  // Finite, so that masked logits never give infinity minus infinity.
+  float peak = -1e30F;
+  float sum = 0;
+};
+
+// What the threads of a row add up.
+struct RowSums {
+  __device__ RowSums operator+(const RowSums& other) const {
+    return {partition + other.partition, weight + other.weight,
+            weighted_logit + other.weighted_logit};
+  }
+
+  ExpSum partition;
+  float weight;
+  float weighted_logit;
+};
+
+// Sets to -inf the padding, and the scores that `row` leaves out.
+__device__ void Mask(const LossTerms& terms, int64_t row, int64_t padded_items, float* scores) {
+  const RowRange excluded = terms.Excluded(row);
+  for (int64_t source = excluded.begin + threadIdx.x; source < excluded.end; source += kThreads) {
+    const int32_t id = terms.excluded_ids[source];
+    if (terms.IsItem(id)) scores[id] = -kInfinity<float>;
+  }
+  if (terms.items + threadIdx.x < padded_items)
+    scores[terms.items + threadIdx.x] = -kInfinity<float>;
+}
+
+// All the weight that `row` puts on `id`.
+__device__ float WeightOn(const LossTerms& terms, int64_t row, int32_t id) {
+  float weight = 0;
+  for (int64_t entry = 0; entry < terms.ids.cols; ++entry) {
+    if (terms.ids[row][entry] == id) weight += terms.weights[row][entry];
+  }
+  return weight * terms.row_weights[row];
+}
+
+__global__ void __launch_bounds__(kThreads)
+    SoftmaxLossKernel(LossTerms terms, int64_t first_row, Matrix<float> raw_scores,
+                      FloatMatrix scores, FloatMatrix dscores, float* losses) {
+  constexpr int kStep = kThreads * Pack::kSize;
+  const int64_t tile_row = blockIdx.x;
+  const int64_t row = first_row + tile_row;
+  const int64_t first_col = threadIdx.x * Pack::kSize;
+  const auto scale = static_cast<float>(terms.scale);
+
+  const int32_t id = threadIdx.x < terms.ids.cols ? terms.ids[row][threadIdx.x] : -1;
+  const bool has_target = terms.IsItem(id);
+  const float score = has_target ? raw_scores[tile_row][id] : 0;
+  const float weight = has_target ? terms.row_weights[row] * terms.weights[row][threadIdx.x] : 0;
+  if (__syncthreads_or(has_target) == 0) {
+    for (int64_t col = first_col; col < scores.cols; col += kStep) dscores.Store(tile_row, col, {});
+    if (threadIdx.x == 0) losses[tile_row] = 0;
+    return;
+  }
+  Mask(terms, row, scores.cols, raw_scores[tile_row]);
+  __syncthreads();
+  if (has_target) raw_scores[tile_row][id] = score;
+  __syncthreads();
+
+  RowSums sums = {.weight = weight, .weighted_logit = weight * scale * score};
+  for (int64_t col = first_col; col < scores.cols; col += kStep) {
+    sums.partition = sums.partition + ExpSum::Of(scores.Load(tile_row, col) * scale);
+  }
+  sums = BlockReduce(sums, Plus());
+  const float log_partition = sums.partition.peak + logf(sums.partition.sum);
+  if (threadIdx.x == 0) losses[tile_row] = sums.weight * log_partition - sums.weighted_logit;
+
+  const auto pull = [&](float s) { return scale * sums.weight * Exp(scale * s - log_partition); };
+  for (int64_t col = first_col; col < scores.cols; col += kStep) {
+    const Pack pack = scores.Load(tile_row, col);
+    dscores.Store(tile_row, col, Pack::Generate([&](int i) { return pull(pack[i]); }));
+  }
+  __syncthreads();
+  // Written afresh rather than corrected, so that the difference is taken before rounding.
+  if (has_target) dscores.StoreOne(tile_row, id, pull(score) - scale * WeightOn(terms, row, id));
+}
+
+}  // namespace
+
+void SoftmaxLoss(CudaContext& context, const LossTerms& terms, const LossTile& tile) {
+  Launch(context, SoftmaxLossKernel, {.x = tile.scores.rows(), .threads = kThreads}, terms,
+         tile.first_row, Matrix<float>(tile.scores), FloatMatrix(tile.scores),
+         FloatMatrix(tile.dscores), tile.losses.data<float>());
+}
+
+void ScaleInto(CudaContext& context, const Tensor& from, const Tensor& factor, const Tensor& to,
+               bool add) {
+  const FloatMatrix in(from);
+  const FloatMatrix out(to);
+  const float* by = factor.data<float>();
+  ForEachPack(context, out, [=] __device__(int64_t row, int64_t col) {
+    out.StoreOrAdd(row, col, in.Load(row, col) * *by, add);
+  });
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,78 @@
+#include <cmath>
+
+#include "reel/core/internal/cpu_kernel.h"
+#include "reel/ops/norm/norm_kernels.h"
+
+namespace reel::internal {
+namespace {
+
+// One row, seen through its normalisation.
+template <typename T>
+class NormalizedRow {
+ public:
+  NormalizedRow(NormRule rule, const T* x, int64_t dim) : x_(x) {
+    T sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < dim; ++i) sum += x[i];
+    const T mean = sum * static_cast<T>(rule.mean_weight);
+    T squares = 0;
+#pragma omp simd reduction(+ : squares)
+    for (int64_t i = 0; i < dim; ++i) squares += (x[i] - mean) * (x[i] - mean);
+    mean_ = mean;
+    factor_ =
+        1 / std::sqrt(squares * static_cast<T>(rule.square_weight) + static_cast<T>(rule.epsilon));
+  }
+
+  T operator[](int64_t i) const { return (x_[i] - mean_) * factor_; }
+  T factor() const { return factor_; }
+
+ private:
+  const T* x_;
+  T mean_;
+  T factor_;
+};
+
+template <typename T>
+void BackwardRow(NormRule rule, const T* x, const T* dy, int64_t dim, bool add, T* dx) {
+  const NormalizedRow y(rule, x, dim);
+  T sum = 0;
+  T along_y = 0;
+#pragma omp simd reduction(+ : sum, along_y)
+  for (int64_t i = 0; i < dim; ++i) {
+    sum += dy[i];
+    along_y += dy[i] * y[i];
+  }
+  const T shift = sum * static_cast<T>(rule.mean_weight);
+  const T slope = along_y * static_cast<T>(rule.square_weight);
+  if (!add) std::fill_n(dx, dim, 0);
+#pragma omp simd
+  for (int64_t i = 0; i < dim; ++i) dx[i] += y.factor() * (dy[i] - shift - y[i] * slope);
+}
+
+}  // namespace
+
+void Normalize(CpuContext& context, NormRule rule, const Tensor& x, const Tensor& y) {
+  WithFloatType(x.dtype(), [&]<typename T>() {
+    const Matrix<const T> in(x);
+    const Matrix<T> out(y);
+    ParallelFor(context, in.rows, in.cols, [&](int64_t row) {
+      const NormalizedRow normalized(rule, in[row], in.cols);
+      T* to = out[row];
+      for (int64_t i = 0; i < in.cols; ++i) to[i] = normalized[i];
+    });
+  });
+}
+
+void NormalizeBackward(CpuContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
+                       const Tensor& dx, bool add) {
+  WithFloatType(x.dtype(), [&]<typename T>() {
+    const Matrix<const T> in(x);
+    const Matrix<const T> incoming(dy);
+    const Matrix<T> out(dx);
+    ParallelFor(context, in.rows, in.cols, [&](int64_t row) {
+      BackwardRow(rule, in[row], incoming[row], in.cols, add, out[row]);
+    });
+  });
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,31 @@
+// Ranks a whole catalogue by states [users, dim] · tableᵀ [items, dim].
+//
+// Scores are f32, a target's from the same product as its rivals', and only a bounded tile of them
+// exists at a time. `excluded`, if defined, holds a sequence of i32 ids for each user, which that
+// user's ranking leaves out.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "reel/core/jagged.h"
+
+namespace reel {
+
+// The rank of a target that is negative, is excluded, or has a score of NaN.
+inline constexpr int32_t kUnranked = std::numeric_limits<int32_t>::max();
+
+// The rank, from 1, of each user's target (i32 [users]). A rival that ties or is NaN comes first.
+Tensor RankTargets(const Tensor& states, const Tensor& table, const Tensor& targets,
+                   const Jagged& excluded = {});
+
+struct TopItems {
+  Tensor ids;     // i32 [users, k]; -1 once the items have run out
+  Tensor scores;  // f32 [users, k]; -inf there
+};
+
+// Each user's `k` best items, best first. The lower id wins a tie, and a NaN is never chosen.
+TopItems FindTopItems(const Tensor& states, const Tensor& table, int64_t k,
+                      const Jagged& excluded = {});
+
+}  // namespace reel

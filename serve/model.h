@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "reel/data/log.h"
+#include "reel/models/branch.h"
+#include "reel/serve/model_file.h"
+
+namespace reel {
+
+struct ModelOptions {
+  Device device;
+  // CPU threads; 0 takes OpenMP's default.
+  int threads = 0;
+  // Replace the settings that the model was trained with.
+  std::optional<bool> exclude_seen;
+  std::optional<DType> precision;
+  BranchFactories branches = BuiltInBranches();
+};
+
+struct Recommendation {
+  struct Item {
+    std::string id;
+    float score = 0;
+  };
+
+  // Best first. Fewer than k if the catalogue runs out.
+  std::vector<Item> items;
+  // How many events of the history were skipped because the model does not know their items.
+  int64_t unknown_events = 0;
+  // Whether no event was left. Then the items are the most popular, and a score is a share of
+  // events.
+  bool by_popularity = false;
+};
+
+// A trained recommender, ready to answer: raw ids in, raw ids out. Threads may share one; their
+// calls take turns.
+class Model {
+ public:
+  static absl::StatusOr<Model> Load(const std::filesystem::path& path,
+                                    const ModelOptions& options = {});
+  static absl::StatusOr<Model> From(StoredModel stored, const ModelOptions& options = {});
+
+  Model(Model&& other) noexcept;
+  Model& operator=(Model&& other) noexcept;
+  ~Model();
+
+  // `history` is oldest first. `times` are its Unix seconds, or empty if all happened at once.
+  Recommendation Recommend(const std::vector<std::string>& history, int64_t k,
+                           const std::vector<int64_t>& times = {}) const;
+
+  // These two take indices into items(), as Log::WithItems gives.
+  std::vector<Recommendation> RecommendEach(std::span<const History> histories, int64_t k) const;
+  // The rank, from 1, at which each history's target would be recommended. Ties count against it.
+  std::vector<int32_t> Rank(std::span<const History> histories,
+                            std::span<const int32_t> targets) const;
+
+  const Vocabulary& items() const;
+  const ModelConfig& config() const;
+  bool excludes_seen() const;
+
+ private:
+  struct State;
+
+  explicit Model(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace reel

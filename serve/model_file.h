@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "reel/core/safetensors.h"
+#include "reel/data/vocabulary.h"
+#include "reel/models/config.h"
+
+namespace reel {
+
+// The version of the model file that this release writes.
+inline constexpr int kModelFormatVersion = 1;
+
+// All that serving needs.
+struct StoredModel {
+  ModelConfig config;
+  // Whether recommendations leave out what a user has already had.
+  bool exclude_seen = false;
+  // Of activations on a GPU.
+  DType precision = DType::kBF16;
+  Vocabulary items;
+  // How often each item occurred in training.
+  std::vector<int64_t> item_counts;
+  // The Recommender's, on the CPU.
+  TensorMap weights;
+};
+
+// The format is safetensors; docs/files.md gives its layout. Writing is atomic.
+absl::Status WriteModelFile(const std::filesystem::path& path, const StoredModel& model);
+absl::StatusOr<StoredModel> ReadModelFile(const std::filesystem::path& path);
+
+// Declares the `precision` key, which a run's config and a model file share.
+void DeclarePrecision(Keys keys, DType& precision);
+
+// What a context on `device` computes in, given that key.
+inline DType PrecisionOn(Device device, DType precision) {
+  return device.is_cuda() ? precision : DType::kF32;
+}
+
+}  // namespace reel

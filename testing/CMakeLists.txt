@@ -1,0 +1,3 @@
+reel_add_library(testing
+  SOURCES matchers.cc op_case.cc random_inputs.cc
+  PUBLIC reel::autograd GTest::gmock)

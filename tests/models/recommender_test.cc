@@ -1,0 +1,142 @@
+#include "reel/models/recommender.h"
+
+#include "reel/models/objective.h"
+#include "reel/ops/elementwise/elementwise.h"
+#include "reel/tests/support.h"
+
+namespace reel {
+namespace {
+
+constexpr int64_t kItems = 11;
+
+ModelConfig Small() {
+  return {
+      .dim = 8, .blocks = 2, .heads = 2, .max_len = 6, .conv_width = 3, .ffn = 1, .cosine = 0.5};
+}
+
+Tensor RisingTimes(int64_t rows) {
+  std::vector<int64_t> times(rows);
+  for (int64_t row = 0; row < rows; ++row) times[row] = row * row * row;
+  return Tensor::Of(times);
+}
+
+// Gives the layers that start at zero something to do.
+void Randomize(Module& module) {
+  for (const Parameter& parameter : module.Parameters())
+    parameter.value->CopyFrom(RandomNormal(parameter.value->shape(), 0.3));
+}
+
+TEST(ObjectiveTest, Gradients) {
+  ModelConfig softmax = Small();
+  softmax.attention = AttentionKind::kSoftmax;
+  softmax.cosine = 0;
+  softmax.time_anchor = TimeAnchor::kNone;
+  const std::vector<std::pair<ModelConfig, LossConfig>> settings = {
+      {Small(), {.top_window = 3, .exclude_seen = Toggle::kOn}},
+      {softmax, {.top_window = 3, .top_shares_head = true}},
+      {Small(), {.top_weight = 0}}};
+  const Jagged items = RandomIds({5, 0, 3}, kItems, 2);
+  const Jagged future = RandomIds({7, 0, 3}, kItems, 1);
+  const Tensor times = RisingTimes(10);
+  const Tensor weights = Tensor::Full({10}, 0.125, DType::kF32);
+  for (const auto& [model_config, loss_config] : settings) {
+    Recommender model(model_config, kItems);
+    Objective objective(model, loss_config);
+    EXPECT_THAT(GradCheckModule(objective, [&] { return objective(items, times, future, weights); },
+                                {}, {.most_elements = 16}),
+                Passes());
+  }
+}
+
+// The states of a batch, with the event in row `changed` replaced by another, at another time.
+Tensor StatesWithAChange(const Recommender& model, const Jagged& items, int64_t changed) {
+  std::vector<int32_t> ids = items.values().ToVector<int32_t>();
+  std::vector<int64_t> times = RisingTimes(std::ssize(ids)).ToVector<int64_t>();
+  if (changed >= 0) {
+    ids[changed] = (ids[changed] + 1) % kItems;
+    times[changed] += 1'000'000;
+  }
+  return model.Encode(items.With(Tensor::Of(ids)), Tensor::Of(times)).values();
+}
+
+REEL_TEST_ON_EACH_DEVICE(RecommenderTest);
+
+TEST_P(RecommenderTest, ChangingALaterEventChangesNoEarlierStateAndNoOtherUser) {
+  Context context({.device = GetParam(),
+                   .precision = GetParam().is_cuda() ? DType::kBF16 : DType::kF32,
+                   .check_memory = true});
+  const ContextScope scope(context);
+  for (const AttentionKind kind : {AttentionKind::kHstu, AttentionKind::kSoftmax}) {
+    Recommender model({.dim = 16, .blocks = 2, .max_len = 100, .attention = kind}, kItems);
+    Randomize(model);
+    const Jagged items = RandomIds({9, 100, 30}, kItems, 5);
+    const Tensor before = StatesWithAChange(model, items, -1);
+    for (const int64_t row : {9, 10, 64, 108}) {
+      const Tensor after = StatesWithAChange(model, items, row);
+      EXPECT_THAT(after.Rows(0, row), IsIdenticalTo(before.Rows(0, row)));
+      EXPECT_THAT(after.Rows(109, 139), IsIdenticalTo(before.Rows(109, 139)));
+      EXPECT_THAT(after.Rows(108, 109), Not(IsIdenticalTo(before.Rows(108, 109))));
+    }
+  }
+}
+
+// The loss and each parameter's gradient, with dropout on.
+TensorMap LossAndGradients(const ContextOptions& options, AttentionKind kind) {
+  Context context(options);
+  const ContextScope scope(context);
+  Recommender model({.dim = 32, .blocks = 2, .max_len = 80, .attention = kind, .cosine = 0.2}, 101);
+  Objective objective(model, {.top_window = 4, .exclude_seen = Toggle::kOn});
+  Randomize(objective);
+  const Jagged items = RandomIds({80, 3, 0, 41}, 101, 20);
+  const Jagged future = RandomIds({83, 3, 0, 42}, 101);
+  const NoiseScope noise(1);
+  Tape tape;
+  TensorMap results = objective.Weights();
+  for (const auto& [name, weight] : results) tape.Watch(weight);
+  const Tensor loss =
+      objective(items, RisingTimes(144), future, Tensor::Full({144}, 0.01, DType::kF32));
+  tape.Backward(loss);
+  for (auto& [name, tensor] : results) tensor = tape.GradientOf(tensor).To(Device::Cpu());
+  results["loss"] = loss.To(Device::Cpu());
+  return results;
+}
+
+TEST(ObjectiveCudaTest, MatchesTheCpu) {
+  REEL_SKIP_WITHOUT(Device::Cuda());
+  for (const AttentionKind kind : {AttentionKind::kHstu, AttentionKind::kSoftmax}) {
+    const TensorMap expected = LossAndGradients({}, kind);
+    // Rounding compounds over some fifty ops in each direction.
+    for (const auto& [precision, tolerance] : {std::pair{DType::kF32, 1e-4}, {DType::kBF16, 0.1}}) {
+      for (const auto& [name, actual] : LossAndGradients(
+               {.device = Device::Cuda(), .precision = precision, .check_memory = true}, kind)) {
+        EXPECT_THAT(actual, IsNear(expected.at(name), tolerance)) << name << " in " << precision;
+      }
+    }
+  }
+}
+
+class Doubling : public Branch {
+ public:
+  Jagged Forward(const Jagged& x) const override { return x + x; }
+
+ private:
+  void Declare(Members& members) override { members.Add("unused", unused_); }
+
+  Tensor unused_ = RandomNormal({1});
+};
+
+TEST(BranchTest, BlocksAreMadeByNameFromTheFactories) {
+  ModelConfig config = Small();
+  config.branches = {"double", "ffn", "double"};
+  EXPECT_THAT([&] { Recommender(config, kItems); },
+              Fails("no branch is named \"double\"; there are attention, conv, ffn"));
+  BranchFactories factories = BuiltInBranches();
+  factories["double"] = [](const ModelConfig&) { return std::make_unique<Doubling>(); };
+  const TensorMap weights = Recommender(config, kItems, factories).Weights();
+  EXPECT_TRUE(weights.contains("blocks.0.double.unused"));
+  EXPECT_TRUE(weights.contains("blocks.1.double_2.unused"));
+  EXPECT_FALSE(weights.contains("blocks.0.attention.uvqk.weight"));
+}
+
+}  // namespace
+}  // namespace reel

@@ -1,0 +1,120 @@
+#include "reel/ops/attention/attention.h"
+
+#include "reel/tests/support.h"
+
+namespace reel {
+namespace {
+
+// The weights of query `i` on the rows from its sequence's start up to itself.
+std::vector<double> PlainWeights(const OpArguments& in, const AttentionOptions& options, int64_t i,
+                                 int64_t head) {
+  const int64_t dim = in[0].cols() / options.heads;
+  std::vector<double> weights;
+  double total = 0;
+  for (int64_t j = i - in.Position(i); j <= i; ++j) {
+    const double score = SumOver(
+        dim, [&](int64_t d) { return in.At(0, i, head * dim + d) * in.At(1, j, head * dim + d); });
+    total += weights.emplace_back(
+        options.kind == AttentionKind::kHstu ? PlainSilu(score) : std::exp(score / std::sqrt(dim)));
+  }
+  for (double& weight : weights) {
+    weight /= options.kind == AttentionKind::kHstu ? static_cast<double>(options.max_len) : total;
+  }
+  return weights;
+}
+
+Tensor PlainAttention(const OpArguments& in, const AttentionOptions& options) {
+  const int64_t dim = in[0].cols() / options.heads;
+  std::vector<double> weights;
+  return Tabulate(in[0].rows(), in[0].cols(), [&](int64_t i, int64_t col) {
+    if (col % dim == 0) weights = PlainWeights(in, options, i, col / dim);
+    return SumOver(std::ssize(weights),
+                   [&](int64_t j) { return weights[j] * in.At(2, i - in.Position(i) + j, col); });
+  });
+}
+
+std::vector<OpCase> Cases(AttentionKind kind) {
+  struct Sizes {
+    std::string name;
+    BatchShape batch;
+    int64_t heads;
+    int64_t head_dim;
+  };
+  const std::vector<Sizes> all = {
+      {"Empty", {{}, 0}, 1, 8},
+      {"OnlySpareRows", {{0, 0}, 70}, 2, 8},
+      {"OneRow", {{1}, 0}, 2, 8},
+      {"Odd", {{3, 0, 7, 1}, 2}, 3, 5},
+      {"ShortSequences", {std::vector<int64_t>(25, 6), 3}, 2, 32},
+      {"AcrossTiles", {{70, 0, 1, 130, 5, 64}, 80}, 2, 64},
+      {"AtTileEdges", {{64, 63, 1, 65}, 0}, 1, 24},
+      {"WideHeads", {{9, 66}, 1}, 1, 128},
+      {"PaddedWideHeads", {{20, 50}, 0}, 2, 72},
+      {"WidestHeads", {{4, 5}, 1}, 1, kMaxHeadDim},
+  };
+  std::vector<OpCase> cases;
+  for (const Sizes& sizes : all) {
+    const AttentionOptions options = {kind, sizes.heads, 7};
+    // Scores then have a deviation of a few units, where both nonlinearities bend.
+    const double deviation = kind == AttentionKind::kHstu
+                                 ? std::pow(4.0 / static_cast<double>(sizes.head_dim), 0.25)
+                                 : 1.2;
+    const OpInput rows = OpInput::Rows({sizes.heads * sizes.head_dim}, deviation);
+    OpCase& made = cases.emplace_back(OpCase{sizes.name, sizes.batch, {rows, rows, rows}});
+    made.op = [=](const OpArguments& in) {
+      return CausalAttention(in.Sequences(0), in.Sequences(1), in.Sequences(2), options).values();
+    };
+    made.plain = [=](const OpArguments& in) { return PlainAttention(in, options); };
+    if (sizes.name == "OnlySpareRows") made.zero_gradients = {0, 1, 2};
+    if (sizes.name == "OneRow" && kind == AttentionKind::kSoftmax) made.zero_gradients = {0, 1};
+  }
+  return cases;
+}
+
+// q, k and v as column views, whose gradients land side by side in one buffer.
+OpCase ProjectionCase() {
+  const AttentionOptions options = {AttentionKind::kHstu, 2, 7};
+  const auto parts = [](const OpArguments& in) { return in.Sequences(0).Split<4>(); };
+  return {.name = "Views",
+          .batch = {{5, 70}, 2},
+          .inputs = {OpInput::Rows({64})},
+          .op =
+              [=](const OpArguments& in) {
+                const auto [unused, v, q, k] = parts(in);
+                return CausalAttention(q, k, v, options).values();
+              },
+          .plain =
+              [=](const OpArguments& in) {
+                const auto [unused, v, q, k] = parts(in);
+                return PlainAttention({{q.values(), k.values(), v.values()}, in.segments}, options);
+              }};
+}
+
+REEL_TEST_OP(SoftmaxAttention, Cases(AttentionKind::kSoftmax));
+REEL_TEST_OP(HstuAttention, Cases(AttentionKind::kHstu));
+REEL_TEST_OP(AttentionOfOneProjection, std::vector{ProjectionCase()});
+
+REEL_TEST_ON_EACH_DEVICE(AttentionTest);
+
+TEST_P(AttentionTest, SoftmaxSurvivesHugeScores) {
+  const Segments segments = SegmentsOf({100});
+  for (const DType dtype : {DType::kF32, GetParam().is_cuda() ? DType::kBF16 : DType::kF64}) {
+    const Jagged q(RandomNormal({100, 16}, 100).To(dtype), segments);
+    const Tensor ones = Tensor::Full({100, 16}, 1, dtype);
+    EXPECT_THAT(CausalAttention(q, q, q.With(ones), {}).values(), IsNear(ones, 1e-2));
+  }
+}
+
+TEST_P(AttentionTest, NamesWhatIsWrong) {
+  const Jagged x = RandomJagged({2}, 6);
+  const Jagged wide = RandomJagged({2}, 257);
+  EXPECT_THAT([&] { return CausalAttention(x, x, x, {.heads = 4}); },
+              Fails("does not divide into 4 heads"));
+  EXPECT_THAT([&] { return CausalAttention(x, wide, x, {}); },
+              Fails("CausalAttention: k must be [2, 6]"));
+  EXPECT_THAT([&] { return CausalAttention(wide, wide, wide, {}); },
+              Fails("exceed the limit of 256"));
+}
+
+}  // namespace
+}  // namespace reel

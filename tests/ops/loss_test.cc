@@ -1,0 +1,167 @@
+#include "reel/ops/loss/loss.h"
+
+#include <set>
+
+#include "reel/ops/elementwise/elementwise.h"
+#include "reel/tests/support.h"
+
+namespace reel {
+namespace {
+
+// The integer side of a loss, on the host.
+struct Problem {
+  Problem(const TestShape& shape, int64_t item_count, int64_t entry_count)
+      : rows(shape.rows()), items(item_count), entries(entry_count) {
+    Random random(5);
+    // Few distinct ids, so that targets repeat and meet excluded ones. The last item is among them.
+    const auto id = [&] {
+      return static_cast<int32_t>(items - 1 - random.Below(std::min<int64_t>(items, 12)));
+    };
+    for (int64_t row = 0; row < rows; ++row) {
+      const bool live = row < shape.live_rows();
+      inputs.push_back(live ? id() : -1);
+      row_weights.push_back(live ? static_cast<float>(1 + random.Below(4)) / 4 : 0);
+      for (int64_t entry = 0; entry < entries; ++entry) {
+        ids.push_back(live && row % 5 != 4 && entry != 1 ? id() : -1);
+        weights.push_back(static_cast<float>(1 + random.Below(8)) / 8);
+      }
+    }
+  }
+
+  SparseTargets Targets() const {
+    return {Tensor::Of(ids).Reshape({rows, entries}), Tensor::Of(weights).Reshape({rows, entries})};
+  }
+
+  double PlainLossOfRow(const OpArguments& in, int64_t row, double scale, bool exclude) const {
+    std::set<int32_t> left_out;
+    if (exclude) left_out.insert(inputs.begin() + row - in.Position(row), inputs.begin() + row + 1);
+    for (int64_t entry = 0; entry < entries; ++entry) left_out.erase(ids[row * entries + entry]);
+    const auto logit = [&](int64_t item) {
+      return scale *
+             SumOver(in[0].cols(), [&](int64_t d) { return in.At(0, row, d) * in.At(1, item, d); });
+    };
+    const double log_sum = std::log(SumOver(items, [&](int64_t item) {
+      return left_out.contains(static_cast<int32_t>(item)) ? 0 : std::exp(logit(item));
+    }));
+    return row_weights[row] * SumOver(entries, [&](int64_t entry) {
+             const int32_t id = ids[row * entries + entry];
+             return id < 0 ? 0 : weights[row * entries + entry] * (log_sum - logit(id));
+           });
+  }
+
+  int64_t rows;
+  int64_t items;
+  int64_t entries;
+  std::vector<int32_t> inputs;
+  std::vector<int32_t> ids;
+  std::vector<float> weights;
+  std::vector<float> row_weights;
+};
+
+OpCase LossCase(const TestShape& shape, int64_t items, int64_t entries, bool exclude) {
+  const double scale = 2 / std::sqrt(shape.dim);
+  const auto op = [=](const OpArguments& in) {
+    const Problem problem(shape, items, entries);
+    return LinearSoftmaxLoss(
+        in[0], in[1], problem.Targets(), Tensor::Of(problem.row_weights),
+        {scale, exclude ? Jagged(Tensor::Of(problem.inputs), in.segments) : Jagged()});
+  };
+  const auto plain = [=](const OpArguments& in) {
+    const Problem problem(shape, items, entries);
+    const double loss = SumOver(
+        shape.rows(), [&](int64_t row) { return problem.PlainLossOfRow(in, row, scale, exclude); });
+    return Tensor::Full({}, loss, DType::kF64);
+  };
+  return {
+      shape.name, shape.batch, {OpInput::Rows({shape.dim}), OpInput::Weight({items, shape.dim})},
+      op,         plain,       shape.IfEmpty({1})};
+}
+
+REEL_TEST_OP(CrossEntropy,
+             OnEachShape([](const TestShape& shape) { return LossCase(shape, 24, 1, false); }));
+REEL_TEST_OP(ListNetWithoutSeen,
+             OnEachShape([](const TestShape& shape) { return LossCase(shape, 13, 6, true); }));
+REEL_TEST_OP(LargeLoss, (std::vector{LossCase({"Catalogue", {{100, 30}, 3}, 2}, 9001, 3, true),
+                                     LossCase({"TargetList", {{3, 4}, 1}, 4}, 50,
+                                              SparseTargets::kMaxEntries, true)}));
+
+REEL_TEST_ON_EACH_DEVICE(LossTest);
+
+// The loss, and its gradients by the states and by the table.
+std::vector<Tensor> Differentiate(const Tensor& states, const Tensor& table,
+                                  const std::function<Tensor()>& loss) {
+  Tape tape;
+  tape.Watch(states);
+  tape.Watch(table);
+  const Tensor value = loss();
+  tape.Backward(value);
+  return {value, tape.GradientOf(states), tape.GradientOf(table)};
+}
+
+void ExpectAllNear(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected) {
+  for (size_t i = 0; i < expected.size(); ++i)
+    EXPECT_THAT(actual[i], IsNear(expected[i], 2e-5)) << i;
+}
+
+TEST_P(LossTest, MixedTargetsGiveTheSumOfTheirLosses) {
+  const TestShape shape = {.batch = {{9, 4}, 2}};
+  const Problem first(shape, 20, 1);
+  const Problem second(shape, 20, 5);
+  const Tensor states = RandomNormal({shape.rows(), 6});
+  const Tensor table = RandomNormal({20, 6});
+  const auto loss = [&](const SparseTargets& targets) {
+    return LinearSoftmaxLoss(states, table, targets, Tensor::Of(first.row_weights));
+  };
+  ExpectAllNear(
+      Differentiate(states, table,
+                    [&] { return loss(MixTargets(first.Targets(), second.Targets(), 0.7)); }),
+      Differentiate(states, table,
+                    [&] { return loss(first.Targets()) + Scale(loss(second.Targets()), 0.7); }));
+}
+
+TEST_P(LossTest, SeveralTilesGiveTheSumOfSingleOnes) {
+  const int64_t items = GetParam().is_cuda() ? 400'003 : 7001;
+  const Problem problem({.batch = {{256}}}, items, 3);
+  const Tensor states = RandomNormal({256, 8});
+  const Tensor table = RandomNormal({items, 8}, 0.3);
+  const auto loss = [&](int64_t begin, int64_t end) {
+    const SparseTargets all = problem.Targets();
+    return LinearSoftmaxLoss(states.Rows(begin, end), table,
+                             {all.ids.Rows(begin, end), all.weights.Rows(begin, end)},
+                             Tensor::Of(problem.row_weights).Rows(begin, end));
+  };
+  ExpectAllNear(
+      Differentiate(states, table, [&] { return loss(0, 256); }),
+      Differentiate(states, table, [&] { return loss(0, 100) + loss(100, 200) + loss(200, 256); }));
+}
+
+TEST_P(LossTest, AnExcludedItemWithAHugeScoreCostsNoPrecision) {
+  const Tensor table = Tensor::Of<float>({1e4F, 0, 0}).Reshape({3, 1});
+  const Tensor one = Tensor::Of<float>({1});
+  const Tensor loss = LinearSoftmaxLoss(
+      one.Reshape({1, 1}), table, {Tensor::Of<int32_t>({2}).Reshape({1, 1}), one.Reshape({1, 1})},
+      one, {.excluded = {Tensor::Of<int32_t>({0}), SegmentsOf({1})}});
+  EXPECT_NEAR(loss.Item(), std::log(2), 1e-6);
+}
+
+TEST_P(LossTest, ANanScoreGivesANanLoss) {
+  const Problem problem({.batch = {{1}}}, 40, 1);
+  const Tensor table = RandomNormal({40, 1});
+  table.Rows(3, 4).CopyFrom(Tensor::Full({1, 1}, std::nan(""), DType::kF32));
+  EXPECT_TRUE(std::isnan(LinearSoftmaxLoss(RandomNormal({1, 1}), table, problem.Targets(),
+                                           Tensor::Of(problem.row_weights))
+                             .Item()));
+}
+
+TEST(LinearSoftmaxLossTest, NamesATargetPastTheTable) {
+  const Problem problem({.batch = {{1}}}, 40, 1);
+  EXPECT_THAT(
+      [&] {
+        return LinearSoftmaxLoss(RandomNormal({1, 2}), RandomNormal({5, 2}), problem.Targets(),
+                                 Tensor::Of(problem.row_weights));
+      },
+      Fails("but the table has 5 rows"));
+}
+
+}  // namespace
+}  // namespace reel

@@ -1,0 +1,125 @@
+#include "reel/serve/model.h"
+
+#include <thread>
+
+#include "reel/models/recommender.h"
+#include "reel/tests/support.h"
+
+namespace reel {
+namespace {
+
+StoredModel Untrained() {
+  StoredModel stored = {
+      .config = {.dim = 8, .blocks = 1, .max_len = 3, .attention = AttentionKind::kSoftmax},
+      .exclude_seen = true,
+      .precision = DType::kF32,
+      .items = Vocabulary({"007", "7", "a,b", "c", "d", "é"}),
+      .item_counts = {1, 0, 5, 2, 2, 0}};
+  for (const auto& [name, weight] : Recommender(stored.config, stored.items.size()).Weights()) {
+    stored.weights[name] = weight.To(Device::Cpu());
+  }
+  return stored;
+}
+
+std::vector<std::string> IdsOf(const Recommendation& recommendation) {
+  std::vector<std::string> ids(recommendation.items.size());
+  std::ranges::transform(recommendation.items, ids.begin(), &Recommendation::Item::id);
+  return ids;
+}
+
+TEST(ModelFileTest, RoundTrips) {
+  const ScratchDirectory directory;
+  const StoredModel written = Untrained();
+  ASSERT_EQ(Outcome(WriteModelFile(directory.Path("first"), written)), "OK");
+  const StoredModel read = Must(ReadModelFile(directory.Path("first")));
+  EXPECT_EQ(read.items, written.items);
+  EXPECT_EQ(read.item_counts, written.item_counts);
+  EXPECT_EQ(read.config.attention, AttentionKind::kSoftmax);
+  ASSERT_EQ(Outcome(WriteModelFile(directory.Path("second"), read)), "OK");
+  EXPECT_TRUE(Contents(directory.Path("first")) == Contents(directory.Path("second")));
+}
+
+TEST(ModelFileTest, SaysWhatIsWrongWithAFile) {
+  const ScratchDirectory directory;
+  const std::string path = directory.Path("model");
+  const auto outcome = [&](const std::function<void(TensorFile&)>& damage) {
+    EXPECT_EQ(Outcome(WriteModelFile(path, Untrained())), "OK");
+    TensorFile file = Must(ReadSafetensors(path));
+    damage(file);
+    EXPECT_EQ(Outcome(WriteSafetensors(path, file)), "OK");
+    return Outcome(Model::Load(path));
+  };
+  EXPECT_THAT(outcome([](TensorFile& file) { file.metadata.clear(); }),
+              HasSubstr(path + ": not a Reel model"));
+  EXPECT_THAT(outcome([](TensorFile& file) { file.metadata["format_version"] = "2"; }),
+              HasSubstr("format version \"2\""));
+  EXPECT_THAT(outcome([](TensorFile& file) { file.metadata["config"] = "model: {dim: 0}"; }),
+              HasSubstr("model.dim must be"));
+  EXPECT_THAT(outcome([](TensorFile& file) { file.tensors.erase("norm.bias"); }),
+              HasSubstr("norm.bias is missing"));
+  EXPECT_THAT(
+      outcome([](TensorFile& file) { file.tensors["vocabulary.offsets"].span<int64_t>()[2] = 99; }),
+      HasSubstr("does not divide"));
+  EXPECT_THAT(
+      outcome([](TensorFile& file) { file.tensors["vocabulary.text"].span<uint8_t>()[0] = 'z'; }),
+      HasSubstr("ascending"));
+}
+
+REEL_TEST_ON_EACH_DEVICE(ModelTest);
+
+TEST_P(ModelTest, ExcludesTheWholeHistoryThoughItReadsOnlyTheEnd) {
+  const StoredModel stored = Untrained();
+  const Model model = Must(Model::From(stored, {.device = GetParam()}));
+  EXPECT_THAT(IdsOf(model.Recommend({"007", "a,b", "c", "d"}, 100)),
+              ::testing::UnorderedElementsAre("7", "é"));
+
+  const Model repeating = Must(Model::From(stored, {.device = GetParam(), .exclude_seen = false}));
+  const Recommendation whole = repeating.Recommend({"007", "a,b", "c", "d"}, 100);
+  EXPECT_EQ(whole.items.size(), 6);
+  EXPECT_EQ(whole.items[0].score, repeating.Recommend({"a,b", "c", "d"}, 1).items[0].score);
+}
+
+TEST_P(ModelTest, SkipsUnknownItemsAndFallsBackOnPopularity) {
+  const Model model = Must(Model::From(Untrained(), {.device = GetParam()}));
+  const Recommendation answer = model.Recommend({"7", "07", "c"}, 3, {0, 50, 900});
+  EXPECT_EQ(answer.unknown_events, 1);
+  EXPECT_EQ(answer.items[0].score, model.Recommend({"7", "c"}, 3, {0, 900}).items[0].score);
+  EXPECT_NE(answer.items[0].score, model.Recommend({"7", "c"}, 3).items[0].score);
+
+  const Recommendation cold = model.Recommend({"07"}, 3);
+  EXPECT_TRUE(cold.by_popularity);
+  EXPECT_THAT(IdsOf(cold), ElementsAre("a,b", "c", "d"));
+  EXPECT_EQ(cold.items[0].score, 0.5);
+  EXPECT_THAT([&] { return model.Recommend({"7"}, 3, {1, 2}); },
+              Fails("1 items do not match 2 times"));
+}
+
+TEST_P(ModelTest, ABatchAgreesWithSingleHistoriesAndWithRanks) {
+  const Model model = Must(Model::From(Untrained(), {.device = GetParam()}));
+  const std::vector<int32_t> events = {3, 0, 4, 1};
+  std::vector<History> histories(GetParam().is_cuda() ? 30'000 : 2000);  // more than one batch
+  for (size_t user = 0; user < histories.size(); ++user)
+    histories[user] = {std::span(events).first(2 + user % 3)};
+  const std::vector<Recommendation> answers = model.RecommendEach(histories, 2);
+  std::vector<int32_t> runners_up(answers.size());
+  std::ranges::transform(answers, runners_up.begin(), [&](const Recommendation& answer) {
+    return model.items().Find(answer.items[1].id).value_or(-1);
+  });
+  EXPECT_THAT(model.Rank(histories, runners_up), Each(2));
+  EXPECT_EQ(IdsOf(answers.back()), IdsOf(model.RecommendEach({&histories.back(), 1}, 2)[0]));
+}
+
+TEST_P(ModelTest, ThreadsMayShareOne) {
+  const Model model = Must(Model::From(Untrained(), {.device = GetParam(), .threads = 1}));
+  const std::vector<std::string> expected = IdsOf(model.Recommend({"c", "7"}, 4));
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int call = 0; call < 5; ++call)
+        EXPECT_EQ(IdsOf(model.Recommend({"c", "7"}, 4)), expected);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace reel

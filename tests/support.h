@@ -1,0 +1,108 @@
+// What Reel's own tests share, beyond reel::testing.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "reel/autograd/tape.h"
+#include "reel/core/context.h"
+#include "reel/core/error.h"
+#include "reel/testing/matchers.h"
+#include "reel/testing/op_case.h"
+#include "reel/testing/random_inputs.h"
+
+namespace reel {
+
+using ::testing::AllOf;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+
+// A callable that throws an Error whose message holds `text`.
+inline auto Fails(const std::string& text) {
+  return ::testing::ThrowsMessage<Error>(HasSubstr(text));
+}
+
+// "OK", or the message of the error.
+std::string Outcome(const absl::Status& status);
+template <typename T>
+std::string Outcome(const absl::StatusOr<T>& result) {
+  return Outcome(result.status());
+}
+
+// The value, or an exception that fails the test with the error's message.
+template <typename T>
+T Must(absl::StatusOr<T> result) {
+  Require(result.ok(), "Must", result.status().message());
+  return *std::move(result);
+}
+
+// A directory that lasts as long as this object.
+class ScratchDirectory {
+ public:
+  ScratchDirectory();
+  ~ScratchDirectory();
+  ScratchDirectory(const ScratchDirectory&) = delete;
+  ScratchDirectory& operator=(const ScratchDirectory&) = delete;
+
+  std::string Path(std::string_view name) const { return path_ / name; }
+  // Returns the file's path.
+  std::string Write(std::string_view name, std::string_view contents) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+std::string Contents(const std::string& path);
+
+// Runs each test under a context on the CPU, and again on a GPU, with NaNs in fresh memory.
+class OnEachDevice : public ::testing::TestWithParam<Device> {
+ public:
+  static std::string NameOf(const ::testing::TestParamInfo<Device>& info);
+
+ protected:
+  void SetUp() override;
+
+ private:
+  std::optional<Context> context_;
+  std::optional<ContextScope> scope_;
+};
+
+#define REEL_TEST_ON_EACH_DEVICE(Suite)                                               \
+  class Suite : public OnEachDevice {};                                               \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Values(Device::Cpu(), Device::Cuda()), \
+                           OnEachDevice::NameOf)
+
+// A batch and a width to try an op on.
+struct TestShape {
+  std::string name;
+  BatchShape batch;
+  int64_t dim = 0;
+
+  int64_t live_rows() const;
+  int64_t rows() const { return live_rows() + batch.spare_rows; }
+  // `inputs` if the batch has no live row, and else none: for OpCase::zero_gradients.
+  std::vector<int> IfEmpty(const std::vector<int>& inputs) const;
+};
+
+// `make(shape)` for an empty batch, one row, odd sizes, and sizes that take several blocks or
+// tiles.
+std::vector<OpCase> OnEachShape(const std::function<OpCase(const TestShape&)>& make);
+
+#define REEL_TEST_OP(Name, cases) \
+  INSTANTIATE_TEST_SUITE_P(Name, OpTest, ::testing::ValuesIn(cases), OpTest::NameOf)
+
+inline double PlainSilu(double x) { return x / (1 + std::exp(-x)); }
+
+// The sum of `term(i)` over [0, count).
+double SumOver(int64_t count, const std::function<double(int64_t)>& term);
+
+}  // namespace reel

@@ -1,0 +1,174 @@
+#include "reel/train/trainer.h"
+
+#include <numeric>
+
+#include "reel/data/synthetic.h"
+#include "reel/serve/model.h"
+#include "reel/tests/support.h"
+
+namespace reel {
+namespace {
+
+class TrainerTest : public OnEachDevice {
+ protected:
+  static RunConfig Config(int64_t epochs) {
+    return {.device = GetParam().ToString(),
+            .model = {.dim = 32, .blocks = 1, .max_len = 12, .ffn = 1, .dropout = 0.1},
+            .loss = {.top_window = 4},
+            .train = {.epochs = epochs, .batch_tokens = 256, .lr = 1e-2, .eval_every = epochs},
+            .cutoffs = {10, 1}};
+  }
+
+  static Log SmallLog() {
+    return GenerateLog({.users = 120, .items = 60, .min_len = 2, .max_len = 25});
+  }
+
+  static void ExpectSameWeights(const TrainResult& a, const TrainResult& b) {
+    ASSERT_FALSE(a.model.weights.empty());
+    for (const auto& [name, weight] : a.model.weights)
+      EXPECT_THAT(b.model.weights.at(name), IsIdenticalTo(weight)) << name;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, TrainerTest, ::testing::Values(Device::Cpu(), Device::Cuda()),
+                         OnEachDevice::NameOf);
+
+TEST_P(TrainerTest, LearnsOrderAndTiming) {
+  const Log log =
+      GenerateLog({.users = 1000, .items = 100, .min_len = 8, .max_len = 15, .noise = 0.1});
+  RunConfig config = Config(12);
+  const Evaluation timed = Must(Train(config, log)).report.evaluation;
+  config.model.time_anchor = TimeAnchor::kNone;
+  const Evaluation untimed = Must(Train(config, log)).report.evaluation;
+  EXPECT_GT(untimed.test[0].hit_rate, untimed.popularity[0].hit_rate + 0.3);
+  EXPECT_GT(timed.test[1].hit_rate, untimed.test[1].hit_rate + 0.1);
+}
+
+TEST_P(TrainerTest, RandomItemsAtOneSharedTimeScoreAtChance) {
+  constexpr int kUsers = 2000;
+  constexpr int kItems = 100;
+  constexpr int kLength = 8;
+  Random random(1);
+  LogBuilder builder;
+  std::vector<int> items(kItems);
+  std::iota(items.begin(), items.end(), 0);
+  for (int user = 0; user < kUsers; ++user) {
+    random.Shuffle(std::span(items));
+    for (const int item : std::span(items).first(kLength))
+      builder.Add(std::to_string(user), std::to_string(item), {1000});
+  }
+  const Evaluation evaluation = Must(Train(Config(6), builder.Build())).report.evaluation;
+  const double chance = 10.0 / (kItems - kLength + 1);
+  const double three_sigma = 3 * std::sqrt(chance * (1 - chance) / kUsers);
+  EXPECT_NEAR(evaluation.test[0].hit_rate, chance, three_sigma);
+  EXPECT_NEAR(evaluation.validation[0].hit_rate, chance, three_sigma);
+}
+
+// `log` with the items that lie `from_end` events before each history's end handed to the next
+// user.
+Log RotateTargets(const Log& log, int64_t from_end) {
+  LogBuilder builder;
+  for (int32_t user = 0; user < log.users().size(); ++user) {
+    const History own = log.history(user);
+    const History next = log.history((user + 1) % log.users().size());
+    for (int64_t i = 0; i < own.size(); ++i) {
+      const int32_t item =
+          i == own.size() - from_end ? next.items[next.size() - from_end] : own.items[i];
+      builder.Add(log.users()[user], log.items()[item], {own.times[i]});
+    }
+  }
+  return builder.Build();
+}
+
+TEST_P(TrainerTest, PermutingTheHeldOutTargetsChangesNoWeight) {
+  const Log log = GenerateLog({.users = 120, .items = 60, .min_len = 3, .max_len = 25});
+  RunConfig config = Config(3);
+  ExpectSameWeights(Must(Train(config, log)), Must(Train(config, RotateTargets(log, 2))));
+
+  config.train.eval_every = 1;  // so that the choice of the epoch is on trial too
+  const TrainResult original = Must(Train(config, log));
+  const TrainResult permuted = Must(Train(config, RotateTargets(log, 1)));
+  ExpectSameWeights(original, permuted);
+  EXPECT_NE(original.report.evaluation.test, permuted.report.evaluation.test);
+}
+
+TEST_P(TrainerTest, OneSeedGivesTheSameBitsWithOrWithoutAGraph) {
+  const Log log = SmallLog();
+  for (const DType precision : {DType::kBF16, DType::kF32}) {
+    RunConfig config = Config(2);
+    config.precision = precision;
+    const TrainResult first = Must(Train(config, log));
+    ExpectSameWeights(first, Must(Train(config, log)));
+    config.train.graph = false;
+    ExpectSameWeights(first, Must(Train(config, log)));
+    config.train.seed = 2;
+    EXPECT_THAT(Must(Train(config, log)).model.weights["items.table"],
+                Not(IsIdenticalTo(first.model.weights.at("items.table"))));
+  }
+}
+
+TEST_P(TrainerTest, ReportsTheBestValidatedEpoch) {
+  // Pure noise, on which more training does not help.
+  const Log log = GenerateLog({.users = 100, .items = 60, .max_len = 20, .noise = 1});
+  RunConfig config = Config(12);
+  config.train.eval_every = 1;
+  std::vector<double> scores;
+  const auto note = [&](const TrainingProgress& progress) {
+    if (progress.validation) scores.push_back(progress.validation->front().ndcg);
+    return absl::OkStatus();
+  };
+  const TrainResult result = Must(Train(config, log, {.on_progress = note}));
+  ASSERT_EQ(scores.size(), 12);
+  EXPECT_EQ(result.report.best_epoch, std::ranges::max_element(scores) - scores.begin() + 1);
+  EXPECT_LT(result.report.best_epoch, 12);
+
+  const HeldOutEvents test = HoldOut(log, HeldOut::kTest);
+  const Model model = Must(Model::From(result.model, {.device = GetParam()}));
+  EXPECT_EQ(Summarize(model.Rank(test.histories, test.targets), config.cutoffs),
+            result.report.evaluation.test);
+}
+
+TEST_P(TrainerTest, ALossThatIsNotFiniteStopsTheRunAtItsStep) {
+  RunConfig config = Config(2);
+  config.train.lr = 1e300;  // the first update overflows every weight
+  const absl::Status status = Train(config, SmallLog()).status();
+  EXPECT_TRUE(absl::IsAborted(status));
+  EXPECT_THAT(Outcome(status), HasSubstr("the loss is not finite at step 2, in epoch 1"));
+}
+
+TEST_P(TrainerTest, ACallbackCanEndTheRun) {
+  const auto cancel = [](const TrainingProgress&) { return absl::CancelledError("enough"); };
+  EXPECT_EQ(Outcome(Train(Config(2), SmallLog(), {.on_progress = cancel})), "enough");
+}
+
+TEST_P(TrainerTest, RefusesTooFewEvents) {
+  const auto outcome = [](int64_t length) {
+    return Outcome(
+        Train(Config(1), GenerateLog({.users = 3, .min_len = length, .max_len = length})));
+  };
+  EXPECT_THAT(outcome(2), HasSubstr("too few events (6 of 3 users): no user has the three"));
+  EXPECT_THAT(outcome(3), HasSubstr("none is left to learn from"));
+  EXPECT_EQ(outcome(4), "OK");
+}
+
+TEST(LearningRateTest, WarmsUpAndThenFollowsAHalfCosine) {
+  const TrainConfig config = {.lr = 2, .warmup = 0.02};
+  EXPECT_DOUBLE_EQ(LearningRate(config, 0.01), 1);
+  EXPECT_DOUBLE_EQ(LearningRate(config, 0.5), 1);
+  EXPECT_DOUBLE_EQ(LearningRate(config, 1), 0);
+  EXPECT_DOUBLE_EQ(LearningRate({.lr = 2, .warmup = 0}, 0), 2);
+}
+
+TEST(RunConfigTest, SettlesAutoFromTheLog) {
+  LogBuilder builder;
+  for (const char* item : {"a", "a", "b", "c"}) builder.Add("user", item);
+  const RunConfig repeating = Resolve({}, builder.Build());
+  EXPECT_EQ(repeating.loss.exclude_seen, Toggle::kOff);
+  EXPECT_EQ(repeating.model.time_anchor, TimeAnchor::kNone);
+  const RunConfig fresh = Resolve({}, GenerateLog({.users = 5}));
+  EXPECT_EQ(fresh.loss.exclude_seen, Toggle::kOn);
+  EXPECT_EQ(fresh.model.time_anchor, TimeAnchor::kPrevious);
+}
+
+}  // namespace
+}  // namespace reel

@@ -1,0 +1,72 @@
+#include "reel/train/adamw.h"
+
+#include <algorithm>
+
+#include "reel/core/error.h"
+#include "reel/core/internal/dispatch.h"
+#include "reel/core/internal/flat_buffer.h"
+#include "reel/train/adamw_kernels.h"
+
+namespace reel {
+
+AdamW::AdamW(Module& module, const AdamWOptions& options)
+    : options_(options), steps_(Tensor::Zeros({}, DType::kI64)) {
+  Require(options.beta1 >= 0 && options.beta1 < 1 && options.beta2 >= 0 && options.beta2 < 1 &&
+              options.epsilon > 0 && options.weight_decay >= 0,
+          "AdamW", "cannot use betas ", options.beta1, " and ", options.beta2, ", epsilon ",
+          options.epsilon, " and weight decay ", options.weight_decay);
+  std::vector<Tensor*> dense;
+  for (const auto& [name, value, is_table] : module.Parameters()) {
+    Require(value->dtype() == DType::kF32 && value->device() == steps_.device(), "AdamW", name,
+            " must be f32 on ", steps_.device(), ", got ", *value);
+    if (is_table) {
+      AddGroup({value});
+    } else {
+      dense.push_back(value);
+    }
+  }
+  AddGroup(dense);
+}
+
+void AdamW::AddGroup(std::vector<Tensor*> parameters) {
+  const auto vectors =
+      std::stable_partition(parameters.begin(), parameters.end(),
+                            [](const Tensor* parameter) { return parameter->rank() > 1; });
+  const auto flat = [&] {
+    return internal::FlatBufferFor(parameters, DType::kF32, steps_.device());
+  };
+  const internal::FlatBuffer values = flat();
+  const internal::FlatBuffer gradients = flat();
+  const int64_t decayed =
+      vectors == parameters.end()
+          ? values.whole.size()
+          : values.parts[vectors - parameters.begin()].data<float>() - values.whole.data<float>();
+  groups_.push_back({values.whole, gradients.whole, flat().whole, flat().whole, decayed});
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    values.parts[i].CopyFrom(*parameters[i]);
+    *parameters[i] = values.parts[i];
+    watched_.push_back({values.parts[i], gradients.parts[i]});
+  }
+}
+
+void AdamW::Watch(Tape& tape) const {
+  for (const auto& [value, gradient] : watched_) tape.Watch(value, gradient);
+}
+
+void AdamW::Step(const Tensor& learning_rate) {
+  Require(learning_rate.size() == 1 && learning_rate.dtype() == DType::kF32 &&
+              learning_rate.device() == steps_.device(),
+          "AdamW", "the learning rate must be one f32 on ", steps_.device(), ", got ",
+          learning_rate);
+  const Tensor scratch = steps_.EmptyLike({sizeof(internal::AdamWStep)}, DType::kU8);
+  auto* step = static_cast<internal::AdamWStep*>(scratch.raw());
+  internal::Dispatch(steps_, [&](auto& context) {
+    Tick(context, {options_, learning_rate.data<float>(), steps_.data<int64_t>(), step});
+    for (const Group& group : groups_) {
+      Update(context, step,
+             {group.values, group.gradients, group.means, group.squares, group.decayed});
+    }
+  });
+}
+
+}  // namespace reel

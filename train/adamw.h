@@ -1,0 +1,63 @@
+#pragma once
+
+#include <vector>
+
+#include "reel/autograd/module.h"
+#include "reel/autograd/tape.h"
+
+namespace reel {
+
+struct AdamWOptions {
+  double beta1 = 0.9;
+  double beta2 = 0.98;
+  double epsilon = 1e-8;
+  // Applies to matrices and tables, not to vectors.
+  double weight_decay = 0;
+};
+
+// Adam with decoupled weight decay. All of its state, the step count too, is on the device, so a
+// step can be replayed in a Graph.
+//
+//   Tape tape;
+//   optimizer.Watch(tape);
+//   tape.Backward(Loss(model));
+//   optimizer.Step(1e-3);
+class AdamW {
+ public:
+  // Moves the module's dense parameters into one buffer, which one launch updates; each table gets
+  // another. The parameters must be f32 and on the current device.
+  AdamW(Module& module, const AdamWOptions& options);
+
+  // Has `tape` write each parameter's gradient where Step reads it.
+  void Watch(Tape& tape) const;
+
+  // `learning_rate` is one f32 on the device.
+  void Step(const Tensor& learning_rate);
+  void Step(double learning_rate) {
+    Step(Tensor::Full({}, learning_rate, DType::kF32, steps_.device()));
+  }
+
+ private:
+  // Flat buffers of one size. Their first `decayed` elements are subject to weight decay.
+  struct Group {
+    Tensor values;
+    Tensor gradients;
+    Tensor means;
+    Tensor squares;
+    int64_t decayed = 0;
+  };
+
+  struct Watched {
+    Tensor value;
+    Tensor gradient;
+  };
+
+  void AddGroup(std::vector<Tensor*> parameters);
+
+  AdamWOptions options_;
+  std::vector<Group> groups_;
+  std::vector<Watched> watched_;
+  Tensor steps_;
+};
+
+}  // namespace reel

@@ -1,0 +1,82 @@
+#include "reel/train/config.h"
+
+#include "reel/core/internal/status.h"
+#include "reel/data/split.h"
+#include "reel/serve/model_file.h"
+
+namespace reel {
+
+void TrainConfig::Declare(Keys keys) {
+  keys.Add("epochs", epochs, {1, 1'000'000}, "Passes over the log.");
+  keys.Add("batch_tokens", batch_tokens, {1, 1 << 24},
+           "Events in a step; at least `model.max_len`.");
+  keys.Add("lr", lr, {}, "AdamW's learning rate, before warm-up and cosine decay.");
+  keys.Add("warmup", warmup, {0, 1},
+           "The share of all tokens over which the learning rate rises from 0.");
+  keys.Add("weight_decay", weight_decay, {0, 100}, "AdamW's weight decay, on matrices and tables.");
+  keys.Add("seed", seed, {}, "Decides the initial weights, the crops and the dropout.");
+  keys.Add("eval_every", eval_every, {1},
+           "Epochs between validations. The last epoch is always validated.");
+  keys.Add("graph", graph, "Replays each step on a GPU as one CUDA graph. It changes no result.");
+}
+
+void RunConfig::Declare(Keys keys) {
+  keys.Add("output", output, "The run's directory.");
+  keys.Add("device", device, "`cpu`, `cuda`, `cuda:N`, or `auto` for a GPU where there is one.");
+  DeclarePrecision(keys, precision);
+  keys.Add("threads", threads, {0, 1024}, "CPU threads; 0 takes OpenMP's default.");
+  data.Declare(keys.Section("data"));
+  keys.Section("data").Add(
+      "exclude_seen", exclude_seen,
+      "Leaves a user's earlier items out of evaluation and recommendation. `auto` "
+      "does where under 1% of training events are repeats.");
+  model.Declare(keys.Section("model"));
+  loss.Declare(keys.Section("loss"));
+  train.Declare(keys.Section("train"));
+  keys.Section("evaluation")
+      .Add("cutoffs", cutoffs, {1, 1'000'000'000},
+           "The k of HR, NDCG and MRR. Validation NDCG at the first chooses the epoch.");
+
+  keys.Check("output", [this] { return !output.empty(); }, "it must name a directory");
+  keys.Check(
+      "device", [this] { return device == "auto" || Device::Parse(device); },
+      "it must be auto, cpu, cuda or cuda:N");
+  keys.Check(
+      "train.batch_tokens", [this] { return train.batch_tokens >= model.max_len; },
+      "it must be at least model.max_len");
+  keys.Check("evaluation.cutoffs", [this] { return !cutoffs.empty(); }, "it must not be empty");
+}
+
+absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
+                                        const std::vector<std::string>& overrides) {
+  RunConfig config;
+  ConfigSchema schema(config);
+  REEL_RETURN_IF_ERROR(schema.ReadFile(path));
+  for (const std::string& assignment : overrides) REEL_RETURN_IF_ERROR(schema.Override(assignment));
+  REEL_RETURN_IF_ERROR(schema.Validate());
+  return config;
+}
+
+absl::Status Validate(RunConfig config) { return ConfigSchema(config).Validate(); }
+
+absl::StatusOr<Device> FindDevice(const std::string& name) {
+  const std::optional<Device> device = Device::Parse(name);
+  if (!device)
+    return internal::BadInput(internal::Quoted(name), " is not auto, cpu, cuda or cuda:N");
+  if (const std::string obstacle = device->WhyUnavailable(); !obstacle.empty()) {
+    return internal::BadInput("cannot use device ", name, ": ", obstacle);
+  }
+  return *device;
+}
+
+RunConfig Resolve(RunConfig config, const Log& log) {
+  constexpr double kRareRepeats = 0.01;
+  if (config.exclude_seen == Toggle::kAuto) {
+    config.exclude_seen = TrainingRepeatRate(log) < kRareRepeats ? Toggle::kOn : Toggle::kOff;
+  }
+  if (config.loss.exclude_seen == Toggle::kAuto) config.loss.exclude_seen = config.exclude_seen;
+  if (!log.has_times()) config.model.time_anchor = TimeAnchor::kNone;
+  return config;
+}
+
+}  // namespace reel

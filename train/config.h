@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "reel/core/config.h"
+#include "reel/data/read_log.h"
+#include "reel/models/config.h"
+
+namespace reel {
+
+// The `train` section of a config. Declare, in config.cc, says what each field means.
+struct TrainConfig {
+  int64_t epochs = 60;
+  int64_t batch_tokens = 4096;
+  double lr = 2e-3;
+  double warmup = 0.02;
+  double weight_decay = 0.1;
+  int64_t seed = 1;
+  int64_t eval_every = 5;
+  bool graph = true;
+
+  void Declare(Keys keys);
+};
+
+// Everything that decides a training run.
+struct RunConfig {
+  std::string output = "runs/default";
+  std::string device = "auto";
+  DType precision = DType::kBF16;
+  int64_t threads = 0;
+  LogSource data;
+  Toggle exclude_seen = Toggle::kAuto;
+  ModelConfig model;
+  LossConfig loss;
+  TrainConfig train;
+  std::vector<int64_t> cutoffs = {10, 50};
+
+  void Declare(Keys keys);
+};
+
+// Reads a YAML file, applies "dotted.key=value" overrides, and validates the result.
+absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
+                                        const std::vector<std::string>& overrides = {});
+
+// Checks a config that was made in code, as if it had been read.
+absl::Status Validate(RunConfig config);
+
+// The device that `name`, a value of the `device` key, stands for on this machine.
+absl::StatusOr<Device> FindDevice(const std::string& name);
+
+// Settles what a config leaves to the log: each `auto`, and the time anchor if it has no times.
+RunConfig Resolve(RunConfig config, const Log& log);
+
+}  // namespace reel

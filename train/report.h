@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "reel/core/dtype.h"
+#include "reel/train/evaluation.h"
+
+namespace reel {
+
+// What a training run found: the contents of metrics.json.
+struct RunReport {
+  // Of the weights after best_epoch.
+  Evaluation evaluation;
+  int64_t best_epoch = 0;
+  // The median epoch, with batch building and without evaluation.
+  double epoch_seconds = 0;
+  int64_t tokens_per_epoch = 0;
+  // In the first epoch; packing can make others differ by a step or two.
+  int64_t steps_per_epoch = 0;
+  double total_seconds = 0;
+  std::string device;
+  DType precision = DType::kF32;
+};
+
+std::string ToJson(const Evaluation& evaluation);
+std::string ToJson(const RunReport& report);
+
+}  // namespace reel

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include <absl/status/statusor.h>
+
+#include "reel/models/branch.h"
+#include "reel/serve/model_file.h"
+#include "reel/train/config.h"
+#include "reel/train/report.h"
+
+namespace reel {
+
+// What is known once training is about to begin.
+struct TrainingStart {
+  // With nothing left to `auto` but the device.
+  RunConfig config;
+  Protocol protocol;
+  bool has_times = false;
+  std::string device;
+  DType precision = DType::kF32;
+  int64_t parameters = 0;
+  int64_t tokens_per_epoch = 0;
+};
+
+struct TrainingProgress {
+  // Both count from 1, and steps run on through the epochs.
+  int64_t epoch = 0;
+  int64_t step = 0;
+  // The share of all epochs' tokens that is done.
+  double done = 0;
+  // The mean so far in this epoch.
+  double loss = 0;
+  bool epoch_ended = false;
+  // Set at the end of an epoch that was validated.
+  std::optional<Metrics> validation;
+};
+
+// Any callback may be left empty. An error from one ends the run with that error.
+struct TrainOptions {
+  BranchFactories branches = BuiltInBranches();
+  std::function<absl::Status(const TrainingStart&)> on_start;
+  std::function<absl::Status(const TrainingProgress&)> on_progress;
+  // Called whenever validation finds a model better than all before it.
+  std::function<absl::Status(const StoredModel&)> on_best;
+  // What the report's total_seconds counts from.
+  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
+};
+
+struct TrainResult {
+  StoredModel model;
+  RunReport report;
+};
+
+// Trains on `log`, chooses the epoch on validation, and scores test once. It touches no file. The
+// same config, log and machine give the same weights, bit for bit.
+//
+// A loss that is not finite ends the run with an Aborted status that gives the step.
+absl::StatusOr<TrainResult> Train(const RunConfig& config, const Log& log,
+                                  const TrainOptions& options = {});
+
+// The learning rate once `done`, from 0 to 1, of the tokens have been seen: the lower of a linear
+// warm-up and a half cosine down to zero.
+double LearningRate(const TrainConfig& config, double done);
+
+}  // namespace reel
