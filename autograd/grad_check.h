@@ -4,7 +4,6 @@
 #include <functional>
 #include <iosfwd>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "reel/autograd/module.h"
@@ -52,8 +51,8 @@ GradCheckResult GradCheckModule(Module& module, const std::function<Tensor()>& f
 
 namespace internal {
 
-inline const Tensor& ValuesOf(const Tensor& tensor) { return tensor; }
-inline const Tensor& ValuesOf(const Jagged& jagged) { return jagged.values(); }
+inline Tensor ValuesOf(const Tensor& tensor) { return tensor; }
+inline Tensor ValuesOf(const Jagged& jagged) { return jagged.values(); }
 
 void AddVariables(int position, Tensor& input, std::vector<Parameter>& variables);
 void AddVariables(int position, Jagged& input, std::vector<Parameter>& variables);
@@ -67,7 +66,7 @@ GradCheckResult GradCheck(const GradCheckOptions& options, M& module, Inputs... 
   std::vector<Parameter> variables;
   int position = 0;
   (internal::AddVariables(position++, inputs, variables), ...);
-  const auto function = [&]() -> Tensor { return internal::ValuesOf(module(inputs...)); };
+  const auto function = [&] { return internal::ValuesOf(module(inputs...)); };
   return GradCheckModule(module, function, variables, options);
 }
 

@@ -58,7 +58,8 @@ absl::Status Module::SetWeights(const TensorMap& weights) {
                                 ", got ", given->second);
     }
   }
-  for (const auto& [name, parameter] : own) parameter.CopyFrom(weights.at(name));
+  for (const Parameter& parameter : Parameters())
+    parameter.value->CopyFrom(weights.at(parameter.name));
   return absl::OkStatus();
 }
 

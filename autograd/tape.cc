@@ -55,7 +55,7 @@ Tensor Gradient::Accumulator() {
 
 Gradient::Destination Gradient::OverwriteOrAdd() {
   if (sum_ == nullptr || aliased_) return {Overwrite(), false};
-  if (Tensor untouched = sum_->Claim(layout_); untouched.defined()) return {untouched, false};
+  if (const Tensor untouched = sum_->Claim(layout_); untouched.defined()) return {untouched, false};
   return {sum_->Writable(layout_), true};
 }
 

@@ -48,15 +48,18 @@ absl::StatusOr<Config> ReadOverrides(const std::vector<std::string>& overrides) 
 }
 
 // The keys that `recommend` takes. They start from their defaults, not from the run's config, so
-// that the form of --input is detected afresh.
+// that the form of --input is detected afresh; `auto` keeps what the model file says.
 struct RecommendConfig {
   std::string device = "auto";
+  std::optional<DType> precision;
   int64_t threads = 0;
   LogSource data;
   Toggle exclude_seen = Toggle::kAuto;
 
   void Declare(Keys keys) {
     keys.Add("device", device, "");
+    keys.Choose("precision", precision,
+                {{"auto", std::nullopt}, {"bf16", DType::kBF16}, {"f32", DType::kF32}}, "");
     keys.Add("threads", threads, {0, 1024}, "");
     data.Declare(keys.Section("data"));
     keys.Section("data").Add("exclude_seen", exclude_seen, "");
@@ -83,7 +86,7 @@ void RecommendForLog(const Model& model, const Log& log, int64_t k) {
   constexpr int64_t kItemsPerGroup = 1 << 20;
   const int64_t group =
       std::max<int64_t>(kItemsPerGroup / std::min<int64_t>(k, model.items().size()), 1);
-  int64_t unknown_events = 0;
+  for (const std::string& caveat : model.CaveatsOn(log)) Warn(caveat);
   int64_t cold_users = 0;
   std::cout << kRecommendationHeader;
   for (int32_t user = 0; user < log.users().size();) {
@@ -91,12 +94,11 @@ void RecommendForLog(const Model& model, const Log& log, int64_t k) {
     for (int32_t i = 0; i < std::ssize(histories); ++i) histories[i] = log.history(user + i);
     for (const Recommendation& answer : model.RecommendEach(histories, k)) {
       PrintRecommendation(log.users()[user++], answer);
-      unknown_events += answer.unknown_events;
+
       cold_users += answer.by_popularity ? 1 : 0;
     }
   }
-  if (unknown_events > 0)
-    Warn("skipped ", unknown_events, " of ", log.events(), " events for their unknown items");
+
   if (cold_users > 0) {
     Warn("gave the most popular items to ", cold_users, " of ", log.users().size(),
          " users, who have no known item");
@@ -121,6 +123,7 @@ absl::Status TrainCommand::Run() const {
 
 absl::Status EvaluateCommand::Run() const {
   REEL_ASSIGN_OR_RETURN(const Evaluation evaluation, EvaluateRun(run, overrides));
+  for (const std::string& caveat : evaluation.caveats) Warn(caveat);
   if (json) {
     std::cout << ToJson(evaluation);
   } else {
@@ -131,7 +134,8 @@ absl::Status EvaluateCommand::Run() const {
 
 absl::Status RecommendCommand::Run() const {
   REEL_ASSIGN_OR_RETURN(RecommendConfig config, ReadOverrides<RecommendConfig>(overrides));
-  ModelOptions options = {.threads = static_cast<int>(config.threads)};
+  ModelOptions options = {.threads = static_cast<int>(config.threads),
+                          .precision = config.precision};
   REEL_ASSIGN_OR_RETURN(options.device, FindDevice(config.device));
   if (config.exclude_seen != Toggle::kAuto)
     options.exclude_seen = config.exclude_seen == Toggle::kOn;
@@ -143,11 +147,6 @@ absl::Status RecommendCommand::Run() const {
   }
   config.data.path = *input;
   REEL_ASSIGN_OR_RETURN(Log log, ReadLog(config.data));
-  if (!log.has_times() && model.config().time_anchor != TimeAnchor::kNone) {
-    Warn(
-        "the model was trained with times and this log has none, so its events count as "
-        "simultaneous");
-  }
   RecommendForLog(model, std::move(log).WithItems(model.items()), k);
   return absl::OkStatus();
 }

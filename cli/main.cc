@@ -45,7 +45,7 @@ void AddFlags(CLI::App& app, EvaluateCommand& command) {
 void AddFlags(CLI::App& app, RecommendCommand& command) {
   app.add_option("run", command.run, "The directory of a run")->required();
   app.add_option("key=value", command.overrides,
-                 "device, threads, data.format, data.columns.* or data.exclude_seen");
+                 "device, precision, threads, or data.* for --input");
   app.add_option("-k", command.k, "Items for each user")
       ->capture_default_str()
       ->check(CLI::Range(1, std::numeric_limits<int32_t>::max(), "POSITIVE"));

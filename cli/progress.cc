@@ -5,19 +5,37 @@
 #include <utility>
 
 #include <absl/strings/str_format.h>
+#include <absl/time/time.h>
 #include <unistd.h>
 
+#include "reel/cli/output.h"
+
 namespace reel::cli {
+
+namespace {
+
+std::string DateOf(int64_t unix_seconds) {
+  return absl::FormatTime("%Y-%m-%d", absl::FromUnixSeconds(unix_seconds), absl::UTCTimeZone());
+}
+
+}  // namespace
 
 ProgressDisplay::ProgressDisplay() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 absl::Status ProgressDisplay::Start(const TrainingStart& start) {
+  constexpr int64_t kYear = 365 * 24 * 3600;
   const Protocol& log = start.protocol;
-  std::cerr << absl::StrFormat(
-                   "%s: %d events, %d users, %d items, %s\n", start.config.data.path, log.events,
-                   log.users, log.items,
-                   start.has_times ? "ordered by time" : "in the file's order (no times)")
-            << absl::StrFormat("Training %d parameters on %s, in %s\n", start.parameters,
+  const auto& times = start.time_range;
+  std::cerr << absl::StrFormat("%s: %d events, %d users, %d items, %s\n", start.config.data.path,
+                               log.events, log.users, log.items,
+                               times
+                                   ? "from " + DateOf(times->first) + " to " + DateOf(times->second)
+                                   : "in the file's order (no times)");
+  if (times && (times->second < kYear || times->first > 300 * kYear) &&
+      start.config.model.time_anchor != TimeAnchor::kNone) {
+    Warn("these do not look like Unix times; their order holds, but their gaps count as seconds");
+  }
+  std::cerr << absl::StrFormat("Training %d parameters on %s, in %s\n", start.parameters,
                                start.device, std::string(Name(start.precision)));
   epochs_ = start.config.train.epochs;
   started_ = Clock::now();

@@ -77,7 +77,13 @@ absl::Status ConfigSchema::Validate() const {
     if (condition.holds()) continue;
     const auto key = std::ranges::find(keys_, condition.key, &Key::name);
     if (key == keys_.end()) return BadInput(condition.key, " ", condition.complaint);
-    return BadInput(key->origin, key->origin.empty() ? "" : ": ", key->name, " is ",
+    // If the key has its default, the fault lies with another that the complaint mentions.
+    std::string origin = key->origin;
+    for (const Key& other : keys_) {
+      if (origin.empty() && condition.complaint.find(other.name) != std::string::npos)
+        origin = other.origin;
+    }
+    return BadInput(origin, origin.empty() ? "" : ": ", key->name, " is ",
                     Quoted(absl::StrJoin(key->get(), ", ")), ", but ", condition.complaint);
   }
   return absl::OkStatus();
@@ -117,7 +123,8 @@ std::string ConfigSchema::NearestName(std::string_view name) const {
   std::tuple<size_t, size_t, std::string_view> nearest = {std::string::npos, 0, ""};
   for (const Key& key : keys_) {
     if (name.ends_with('.') && key.name.starts_with(name)) return key.name;
-    for (size_t end = key.name.size(); end != std::string::npos; end = key.name.rfind('.', end - 1)) {
+    for (size_t end = key.name.size(); end != std::string::npos;
+         end = key.name.rfind('.', end - 1)) {
       const std::string_view candidate(key.name.data(), end);
       const size_t whole = EditDistance(name, candidate);
       const size_t moved = EditDistance(LastPart(name), LastPart(candidate)) + 1;

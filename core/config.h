@@ -49,7 +49,7 @@ class Keys {
   // A key that takes one of a few words.
   template <typename T>
   void Choose(std::string_view name, T& field,
-              std::type_identity_t<std::vector<std::pair<std::string, T>>> choices,
+              const std::vector<std::pair<std::string, std::type_identity_t<T>>>& choices,
               std::string_view help) {
     std::vector<Choice> erased;
     erased.reserve(choices.size());
@@ -73,6 +73,8 @@ class Keys {
   };
 
   Keys(ConfigSchema& schema, std::string prefix) : schema_(&schema), prefix_(std::move(prefix)) {}
+  template <typename T>
+  void AddNumber(std::string_view name, T& field, Range<T> range, std::string_view help);
   void AddChoices(std::string_view name, const std::vector<Choice>& choices, std::string_view help);
   std::string FullName(std::string_view name) const { return prefix_ + std::string(name); }
 
@@ -87,8 +89,11 @@ class ConfigSchema {
   // `config` has a method Declare(Keys), and outlives the schema.
   template <typename Config>
   explicit ConfigSchema(Config& config) {
-    config.Declare(Keys(*this, ""));
+    config.Declare(keys());
   }
+
+  // For declaring more.
+  Keys keys() { return {*this, ""}; }
 
   absl::Status ReadFile(const std::filesystem::path& path);
   // `source` names the text in errors.

@@ -44,22 +44,22 @@ std::string Describe(std::string_view kind, Range<T> range) {
 
 Keys Keys::Section(std::string_view name) const { return {*schema_, FullName(name) + "."}; }
 
-void Keys::Add(std::string_view name, int64_t& field, Range<int64_t> range, std::string_view help) {
+template <typename T>
+void Keys::AddNumber(std::string_view name, T& field, Range<T> range, std::string_view help) {
   schema_->keys_.push_back(
       {.name = FullName(name),
-       .accepts = Describe("an integer", range),
+       .accepts = Describe(std::is_integral_v<T> ? "an integer" : "a number", range),
        .help = std::string(help),
        .set = [&field, range](const Words& words) { return ParseInto(words[0], range, field); },
        .get = [&field] { return Words{Format(field)}; }});
 }
 
+void Keys::Add(std::string_view name, int64_t& field, Range<int64_t> range, std::string_view help) {
+  AddNumber(name, field, range, help);
+}
+
 void Keys::Add(std::string_view name, double& field, Range<double> range, std::string_view help) {
-  schema_->keys_.push_back(
-      {.name = FullName(name),
-       .accepts = Describe("a number", range),
-       .help = std::string(help),
-       .set = [&field, range](const Words& words) { return ParseInto(words[0], range, field); },
-       .get = [&field] { return Words{Format(field)}; }});
+  AddNumber(name, field, range, help);
 }
 
 void Keys::Add(std::string_view name, bool& field, std::string_view help) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <yaml-cpp/yaml.h>
 
@@ -26,7 +27,9 @@ class ConfigSchema::YamlReader {
       }
       return documents.empty() ? absl::OkStatus() : ReadSection(documents[0], "");
     } catch (const YAML::Exception& error) {
-      return BadInput(At(error.mark), ": not valid YAML: ", internal::Quoted(error.msg));
+      const bool has_tabs = yaml.find("\n\t") != std::string::npos;
+      return BadInput(At(error.mark), ": not valid YAML: ", internal::Quoted(error.msg),
+                      has_tabs ? "; indent with spaces, not tabs" : "");
     }
   }
 
@@ -76,11 +79,13 @@ absl::Status ConfigSchema::ReadFile(const std::filesystem::path& path) {
 }
 
 absl::Status ConfigSchema::ReadYaml(const std::string& yaml, std::string_view source) {
-  return YamlReader(*this, source).Read(yaml);
+  // yaml-cpp does not end a line at a lone CR, and would take such a file for one long comment.
+  const bool only_cr = yaml.find('\n') == std::string::npos;
+  return YamlReader(*this, source).Read(only_cr ? absl::StrReplaceAll(yaml, {{"\r", "\n"}}) : yaml);
 }
 
 std::string ConfigSchema::ToYaml() const {
-  YAML::Node root(YAML::NodeType::Map);
+  const YAML::Node root(YAML::NodeType::Map);
   for (const Key& key : keys_) {
     YAML::Node node = root;
     for (const auto part : absl::StrSplit(key.name, '.')) node.reset(node[std::string(part)]);

@@ -34,7 +34,8 @@ struct Noise {
 };
 
 // What ops need in order to run on one device: an allocator, threads or a stream, and the settings
-// above. One thread at a time may use a context. Tensors may outlive it.
+// above. One thread at a time may use a context. Tensors may outlive it. Two contexts on one GPU
+// do not wait for each other: Synchronize one before the other uses or frees its tensors.
 class Context {
  public:
   // Throws if the device is not available.

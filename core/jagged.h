@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -63,7 +64,7 @@ class Jagged {
   Jagged With(Tensor values) const;
   Jagged To(Device device) const;
 
-  // Views of `count` equal groups of columns.
+  // Views of `kCount` equal groups of columns.
   template <size_t kCount>
   std::array<Jagged, kCount> Split() const {
     std::array<Jagged, kCount> parts;

@@ -32,8 +32,9 @@ struct Layout {
 // An array with a run-time dtype and device. Copies are cheap and share their elements, and `const`
 // protects the handle, not the elements.
 //
-// Views (Rows, Columns, Reshape) pass gradients to the tensor that they look into. The other
-// methods are not recorded on the tape.
+// Views (Rows, Columns, Reshape) pass gradients to the tensor that they look into. A copy (To,
+// Clone, Contiguous) is not recorded on the tape, and cuts them off: inside a model, use the op
+// Cast.
 class Tensor {
  public:
   // An undefined tensor, which stands for an absent optional argument.

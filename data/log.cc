@@ -45,6 +45,14 @@ class IdColumn {
 
 }  // namespace
 
+std::optional<std::pair<int64_t, int64_t>> Log::time_range() const {
+  if (!has_times()) return std::nullopt;
+  const auto [earliest, latest] = std::ranges::minmax(times_);
+  return std::pair(earliest, latest);
+}
+
+int64_t Log::unknown_events() const { return std::ranges::count(item_indices_, -1); }
+
 History Log::history(int32_t user) const {
   Require(user >= 0 && user < users_.size(), "Log", "no user has index ", user, " among ",
           users_.size());

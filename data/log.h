@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "reel/data/vocabulary.h"
@@ -29,7 +31,12 @@ class Log {
   const Vocabulary& users() const { return users_; }
   const Vocabulary& items() const { return items_; }
   int64_t events() const { return std::ssize(item_indices_); }
+  // Those whose item is outside the vocabulary.
+  int64_t unknown_events() const;
   bool has_times() const { return !times_.empty(); }
+
+  // The earliest and the latest time, if there are any.
+  std::optional<std::pair<int64_t, int64_t>> time_range() const;
 
   History history(int32_t user) const;
 

@@ -1,16 +1,12 @@
 #include "reel/data/read_log.h"
 
-#include <algorithm>
-#include <cstdlib>
 #include <optional>
-#include <set>
 #include <vector>
-
-#include <absl/strings/str_split.h>
 
 #include "reel/core/internal/status.h"
 #include "reel/data/internal/columns.h"
 #include "reel/data/internal/csv.h"
+#include "reel/data/internal/detect_format.h"
 #include "reel/data/internal/line_reader.h"
 #include "reel/data/internal/timestamp.h"
 
@@ -19,40 +15,9 @@ namespace {
 
 using internal::LineReader;
 using internal::Quoted;
+using internal::SplitWords;
 
 constexpr size_t kSampleLines = 20;
-
-std::vector<std::string> SplitWords(const std::string& line) {
-  return absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
-}
-
-// The delimiter that most lines of the sample have in the same number, if any has one.
-std::optional<char> GuessDelimiter(const std::vector<std::string>& sample) {
-  std::optional<char> best;
-  int64_t best_support = 0;
-  for (const char delimiter : {'\t', ';', '|', ','}) {
-    std::multiset<int64_t> counts;
-    for (const std::string& line : sample) counts.insert(std::ranges::count(line, delimiter));
-    counts.erase(0);
-    for (const int64_t count : counts) {
-      const auto support = static_cast<int64_t>(counts.count(count));
-      if (support > best_support) std::tie(best, best_support) = std::pair(delimiter, support);
-    }
-  }
-  return best;
-}
-
-// Lines of equal length under repeated users could as well be a table's `user item time`.
-bool MightBeTable(const std::vector<std::string>& sample) {
-  std::set<size_t> lengths;
-  std::set<std::string> users;
-  for (const std::string& line : sample) {
-    const std::vector<std::string> words = SplitWords(line);
-    lengths.insert(words.size());
-    users.insert(words.front());
-  }
-  return lengths.size() == 1 && *lengths.begin() > 2 && users.size() < sample.size();
-}
 
 absl::StatusOr<Log> ReadSequences(LineReader& lines) {
   LogBuilder builder;
@@ -70,9 +35,9 @@ class TableReader {
  public:
   TableReader(LineReader& lines, char delimiter) : records_(lines, delimiter) {}
 
-  absl::StatusOr<Log> Read(const LogColumns& wanted) {
+  absl::StatusOr<Log> Read(const LogSource& source) {
     if (records_.Next(fields_)) {
-      const absl::StatusOr<internal::TableLayout> layout = internal::FindColumns(fields_, wanted);
+      const absl::StatusOr<internal::TableLayout> layout = internal::FindColumns(fields_, source);
       if (!layout.ok()) return records_.Fault(layout.status().message());
       layout_ = *layout;
       if (layout_.has_header) {
@@ -83,7 +48,7 @@ class TableReader {
       while (records_.Next(fields_)) REEL_RETURN_IF_ERROR(AddRow());
     }
     REEL_RETURN_IF_ERROR(records_.status());
-    return builder_.Build(internal::GuessTicksPerSecond(latest_));
+    return builder_.Build(ticks_per_second_.value_or(1));
   }
 
  private:
@@ -101,14 +66,19 @@ class TableReader {
       builder_.Add(user, item);
       return absl::OkStatus();
     }
-    const std::optional<Timestamp> time = internal::ParseTimestamp(fields_[*layout_.time]);
-    if (!time) {
-      return records_.Fault(Quoted(fields_[*layout_.time]),
+    const std::string& text = fields_[*layout_.time];
+    const std::optional<internal::ParsedTime> parsed = internal::ParseTime(text);
+    if (!parsed) {
+      return records_.Fault(Quoted(text),
                             " is not a Unix time or an ISO 8601 date; data.columns.time=none keeps "
                             "the file's order instead");
     }
-    latest_ = std::max(latest_, time->ticks);
-    builder_.Add(user, item, *time);
+    if (ticks_per_second_.value_or(parsed->ticks_per_second) != parsed->ticks_per_second) {
+      return records_.Fault("by its size, the time ", Quoted(text),
+                            " is in another unit than those before it");
+    }
+    ticks_per_second_ = parsed->ticks_per_second;
+    builder_.Add(user, item, parsed->time);
     return absl::OkStatus();
   }
 
@@ -117,20 +87,20 @@ class TableReader {
   std::vector<std::string> fields_;
   internal::TableLayout layout_;
   LogBuilder builder_;
-  int64_t latest_ = 0;
+  std::optional<int64_t> ticks_per_second_;
 };
 
 absl::StatusOr<Log> ReadAnyFormat(LineReader& lines, const LogSource& source) {
   if (source.format == LogFormat::kSequences) return ReadSequences(lines);
   const std::vector<std::string> sample = lines.Peek(kSampleLines);
   if (sample.empty()) return ReadSequences(lines);
-  const std::optional<char> delimiter = GuessDelimiter(sample);
+  const std::optional<char> delimiter = internal::GuessDelimiter(sample);
   const LogColumns& columns = source.columns;
   if (delimiter || source.format == LogFormat::kTable || !columns.user.empty() ||
       !columns.item.empty() || internal::HasKnownColumnName(SplitWords(sample.front()))) {
-    return TableReader(lines, delimiter.value_or(' ')).Read(columns);
+    return TableReader(lines, delimiter.value_or(' ')).Read(source);
   }
-  if (MightBeTable(sample)) {
+  if (internal::MightBeTable(sample)) {
     return internal::BadInput(
         source.path,
         ":1: this could be a table without a header, or lines of `user item item ...`; "
@@ -148,6 +118,9 @@ void LogSource::Declare(Keys keys) {
                {"table", LogFormat::kTable},
                {"sequences", LogFormat::kSequences}},
               "`table` has an event a row; `sequences` has `user item item ...` a line.");
+  keys.Add("header", header,
+           "Whether a table's first row names its columns. It matters only where they are given by "
+           "number.");
   Keys named = keys.Section("columns");
   named.Add("user", columns.user,
             "The user's column, by name or by number from 1. Guessed if empty.");

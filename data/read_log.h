@@ -24,6 +24,7 @@ struct LogColumns {
 struct LogSource {
   std::string path;
   LogFormat format = LogFormat::kAuto;
+  Toggle header = Toggle::kAuto;
   LogColumns columns;
 
   void Declare(Keys keys);

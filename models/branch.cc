@@ -95,13 +95,17 @@ BranchFactories BuiltInBranches() {
           {"ffn", Make<FeedForwardBranch>}};
 }
 
+std::string NamesOf(const BranchFactories& factories) {
+  std::string names;
+  for (const auto& [name, factory] : factories) names += (names.empty() ? "" : ", ") + name;
+  return names;
+}
+
 absl::Status CheckBranches(const ModelConfig& config, const BranchFactories& factories) {
   for (const std::string& name : config.BranchNames()) {
     if (factories.contains(name)) continue;
-    std::string known;
-    for (const auto& [other, factory] : factories) known += (known.empty() ? "" : ", ") + other;
     return internal::BadInput("model.branches: no branch is named ", internal::Quoted(name),
-                              "; there are ", known);
+                              "; there are ", NamesOf(factories));
   }
   return absl::OkStatus();
 }

@@ -29,6 +29,9 @@ using BranchFactories =
 // "conv", "attention" and "ffn".
 BranchFactories BuiltInBranches();
 
+// The names in `factories`, with commas between.
+std::string NamesOf(const BranchFactories& factories);
+
 // An error if `config` names a branch that `factories` lacks.
 absl::Status CheckBranches(const ModelConfig& config, const BranchFactories& factories);
 

@@ -119,6 +119,20 @@ std::vector<int32_t> Model::Rank(std::span<const History> histories,
       [&] { return RankAfterHistories(state_->recommender, histories, targets, excludes_seen()); });
 }
 
+std::vector<std::string> Model::CaveatsOn(const Log& log) const {
+  std::vector<std::string> caveats;
+  if (const int64_t unknown = log.unknown_events(); unknown > 0) {
+    caveats.push_back(internal::Text(unknown, " of ", log.events(),
+                                     " events have items that the model does not know"));
+  }
+  if (!log.has_times() && state_->recommender.uses_times()) {
+    caveats.emplace_back(
+        "the model was trained with times and this log has none, so its events count as "
+        "simultaneous");
+  }
+  return caveats;
+}
+
 const Vocabulary& Model::items() const { return state_->items; }
 const ModelConfig& Model::config() const { return state_->recommender.config(); }
 bool Model::excludes_seen() const { return state_->exclude_seen; }

@@ -63,6 +63,10 @@ class Model {
   std::vector<int32_t> Rank(std::span<const History> histories,
                             std::span<const int32_t> targets) const;
 
+  // A sentence for each way in which `log`, indexed likewise, falls short of what the model
+  // expects.
+  std::vector<std::string> CaveatsOn(const Log& log) const;
+
   const Vocabulary& items() const;
   const ModelConfig& config() const;
   bool excludes_seen() const;

@@ -184,6 +184,7 @@ TEST_P(OpTest, PassesGradCheck) {
   // Large cases are there for their tiling, and a sample of their elements shows it.
   GradCheckOptions options = {.most_elements = arguments.segments.rows() > 50 ? 12 : 200};
   std::vector<Parameter> variables;
+  variables.reserve(arguments.inputs.size());
   for (Tensor& input : arguments.inputs)
     variables.push_back({"input " + std::to_string(variables.size()), &input});
   for (const int input : GetParam().zero_gradients)

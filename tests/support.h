@@ -76,10 +76,12 @@ class OnEachDevice : public ::testing::TestWithParam<Device> {
   std::optional<ContextScope> scope_;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a class.
 #define REEL_TEST_ON_EACH_DEVICE(Suite)                                               \
   class Suite : public OnEachDevice {};                                               \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Values(Device::Cpu(), Device::Cuda()), \
                            OnEachDevice::NameOf)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // A batch and a width to try an op on.
 struct TestShape {

@@ -28,10 +28,12 @@ AdamW::AdamW(Module& module, const AdamWOptions& options)
   AddGroup(dense);
 }
 
+AdamW::~AdamW() = default;
+
 void AdamW::AddGroup(std::vector<Tensor*> parameters) {
-  const auto vectors =
-      std::stable_partition(parameters.begin(), parameters.end(),
-                            [](const Tensor* parameter) { return parameter->rank() > 1; });
+  const auto vectors = std::ranges::stable_partition(parameters, [](const Tensor* parameter) {
+                         return parameter->rank() > 1;
+                       }).begin();
   const auto flat = [&] {
     return internal::FlatBufferFor(parameters, DType::kF32, steps_.device());
   };
@@ -62,10 +64,7 @@ void AdamW::Step(const Tensor& learning_rate) {
   auto* step = static_cast<internal::AdamWStep*>(scratch.raw());
   internal::Dispatch(steps_, [&](auto& context) {
     Tick(context, {options_, learning_rate.data<float>(), steps_.data<int64_t>(), step});
-    for (const Group& group : groups_) {
-      Update(context, step,
-             {group.values, group.gradients, group.means, group.squares, group.decayed});
-    }
+    for (const internal::AdamWBuffers& group : groups_) Update(context, step, group);
   });
 }
 

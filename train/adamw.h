@@ -7,6 +7,10 @@
 
 namespace reel {
 
+namespace internal {
+struct AdamWBuffers;
+}  // namespace internal
+
 struct AdamWOptions {
   double beta1 = 0.9;
   double beta2 = 0.98;
@@ -27,6 +31,9 @@ class AdamW {
   // Moves the module's dense parameters into one buffer, which one launch updates; each table gets
   // another. The parameters must be f32 and on the current device.
   AdamW(Module& module, const AdamWOptions& options);
+  ~AdamW();
+  AdamW(const AdamW&) = delete;
+  AdamW& operator=(const AdamW&) = delete;
 
   // Has `tape` write each parameter's gradient where Step reads it.
   void Watch(Tape& tape) const;
@@ -38,15 +45,6 @@ class AdamW {
   }
 
  private:
-  // Flat buffers of one size. Their first `decayed` elements are subject to weight decay.
-  struct Group {
-    Tensor values;
-    Tensor gradients;
-    Tensor means;
-    Tensor squares;
-    int64_t decayed = 0;
-  };
-
   struct Watched {
     Tensor value;
     Tensor gradient;
@@ -55,7 +53,7 @@ class AdamW {
   void AddGroup(std::vector<Tensor*> parameters);
 
   AdamWOptions options_;
-  std::vector<Group> groups_;
+  std::vector<internal::AdamWBuffers> groups_;
   std::vector<Watched> watched_;
   Tensor steps_;
 };

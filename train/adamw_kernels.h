@@ -43,6 +43,7 @@ struct AdamWClock {
   AdamWStep* step;
 };
 
+// Flat buffers of one size. Their first `decayed` elements are subject to weight decay.
 struct AdamWBuffers {
   Tensor values;
   Tensor gradients;

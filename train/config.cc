@@ -48,9 +48,13 @@ void RunConfig::Declare(Keys keys) {
 }
 
 absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
-                                        const std::vector<std::string>& overrides) {
+                                        const std::vector<std::string>& overrides,
+                                        const BranchFactories& branches) {
   RunConfig config;
   ConfigSchema schema(config);
+  schema.keys().Check(
+      "model.branches", [&] { return CheckBranches(config.model, branches).ok(); },
+      "the only branches are " + NamesOf(branches));
   REEL_RETURN_IF_ERROR(schema.ReadFile(path));
   for (const std::string& assignment : overrides) REEL_RETURN_IF_ERROR(schema.Override(assignment));
   REEL_RETURN_IF_ERROR(schema.Validate());

@@ -9,6 +9,7 @@
 
 #include "reel/core/config.h"
 #include "reel/data/read_log.h"
+#include "reel/models/branch.h"
 #include "reel/models/config.h"
 
 namespace reel {
@@ -45,7 +46,8 @@ struct RunConfig {
 
 // Reads a YAML file, applies "dotted.key=value" overrides, and validates the result.
 absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
-                                        const std::vector<std::string>& overrides = {});
+                                        const std::vector<std::string>& overrides = {},
+                                        const BranchFactories& branches = BuiltInBranches());
 
 // Checks a config that was made in code, as if it had been read.
 absl::Status Validate(RunConfig config);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "reel/data/split.h"
@@ -42,6 +43,8 @@ struct Evaluation {
   // Of the most popular items, on the test targets.
   Metrics popularity;
   Protocol protocol;
+  // Of a model on another log than its own; see Model::CaveatsOn.
+  std::vector<std::string> caveats;
 };
 
 // An Evaluation with all that needs no model filled in.

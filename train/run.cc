@@ -4,7 +4,9 @@
 #include <array>
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "reel/core/internal/file.h"
@@ -19,7 +21,16 @@ using internal::BadInput;
 
 class RunDirectory {
  public:
-  RunDirectory(fs::path path, IfExists if_exists) : path_(std::move(path)), if_exists_(if_exists) {}
+  RunDirectory(fs::path path, IfExists if_exists)
+      : path_(std::move(path)), config_path_(path_ / kConfigFile), if_exists_(if_exists) {}
+
+  RunDirectory(const RunDirectory&) = delete;
+  RunDirectory& operator=(const RunDirectory&) = delete;
+
+  // A run that ends without a model leaves nothing in the way of another try.
+  ~RunDirectory() {
+    if (claimed_ && !has_model_) unlink(config_path_.c_str());
+  }
 
   absl::Status CheckFree() const {
     std::error_code error;
@@ -27,26 +38,35 @@ class RunDirectory {
     if (!fs::is_directory(path_, error))
       return BadInput(path_.string(), ": output is not a directory");
     if (if_exists_ == IfExists::kOverwrite || fs::is_empty(path_, error)) return absl::OkStatus();
-    return absl::AlreadyExistsError(
-        path_.string() + ": the directory is not empty; set another output, or pass --overwrite");
+    return Taken();
   }
 
-  // Finds out now, and not after the first epochs, whether the run can be saved. A fresh directory
-  // gets its config at once, which turns away another run that is started on it later.
+  // Finds out now, and not after the first epochs, whether the run can be saved. A directory
+  // without a config gets this run's at once, which turns other runs away.
   absl::Status Open(RunConfig resolved) {
-    REEL_RETURN_IF_ERROR(CheckFree());
     std::error_code error;
     fs::create_directories(path_, error);
     if (error) return internal::FileError(path_, "create the directory", error.value());
     if (access(path_.c_str(), W_OK) != 0) return internal::FileError(path_, "write", errno);
     resolved.data.path = fs::absolute(resolved.data.path, error).lexically_normal().string();
     config_yaml_ = ConfigSchema(resolved).ToYaml();
-    return fs::is_empty(path_, error) ? TakeOver() : absl::OkStatus();
+
+    const int file = open(config_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (file < 0 && errno != EEXIST) return internal::FileError(config_path_, "write", errno);
+    if (file < 0) return if_exists_ == IfExists::kOverwrite ? absl::OkStatus() : Taken();
+    close(file);
+    claimed_ = true;
+    return internal::WriteFileAtomically(config_path_, config_yaml_);
   }
 
+  // The first model displaces what an earlier run left.
   absl::Status SaveModel(const StoredModel& model) {
     REEL_RETURN_IF_ERROR(WriteModelFile(path_ / kModelFile, model));
-    return taken_over_ ? absl::OkStatus() : TakeOver();
+    if (std::exchange(has_model_, true)) return absl::OkStatus();
+    std::error_code error;
+    fs::remove(path_ / kMetricsFile, error);
+    if (error) return internal::FileError(path_ / kMetricsFile, "remove", error.value());
+    return claimed_ ? absl::OkStatus() : internal::WriteFileAtomically(config_path_, config_yaml_);
   }
 
   absl::Status SaveReport(const RunReport& report) const {
@@ -54,18 +74,17 @@ class RunDirectory {
   }
 
  private:
-  absl::Status TakeOver() {
-    taken_over_ = true;
-    std::error_code error;
-    fs::remove(path_ / kMetricsFile, error);
-    if (error) return internal::FileError(path_ / kMetricsFile, "remove", error.value());
-    return internal::WriteFileAtomically(path_ / kConfigFile, config_yaml_);
+  absl::Status Taken() const {
+    return absl::AlreadyExistsError(
+        path_.string() + ": the directory is not empty; set another output, or pass --overwrite");
   }
 
   fs::path path_;
+  fs::path config_path_;
   IfExists if_exists_;
   std::string config_yaml_;
-  bool taken_over_ = false;
+  bool claimed_ = false;
+  bool has_model_ = false;
 };
 
 absl::Status CheckAffectsEvaluation(const std::string& assignment) {
@@ -106,7 +125,8 @@ absl::StatusOr<Evaluation> EvaluateRun(const fs::path& directory,
                                        const BranchFactories& branches) {
   for (const std::string& assignment : overrides)
     REEL_RETURN_IF_ERROR(CheckAffectsEvaluation(assignment));
-  REEL_ASSIGN_OR_RETURN(const RunConfig config, ReadRunConfig(directory / kConfigFile, overrides));
+  REEL_ASSIGN_OR_RETURN(const RunConfig config,
+                        ReadRunConfig(directory / kConfigFile, overrides, branches));
   REEL_ASSIGN_OR_RETURN(const Device device, FindDevice(config.device));
   REEL_ASSIGN_OR_RETURN(Log log, ReadLog(config.data));
   const bool exclude_seen = Resolve(config, log).exclude_seen == Toggle::kOn;
@@ -123,6 +143,9 @@ absl::StatusOr<Evaluation> EvaluateRun(const fs::path& directory,
     return BadInput(config.data.path,
                     ": too few events: no user has the three that evaluation needs");
   }
+  if (log.unknown_events() == log.events())
+    return BadInput(config.data.path, ": the model knows none of these items");
+  evaluation.caveats = model.CaveatsOn(log);
   const auto score = [&](HeldOut part) {
     const HeldOutEvents events = HoldOut(log, part);
     return Summarize(model.Rank(events.histories, events.targets), config.cutoffs);

@@ -85,7 +85,7 @@ class Trainer {
     for (const auto& [name, weight] : model_.Weights()) parameters += weight.size();
     return {config_,
             report_.evaluation.protocol,
-            log_.has_times(),
+            log_.time_range(),
             report_.device,
             report_.precision,
             parameters,
@@ -125,17 +125,23 @@ class Trainer {
   absl::Status CollectLosses() {
     for (const float loss : step_.TakeLosses()) {
       ++progress_.step;
-      if (!std::isfinite(loss)) {
-        return absl::AbortedError(internal::Text("the loss is not finite at step ", progress_.step,
-                                                 ", in epoch ", progress_.epoch,
-                                                 "; try a lower train.lr"));
-      }
+      if (!std::isfinite(loss)) return Diverged("the loss is");
       progress_.loss += (loss - progress_.loss) / static_cast<double>(++epoch_losses_);
     }
     return absl::OkStatus();
   }
 
+  absl::Status Diverged(std::string_view subject) const {
+    return absl::AbortedError(internal::Text(subject, " not finite at step ", progress_.step,
+                                             ", in epoch ", progress_.epoch,
+                                             "; try a lower train.lr"));
+  }
+
   absl::Status ValidateEpoch() {
+    // No loss has seen the latest update yet, and a model that it broke must not be kept.
+    const History probe = TrainingEvents(log_.history(0));
+    if (BestAfterHistories(model_, {&probe, 1}, 1, false).front().empty())
+      return Diverged("the scores are");
     const Metrics metrics = Score(HeldOut::kValidation);
     progress_.validation = metrics;
     Metrics& best = report_.evaluation.validation;

@@ -20,7 +20,7 @@ struct TrainingStart {
   // With nothing left to `auto` but the device.
   RunConfig config;
   Protocol protocol;
-  bool has_times = false;
+  std::optional<std::pair<int64_t, int64_t>> time_range;
   std::string device;
   DType precision = DType::kF32;
   int64_t parameters = 0;

@@ -9,7 +9,7 @@ std::string Quoted(std::string_view text) {
   size_t length = std::min(text.size(), kLongest);
   // Cut between the characters of UTF-8, not inside one.
   while (length > 0 && length < text.size() && (text[length] & 0xc0) == 0x80) --length;
-  return '"' + absl::Utf8SafeCHexEscape({text.data(), length}) +
+  return '"' + absl::Utf8SafeCHexEscape(std::string(text.substr(0, length))) +
          (length < text.size() ? "...\"" : "\"");
 }
 

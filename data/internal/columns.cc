@@ -8,6 +8,7 @@
 #include <absl/strings/numbers.h>
 
 #include "reel/core/internal/status.h"
+#include "reel/data/internal/timestamp.h"
 
 namespace reel::internal {
 namespace {
@@ -58,7 +59,7 @@ std::vector<size_t> UsualColumns(const Row& row, const Role& role) {
 }
 
 std::vector<size_t> NamedColumns(const Row& row, const std::string& wanted) {
-  const std::vector<size_t> exact =
+  std::vector<size_t> exact =
       ColumnsWhere(row, [&](const std::string& name) { return name == wanted; });
   if (!exact.empty()) return exact;
   return ColumnsWhere(
@@ -93,31 +94,56 @@ absl::StatusOr<Column> FindColumn(const Row& row, const Role& role, const std::s
                     "; set ", key);
   }
   if (!required && wanted.empty()) return Column();
-  return BadInput("found no ", role.name, " column",
-                  wanted.empty() ? "" : " named " + Quoted(wanted), " among ", Listed(row),
-                  "; set ", key, " to its name or number");
+  return BadInput(
+      "found no ", role.name, " column", wanted.empty() ? "" : " named " + Quoted(wanted),
+      " among ", Listed(row), "; set ", key, " to its name or number",
+      role.name == kUser.name && wanted.empty() ? ", or data.format=sequences if it is no table"
+                                                : "");
+}
+
+// A column such as "watch_time" may or may not say when an event happened, so the user must decide.
+absl::Status CheckNoTimeIsOverlooked(const Row& header, const TableLayout& layout) {
+  constexpr std::array kHints = {"timestamp", "_time", "_date", " time", " date",
+                                 "Time",      "Date",  "time_", "date_"};
+  for (size_t column = 0; column < header.size(); ++column) {
+    const std::string& name = header[column];
+    const auto hints = [&](const char* hint) {
+      return name.starts_with(hint) || name.ends_with(hint);
+    };
+    if (column != layout.user && column != layout.item &&
+        (std::ranges::any_of(kHints, hints) || name.ends_with("_at"))) {
+      return BadInput(Quoted(name), " could be the time; set data.columns.time to it, or to none");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> IsHeader(const Row& first_row, const LogSource& source,
+                              const TableLayout& layout) {
+  if (!IsNumber(source.columns.user) || !IsNumber(source.columns.item)) return true;
+  if (source.header != Toggle::kAuto) return source.header == Toggle::kOn;
+  if (layout.time) return !ParseTime(first_row[*layout.time]);
+  if (HasKnownColumnName(first_row)) return true;
+  if (IsNumber(first_row[layout.user]) || IsNumber(first_row[layout.item])) return false;
+  return BadInput("this row could be a header or an event; set data.header to true or false");
 }
 
 }  // namespace
 
-absl::StatusOr<TableLayout> FindColumns(const Row& first_row, const LogColumns& wanted) {
+absl::StatusOr<TableLayout> FindColumns(const Row& first_row, const LogSource& source) {
+  const LogColumns& wanted = source.columns;
   REEL_ASSIGN_OR_RETURN(const Column user, FindColumn(first_row, kUser, wanted.user, true));
   REEL_ASSIGN_OR_RETURN(const Column item, FindColumn(first_row, kItem, wanted.item, true));
   TableLayout layout = {
       .width = first_row.size(), .user = user.value_or(0), .item = item.value_or(0)};
   if (wanted.time != "none") {
     REEL_ASSIGN_OR_RETURN(layout.time, FindColumn(first_row, kTime, wanted.time, false));
+    if (!layout.time) REEL_RETURN_IF_ERROR(CheckNoTimeIsOverlooked(first_row, layout));
   }
   if (user == item || user == layout.time || item == layout.time) {
     return BadInput("data.columns gives one column two meanings");
   }
-  // Only a table that is read by numbers alone can lack a header. It does if its first row looks
-  // like an event: a digit in the time or, without one, in an id.
-  if (IsNumber(wanted.user) && IsNumber(wanted.item) && !HasKnownColumnName(first_row)) {
-    const std::string telling =
-        layout.time ? first_row[*layout.time] : first_row[layout.user] + first_row[layout.item];
-    layout.has_header = std::ranges::none_of(telling, absl::ascii_isdigit);
-  }
+  REEL_ASSIGN_OR_RETURN(layout.has_header, IsHeader(first_row, source, layout));
   return layout;
 }
 

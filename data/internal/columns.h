@@ -19,9 +19,9 @@ struct TableLayout {
   std::optional<size_t> time;
 };
 
-// Finds the `wanted` columns from a table's first row, and guesses those that are not given.
+// Finds `source`'s columns from a table's first row, and guesses those that are not given.
 absl::StatusOr<TableLayout> FindColumns(const std::vector<std::string>& first_row,
-                                        const LogColumns& wanted);
+                                        const LogSource& source);
 
 // Whether `row` has any of the usual names of a user, item or time column.
 bool HasKnownColumnName(const std::vector<std::string>& row);

@@ -42,7 +42,8 @@ bool CsvReader::ReadQuoted(std::string& field) {
     const size_t quote = rest_.find('"');
     field.append(rest_.substr(0, quote));
     if (quote == std::string_view::npos) {
-      if (!lines_.Next(line_)) break;
+      // Tab-separated files seldom quote, so there a quote that swallows whole rows is a stray one.
+      if (!lines_.Next(line_) || (delimiter_ == '\t' && line_.find('\t') < line_.find('"'))) break;
       field.push_back('\n');
       rest_ = line_;
       continue;

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "reel/core/internal/status.h"
+#include <zlib.h>
 
-struct gzFile_s;
+#include "reel/core/internal/status.h"
 
 namespace reel::internal {
 

@@ -32,10 +32,13 @@ std::optional<Timestamp> ParseNumber(const std::string& text) {
 }
 
 std::optional<Timestamp> ParseDate(const std::string& text) {
+  // A blank in a format matches any number of them, and %Ez matches "Z" too.
   static constexpr std::array kFormats = {"%E4Y-%m-%dT%H:%M:%E*S%Ez",  "%E4Y-%m-%d %H:%M:%E*S",
                                           "%E4Y-%m-%dT%H:%M:%E*S",     "%E4Y-%m-%d",
                                           "%E4Y-%m-%d %H:%M:%E*S %Ez", "%E4Y-%m-%d %H:%M:%E*S UTC",
-                                          "%E4Y-%m-%d %H:%M",          "%E4Y-%m-%dT%H:%M"};
+                                          "%E4Y-%m-%d %H:%M",          "%E4Y-%m-%dT%H:%M",
+                                          "%E4Y-%m-%d %H:%M %Ez",      "%E4Y-%m-%dT%H:%M%Ez",
+                                          "%E4Y%m%dT%H%M%E*S%Ez",      "%E4Y%m%dT%H%M%E*S"};
   // Abseil would also take "infinite-future".
   if (text.empty() || !absl::ascii_isdigit(text.front())) return std::nullopt;
   for (const char* format : kFormats) {
@@ -47,18 +50,20 @@ std::optional<Timestamp> ParseDate(const std::string& text) {
   return std::nullopt;
 }
 
-}  // namespace
-
-std::optional<Timestamp> ParseTimestamp(const std::string& text) {
-  const std::optional<Timestamp> number = ParseNumber(text);
-  return number ? number : ParseDate(text);
+int64_t GuessTicksPerSecond(int64_t ticks) {
+  constexpr int64_t kMostSeconds = 100'000'000'000;
+  int64_t per_second = 1;
+  while (ticks / per_second >= kMostSeconds) per_second *= 1000;
+  return per_second;
 }
 
-int64_t GuessTicksPerSecond(int64_t latest) {
-  constexpr int64_t kMostSeconds = 100'000'000'000;
-  int64_t ticks = 1;
-  while (latest / ticks >= kMostSeconds) ticks *= 1000;
-  return ticks;
+}  // namespace
+
+std::optional<ParsedTime> ParseTime(const std::string& text) {
+  if (const auto number = ParseNumber(text))
+    return ParsedTime{*number, GuessTicksPerSecond(number->ticks)};
+  if (const auto date = ParseDate(text)) return ParsedTime{*date, 1};
+  return std::nullopt;
 }
 
 }  // namespace reel::internal

@@ -7,11 +7,14 @@
 
 namespace reel::internal {
 
+struct ParsedTime {
+  Timestamp time;
+  // Of a number, the unit from seconds to nanoseconds that puts it before the year 5138.
+  int64_t ticks_per_second = 1;
+};
+
 // Reads a number, whole or not, or an ISO 8601 date with or without a time and a zone. A date gives
 // Unix seconds, and one without a zone is taken as UTC.
-std::optional<Timestamp> ParseTimestamp(const std::string& text);
-
-// The unit, from seconds to nanoseconds, that puts a log's latest time before the year 5138.
-int64_t GuessTicksPerSecond(int64_t latest);
+std::optional<ParsedTime> ParseTime(const std::string& text);
 
 }  // namespace reel::internal

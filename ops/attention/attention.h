@@ -9,7 +9,7 @@ enum class AttentionKind : uint8_t {
   kHstu,     // weights SiLU(q · k) / max_len
 };
 
-// The widest head that the GPU's kernels take.
+// The widest head. The limit is the GPU's, and holds on the CPU too so that models move freely.
 inline constexpr int64_t kMaxHeadDim = 256;
 
 struct AttentionOptions {

@@ -19,7 +19,7 @@ void RequireWidth(int64_t width) {
           ", got ", width);
 }
 
-const DynamicConvOptions& Checked(const DynamicConvOptions& options) {
+DynamicConvOptions Checked(const DynamicConvOptions& options) {
   Require(options.dim > 0, kOp, "dim must be positive, got ", options.dim);
   RequireWidth(options.width);
   return options;

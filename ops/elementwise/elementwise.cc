@@ -60,6 +60,14 @@ Tensor Scale(const Tensor& x, double factor) {
   return y;
 }
 
+Tensor Cast(const Tensor& x, DType dtype) {
+  Require(IsFloat(x.dtype()) && IsFloat(dtype), "Cast", "cannot convert ", x, " to ", dtype);
+  Tensor y = x.EmptyLike(x.shape(), dtype);
+  y.CopyFrom(x);
+  Record("Cast", y, {x}, [](const Tensor& dy, Gradient& dx) { dx.Add(dy); });
+  return y;
+}
+
 Tensor ScaleAndShift(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   constexpr std::string_view kOp = "ScaleAndShift";
   RequireMatrix(kOp, "x", x);

@@ -11,6 +11,9 @@ Tensor operator*(const Tensor& a, const Tensor& b);
 
 Tensor Scale(const Tensor& x, double factor);
 
+// A contiguous copy in any float dtype. Unlike Tensor::To and Tensor::Clone, it passes gradients.
+Tensor Cast(const Tensor& x, DType dtype);
+
 // x [rows, dim] * weight [dim] + bias [dim], in x's dtype.
 Tensor ScaleAndShift(const Tensor& x, const Tensor& weight, const Tensor& bias);
 

@@ -20,11 +20,17 @@ Tensor PaddedCopy(const Tensor& table, DType dtype) {
   return padded;
 }
 
-// Tiles of about equal size. The CPU's stay within its cache; a GPU's are large enough to fill it.
+// The CPU's tiles stay within its cache. A GPU's take 32 MiB, or up to 256 MiB where that would be
+// so few rows that passing over the table for each tile cost more than the tile.
+int64_t MostScores(int64_t items, Device device) {
+  constexpr int64_t kMebi = int64_t{1} << 20;
+  return device.is_cuda() ? std::clamp(1024 * items, 8 * kMebi, 64 * kMebi) : kMebi;
+}
+
+// For tiles of about equal size.
 int64_t TileRows(int64_t rows, int64_t items, Device device) {
   constexpr int64_t kLeastRows = 64;
-  const int64_t most_scores = int64_t{1} << (device.is_cuda() ? 26 : 20);
-  const int64_t tiles = std::max<int64_t>(CeilDiv(rows * items, most_scores), 1);
+  const int64_t tiles = std::max<int64_t>(CeilDiv(rows * items, MostScores(items, device)), 1);
   return std::max(RoundUp(CeilDiv(rows, tiles), kLeastRows), kLeastRows);
 }
 

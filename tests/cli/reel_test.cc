@@ -61,7 +61,7 @@ TEST_F(ReelTest, EvaluateRepeatsWhatTrainReported) {
   const Finished trained = Reel("train tiny.yaml evaluation.cutoffs=5,20");
   ASSERT_EQ(trained.status, 0) << trained.err;
   EXPECT_THAT(trained.out, AllOf(HasSubstr("NDCG@20"), HasSubstr("popularity")));
-  EXPECT_THAT(trained.err, HasSubstr("epoch 2/2"));
+  EXPECT_THAT(trained.err, AllOf(HasSubstr("items, from 2023-11-"), HasSubstr("epoch 2/2")));
   const auto metrics = nlohmann::json::parse(Contents(Path("run/metrics.json")));
   EXPECT_GT(metrics["test"]["mrr@20"], 0);
   EXPECT_GT(metrics["total_seconds"], metrics["epoch_seconds"]);
@@ -81,7 +81,13 @@ TEST_F(ReelTest, TheResolvedConfigRepeatsTheRun) {
 TEST_F(ReelTest, EvaluatesAnotherLogByRawId) {
   ASSERT_EQ(Reel("train tiny.yaml").status, 0);
   Write("other.txt", "ann item1 new item2 newer\n");
-  const auto metrics = nlohmann::json::parse(Reel("evaluate run --json data.path=other.txt").out);
+  Write("alien.txt", "ann a b c\n");
+  ExpectRefused("evaluate run data.path=alien.txt",
+                "alien.txt: the model knows none of these items");
+  const Finished other = Reel("evaluate run --json data.path=other.txt");
+  EXPECT_THAT(other.err,
+              AllOf(HasSubstr("2 of 4 events have items"), HasSubstr("this log has none")));
+  const auto metrics = nlohmann::json::parse(other.out);
   EXPECT_EQ(metrics["validation"]["hr@50"], 1);
   EXPECT_EQ(metrics["test"]["hr@50"], 0);
 }
@@ -109,7 +115,11 @@ TEST_F(ReelTest, BadInputIsOneLineAndStatusTwo) {
                 "typo.yaml:2: unknown key \"model.dimm\"; did you mean model.dim?");
   ExpectRefused("train tiny.yaml model.heads=3",
                 "model.heads is \"3\", but it must divide model.dim");
-  ExpectRefused("train tiny.yaml model.branches=conv,mlp", "no branch is named \"mlp\"");
+  ExpectRefused("train tiny.yaml model.branches=conv,mlp",
+                "command line: model.branches is \"conv, mlp\", but the only branches are "
+                "attention, conv, ffn");
+  Write("odd.yaml", "\nmodel: {dim: 65}\n");
+  ExpectRefused("train odd.yaml", "odd.yaml:2: model.heads is");
   ExpectRefused("train tiny.yaml device=cuda:99", "cannot use device cuda:99: ");
   ExpectRefused("train tiny.yaml data.path=absent.csv", "absent.csv: cannot open: No such file");
   ExpectRefused("train tiny.yaml data.path=torn.csv", "torn.csv:3: expected 3 fields");
@@ -124,6 +134,7 @@ TEST_F(ReelTest, BadInputIsOneLineAndStatusTwo) {
 }
 
 TEST_F(ReelTest, AnEarlierRunIsReplacedOnlyWhenAskedAndOnlyByAModel) {
+  ASSERT_EQ(Reel("train tiny.yaml train.lr=1e300").status, 1);  // and is not in the way
   ASSERT_EQ(Reel("train tiny.yaml").status, 0);
   Write("run/notes.txt", "mine");
   const auto files = [&] {

@@ -41,6 +41,8 @@ TEST(ConfigTest, ReadsNestedFlowAndDottedKeys) {
       Read("model:\n  layer: {width: 2}\nmodel.layer.rate: 2e-3\nmask: True\nsizes: 9\n", sample),
       "OK");
   EXPECT_EQ(sample, (Sample{2, 2e-3, Toggle::kOn, "", {9}}));
+  EXPECT_EQ(Read("# old line ends\rname: a\r", sample), "OK");
+  EXPECT_EQ(sample.name, "a");
   EXPECT_EQ(Read("# nothing\n"), "OK");
   EXPECT_EQ(Read("model:\n"), "OK");
 }
@@ -65,6 +67,7 @@ TEST(ConfigTest, ErrorsGiveTheLineAndTheCause) {
             "c.yaml:2: model.layer.width is \"7\", but it must be luckier");
   EXPECT_THAT(Read("name: a\n---\nname: b"), HasSubstr("one YAML document"));
   EXPECT_THAT(Read("name: a\nsizes: [1"), HasSubstr("not valid YAML"));
+  EXPECT_THAT(Read("name: a\nmodel:\n\tlayer: {}"), HasSubstr("indent with spaces"));
   EXPECT_THAT(Read("- a"), HasSubstr("expected lines of `key: value`"));
   EXPECT_THAT(Read("sizes: " + std::string(100'000, '[')), HasSubstr("c.yaml:1: not valid YAML"));
 }

@@ -43,11 +43,11 @@ TEST(ReadLogTest, ReadsTheSameTableInManyForms) {
   for (const std::string& contents : std::vector<std::string>{
            "user_id,item_id,timestamp\nu,b,20\nu,a,10\n",
            Gzipped("user_id,item_id,timestamp\nu,b,20\nu,a,10\n"),
-           "user_id:token\titem_id:token\trating:float\ttimestamp:"
-           "float\nu\tb\t3\t20\nu\ta\t1\t10\n",
-           "\xef\xbb\xbfTime;movieId;User ID\r\n20;b;u\r\n;;\r\n\r\n10.0;a;u",
+           "user_id:token\titem_id:token\ttimestamp:float\nu\tb\t20\nu\ta\t10\n",
+           "\uFEFFTime;movieId;User ID\r\n20;b;u\r\n;;\r\n\r\n10.0;a;u",
            "user|item|time\ru|b|2e1\ru|a|10\r", "user item  time\n u b 20\nu a 10 \n",
            ",user,item,note,time\n0, u ,\"b\",\"one, \"\"two\"\"\nthree\",20\n1,u,a,,10\n",
+           "user,item,time,agent\nu,b,20,x;y;z;w\nu,a,10,x;y;z;w\n",
            "user,item,time\nu,b,20\nuser,item,time\nu,a,10\n"}) {
     EXPECT_EQ(Read(contents), "u: a@10 b@20") << contents;
   }
@@ -71,6 +71,21 @@ TEST(ReadLogTest, SortsTimesAtTheirFullPrecision) {
             "u: a@60 b@3600 c@86400");
 }
 
+TEST(ReadLogTest, ReadsShortIsoFormsAndNeverRescalesADate) {
+  EXPECT_EQ(Read("user,item,time\nu,c,9999-12-31\nu,b,1970-01-01T00:02Z\nu,a,19700101T000100Z\n"),
+            "u: a@60 b@120 c@253402214400");
+}
+
+TEST(ReadLogTest, AsksWhereItWouldHaveToGuess) {
+  EXPECT_THAT(Read("u 5 100\nv 6 200\n"), HasSubstr("could be a table without a header"));
+  EXPECT_THAT(Read("user,item,event_timestamp\n"),
+              HasSubstr("could be the time; set data.columns.time"));
+  EXPECT_THAT(Read("My export\nuser,item\nu,a\n"), HasSubstr("log:1: found no user column"));
+  EXPECT_THAT(Read("ann,tea\n", {.columns = {"1", "2"}}), HasSubstr("set data.header"));
+  EXPECT_EQ(Read("ann,tea\n", {.header = Toggle::kOff, .columns = {"1", "2"}}), "ann: tea");
+  EXPECT_EQ(Read("user,item,sentiment,candidate_rank\nu,a,1,2\n"), "u: a");
+}
+
 TEST(ReadLogTest, TakesColumnsByNameOrNumber) {
   EXPECT_EQ(Read("who,what,when\nu,a,1\n", {.columns = {"who", "What", "when"}}), "u: a@1");
   EXPECT_EQ(Read("who,what,when\nu,a,1\n", {.columns = {"1", "2", "3"}}), "u: a@1");
@@ -90,7 +105,10 @@ TEST(ReadLogTest, AFaultHasItsFileLineAndCause) {
             "name or number");
   EXPECT_THAT(Read("user,session,item\n"), HasSubstr("could be the user; set data.columns.user"));
   EXPECT_THAT(Read("a,b\n", {.columns = {"1", "3"}}), HasSubstr("numbered from 1 to 2"));
-  EXPECT_THAT(Read("u 5 100\nu 6 200\n"), HasSubstr("could be a table without a header"));
+  EXPECT_THAT(Read("user,item,time\nu,a,1700000000\nu,b,1700000000000\n"),
+              HasSubstr("log:3: by its size"));
+  EXPECT_EQ(Read("user\titem\tx\nu\ta\t\"A\nu\tb\t12\"\n"),
+            "log:2: a quote is opened and never closed");
   EXPECT_THAT(Read(std::string("u\0s\0", 4)), HasSubstr("log:1: found a zero byte"));
   EXPECT_THAT(Read(Gzipped("1 2\n1 3\n").substr(0, 20)), HasSubstr("the gzip file is cut short"));
   for (const char* time : {"", "nan", "1e99", "01/02/2024", "2024-02-30", "infinite-future"}) {

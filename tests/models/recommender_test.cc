@@ -20,10 +20,11 @@ Tensor RisingTimes(int64_t rows) {
   return Tensor::Of(times);
 }
 
-// Gives the layers that start at zero something to do.
-void Randomize(Module& module) {
-  for (const Parameter& parameter : module.Parameters())
-    parameter.value->CopyFrom(RandomNormal(parameter.value->shape(), 0.3));
+// Gives the layers that start at zero something to do. Much larger weights would make the model so
+// sensitive that rounding them alone moved its gradients by a tenth.
+void Perturb(Module& module) {
+  for (const auto& [name, weight] : module.Weights())
+    weight.AddFrom(RandomNormal(weight.shape(), 0.02));
 }
 
 TEST(ObjectiveTest, Gradients) {
@@ -68,7 +69,7 @@ TEST_P(RecommenderTest, ChangingALaterEventChangesNoEarlierStateAndNoOtherUser) 
   const ContextScope scope(context);
   for (const AttentionKind kind : {AttentionKind::kHstu, AttentionKind::kSoftmax}) {
     Recommender model({.dim = 16, .blocks = 2, .max_len = 100, .attention = kind}, kItems);
-    Randomize(model);
+    Perturb(model);
     const Jagged items = RandomIds({9, 100, 30}, kItems, 5);
     const Tensor before = StatesWithAChange(model, items, -1);
     for (const int64_t row : {9, 10, 64, 108}) {
@@ -86,7 +87,7 @@ TensorMap LossAndGradients(const ContextOptions& options, AttentionKind kind) {
   const ContextScope scope(context);
   Recommender model({.dim = 32, .blocks = 2, .max_len = 80, .attention = kind, .cosine = 0.2}, 101);
   Objective objective(model, {.top_window = 4, .exclude_seen = Toggle::kOn});
-  Randomize(objective);
+  Perturb(objective);
   const Jagged items = RandomIds({80, 3, 0, 41}, 101, 20);
   const Jagged future = RandomIds({83, 3, 0, 42}, 101);
   const NoiseScope noise(1);
@@ -106,7 +107,8 @@ TEST(ObjectiveCudaTest, MatchesTheCpu) {
   for (const AttentionKind kind : {AttentionKind::kHstu, AttentionKind::kSoftmax}) {
     const TensorMap expected = LossAndGradients({}, kind);
     // Rounding compounds over some fifty ops in each direction.
-    for (const auto& [precision, tolerance] : {std::pair{DType::kF32, 1e-4}, {DType::kBF16, 0.1}}) {
+    for (const auto& [precision, tolerance] :
+         {std::pair{DType::kF32, 1e-4}, {DType::kBF16, 0.05}}) {
       for (const auto& [name, actual] : LossAndGradients(
                {.device = Device::Cuda(), .precision = precision, .check_memory = true}, kind)) {
         EXPECT_THAT(actual, IsNear(expected.at(name), tolerance)) << name << " in " << precision;

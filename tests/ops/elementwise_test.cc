@@ -44,6 +44,11 @@ REEL_TEST_OP(Scale, Cases(
                           return -0.3 * in.At(0, i, j);
                         }));
 
+REEL_TEST_OP(Cast,
+             Cases(
+                 One, [](const OpArguments& in) { return Cast(in[0], SumType(in[0].dtype())); },
+                 [](const OpArguments& in, int64_t i, int64_t j) { return in.At(0, i, j); }));
+
 REEL_TEST_OP(Silu, Cases(
                        One, [](const OpArguments& in) { return Silu(in[0]); },
                        [](const OpArguments& in, int64_t i, int64_t j) {

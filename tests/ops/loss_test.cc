@@ -120,19 +120,24 @@ TEST_P(LossTest, MixedTargetsGiveTheSumOfTheirLosses) {
 }
 
 TEST_P(LossTest, SeveralTilesGiveTheSumOfSingleOnes) {
-  const int64_t items = GetParam().is_cuda() ? 400'003 : 7001;
-  const Problem problem({.batch = {{256}}}, items, 3);
-  const Tensor states = RandomNormal({256, 8});
-  const Tensor table = RandomNormal({items, 8}, 0.3);
-  const auto loss = [&](int64_t begin, int64_t end) {
+  constexpr int64_t kItems = 8201;
+  constexpr int64_t kRows = 1100;
+  constexpr int64_t kRowsInOneTile = 110;
+  const Problem problem({.batch = {{kRows}}}, kItems, 3);
+  const Tensor states = RandomNormal({kRows, 8});
+  const Tensor table = RandomNormal({kItems, 8}, 0.3);
+  const auto loss_in_parts_of = [&](int64_t count) {
     const SparseTargets all = problem.Targets();
-    return LinearSoftmaxLoss(states.Rows(begin, end), table,
-                             {all.ids.Rows(begin, end), all.weights.Rows(begin, end)},
-                             Tensor::Of(problem.row_weights).Rows(begin, end));
+    Tensor sum = Tensor::Zeros({}, DType::kF32);
+    for (int64_t begin = 0; begin < kRows; begin += count) {
+      const auto part = [&](const Tensor& whole) { return whole.Rows(begin, begin + count); };
+      sum = sum + LinearSoftmaxLoss(part(states), table, {part(all.ids), part(all.weights)},
+                                    part(Tensor::Of(problem.row_weights)));
+    }
+    return sum;
   };
-  ExpectAllNear(
-      Differentiate(states, table, [&] { return loss(0, 256); }),
-      Differentiate(states, table, [&] { return loss(0, 100) + loss(100, 200) + loss(200, 256); }));
+  ExpectAllNear(Differentiate(states, table, [&] { return loss_in_parts_of(kRows); }),
+                Differentiate(states, table, [&] { return loss_in_parts_of(kRowsInOneTile); }));
 }
 
 TEST_P(LossTest, AnExcludedItemWithAHugeScoreCostsNoPrecision) {

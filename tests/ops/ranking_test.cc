@@ -65,8 +65,8 @@ TEST_P(RankingTest, MatchesASortOfAllScores) {
 }
 
 TEST_P(RankingTest, EachTileKeepsItsOwnUsers) {
-  constexpr int32_t kUsers = 200;
-  std::vector<float> scores(GetParam().is_cuda() ? 400'003 : 7001);
+  constexpr int32_t kUsers = 1100;
+  std::vector<float> scores(8201);
   std::iota(scores.rbegin(), scores.rend(), 0.0F);
   std::vector<int32_t> targets(kUsers);
   std::iota(targets.begin(), targets.end(), 1);

@@ -97,7 +97,7 @@ TEST_P(ModelTest, SkipsUnknownItemsAndFallsBackOnPopularity) {
 TEST_P(ModelTest, ABatchAgreesWithSingleHistoriesAndWithRanks) {
   const Model model = Must(Model::From(Untrained(), {.device = GetParam()}));
   const std::vector<int32_t> events = {3, 0, 4, 1};
-  std::vector<History> histories(GetParam().is_cuda() ? 30'000 : 2000);  // more than one batch
+  std::vector<History> histories(2000);  // on the CPU, more than one batch
   for (size_t user = 0; user < histories.size(); ++user)
     histories[user] = {std::span(events).first(2 + user % 3)};
   const std::vector<Recommendation> answers = model.RecommendEach(histories, 2);

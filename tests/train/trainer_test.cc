@@ -134,6 +134,10 @@ TEST_P(TrainerTest, ALossThatIsNotFiniteStopsTheRunAtItsStep) {
   const absl::Status status = Train(config, SmallLog()).status();
   EXPECT_TRUE(absl::IsAborted(status));
   EXPECT_THAT(Outcome(status), HasSubstr("the loss is not finite at step 2, in epoch 1"));
+
+  config.train = {
+      .epochs = 2, .batch_tokens = 5000, .lr = 1e300, .eval_every = 1};  // a step an epoch
+  EXPECT_THAT(Outcome(Train(config, SmallLog())), HasSubstr("the scores are not finite at step 1"));
 }
 
 TEST_P(TrainerTest, ACallbackCanEndTheRun) {
