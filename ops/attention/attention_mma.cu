@@ -5,6 +5,9 @@
 // time, the rows that any of its own meet, and masks each pair by sequence. The backward pass is
 // two kernels, one owning queries and one owning keys: that computes the scores twice, but needs no
 // atomics. At the lengths of user histories all are bound by the latency of loading tiles.
+#include <algorithm>
+#include <array>
+
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/attention/attention_kernels.h"
 #include "reel/ops/internal/mma.cuh"
@@ -186,10 +189,10 @@ struct BackwardTiles {
 template <AttentionKind kKind, typename Meets, typename TermsOf>
 __device__ void DifferentiateAs(float scale, const Meets& meets, const TermsOf& terms_of,
                                 Pairs& weights, Pairs& dscores) {
-  weights.ForEachWith(dscores, [&](float& weight, float& dscore, int half, int col) {
-    const PairTerms<float> pair = Differentiate<kKind>(weight, dscore, scale, terms_of(half, col));
-    weight = meets(half, col) ? pair.weight : 0;
-    dscore = meets(half, col) ? pair.dscore : 0;
+  weights.ForEachWith(dscores, [&](float& score, float& dweight, int half, int col) {
+    const PairTerms<float> pair = Differentiate<kKind>(score, dweight, scale, terms_of(half, col));
+    score = meets(half, col) ? pair.weight : 0;
+    dweight = meets(half, col) ? pair.dscore : 0;
   });
 }
 
@@ -277,7 +280,7 @@ bool Suits(const Attention& attention, const AttentionGradients& gradients) {
   const std::array tensors = {attention.q,    attention.k,  attention.v,  attention.out,
                               gradients.dout, gradients.dq, gradients.dk, gradients.dv};
   return attention.q.dtype() == DType::kBF16 && attention.head_dim % 8 == 0 &&
-         attention.head_dim <= kWidestHead && std::all_of(tensors.begin(), tensors.end(), aligned);
+         attention.head_dim <= kWidestHead && std::ranges::all_of(tensors, aligned);
 }
 
 Arguments ArgumentsOf(const Attention& attention, const AttentionGradients& gradients = {},

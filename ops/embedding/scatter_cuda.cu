@@ -25,8 +25,8 @@ SortedRows SortById(CudaContext& context, const Tensor& ids, int32_t table_rows)
   const int count = static_cast<int>(ids.size());
   const SortedRows unsorted = {ids.EmptyLike(), ids.EmptyLike()};
   const int32_t* given = ids.data<int32_t>();
-  int32_t* keys = unsorted.ids.data<int32_t>();
-  int32_t* values = unsorted.rows.data<int32_t>();
+  auto* keys = unsorted.ids.data<int32_t>();
+  auto* values = unsorted.rows.data<int32_t>();
   ForEachIndex(context, count, [=] __device__(int64_t row) {
     keys[row] = given[row] >= 0 && given[row] < table_rows ? given[row] : table_rows;
     values[row] = static_cast<int32_t>(row);

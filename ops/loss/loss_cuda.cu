@@ -75,7 +75,7 @@ __global__ void __launch_bounds__(kThreads)
   const bool has_target = terms.IsItem(id);
   const float score = has_target ? raw_scores[tile_row][id] : 0;
   const float weight = has_target ? terms.row_weights[row] * terms.weights[row][threadIdx.x] : 0;
-  if (__syncthreads_or(has_target) == 0) {
+  if (__syncthreads_or(has_target ? 1 : 0) == 0) {
     for (int64_t col = first_col; col < scores.cols; col += kStep) dscores.Store(tile_row, col, {});
     if (threadIdx.x == 0) losses[tile_row] = 0;
     return;
