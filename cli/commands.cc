@@ -94,11 +94,9 @@ void RecommendForLog(const Model& model, const Log& log, int64_t k) {
     for (int32_t i = 0; i < std::ssize(histories); ++i) histories[i] = log.history(user + i);
     for (const Recommendation& answer : model.RecommendEach(histories, k)) {
       PrintRecommendation(log.users()[user++], answer);
-
       cold_users += answer.by_popularity ? 1 : 0;
     }
   }
-
   if (cold_users > 0) {
     Warn("gave the most popular items to ", cold_users, " of ", log.users().size(),
          " users, who have no known item");
