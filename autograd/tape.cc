@@ -5,6 +5,7 @@
 
 #include "reel/autograd/internal/gradient_sum.h"
 #include "reel/core/error.h"
+#include "reel/core/profile.h"
 
 namespace reel {
 namespace {
@@ -59,6 +60,12 @@ Gradient::Destination Gradient::OverwriteOrAdd() {
   return {sum_->Writable(layout_), true};
 }
 
+Tensor Gradient::OverwriteLater(std::shared_ptr<DeferredWork> work) {
+  Tensor buffer = Overwrite();
+  if (sum_ != nullptr) sum_->Await(std::move(work));
+  return buffer;
+}
+
 Tensor Gradient::Scratch() const { return Tensor::Empty(layout_.shape, dtype_, device_); }
 
 struct Tape::Entry {
@@ -86,6 +93,24 @@ void Tape::Watch(const Tensor& tensor, const Tensor& gradient) {
   Track(tensor).KeepIn(gradient);
 }
 
+void Tape::OfferRounded(const Tensor& tensor, const Tensor& rounded) {
+  Require(Find(tensor) != nullptr && CoversStorage(tensor) && rounded.contiguous() &&
+              rounded.shape() == tensor.shape() && rounded.device() == tensor.device(),
+          "OfferRounded", rounded, " cannot stand for ", tensor,
+          ", which must be watched and no view");
+  rounded_[tensor.storage().get()] = rounded;
+}
+
+Tensor Tape::Rounded(const Tensor& tensor, DType dtype) {
+  if (innermost_tape == nullptr || !tensor.defined()) return tensor.To(dtype);
+  const auto found = innermost_tape->rounded_.find(tensor.storage().get());
+  if (found == innermost_tape->rounded_.end() || found->second.dtype() != dtype)
+    return tensor.To(dtype);
+  Layout layout = tensor.layout();
+  layout.offset += found->second.layout().offset;
+  return found->second.View(layout);
+}
+
 void Tape::Backward(const Tensor& output, const Tensor& seed) {
   Require(!finished_, "Backward", "this tape has already been run and freed");
   GradientSum* sum = Find(output);
@@ -97,11 +122,13 @@ void Tape::Backward(const Tensor& output, const Tensor& seed) {
                                 ? seed
                                 : Tensor::Full(output.shape(), 1, output.dtype(), output.device()));
   for (; !entries_.empty(); entries_.pop_back()) Run(std::move(entries_.back()));
+  for (const auto& [kind, work] : deferred_) work->Finish();
   for (const auto& [storage, leaf] : sums_) leaf->FinishDestination();
 }
 
 void Tape::Run(Entry entry) {
   if (entry.output_sum->empty()) return;
+  const TraceScope trace(entry.op, Pass::kBackward);
   try {
     entry.backward(entry.output_sum->Read(entry.output_layout), entry.inputs);
   } catch (const OutOfMemory&) {

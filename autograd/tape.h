@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <span>
 #include <string_view>
+#include <typeindex>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -16,7 +18,16 @@ namespace internal {
 class GradientSum;
 }  // namespace internal
 
-// Where a backward function puts the gradient of one of its op's inputs. It makes one of the four
+// Work on gradients that several ops share, because it is cheaper done at once.
+class DeferredWork {
+ public:
+  virtual ~DeferredWork() = default;
+
+  // Does whatever has been put off so far. It may be called any number of times.
+  virtual void Finish() = 0;
+};
+
+// Where a backward function puts the gradient of one of its op's inputs. It makes one of the five
 // calls below, or none if the gradient is zero. Buffers have the input's shape and dtype, and their
 // rows may be strided.
 class Gradient {
@@ -37,6 +48,8 @@ class Gradient {
   Tensor Accumulator();
   // Whichever of the two saves a pass over memory, for a kernel that can do both.
   Destination OverwriteOrAdd();
+  // A buffer that `work` fills completely. The tape has it finish before anything reads the buffer.
+  Tensor OverwriteLater(std::shared_ptr<DeferredWork> work);
 
  private:
   friend class Tape;
@@ -75,6 +88,20 @@ class Tape {
   // Also says where it goes. Backward overwrites `gradient`, with zeros if there is none.
   void Watch(const Tensor& tensor, const Tensor& gradient);
 
+  // Offers a copy of a watched tensor in a narrower dtype, so that ops need not each make their
+  // own. Neither may change while the tape lives.
+  void OfferRounded(const Tensor& tensor, const Tensor& rounded);
+  // `tensor` in `dtype`: from a copy that the innermost tape was offered, or else by Tensor::To.
+  static Tensor Rounded(const Tensor& tensor, DType dtype);
+
+  // This tape's one instance of a kind of DeferredWork.
+  template <typename Work>
+  std::shared_ptr<Work> Deferred() {
+    std::shared_ptr<DeferredWork>& work = deferred_[typeid(Work)];
+    if (work == nullptr) work = std::make_shared<Work>();
+    return std::static_pointer_cast<Work>(work);
+  }
+
   // Runs the tape in reverse, once, freeing each op's saved tensors as it goes. `seed` is the
   // gradient of `output`; a scalar needs none.
   void Backward(const Tensor& output, const Tensor& seed = {});
@@ -104,6 +131,8 @@ class Tape {
   std::vector<Entry> entries_;
   // Gradients are kept by storage, so a view's gradient is the same view of its base's.
   std::unordered_map<const Storage*, std::unique_ptr<internal::GradientSum>> sums_;
+  std::unordered_map<const Storage*, Tensor> rounded_;
+  std::map<std::type_index, std::shared_ptr<DeferredWork>> deferred_;
 };
 
 // Makes an op differentiable. `output` is a new tensor. `backward` takes its gradient, and a

@@ -4,10 +4,13 @@
 #include <cstdlib>
 #include <exception>
 #include <iostream>
+#include <iterator>
+#include <optional>
 #include <string_view>
 
 #include <absl/strings/str_format.h>
 
+#include "reel/benchmarks/matrix_cases.h"
 #include "reel/benchmarks/op_cases.h"
 #include "reel/core/context.h"
 
@@ -17,7 +20,8 @@ namespace {
 constexpr std::string_view kUsage = R"(usage: reel_bench [FILTER]
 
 Times the cases whose names start with FILTER, such as conv or conv_step/B1_. They run on a GPU in
-bf16, unless FILTER starts with f32/, f16/, cpu/ (f32), cpu/bf16/ or cpu/f16/.
+bf16, unless FILTER starts with f32/, f16/, cpu/ (f32), cpu/bf16/ or cpu/f16/. The cases of the
+loss and of attention take no prefix.
 )";
 constexpr int kExitBadUsage = 2;
 
@@ -40,6 +44,7 @@ int Run(std::string_view filter) {
   const Suite& suite = *std::ranges::find_if(
       kSuites, [&](const Suite& candidate) { return filter.starts_with(candidate.prefix); });
   std::vector<Case> cases = OpCases(suite.dtype);
+  if (suite.prefix.empty()) std::ranges::move(MatrixCases(), std::back_inserter(cases));
   std::erase_if(cases, [&](const Case& candidate) {
     return !candidate.name.starts_with(filter.substr(suite.prefix.size()));
   });
@@ -55,16 +60,25 @@ int Run(std::string_view filter) {
 
   Context context({.device = device});
   const ContextScope scope(context);
-  const double rate = CopyRate();
+  const double copy_rate = CopyRate();
   std::cout << absl::StrFormat(R"({"card": "%s", "copy_GBps": %.1f})", context.Describe(),
-                               rate / 1e3)
+                               copy_rate / 1e3)
             << '\n'
             << std::flush;
+  // Measured when first needed, since it heats the card for the cases that follow.
+  std::optional<double> matrix_rate;
   for (const Case& timed : cases) {
     context.ReleaseCachedMemory();
-    std::cout << absl::StrFormat(R"({"case": "%s%s", "us": %.2f, "floor_us": %.2f, "bytes": %d})",
-                                 std::string(suite.prefix), timed.name, Microseconds(timed),
-                                 static_cast<double>(timed.bytes) / rate, timed.bytes)
+    const Measurement measured = Measure(timed);
+    double floor = static_cast<double>(timed.bytes) / copy_rate;
+    if (timed.flops > 0) {
+      if (!matrix_rate) matrix_rate = MatrixRate();
+      floor = std::max(floor, static_cast<double>(timed.flops) / *matrix_rate);
+    }
+    std::cout << absl::StrFormat(R"({"case": "%s%s", "us": %.2f, "floor_us": %.2f, "bytes": %d, )"
+                                 R"("flops": %d, "peak_bytes": %d})",
+                                 std::string(suite.prefix), timed.name, measured.microseconds,
+                                 floor, timed.bytes, timed.flops, measured.peak_bytes)
               << '\n'
               << std::flush;
   }

@@ -10,6 +10,7 @@
 #include <absl/strings/str_format.h>
 
 #include "reel/autograd/tape.h"
+#include "reel/benchmarks/inputs.h"
 #include "reel/core/context.h"
 #include "reel/ops/conv/conv.h"
 #include "reel/ops/position/position.h"
@@ -53,11 +54,7 @@ auto Once(const Make& make) {
 }
 
 struct JaggedShape {
-  std::vector<int64_t> Lengths() const {
-    std::vector<int64_t> lengths(batch);
-    for (int64_t b = 0; b < batch; ++b) lengths[b] = 1 + b * 7919 % longest;
-    return lengths;
-  }
+  std::vector<int64_t> Lengths() const { return JaggedLengths(batch, longest); }
 
   int64_t Elements() const {
     const std::vector<int64_t> lengths = Lengths();
@@ -79,10 +76,8 @@ class CaseList {
   void AddTopTargets(int64_t batch, int64_t steps, int64_t vocab, int64_t window) {
     const DType dtype = dtype_ == DType::kF32 ? DType::kF32 : DType::kF16;
     const auto make = [=]() -> Call {
-      std::vector<int64_t> values(batch * (steps + window));
-      for (int64_t& value : values) value = Context::Current().random().Below(vocab);
       // Keeping the output stops the next call from writing the same memory.
-      return {.run = [=, tokens = Tensor::Of(values).Reshape({batch, steps + window}),
+      return {.run = [=, tokens = RandomTokens({batch, steps + window}, vocab),
                       kept = std::make_shared<Tensor>()] {
         *kept = DenseTopTargets(tokens, {.vocab = vocab, .window = window}, dtype);
       }};

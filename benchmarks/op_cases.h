@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "reel/benchmarks/timing.h"
+#include "reel/core/dtype.h"
 
 namespace reel::bench {
 

@@ -7,9 +7,11 @@
 
 #include <omp.h>
 
+#include "reel/benchmarks/inputs.h"
 #include "reel/core/context.h"
 #include "reel/core/graph.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/linear/linear.h"
 
 namespace reel::bench {
 namespace {
@@ -48,6 +50,15 @@ double MedianMicroseconds(const std::vector<Call>& calls) {
   return seconds[kSamples / 2] * 1e6 / static_cast<double>(calls.size());
 }
 
+int64_t PeakBytes(const Call& call) {
+  const Context& context = Context::Current();
+  if (call.prepare) call.prepare();
+  context.TakePeakBytes();
+  const int64_t before = context.bytes_in_use();
+  call.run();
+  return context.TakePeakBytes() - before;
+}
+
 // The C library's copy, with a part for each thread.
 void CopyOnAllThreads(const Tensor& from, const Tensor& to) {
   const int64_t parts = omp_get_max_threads();
@@ -63,10 +74,12 @@ void CopyOnAllThreads(const Tensor& from, const Tensor& to) {
 
 }  // namespace
 
-double Microseconds(const Case& timed) {
-  std::vector<Call> calls(std::clamp<int64_t>(kRotatedBytes / timed.bytes, 2, 64));
+Measurement Measure(const Case& timed) {
+  std::vector<Call> calls(timed.bytes > 0 ? std::clamp<int64_t>(kRotatedBytes / timed.bytes, 2, 64)
+                                          : 2);
   std::ranges::generate(calls, timed.make);
-  return MedianMicroseconds(calls);
+  const int64_t peak_bytes = PeakBytes(calls[0]);
+  return {MedianMicroseconds(calls), peak_bytes};
 }
 
 // The faster of the platform's copy and a kernel's.
@@ -81,16 +94,12 @@ double CopyRate() {
          std::min(MedianMicroseconds({kCalls, copy}), MedianMicroseconds({kCalls, negate}));
 }
 
-Tensor RandomTensor(const Shape& shape, DType dtype) {
-  constexpr int64_t kDrawn = 100'003;
-  const Tensor values = Tensor::Empty({shape.size()}, dtype);
-  int64_t filled = std::min(kDrawn, shape.size());
-  values.Rows(0, filled).CopyFrom(RandomNormal({filled}));
-  for (; filled < shape.size(); filled *= 2) {
-    const int64_t count = std::min(filled, shape.size() - filled);
-    values.Rows(filled, filled + count).CopyFrom(values.Rows(0, count));
-  }
-  return values.Reshape(shape);
+double MatrixRate() {
+  constexpr int kCalls = 4;
+  constexpr int64_t kSide = 8192;
+  const Tensor square = RandomTensor({kSide, kSide}, DType::kBF16);
+  return 2.0 * kSide * kSide * kSide /
+         MedianMicroseconds({kCalls, {.run = [&] { ApplyLinear(square, square); }}});
 }
 
 }  // namespace reel::bench

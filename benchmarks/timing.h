@@ -5,8 +5,6 @@
 #include <functional>
 #include <string>
 
-#include "reel/core/tensor.h"
-
 namespace reel::bench {
 
 // One call of an op, on inputs of its own.
@@ -23,16 +21,25 @@ struct Case {
   int64_t bytes = 0;
   // Makes a call with fresh inputs.
   std::function<Call()> make;
+  // Of the matrix products that the result needs, if those may bound it.
+  int64_t flops = 0;
 };
 
-// The median time of a call. Calls rotate over enough copies of the inputs that no cache holds
-// them, and on a GPU they are replayed as one graph, which leaves out the host's work.
-double Microseconds(const Case& timed);
+struct Measurement {
+  // The median time of a call.
+  double microseconds = 0;
+  // The most memory that a call had in use beyond its inputs, results included.
+  int64_t peak_bytes = 0;
+};
+
+// Calls rotate over enough copies of the inputs that no cache holds them, and on a GPU they are
+// replayed as one graph, which leaves out the host's work.
+Measurement Measure(const Case& timed);
 
 // The bytes that a large copy reads and writes in a microsecond.
 double CopyRate();
 
-// Normal values. They repeat with a long period, which makes gigabytes of them quick.
-Tensor RandomTensor(const Shape& shape, DType dtype);
+// The operations that a large product in bf16 does in a microsecond, on a GPU.
+double MatrixRate();
 
 }  // namespace reel::bench

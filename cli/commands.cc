@@ -134,6 +134,7 @@ absl::Status TrainCommand::Run() const {
   const TrainOptions options = {
       .on_start = [&](const TrainingStart& start) { return display.Start(start); },
       .on_progress = [&](const TrainingProgress& now) { return display.Update(now); },
+      .profile = profile,
       .started = ProcessStart()};
   REEL_ASSIGN_OR_RETURN(
       const RunReport report,

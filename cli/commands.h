@@ -14,6 +14,7 @@ struct TrainCommand {
   std::string config;
   std::vector<std::string> overrides;
   bool overwrite = false;
+  bool profile = false;
 
   absl::Status Run() const;
 };

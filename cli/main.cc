@@ -33,6 +33,7 @@ void AddFlags(CLI::App& app, TrainCommand& command) {
   app.add_option("key=value", command.overrides,
                  "Dotted keys that override the file, as in data.path=log.csv");
   app.add_flag("--overwrite", command.overwrite, "Replace an earlier run in the output directory");
+  app.add_flag("--profile", command.profile, "Also print the time of a step by op, and its memory");
 }
 
 void AddFlags(CLI::App& app, EvaluateCommand& command) {

@@ -27,6 +27,32 @@ void PrintRow(const char* name, const Metrics& metrics) {
   std::cout << '\n';
 }
 
+void PrintProfile(const StepProfile& profile, double step_seconds) {
+  if (profile.steps == 0) {
+    std::cout << "There is no profile: it leaves out the first step, which was the only one.\n";
+    return;
+  }
+  OpTime all = {"all"};
+  for (const OpTime& op : profile.ops) {
+    all.calls += op.calls;
+    all.forward_seconds += op.forward_seconds;
+    all.backward_seconds += op.backward_seconds;
+  }
+  const auto print = [&](const OpTime& op) {
+    std::cout << absl::StrFormat("%-40s %5.0f %11.1f %11.1f %5.1f%%\n", op.name, op.calls,
+                                 op.forward_seconds * 1e6, op.backward_seconds * 1e6,
+                                 100 * op.seconds() / all.seconds());
+  };
+  std::cout << absl::StrFormat("\n%-40s %5s %11s %11s %6s\n", "op", "calls", "forward us",
+                               "backward us", "share");
+  for (const OpTime& op : profile.ops) print(op);
+  print(all);
+  std::cout << absl::StrFormat(
+      "Means of %d steps, with a timer between ops. The run took %.1f us a step, and %.1f MiB at "
+      "most.\n",
+      profile.steps, step_seconds * 1e6, static_cast<double>(profile.peak_bytes) / (1 << 20));
+}
+
 }  // namespace
 
 void PrintEvaluation(const Evaluation& evaluation) {
@@ -51,6 +77,9 @@ void PrintReport(const RunReport& report, std::string_view directory) {
   std::cout << absl::StrFormat("Epoch %d was best. %.3g s an epoch, %.1f s in all. Saved in ",
                                report.best_epoch, report.epoch_seconds, report.total_seconds)
             << directory << '\n';
+  if (report.profile)
+    PrintProfile(*report.profile,
+                 report.epoch_seconds / static_cast<double>(report.steps_per_epoch));
 }
 
 void PrintRecommendation(std::string_view user, const Recommendation& recommendation) {

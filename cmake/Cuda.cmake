@@ -17,8 +17,9 @@ endif()
 
 if(REEL_WITH_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    # Machine code for Ampere, Ada and Hopper, and PTX for whatever follows.
-    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+    # Machine code for Ampere and Ada, with its PTX for whatever follows Hopper. Hopper's own
+    # instructions need the suffix a.
+    set(CMAKE_CUDA_ARCHITECTURES 80 90a-real)
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit 12 REQUIRED)

@@ -51,10 +51,19 @@ Context& Context::For(Device device) {
 
 std::string Context::Describe() const { return backend().Describe(); }
 void Context::Synchronize() const { backend().Synchronize(); }
-double Context::Time(const std::function<void()>& work) const { return backend().Time(work); }
+
 int64_t Context::bytes_in_use() const { return backend().allocator().bytes_in_use(); }
 int64_t Context::bytes_cached() const { return backend().allocator().bytes_cached(); }
+int64_t Context::TakePeakBytes() const { return backend().allocator().TakePeak(); }
 void Context::ReleaseCachedMemory() const { backend().allocator().ReleaseCache(); }
+
+double Context::Time(const std::function<void()>& work) const {
+  const std::shared_ptr<void> start = backend().Now();
+  work();
+  const std::shared_ptr<void> end = backend().Now();
+  Synchronize();
+  return backend().SecondsBetween(start.get(), end.get());
+}
 
 std::optional<Noise> Context::DrawNoise() {
   if (!noise_.key.defined()) return std::nullopt;

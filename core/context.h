@@ -15,6 +15,8 @@ namespace internal {
 class DeviceContext;
 }  // namespace internal
 
+class Profiler;
+
 struct ContextOptions {
   Device device;
   // The dtype of activations: f32, or on a GPU bf16. Parameters and residual streams stay f32.
@@ -65,6 +67,8 @@ class Context {
 
   int64_t bytes_in_use() const;
   int64_t bytes_cached() const;
+  // The most bytes in use since the last call, apart from those that graphs own.
+  int64_t TakePeakBytes() const;
   void ReleaseCachedMemory() const;
 
   // Fresh noise for one op, or none outside a NoiseScope.
@@ -74,10 +78,13 @@ class Context {
 
  private:
   friend class NoiseScope;
+  friend class Profiler;
+  friend class TraceScope;
 
   ContextOptions options_;
   Random random_;
   Noise noise_;
+  Profiler* profiler_ = nullptr;
   std::unique_ptr<internal::DeviceContext> backend_;
 };
 

@@ -15,12 +15,12 @@ namespace {
 class ConvBranch final : public Branch {
  public:
   explicit ConvBranch(const ModelConfig& config)
-      : conv_({.dim = config.dim, .width = config.conv_width, .silu = true}),
+      : conv_({.dim = config.dim, .width = config.conv_width}),
         dropout_(config.dropout),
         project_({.in = config.dim, .out = config.dim}) {}
 
   Jagged Forward(const Jagged& x) const override {
-    return x + project_(dropout_(conv_(LayerNorm(x))));
+    return x + project_(dropout_(Silu(Lazy(conv_(LayerNorm(x))))));
   }
 
  private:
@@ -44,8 +44,8 @@ class AttentionBranch final : public Branch {
         project_({.in = config.dim, .out = config.dim}) {}
 
   Jagged Forward(const Jagged& x) const override {
-    const auto [u, v, q, k] = Silu(uvqk_(LayerNorm(x))).Split<4>();
-    return x + project_(dropout_(u * LayerNorm(CausalAttention(q, k, v, options_))));
+    const auto [u, v, q, k] = Jagged(Silu(uvqk_(LayerNorm(Lazy(x))))).Split<4>();
+    return x + project_(dropout_(u * LayerNorm(Lazy(CausalAttention(q, k, v, options_)))));
   }
 
  private:
@@ -68,7 +68,7 @@ class FeedForwardBranch final : public Branch {
         project_({.in = config.ffn * config.dim, .out = config.dim}) {}
 
   Jagged Forward(const Jagged& x) const override {
-    return x + project_(dropout_(SwiGlu(expand_(LayerNorm(x)))));
+    return x + project_(dropout_(SwiGlu(expand_(LayerNorm(Lazy(x))))));
   }
 
  private:

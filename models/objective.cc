@@ -32,7 +32,7 @@ Tensor Objective::operator()(const Jagged& items, const EventTimes& times, const
   if (!top_head_) return loss(states, MixTargets(next, order, config_.top_weight));
   // Two statements, because the order of the operands of + would vary with the compiler.
   const Tensor next_loss = loss(states, next);
-  return next_loss + Scale(loss((*top_head_)(states), order), config_.top_weight);
+  return next_loss + Scale(loss((*top_head_)(Lazy(states)), order), config_.top_weight);
 }
 
 void Objective::Declare(Members& members) {

@@ -5,6 +5,7 @@
 #include "reel/core/error.h"
 #include "reel/core/internal/dispatch.h"
 #include "reel/core/internal/flat_buffer.h"
+#include "reel/core/profile.h"
 #include "reel/train/adamw_kernels.h"
 
 namespace reel {
@@ -53,6 +54,17 @@ void AdamW::AddGroup(std::vector<Tensor*> parameters) {
 
 void AdamW::Watch(Tape& tape) const {
   for (const auto& [value, gradient] : watched_) tape.Watch(value, gradient);
+  const Tensor& dense = groups_.back().values;
+  const DType precision = Context::For(dense.device()).precision();
+  if (precision == dense.dtype()) return;
+
+  const TraceScope trace("RoundWeights");
+  const Tensor rounded = dense.To(precision);
+  for (const auto& [value, gradient] : std::span(watched_).subspan(groups_.size() - 1)) {
+    if (value.size() == 0) continue;
+    const int64_t first = value.data<float>() - dense.data<float>();
+    tape.OfferRounded(value, rounded.Rows(first, first + value.size()).Reshape(value.shape()));
+  }
 }
 
 void AdamW::Step(const Tensor& learning_rate) {
@@ -60,6 +72,7 @@ void AdamW::Step(const Tensor& learning_rate) {
               learning_rate.device() == steps_.device(),
           "AdamW", "the learning rate must be one f32 on ", steps_.device(), ", got ",
           learning_rate);
+  const TraceScope trace("AdamW");
   const Tensor scratch = steps_.EmptyLike({sizeof(internal::AdamWStep)}, DType::kU8);
   auto* step = static_cast<internal::AdamWStep*>(scratch.raw());
   internal::Dispatch(steps_, [&](auto& context) {

@@ -35,7 +35,8 @@ class AdamW {
   AdamW(const AdamW&) = delete;
   AdamW& operator=(const AdamW&) = delete;
 
-  // Has `tape` write each parameter's gradient where Step reads it.
+  // Has `tape` write each parameter's gradient where Step reads it. In bf16 it also rounds the
+  // dense parameters for the tape's ops, all in one launch.
   void Watch(Tape& tape) const;
 
   // `learning_rate` is one f32 on the device.
@@ -53,6 +54,7 @@ class AdamW {
   void AddGroup(std::vector<Tensor*> parameters);
 
   AdamWOptions options_;
+  // Both have the tables first.
   std::vector<internal::AdamWBuffers> groups_;
   std::vector<Watched> watched_;
   Tensor steps_;

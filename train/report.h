@@ -1,12 +1,23 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "reel/core/dtype.h"
+#include "reel/core/profile.h"
 #include "reel/train/evaluation.h"
 
 namespace reel {
+
+struct StepProfile {
+  std::vector<OpTime> ops;
+  // How many steps those are the means of. A run of one step has none.
+  int64_t steps = 0;
+  // Of tensors and scratch on the device, parameters and optimizer included.
+  int64_t peak_bytes = 0;
+};
 
 // What a training run found: the contents of metrics.json.
 struct RunReport {
@@ -21,6 +32,8 @@ struct RunReport {
   double total_seconds = 0;
   std::string device;
   DType precision = DType::kF32;
+  // If it was asked for. It is not part of the JSON.
+  std::optional<StepProfile> profile;
 };
 
 std::string ToJson(const Evaluation& evaluation);

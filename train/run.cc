@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <future>
 #include <system_error>
 #include <utility>
 
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "reel/core/context.h"
 #include "reel/core/internal/file.h"
 #include "reel/core/internal/status.h"
 #include "reel/serve/model.h"
@@ -87,6 +89,15 @@ class RunDirectory {
   bool has_model_ = false;
 };
 
+// Starting a GPU takes as long as reading a large log, so the two are done side by side. What goes
+// wrong here goes wrong again, and is reported, when the device is used.
+std::future<void> WakeDevice(const std::string& name) {
+  return std::async(std::launch::async, [name] {
+    if (const absl::StatusOr<Device> device = FindDevice(name); device.ok() && device->is_cuda())
+      Context({.device = *device}).Synchronize();
+  });
+}
+
 absl::Status CheckAffectsEvaluation(const std::string& assignment) {
   constexpr std::array kPrefixes = {"model.", "loss.", "train.", "output="};
   if (std::ranges::none_of(kPrefixes,
@@ -104,7 +115,9 @@ absl::StatusOr<RunReport> TrainRun(const RunConfig& config, IfExists if_exists,
                                    const TrainOptions& options) {
   RunDirectory directory(config.output, if_exists);
   REEL_RETURN_IF_ERROR(directory.CheckFree());
+  const std::future<void> woken = WakeDevice(config.device);
   REEL_ASSIGN_OR_RETURN(const Log log, ReadLog(config.data));
+  woken.wait();
 
   TrainOptions saving = options;
   saving.on_start = [&](const TrainingStart& start) {

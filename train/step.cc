@@ -13,34 +13,49 @@ std::vector<Tensor*> StepInputs::Tensors() {
   return tensors;
 }
 
-TrainingStep::TrainingStep(const Objective& objective, AdamW& optimizer, bool use_graph)
+TrainingStep::TrainingStep(const Objective& objective, AdamW& optimizer, const StepOptions& options)
     : objective_(objective),
       optimizer_(optimizer),
-      use_graph_(use_graph),
+      options_(options),
       loss_(Tensor::Empty({1}, DType::kF32)),
       losses_(Tensor::Empty({kMostPending}, DType::kF32)) {}
 
 void TrainingStep::Queue(StepInputs inputs) {
   Require(pending_ < kMostPending, "TrainingStep", pending_, " losses are waiting to be taken");
+  const TraceScope trace("step");
   if (buffer_) {
     buffer_->Load(inputs.Tensors());
-    // The first step ran eagerly, so that whatever the libraries set up lazily is not captured. The
-    // memory that it used makes way for the graph's own.
-    if (use_graph_ && !graph_) {
-      Context::Current().ReleaseCachedMemory();
-      graph_.emplace([this] { Compute(); });
-    }
+    RunNext();
   } else {
-    inputs_ = std::move(inputs);
-    buffer_.emplace(inputs_.Tensors());
-  }
-  if (graph_) {
-    graph_->Replay();
-  } else {
-    Compute();
+    RunFirst(std::move(inputs));
   }
   losses_.Rows(pending_, pending_ + 1).CopyFrom(loss_);
   ++pending_;
+}
+
+// Eagerly, so that whatever the libraries set up lazily is neither captured nor timed.
+void TrainingStep::RunFirst(StepInputs inputs) {
+  inputs_ = std::move(inputs);
+  buffer_.emplace(inputs_.Tensors());
+  Context::Current().TakePeakBytes();
+  Compute();
+  peak_bytes_ = Context::Current().TakePeakBytes();
+}
+
+void TrainingStep::RunNext() {
+  const bool profiled = profiler_.runs() < options_.profiled_steps;
+  const auto work = [this, profiled] {
+    profiled ? profiler_.Run([this] { Compute(); }) : Compute();
+  };
+  if (options_.graph && !graph_) {
+    // The memory of the first step makes way for the graph's own.
+    Context::Current().ReleaseCachedMemory();
+    graph_.emplace(work);
+  }
+  graph_ ? graph_->Replay() : work();
+  if (!profiled) return;
+  profiler_.Collect();
+  if (profiler_.runs() == options_.profiled_steps) graph_.reset();
 }
 
 std::vector<float> TrainingStep::TakeLosses() {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "reel/core/graph.h"
+#include "reel/core/profile.h"
 #include "reel/data/batcher.h"
 #include "reel/models/objective.h"
 #include "reel/train/adamw.h"
@@ -20,6 +21,13 @@ struct StepInputs {
   std::vector<Tensor*> Tensors();
 };
 
+struct StepOptions {
+  // Makes every step but the first the replay of one Graph.
+  bool graph = true;
+  // How many steps after the first are timed op by op, and waited for. Their results are the same.
+  int64_t profiled_steps = 0;
+};
+
 // Forward pass, backward pass and update, queued on the current device without waiting for it. The
 // inputs of all steps must have the same shapes.
 class TrainingStep {
@@ -27,9 +35,8 @@ class TrainingStep {
   // How many steps may be queued before TakeLosses must be called.
   static constexpr int64_t kMostPending = 64;
 
-  // `objective` and `optimizer` must outlive this. With `use_graph`, every step but the first is
-  // the replay of one Graph.
-  TrainingStep(const Objective& objective, AdamW& optimizer, bool use_graph);
+  // `objective` and `optimizer` must outlive this.
+  TrainingStep(const Objective& objective, AdamW& optimizer, const StepOptions& options);
   TrainingStep(const TrainingStep&) = delete;
   TrainingStep& operator=(const TrainingStep&) = delete;
 
@@ -39,18 +46,26 @@ class TrainingStep {
   // Waits for the queued steps, and returns their losses in order.
   std::vector<float> TakeLosses();
 
+  const Profiler& profiler() const { return profiler_; }
+  // The most memory that the context had in use during the first step.
+  int64_t peak_bytes() const { return peak_bytes_; }
+
  private:
+  void RunFirst(StepInputs inputs);
+  void RunNext();
   void Compute();
 
   const Objective& objective_;
   AdamW& optimizer_;
-  bool use_graph_;
+  StepOptions options_;
   // The device's copy of the inputs, inside `buffer_`.
   StepInputs inputs_;
   std::optional<InputBuffer> buffer_;
   Tensor loss_;
   Tensor losses_;
   int64_t pending_ = 0;
+  int64_t peak_bytes_ = 0;
+  Profiler profiler_;
   std::optional<Graph> graph_;
 };
 

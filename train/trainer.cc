@@ -14,6 +14,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr int64_t kProfiledSteps = 32;
+
 // The uses of a run's seed. Each has a stream of its own, indexed by epoch or step, so that none
 // depends on how much of another has been drawn.
 enum class Stream : uint8_t { kWeights, kCrops, kDropout };
@@ -48,7 +50,7 @@ class Trainer {
         model_(config.model, log.items().size(), options.branches),
         objective_(model_, config.loss),
         optimizer_(objective_, {.weight_decay = config.train.weight_decay}),
-        step_(objective_, optimizer_, config.train.graph),
+        step_(objective_, optimizer_, {config.train.graph, options.profile ? kProfiledSteps : 0}),
         best_({.config = config.model,
                .exclude_seen = config.exclude_seen == Toggle::kOn,
                .precision = config.precision,
@@ -77,6 +79,9 @@ class Trainer {
     report_.evaluation.test = Score(HeldOut::kTest);
     report_.epoch_seconds = Median(epoch_seconds);
     report_.total_seconds = SecondsSince(options_.started);
+    if (options_.profile) {
+      report_.profile = {step_.profiler().Means(), step_.profiler().runs(), step_.peak_bytes()};
+    }
     return TrainResult{best_, report_};
   }
 
@@ -94,6 +99,7 @@ class Trainer {
   }
 
   absl::Status TrainEpoch(int64_t epoch) {
+    const TraceScope trace("epoch");
     const std::vector<BatchPlan> plans =
         batcher_.PlanEpoch(Random(KeyOf(config_, Stream::kCrops, epoch)));
     if (epoch == 1) report_.steps_per_epoch = std::ssize(plans);
@@ -157,6 +163,7 @@ class Trainer {
   }
 
   Metrics Score(HeldOut part) const {
+    const TraceScope trace(part == HeldOut::kTest ? "test" : "validation");
     const HeldOutEvents events = HoldOut(log_, part);
     return Summarize(
         RankAfterHistories(model_, events.histories, events.targets, best_.exclude_seen),

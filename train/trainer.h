@@ -47,6 +47,8 @@ struct TrainOptions {
   std::function<absl::Status(const TrainingProgress&)> on_progress;
   // Called whenever validation finds a model better than all before it.
   std::function<absl::Status(const StoredModel&)> on_best;
+  // Times the first steps op by op, for the report's profile. The model comes out the same.
+  bool profile = false;
   // What the report's total_seconds counts from.
   std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
 };

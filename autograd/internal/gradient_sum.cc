@@ -54,6 +54,7 @@ Tensor GradientSum::Claim(const Layout& layout) {
 }
 
 Tensor GradientSum::Writable(const Layout& layout) {
+  Settle();
   if (adopted_ && buffer_.storage().use_count() > 1) buffer_ = buffer_.Clone();
   adopted_ = false;
   return Read(layout);
@@ -65,6 +66,7 @@ Tensor GradientSum::Read(const Layout& layout) {
 }
 
 void GradientSum::Add(const Layout& layout, const Tensor& gradient) {
+  Settle();
   const bool whole = gradient.size() == size_ && gradient.storage()->size == size_;
   if (empty() && !has_destination_ && whole && gradient.dtype() == dtype_) {
     buffer_ = gradient;
@@ -77,11 +79,18 @@ void GradientSum::Add(const Layout& layout, const Tensor& gradient) {
   }
 }
 
+void GradientSum::Await(std::shared_ptr<DeferredWork> work) { awaited_.push_back(std::move(work)); }
+
+void GradientSum::Settle() {
+  for (const std::shared_ptr<DeferredWork>& work : awaited_) work->Finish();
+}
+
 void GradientSum::Allocate() {
   if (!buffer_.defined()) buffer_ = Tensor::Empty({size_}, dtype_, device_);
 }
 
 void GradientSum::ZeroUnwritten() {
+  Settle();
   Allocate();
   if (written_.empty()) written_ = {false};
   const int64_t width = std::ssize(written_);

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "reel/core/tensor.h"
+#include "reel/autograd/tape.h"
 
 namespace reel::internal {
 
@@ -34,7 +34,11 @@ class GradientSum {
   Tensor Read(const Layout& layout);
   void Add(const Layout& layout, const Tensor& gradient);
 
+  // Notes that a contribution is complete only once `work` has finished.
+  void Await(std::shared_ptr<DeferredWork> work);
+
  private:
+  void Settle();
   void Allocate();
   void ZeroUnwritten();
 
@@ -47,6 +51,7 @@ class GradientSum {
   Tensor buffer_;
   // Which columns hold values, seeing the buffer as a matrix of this many columns.
   std::vector<bool> written_;
+  std::vector<std::shared_ptr<DeferredWork>> awaited_;
   bool kept_ = false;
   bool has_destination_ = false;
   // Whether the buffer is a contribution that was adopted instead of copied.

@@ -54,6 +54,7 @@ CachingAllocator::Block CachingAllocator::Take(int64_t bytes) {
                                       source_.name, Mebibytes(bytes), Mebibytes(bytes_in_use_)));
   }
   bytes_in_use_ += block.bytes;
+  peak_bytes_ = std::max(peak_bytes_, bytes_in_use_);
   return block;
 }
 
@@ -87,6 +88,11 @@ int64_t CachingAllocator::bytes_in_use() const {
 int64_t CachingAllocator::bytes_cached() const {
   const std::scoped_lock lock(mutex_);
   return bytes_cached_;
+}
+
+int64_t CachingAllocator::TakePeak() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(peak_bytes_, bytes_in_use_);
 }
 
 }  // namespace reel::internal

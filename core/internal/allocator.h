@@ -36,6 +36,8 @@ class CachingAllocator : public std::enable_shared_from_this<CachingAllocator> {
 
   int64_t bytes_in_use() const;
   int64_t bytes_cached() const;
+  // The most that was in use since the last call.
+  int64_t TakePeak();
 
  private:
   struct Block {
@@ -53,6 +55,7 @@ class CachingAllocator : public std::enable_shared_from_this<CachingAllocator> {
   std::multimap<int64_t, void*> free_blocks_;
   int64_t bytes_in_use_ = 0;
   int64_t bytes_cached_ = 0;
+  int64_t peak_bytes_ = 0;
 };
 
 }  // namespace reel::internal

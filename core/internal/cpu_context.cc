@@ -10,6 +10,8 @@
 namespace reel::internal {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 constexpr std::align_val_t kCacheLine{64};
 
 MemorySource HostMemory() {
@@ -32,10 +34,13 @@ std::string CpuContext::Describe() const {
   return "CPU, " + std::to_string(threads_) + (threads_ == 1 ? " thread" : " threads");
 }
 
-double CpuContext::Time(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+std::shared_ptr<void> CpuContext::Now() {
+  return std::make_shared<Clock::time_point>(Clock::now());
+}
+
+double CpuContext::SecondsBetween(void* start, void* end) {
+  const auto time = [](void* reading) { return *static_cast<Clock::time_point*>(reading); };
+  return std::chrono::duration<double>(time(end) - time(start)).count();
 }
 
 void CpuContext::SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t value) {

@@ -15,7 +15,8 @@ class CpuContext final : public DeviceContext {
   std::string Describe() const override;
   void Activate() override {}
   void Synchronize() override {}
-  double Time(const std::function<void()>& work) override;
+  std::shared_ptr<void> Now() override;
+  double SecondsBetween(void* start, void* end) override;
   void SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t value) override;
   void Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) override;
   void Upload(void* target, int64_t bytes, const std::function<void(void*)>& write) override;

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include <absl/strings/str_cat.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include "reel/core/internal/cuda_check.h"
 
@@ -37,6 +38,12 @@ std::shared_ptr<T> Own(std::string_view action, const Create& create, Destroy de
   return {handle, destroy};
 }
 
+int Attribute(cudaDeviceAttr attribute, int index) {
+  int value = 0;
+  Check(cudaDeviceGetAttribute(&value, attribute, index), "reading the device's properties");
+  return value;
+}
+
 std::shared_ptr<CUevent_st> MakeEvent(unsigned flags) {
   return Own<CUevent_st>(
       "making an event", [=](cudaEvent_t* event) { return cudaEventCreateWithFlags(event, flags); },
@@ -52,14 +59,15 @@ std::string CudaContext::WhyUnavailable(int index) {
     return absl::StrCat("no usable GPU was found (", cudaGetErrorString(status), ")");
   }
   if (index >= count) return absl::StrCat("the machine has ", count, count == 1 ? " GPU" : " GPUs");
-  int major = 0;
-  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index);
+  const int major = Attribute(cudaDevAttrComputeCapabilityMajor, index);
   return major >= kOldestArchitecture ? "" : "Reel needs compute capability 8.0 or later";
 }
 
 CudaContext::CudaContext(const ContextOptions& options)
     : DeviceContext(DeviceMemory(options.device.cuda_index()), options.check_memory),
-      index_(options.device.cuda_index()) {
+      index_(options.device.cuda_index()),
+      multiprocessors_(Attribute(cudaDevAttrMultiProcessorCount, index_)),
+      shared_bytes_(Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, index_)) {
   Activate();
   stream_ = Own<CUstream_st>(
       "making a stream",
@@ -85,18 +93,27 @@ void CudaContext::Synchronize() {
   Check(cudaStreamSynchronize(stream()), "queued work");
 }
 
-double CudaContext::Time(const std::function<void()>& work) {
-  RequireNotCapturing("time work");
-  const std::shared_ptr<CUevent_st> start = MakeEvent(cudaEventDefault);
-  const std::shared_ptr<CUevent_st> end = MakeEvent(cudaEventDefault);
-  Check(cudaEventRecord(start.get(), stream()), "recording an event");
-  work();
-  Check(cudaEventRecord(end.get(), stream()), "recording an event");
-  Synchronize();
+std::shared_ptr<void> CudaContext::Now() {
+  const std::shared_ptr<CUevent_st> event = MakeEvent(cudaEventDefault);
+  Check(cudaEventRecordWithFlags(event.get(), stream(),
+                                 capturing_ ? cudaEventRecordExternal : cudaEventRecordDefault),
+        "recording an event");
+  return event;
+}
+
+double CudaContext::SecondsBetween(void* start, void* end) {
   float milliseconds = 0;
-  Check(cudaEventElapsedTime(&milliseconds, start.get(), end.get()), "reading a timer");
+  Check(cudaEventElapsedTime(&milliseconds, static_cast<cudaEvent_t>(start),
+                             static_cast<cudaEvent_t>(end)),
+        "reading a timer");
   return milliseconds / 1e3;
 }
+
+void CudaContext::BeginRange(std::string_view name, std::string_view suffix) {
+  nvtxRangePushA(std::string(name).append(suffix).c_str());
+}
+
+void CudaContext::EndRange() { nvtxRangePop(); }
 
 void CudaContext::SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t value) {
   Check(rows == 1 ? cudaMemsetAsync(target.data, value, width, stream())

@@ -24,6 +24,10 @@ class CudaContext final : public DeviceContext {
   CUstream_st* stream() const { return stream_.get(); }
   cublasLtContext* blas() const { return blas_.get(); }
 
+  int multiprocessors() const { return multiprocessors_; }
+  // The most shared memory that a block can have.
+  int shared_bytes() const { return shared_bytes_; }
+
   // Scratch memory for cuBLASLt. Being fixed, it also fixes which algorithms qualify.
   static constexpr int64_t kBlasWorkspaceBytes = int64_t{32} << 20;
   void* blas_workspace() const { return blas_workspace_.get(); }
@@ -31,7 +35,10 @@ class CudaContext final : public DeviceContext {
   std::string Describe() const override;
   void Activate() override;
   void Synchronize() override;
-  double Time(const std::function<void()>& work) override;
+  std::shared_ptr<void> Now() override;
+  double SecondsBetween(void* start, void* end) override;
+  void BeginRange(std::string_view name, std::string_view suffix) override;
+  void EndRange() override;
   void SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t value) override;
   void Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) override;
   void Upload(void* target, int64_t bytes, const std::function<void(void*)>& write) override;
@@ -49,6 +56,8 @@ class CudaContext final : public DeviceContext {
   void RequireNotCapturing(std::string_view action) const;
 
   int index_;
+  int multiprocessors_;
+  int shared_bytes_;
   std::shared_ptr<CUstream_st> stream_;
   std::shared_ptr<cublasLtContext> blas_;
   std::shared_ptr<void> blas_workspace_;

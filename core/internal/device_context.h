@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "reel/core/internal/allocator.h"
@@ -36,7 +37,14 @@ class DeviceContext {
   // Points the calling thread at this device.
   virtual void Activate() = 0;
   virtual void Synchronize() = 0;
-  virtual double Time(const std::function<void()>& work) = 0;
+
+  // Queues a reading of the device's clock, which every replay of a graph takes anew.
+  virtual std::shared_ptr<void> Now() = 0;
+  // Of two readings that have been taken.
+  virtual double SecondsBetween(void* start, void* end) = 0;
+  // Nested ranges for the platform's tracing tools. The name is in two parts.
+  virtual void BeginRange(std::string_view /*name*/, std::string_view /*suffix*/) {}
+  virtual void EndRange() {}
 
   virtual void SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t value) = 0;
   virtual void Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) = 0;

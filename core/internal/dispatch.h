@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "reel/core/context.h"
 #include "reel/core/internal/cpu_context.h"
 #include "reel/core/internal/cuda_context.h"
@@ -21,6 +23,14 @@ void Dispatch(const Tensor& tensor, const Kernel& kernel) {
   }
 #endif
   kernel(static_cast<CpuContext&>(context));
+}
+
+// The same for a fast path that only a GPU has. Elsewhere nothing is called.
+template <typename Kernel>
+void DispatchOnCuda(const Tensor& tensor, const Kernel& kernel) {
+  Dispatch(tensor, [&]<typename Backend>(Backend& context) {
+    if constexpr (std::is_same_v<Backend, CudaContext>) kernel(context);
+  });
 }
 
 }  // namespace reel::internal

@@ -46,8 +46,9 @@ void Launch(CudaContext& context, void (*kernel)(Parameters...), const Grid& gri
   Check(cudaLaunchKernelEx(&config, kernel, arguments...), "a launch");
 }
 
-template <int kMostThreads, typename Body>
-__global__ void __launch_bounds__(kMostThreads) BlockKernel(const __grid_constant__ Body body) {
+template <int kMostThreads, int kResident, typename Body>
+__global__ void __launch_bounds__(kMostThreads, kResident)
+    BlockKernel(const __grid_constant__ Body body) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
@@ -56,12 +57,13 @@ __global__ void __launch_bounds__(kMostThreads) BlockKernel(const __grid_constan
 }
 
 // Every thread of a grid calls `body()`. From Hopper on, the blocks are placed early and wait there
-// for the previous kernel, which hides much of the time that a launch takes.
-template <int kMostThreads = kBlockThreads, typename Body>
+// for the previous kernel, which hides much of the time that a launch takes. `kResident`, if given,
+// is how many blocks must fit in the registers of one multiprocessor.
+template <int kMostThreads = kBlockThreads, int kResident = 0, typename Body>
 void ForEachBlock(CudaContext& context, Grid grid, const Body& body) {
   constexpr int kFirstPtxThatWaits = 90;
   constexpr int kFirstRuntimeThatCaptures = 12030;
-  const auto kernel = BlockKernel<kMostThreads, Body>;
+  const auto kernel = BlockKernel<kMostThreads, kResident, Body>;
   cudaFuncAttributes compiled{};
   Check(cudaFuncGetAttributes(&compiled, kernel), "loading a kernel");
 
@@ -149,12 +151,19 @@ struct RowBlock {
   Body body;
 };
 
-// Up to a warp of threads call `body(row, lanes)` together for each row.
+// `lanes` threads, rounded up to a power of two and at most a warp, call `body(row, lanes)`
+// together for each row.
 template <typename Body>
-void ForEachRow(CudaContext& context, int64_t rows, int64_t cols, const Body& body) {
-  const dim3 threads = ThreadsAcross(CeilDiv(cols, Pack::kSize), kWarpSize);
+void ForEachRowWith(CudaContext& context, int64_t rows, int64_t lanes, const Body& body) {
+  const dim3 threads = ThreadsAcross(lanes, kWarpSize);
   ForEachBlock(context, {.x = CeilDiv(rows, threads.y), .threads = threads},
                RowBlock<Body>{rows, body});
+}
+
+// The same with a thread for each pack.
+template <typename Body>
+void ForEachRow(CudaContext& context, int64_t rows, int64_t cols, const Body& body) {
+  ForEachRowWith(context, rows, CeilDiv(cols, Pack::kSize), body);
 }
 
 }  // namespace reel::internal

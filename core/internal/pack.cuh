@@ -21,6 +21,16 @@ struct Pack {
     return pack;
   }
 
+  template <typename T>
+  __device__ static Pack Of(const Vector<T, kSize>& vector) {
+    return Generate([&](int i) { return vector[i]; });
+  }
+
+  template <typename T>
+  __device__ Vector<T, kSize> As() const {
+    return Vector<T, kSize>::Generate([&](int i) { return values[i]; });
+  }
+
   __device__ float& operator[](int i) { return values[i]; }
   __device__ float operator[](int i) const { return values[i]; }
 
@@ -38,6 +48,13 @@ struct Pack {
   __device__ float Sum() const {
     return ((values[0] + values[1]) + (values[2] + values[3])) +
            ((values[4] + values[5]) + (values[6] + values[7]));
+  }
+
+  __device__ float Dot(const Pack& other) const {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) sum += values[i] * other[i];
+    return sum;
   }
 
   float values[kSize];
@@ -119,15 +136,12 @@ class FloatMatrix : public Extent {
  private:
   template <typename T>
   __device__ static Pack LoadAs(const char* address) {
-    const auto vector = Vector<T, Pack::kSize>::Load(reinterpret_cast<const T*>(address));
-    return Pack::Generate([&](int i) { return vector[i]; });
+    return Pack::Of(Vector<T, Pack::kSize>::Load(reinterpret_cast<const T*>(address)));
   }
 
   template <typename T>
   __device__ static void StoreAs(char* address, const Pack& pack) {
-    Vector<T, Pack::kSize>::Generate([&](int i) {
-      return pack[i];
-    }).Store(reinterpret_cast<T*>(address));
+    pack.As<T>().Store(reinterpret_cast<T*>(address));
   }
 
   __host__ __device__ int64_t element_bytes() const { return dtype_ == DType::kF32 ? 4 : 2; }

@@ -90,6 +90,10 @@ class RowLanes {
     return LaneReduce(value, Plus(), static_cast<int>(blockDim.x), mask_);
   }
 
+  // The bits of these threads in their warp, and of those of them that come before this one.
+  __device__ unsigned mask() const { return mask_; }
+  __device__ unsigned earlier() const { return mask_ & ~(mask_ << threadIdx.x); }
+
  private:
   unsigned mask_;
 };

@@ -4,6 +4,7 @@
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/dispatch.h"
+#include "reel/core/profile.h"
 #include "reel/ops/attention/attention_kernels.h"
 #include "reel/ops/internal/checks.h"
 
@@ -12,6 +13,7 @@ namespace reel {
 Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
                        const AttentionOptions& options) {
   constexpr std::string_view kOp = "CausalAttention";
+  const TraceScope trace(kOp);
   const Tensor& queries = q.values();
   internal::RequireMatrix(kOp, "q", queries);
   internal::RequireOperand(kOp, "k", k.values(), queries.shape(), queries);

@@ -6,6 +6,7 @@
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/dispatch.h"
+#include "reel/core/profile.h"
 #include "reel/ops/conv/conv_kernels.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/internal/checks.h"
@@ -70,6 +71,7 @@ Tensor InAnyFloat(const Tensor& x, const Layer& layer) {
 }  // namespace
 
 Jagged DynamicConvolve(const Jagged& x, const Tensor& kernels, const ConvCache& cache) {
+  const TraceScope trace(kOp);
   const Tensor& values = x.values();
   RequireKernels(values, kernels);
   internal::Convolution conv = {x, kernels};
@@ -90,6 +92,7 @@ Jagged DynamicConvolve(const Jagged& x, const Tensor& kernels, const ConvCache& 
 }
 
 Tensor DynamicConvolveStep(const Tensor& x, const Tensor& kernels, const ConvCache& cache) {
+  const TraceScope trace("DynamicConvStep");
   RequireKernels(x, kernels);
   RequireCache(cache, x.rows(), x, kernels);
   Require(Tape::Recording({x, kernels}) == nullptr, kOp,
@@ -121,7 +124,9 @@ Tensor DynamicConv::KernelsFor(const Tensor& x, const Tensor& source) const {
   internal::RequireMatrix(kOp, "x", x, internal::OnCpu::kAnyFloat);
   Require(x.cols() == options_.dim, kOp, "x must have ", options_.dim, " columns, got ", x);
   RequireLikeX("source", source, x.shape(), x);
-  return InAnyFloat(source, [&](const Tensor& rows) { return expand_(Silu(reduce_(rows))); })
+  return InAnyFloat(
+             source,
+             [&](const Tensor& rows) -> Tensor { return expand_(Silu(reduce_(Lazy(rows)))); })
       .Reshape({x.rows(), options_.dim, options_.width});
 }
 

@@ -2,12 +2,14 @@
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/dispatch.h"
+#include "reel/core/profile.h"
 #include "reel/ops/dropout/dropout_kernels.h"
 #include "reel/ops/internal/checks.h"
 
 namespace reel {
 
 Tensor ApplyDropout(const Tensor& x, double rate) {
+  const TraceScope trace("Dropout");
   internal::RequireFloats("Dropout", "x", x);
   Require(rate >= 0 && rate < 1, "Dropout", "the rate must be in [0, 1), got ", rate);
   const std::optional<Noise> noise = Context::For(x.device()).DrawNoise();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "reel/autograd/module.h"
-#include "reel/core/jagged.h"
+#include "reel/ops/lazy/lazy.h"
 
 namespace reel {
 
@@ -16,6 +16,7 @@ class Dropout : public Module {
 
   Tensor operator()(const Tensor& x) const { return ApplyDropout(x, rate_); }
   Jagged operator()(const Jagged& x) const { return x.With((*this)(x.values())); }
+  Lazy operator()(Lazy x) const { return ApplyDropout(std::move(x), rate_); }
 
  private:
   void Declare(Members& /*members*/) override {}

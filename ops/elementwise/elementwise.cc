@@ -4,6 +4,7 @@
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/dispatch.h"
+#include "reel/core/profile.h"
 #include "reel/ops/elementwise/elementwise_kernels.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/sum_rows.h"
@@ -32,6 +33,7 @@ Tensor OutputFor(std::string_view op, const Tensor& a, const Tensor& b) {
 }  // namespace
 
 Tensor operator+(const Tensor& a, const Tensor& b) {
+  const TraceScope trace("Add");
   Tensor y = OutputFor("Add", a, b);
   Apply(internal::AddFormula(), a, b, y);
   Record("Add", y, {a, b}, [](const Tensor& dy, Gradient& da, Gradient& db) {
@@ -42,6 +44,7 @@ Tensor operator+(const Tensor& a, const Tensor& b) {
 }
 
 Tensor operator*(const Tensor& a, const Tensor& b) {
+  const TraceScope trace("Multiply");
   Tensor y = OutputFor("Multiply", a, b);
   Apply(internal::MultiplyFormula(), a, b, y);
   Record("Multiply", y, {a, b}, [a, b](const Tensor& dy, Gradient& da, Gradient& db) {
@@ -51,6 +54,7 @@ Tensor operator*(const Tensor& a, const Tensor& b) {
 }
 
 Tensor Scale(const Tensor& x, double factor) {
+  const TraceScope trace("Scale");
   RequireFloats("Scale", "x", x);
   const internal::ScaleFormula formula = {.factor = factor};
   Tensor y = x.EmptyLike();
@@ -61,6 +65,7 @@ Tensor Scale(const Tensor& x, double factor) {
 }
 
 Tensor Cast(const Tensor& x, DType dtype) {
+  const TraceScope trace("Cast");
   Require(IsFloat(x.dtype()) && IsFloat(dtype), "Cast", "cannot convert ", x, " to ", dtype);
   Tensor y = x.EmptyLike(x.shape(), dtype);
   y.CopyFrom(x);
@@ -70,6 +75,7 @@ Tensor Cast(const Tensor& x, DType dtype) {
 
 Tensor ScaleAndShift(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   constexpr std::string_view kOp = "ScaleAndShift";
+  const TraceScope trace(kOp);
   RequireMatrix(kOp, "x", x);
   RequireOperand(kOp, "weight", weight, {x.cols()}, x);
   RequireOperand(kOp, "bias", bias, {x.cols()}, x);
@@ -86,6 +92,7 @@ Tensor ScaleAndShift(const Tensor& x, const Tensor& weight, const Tensor& bias) 
 }
 
 Tensor Silu(const Tensor& x) {
+  const TraceScope trace("Silu");
   RequireFloats("Silu", "x", x);
   Tensor y = x.EmptyLike();
   Apply(internal::SiluFormula(), x, y);
@@ -96,6 +103,7 @@ Tensor Silu(const Tensor& x) {
 }
 
 Tensor SwiGlu(const Tensor& x) {
+  const TraceScope trace("SwiGlu");
   RequireMatrix("SwiGlu", "x", x);
   Require(x.cols() % 2 == 0, "SwiGlu", "x needs an even number of columns, got ", x);
   const Tensor gate = x.Columns(0, x.cols() / 2);

@@ -2,6 +2,7 @@
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/dispatch.h"
+#include "reel/core/profile.h"
 #include "reel/ops/embedding/embedding_kernels.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/scatter.h"
@@ -24,12 +25,14 @@ Tensor LookUp(std::string_view op, const Tensor& table, const Tensor& ids, doubl
 
 Tensor GatherRows(const Tensor& table, const Tensor& ids, double scale) {
   constexpr std::string_view kOp = "GatherRows";
+  const TraceScope trace(kOp);
   internal::RequireMatrix(kOp, "table", table);
   internal::RequireIds(kOp, "ids", ids, {ids.size()}, table.device(), table.rows());
   return LookUp(kOp, table, ids, scale);
 }
 
 Tensor LastRows(const Jagged& x) {
+  const TraceScope trace("LastRows");
   internal::RequireMatrix("LastRows", "x", x.values());
   const Tensor ids = x.values().EmptyLike({x.segments().sequences()}, DType::kI32);
   const internal::LastRowFinder finder = {internal::SegmentsView(x.segments()),

@@ -20,31 +20,36 @@ Tensor PaddedCopy(const Tensor& table, DType dtype) {
   return padded;
 }
 
-// The CPU's tiles stay within its cache. A GPU's take 32 MiB, or up to 256 MiB where that would be
-// so few rows that passing over the table for each tile cost more than the tile.
-int64_t MostScores(int64_t items, Device device) {
+// The CPU's tiles stay within its cache. A GPU's take 32 MiB, or up to 512 MiB where that would be
+// so few rows that passing over the table and its gradient for each tile cost as much as the tile.
+int64_t MostScores(const Tensor& table) {
   constexpr int64_t kMebi = int64_t{1} << 20;
-  return device.is_cuda() ? std::clamp(1024 * items, 8 * kMebi, 64 * kMebi) : kMebi;
+  const int64_t wanted_rows = std::max<int64_t>(1024, 4 * table.cols());
+  return table.device().is_cuda() ? std::clamp(wanted_rows * table.rows(), 8 * kMebi, 128 * kMebi)
+                                  : kMebi;
 }
 
 // For tiles of about equal size.
-int64_t TileRows(int64_t rows, int64_t items, Device device) {
+int64_t TileRows(int64_t rows, const Tensor& table) {
   constexpr int64_t kLeastRows = 64;
-  const int64_t tiles = std::max<int64_t>(CeilDiv(rows * items, MostScores(items, device)), 1);
+  const int64_t tiles = std::max<int64_t>(CeilDiv(rows * table.rows(), MostScores(table)), 1);
   return std::max(RoundUp(CeilDiv(rows, tiles), kLeastRows), kLeastRows);
 }
 
 }  // namespace
 
-ScoreTiles::ScoreTiles(std::string_view op, const Tensor& states, const Tensor& table)
-    : states_(states), items_(table.rows()) {
+void RequireScorable(std::string_view op, const Tensor& states, const Tensor& table) {
   RequireMatrix(op, "states", states);
-  RequireOperand(op, "table", table, {items_, states.cols()}, states);
-  Require(items_ > 0 && items_ < std::numeric_limits<int32_t>::max(), op, "cannot score the ",
-          items_, " items of ", table);
-  table_ = states.device().is_cuda() ? PaddedCopy(table, states.dtype()) : table;
-  tile_rows_ = TileRows(states.rows(), items_, states.device());
+  RequireOperand(op, "table", table, {table.rows(), states.cols()}, states);
+  Require(table.rows() > 0 && table.rows() < std::numeric_limits<int32_t>::max(), op,
+          "cannot score the ", table.rows(), " items of ", table);
 }
+
+ScoreTiles::ScoreTiles(const Tensor& states, const Tensor& table)
+    : states_(states),
+      table_(states.device().is_cuda() ? PaddedCopy(table, states.dtype()) : table),
+      items_(table.rows()),
+      tile_rows_(TileRows(states.rows(), table)) {}
 
 Tensor ScoreTiles::Score(RowRange rows) const {
   Tensor scores = states_.EmptyLike({rows.size(), table_.rows()}, SumType(states_.dtype()));

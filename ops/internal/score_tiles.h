@@ -7,12 +7,13 @@
 
 namespace reel::internal {
 
+void RequireScorable(std::string_view op, const Tensor& states, const Tensor& table);
+
 // The product of states [rows, dim] and a table [items, dim], a bounded tile of rows at a time. It
 // lets the loss and ranking see every score without holding them all.
 class ScoreTiles {
  public:
-  // Checks the arguments on behalf of `op`.
-  ScoreTiles(std::string_view op, const Tensor& states, const Tensor& table);
+  ScoreTiles(const Tensor& states, const Tensor& table);
 
   // The table in the states' dtype. On a GPU it ends in rows of zeros, up to a count that suits
   // tensor cores.

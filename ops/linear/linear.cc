@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "reel/autograd/tape.h"
+#include "reel/core/profile.h"
 #include "reel/core/random.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/gemm.h"
@@ -16,15 +17,16 @@ using internal::Transposed;
 
 Tensor ApplyLinear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   constexpr std::string_view kOp = "Linear";
+  const TraceScope trace(kOp);
   internal::RequireMatrix(kOp, "x", x);
   internal::RequireOperand(kOp, "weight", weight, {weight.rows(), x.cols()}, x);
   Require(weight.dtype() == x.dtype() || weight.dtype() == DType::kF32, kOp, "weight ", weight,
           " is narrower than ", x);
   if (bias.defined()) internal::RequireOperand(kOp, "bias", bias, {weight.rows()}, x);
 
-  const Tensor rounded = weight.To(x.dtype());
+  const Tensor rounded = Tape::Rounded(weight, x.dtype());
   Tensor y = x.EmptyLike({x.rows(), weight.rows()}, x.dtype());
-  Gemm({.a = Plain(x), .b = Transposed(rounded), .out = y, .bias = bias.To(x.dtype())});
+  Gemm({.a = Plain(x), .b = Transposed(rounded), .out = y, .bias = Tape::Rounded(bias, x.dtype())});
 
   Record(kOp, y, {x, weight, bias},
          [x, rounded](const Tensor& dy, Gradient& dx, Gradient& dweight, Gradient& dbias) {

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "reel/autograd/module.h"
-#include "reel/core/jagged.h"
+#include "reel/ops/lazy/lazy.h"
 
 namespace reel {
 
@@ -28,6 +28,7 @@ class Linear : public Module {
 
   Tensor operator()(const Tensor& x) const { return ApplyLinear(x, weight_, bias_); }
   Jagged operator()(const Jagged& x) const { return x.With((*this)(x.values())); }
+  Lazy operator()(Lazy x) const { return ApplyLinear(std::move(x), weight_, bias_); }
 
  private:
   void Declare(Members& members) override;

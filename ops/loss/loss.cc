@@ -1,12 +1,16 @@
 #include "reel/ops/loss/loss.h"
 
 #include <cmath>
+#include <utility>
+#include <vector>
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/dispatch.h"
+#include "reel/core/profile.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/gemm.h"
+#include "reel/ops/internal/mma/panel.h"
 #include "reel/ops/internal/score_tiles.h"
 #include "reel/ops/internal/sum_rows.h"
 #include "reel/ops/loss/loss_kernels.h"
@@ -60,33 +64,16 @@ void Contribute(const Tensor& gradient, const Tensor& factor, Gradient& slot) {
       gradient, [&](auto& context) { ScaleInto(context, unpadded, factor, to.tensor, to.add); });
 }
 
-Tensor SideBySide(const Tensor& left, const Tensor& right) {
-  Tensor both = left.EmptyLike({left.rows(), left.cols() + right.cols()}, left.dtype());
-  both.Columns(0, left.cols()).CopyFrom(left);
-  both.Columns(left.cols(), both.cols()).CopyFrom(right);
-  return both;
-}
-
-}  // namespace
-
-SparseTargets MixTargets(const SparseTargets& a, const SparseTargets& b, double b_weight) {
-  for (const SparseTargets* part : {&a, &b}) {
-    const Shape shape = {a.ids.rows(), part->ids.cols()};
-    RequireExactly("MixTargets", "ids", part->ids, DType::kI32, shape, a.ids.device());
-    RequireExactly("MixTargets", "weights", part->weights, DType::kF32, shape, a.ids.device());
-  }
-  return {SideBySide(a.ids, b.ids), SideBySide(a.weights, Scale(b.weights, b_weight))};
+Tensor Sum(const Tensor& losses) {
+  Tensor loss = losses.EmptyLike({}, losses.dtype());
+  internal::SumRows(losses, loss);
+  return loss;
 }
 
 // The gradients are computed here, while each tile of scores is at hand. The backward pass only
 // scales them.
-Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const SparseTargets& targets,
-                         const Tensor& row_weights, const LinearSoftmaxLossOptions& options) {
-  const internal::ScoreTiles tiles(kOp, states, table);
-  Require(states.dtype() != DType::kF16, kOp,
-          "the scores' gradients would underflow in the dtype of ", states);
-  const internal::LossTerms terms =
-      CheckedTerms(states, tiles.items(), targets, row_weights, options);
+Tensor TiledLoss(const Tensor& states, const Tensor& table, const internal::LossTerms& terms) {
+  const internal::ScoreTiles tiles(states, table);
   const DType sum_type = SumType(states.dtype());
   const Tensor losses = states.EmptyLike({states.rows(), 1}, sum_type);
   const Tensor states_gradient = GradientBuffer(states, states.shape(), states.dtype());
@@ -110,14 +97,92 @@ Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const Sparse
     }
   });
 
-  Tensor loss = states.EmptyLike({}, sum_type);
-  internal::SumRows(losses, loss);
+  Tensor loss = Sum(losses);
   Record(kOp, loss, {states, table},
          [states_gradient, table_gradient](const Tensor& dy, Gradient& dstates, Gradient& dtable) {
            if (dstates) Contribute(states_gradient, dy, dstates);
            if (dtable) Contribute(table_gradient, dy, dtable);
          });
   return loss;
+}
+
+// Beside their sums, the sweeps keep a byte for so many pairs of a row and an item. Where that
+// would be too much, tiles take over.
+bool SuitsSweeps(const Tensor& states, const internal::LossTerms& terms) {
+  constexpr int64_t kMostBytes = int64_t{512} << 20;
+  constexpr int64_t kMostItems = int64_t{1} << 26;
+  const int64_t pairs_to_a_byte = terms.excluded_segments ? 4 : 256;
+  bool suits = internal::mma::Panel::Fits(states) && states.size() > 0 &&
+               terms.items <= kMostItems &&
+               states.rows() * terms.items / pairs_to_a_byte <= kMostBytes;
+  internal::DispatchOnCuda(
+      states, [&](auto& context) { suits = suits && FitsSweeps(context, states.cols()); });
+  return suits;
+}
+
+// `kept` holds the tensors of `terms` that the backward pass reads.
+Tensor SweptLoss(const Tensor& states, const Tensor& table, const internal::LossTerms& terms,
+                 std::vector<Tensor> kept) {
+  constexpr int64_t kWordBits = 64;
+  const int64_t rows = internal::RoundUp(states.rows(), internal::kLossGroupRows);
+  const int64_t items = internal::RoundUp(table.rows(), internal::kLossGroupRows);
+  internal::SweptLoss swept = {.terms = terms,
+                               .states = states,
+                               .table = internal::mma::AsPanelTensor(table),
+                               .row_terms = states.EmptyLike({rows, 2}, DType::kF32)};
+  if (terms.excluded_segments) {
+    swept.hidden_by_row = states.EmptyLike({items / kWordBits, rows}, DType::kI64);
+    swept.hidden_by_item = states.EmptyLike({rows / kWordBits, items}, DType::kI64);
+  }
+  const Tensor losses = states.EmptyLike({states.rows(), 1}, DType::kF32);
+  const Tensor states_gradient = GradientBuffer(states, states.shape(), states.dtype());
+  internal::DispatchOnCuda(states, [&](auto& context) {
+    if (terms.excluded_segments) MarkHidden(context, swept);
+    SweepTable(context, swept, losses, states_gradient);
+  });
+  swept.hidden_by_row = {};
+
+  Tensor loss = Sum(losses);
+  Record(kOp, loss, {states, table},
+         [swept, states_gradient, kept = std::move(kept)](const Tensor& dy, Gradient& dstates,
+                                                          Gradient& dtable) {
+           if (dstates) Contribute(states_gradient, dy, dstates);
+           if (!dtable) return;
+           internal::DispatchOnCuda(
+               dy, [&](auto& context) { SweepRows(context, swept, dy, dtable.OverwriteOrAdd()); });
+         });
+  return loss;
+}
+
+Tensor SideBySide(const Tensor& left, const Tensor& right) {
+  Tensor both = left.EmptyLike({left.rows(), left.cols() + right.cols()}, left.dtype());
+  both.Columns(0, left.cols()).CopyFrom(left);
+  both.Columns(left.cols(), both.cols()).CopyFrom(right);
+  return both;
+}
+
+}  // namespace
+
+SparseTargets MixTargets(const SparseTargets& a, const SparseTargets& b, double b_weight) {
+  const TraceScope trace("MixTargets");
+  for (const SparseTargets* part : {&a, &b}) {
+    const Shape shape = {a.ids.rows(), part->ids.cols()};
+    RequireExactly("MixTargets", "ids", part->ids, DType::kI32, shape, a.ids.device());
+    RequireExactly("MixTargets", "weights", part->weights, DType::kF32, shape, a.ids.device());
+  }
+  return {SideBySide(a.ids, b.ids), SideBySide(a.weights, Scale(b.weights, b_weight))};
+}
+
+Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const SparseTargets& targets,
+                         const Tensor& row_weights, const LinearSoftmaxLossOptions& options) {
+  const TraceScope trace(kOp);
+  internal::RequireScorable(kOp, states, table);
+  Require(states.dtype() != DType::kF16, kOp,
+          "the scores' gradients would underflow in the dtype of ", states);
+  const internal::LossTerms terms =
+      CheckedTerms(states, table.rows(), targets, row_weights, options);
+  if (!SuitsSweeps(states, terms)) return TiledLoss(states, table, terms);
+  return SweptLoss(states, table, terms, {targets.ids, targets.weights, row_weights});
 }
 
 }  // namespace reel

@@ -7,8 +7,15 @@
 namespace reel::internal {
 namespace {
 
-constexpr int kThreads = 128;
-static_assert(kThreads >= SparseTargets::kMaxEntries);
+constexpr int64_t kLeastThreads = SparseTargets::kMaxEntries;
+constexpr int kMostThreads = 1024;
+
+// Long rows get large blocks, so that few are in progress at once and the caches can hold them.
+unsigned ThreadsFor(int64_t items) {
+  constexpr int64_t kScoresPerThread = 32;
+  return std::bit_ceil(static_cast<unsigned>(
+      std::clamp<int64_t>(items / kScoresPerThread, kLeastThreads, kMostThreads)));
+}
 
 // A sum of exponentials, held as sum * exp(peak) so that it cannot overflow.
 struct ExpSum {
@@ -45,7 +52,7 @@ struct RowSums {
 // Sets to -inf the padding, and the scores that `row` leaves out.
 __device__ void Mask(const LossTerms& terms, int64_t row, int64_t padded_items, float* scores) {
   const RowRange excluded = terms.Excluded(row);
-  for (int64_t source = excluded.begin + threadIdx.x; source < excluded.end; source += kThreads) {
+  for (int64_t source = excluded.begin + threadIdx.x; source < excluded.end; source += blockDim.x) {
     const int32_t id = terms.excluded_ids[source];
     if (terms.IsItem(id)) scores[id] = -kInfinity<float>;
   }
@@ -62,10 +69,10 @@ __device__ float WeightOn(const LossTerms& terms, int64_t row, int32_t id) {
   return weight * terms.row_weights[row];
 }
 
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kMostThreads)
     SoftmaxLossKernel(LossTerms terms, int64_t first_row, Matrix<float> raw_scores,
                       FloatMatrix scores, FloatMatrix dscores, float* losses) {
-  constexpr int kStep = kThreads * Pack::kSize;
+  const int64_t step = blockDim.x * Pack::kSize;
   const int64_t tile_row = blockIdx.x;
   const int64_t row = first_row + tile_row;
   const int64_t first_col = threadIdx.x * Pack::kSize;
@@ -76,7 +83,7 @@ __global__ void __launch_bounds__(kThreads)
   const float score = has_target ? raw_scores[tile_row][id] : 0;
   const float weight = has_target ? terms.row_weights[row] * terms.weights[row][threadIdx.x] : 0;
   if (__syncthreads_or(has_target ? 1 : 0) == 0) {
-    for (int64_t col = first_col; col < scores.cols; col += kStep) dscores.Store(tile_row, col, {});
+    for (int64_t col = first_col; col < scores.cols; col += step) dscores.Store(tile_row, col, {});
     if (threadIdx.x == 0) losses[tile_row] = 0;
     return;
   }
@@ -86,7 +93,7 @@ __global__ void __launch_bounds__(kThreads)
   __syncthreads();
 
   RowSums sums = {.weight = weight, .weighted_logit = weight * scale * score};
-  for (int64_t col = first_col; col < scores.cols; col += kStep) {
+  for (int64_t col = first_col; col < scores.cols; col += step) {
     sums.partition = sums.partition + ExpSum::Of(scores.Load(tile_row, col) * scale);
   }
   sums = BlockReduce(sums, Plus());
@@ -94,7 +101,7 @@ __global__ void __launch_bounds__(kThreads)
   if (threadIdx.x == 0) losses[tile_row] = sums.weight * log_partition - sums.weighted_logit;
 
   const auto pull = [&](float s) { return scale * sums.weight * Exp(scale * s - log_partition); };
-  for (int64_t col = first_col; col < scores.cols; col += kStep) {
+  for (int64_t col = first_col; col < scores.cols; col += step) {
     const Pack pack = scores.Load(tile_row, col);
     dscores.Store(tile_row, col, Pack::Generate([&](int i) { return pull(pack[i]); }));
   }
@@ -106,8 +113,8 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 void SoftmaxLoss(CudaContext& context, const LossTerms& terms, const LossTile& tile) {
-  Launch(context, SoftmaxLossKernel, {.x = tile.scores.rows(), .threads = kThreads}, terms,
-         tile.first_row, Matrix<float>(tile.scores), FloatMatrix(tile.scores),
+  Launch(context, SoftmaxLossKernel, {.x = tile.scores.rows(), .threads = ThreadsFor(terms.items)},
+         terms, tile.first_row, Matrix<float>(tile.scores), FloatMatrix(tile.scores),
          FloatMatrix(tile.dscores), tile.losses.data<float>());
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "reel/autograd/tape.h"
 #include "reel/core/internal/segments_view.h"
 #include "reel/ops/loss/loss.h"
 
@@ -14,6 +15,17 @@ struct LossTerms {
   // The rows whose excluded_ids `row` leaves out.
   REEL_HOST_DEVICE RowRange Excluded(int64_t row) const {
     return excluded_segments ? excluded_segments->UpTo(row) : RowRange{0, 0};
+  }
+
+  // `kThreads` share the calls `visit(row, entry, id)` for the targets of one tile of rows.
+  template <int kTileRows, int kThreads, typename Visit>
+  REEL_HOST_DEVICE void ForEachTargetOfTile(int64_t tile, int thread, const Visit& visit) const {
+    constexpr int kSharers = kThreads / kTileRows;
+    const int64_t row = tile * kTileRows + thread / kSharers;
+    if (row >= ids.rows) return;
+    for (int entry = thread % kSharers; entry < ids.cols; entry += kSharers) {
+      if (const int32_t id = ids[row][entry]; IsItem(id)) visit(row, entry, id);
+    }
   }
 
   int64_t items;
@@ -38,6 +50,32 @@ struct LossTile {
 
 void SoftmaxLoss(CpuContext& context, const LossTerms& terms, const LossTile& tile);
 void SoftmaxLoss(CudaContext& context, const LossTerms& terms, const LossTile& tile);
+
+// The loss on a GPU in bf16, as two sweeps that keep their scores on chip.
+struct SweptLoss {
+  LossTerms terms;
+  Tensor states;
+  Tensor table;
+  // The sizes below are padded to whole groups. f32 [rows, 2], from the first sweep for the second.
+  Tensor row_terms;
+  // If items are excluded: i64 [items / 64, rows] and [rows / 64, items], a bit for each pair.
+  Tensor hidden_by_row;
+  Tensor hidden_by_item;
+};
+
+constexpr int kLossGroupRows = 128;
+constexpr int kWidestSweptLoss = 256;
+
+// Whether this GPU has room for the tiles of vectors of `dim` values.
+bool FitsSweeps(const CudaContext& context, int64_t dim);
+
+void MarkHidden(CudaContext& context, const SweptLoss& loss);
+// Writes each row's weighted loss, and the states' gradient if that is defined.
+void SweepTable(CudaContext& context, const SweptLoss& loss, const Tensor& losses,
+                const Tensor& states_gradient);
+// Then the table's gradient, times `factor`, a scalar on the device.
+void SweepRows(CudaContext& context, const SweptLoss& loss, const Tensor& factor,
+               const Gradient::Destination& table_gradient);
 
 // Writes `factor` times `from` to `to`, or with `add` adds it. `factor` is a scalar on the device.
 void ScaleInto(CpuContext& context, const Tensor& from, const Tensor& factor, const Tensor& to,

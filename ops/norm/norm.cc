@@ -2,6 +2,7 @@
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/dispatch.h"
+#include "reel/core/profile.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/norm/norm_kernels.h"
@@ -10,6 +11,7 @@ namespace reel {
 namespace {
 
 Tensor NormalizeRows(std::string_view op, const Tensor& x, internal::NormRule rule, DType dtype) {
+  const TraceScope trace(op);
   Tensor y = x.EmptyLike(x.shape(), dtype);
   internal::Dispatch(x, [&](auto& context) { Normalize(context, rule, x, y); });
   Record(op, y, {x}, [x, rule](const Tensor& dy, Gradient& dx) {
@@ -25,9 +27,9 @@ Tensor NormalizeRows(std::string_view op, const Tensor& x, internal::NormRule ru
 Tensor LayerNorm(const Tensor& x, double epsilon) {
   internal::RequireMatrix("LayerNorm", "x", x);
   Require(epsilon > 0, "LayerNorm", "epsilon must be positive, got ", epsilon);
-  const double weight = 1 / static_cast<double>(x.cols());
+
   const DType dtype = x.dtype() == DType::kF32 ? Context::For(x.device()).precision() : x.dtype();
-  return NormalizeRows("LayerNorm", x, {weight, weight, epsilon}, dtype);
+  return NormalizeRows("LayerNorm", x, internal::NormRule::Layer(x.cols(), epsilon), dtype);
 }
 
 Tensor CosineNormalize(const Tensor& x) {

@@ -1,7 +1,8 @@
-// Up to a warp shares a row and passes over it several times; all passes but the first hit L1.
-// Bound by memory.
+// Up to a warp shares a row. If that gives each thread one aligned pack, the row stays in
+// registers. Otherwise they pass over it several times, all but the first in L1. Bound by memory.
+#include "reel/core/internal/aligned_matrix.cuh"
 #include "reel/core/internal/launch.cuh"
-#include "reel/ops/norm/norm_kernels.h"
+#include "reel/ops/norm/normalized_pack.cuh"
 
 namespace reel::internal {
 namespace {
@@ -39,9 +40,51 @@ class NormalizedRow {
   float factor_;
 };
 
+bool FitsRegisters(std::initializer_list<Tensor> tensors) {
+  return std::ranges::all_of(tensors, [](const Tensor& tensor) {
+    return AlignedMatrix::Fits(tensor) && tensor.cols() > 0 &&
+           tensor.cols() <= kWarpSize * Pack::kSize;
+  });
+}
+
+// The forward pass, or with `dy` the backward pass.
+struct ShortRow {
+  __device__ void operator()(int64_t row, RowLanes lanes) const {
+    const bool inside = RowLanes::first_col() < cols;
+    const int col = inside ? static_cast<int>(RowLanes::first_col()) : 0;
+    const AlignedMatrix::Loaded values = x.Fetch(row, col);
+    AlignedMatrix::Loaded incoming = {};
+    AlignedMatrix::Loaded before = {};
+    if (dy && inside) incoming = dy.Fetch(row, col);
+    if (add) before = out.Fetch(row, col);
+
+    const auto sum = [&](float value) { return lanes.Sum(value); };
+    const NormalizedPack normalized(weights, x.Widen(values), inside, sum);
+    const Pack result =
+        dy ? normalized.Backward(dy.Widen(incoming), sum) + out.Widen(before) : normalized.value();
+    if (inside) out.Store(row, col, result);
+  }
+
+  NormWeights weights;
+  int64_t cols;
+  AlignedMatrix x, dy, out;
+  bool add;
+};
+
+void NormalizeShortRows(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
+                        const Tensor& out, bool add) {
+  ForEachRow(context, x.rows(), x.cols(),
+             ShortRow{NormWeights(rule), x.cols(), AlignedMatrix(x), AlignedMatrix(dy),
+                      AlignedMatrix(out), add});
+}
+
 }  // namespace
 
 void Normalize(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& y) {
+  if (FitsRegisters({x, y})) {
+    NormalizeShortRows(context, rule, x, {}, y, false);
+    return;
+  }
   const FloatMatrix in(x);
   const FloatMatrix out(y);
   ForEachRow(context, in.rows, in.cols, [=] __device__(int64_t row, RowLanes lanes) {
@@ -52,6 +95,10 @@ void Normalize(CudaContext& context, NormRule rule, const Tensor& x, const Tenso
 
 void NormalizeBackward(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
                        const Tensor& dx, bool add) {
+  if (FitsRegisters({x, dy, dx})) {
+    NormalizeShortRows(context, rule, x, dy, dx, add);
+    return;
+  }
   const FloatMatrix in(x);
   const FloatMatrix incoming(dy);
   const FloatMatrix out(dx);

@@ -13,6 +13,11 @@ namespace reel::internal {
 // with weights of 1 / dim for LayerNorm, and of 0 and 1 for unit length. The backward pass computes
 // the row's statistics again, which costs no more memory traffic than saving them.
 struct NormRule {
+  static NormRule Layer(int64_t dim, double epsilon) {
+    const double weight = 1 / static_cast<double>(dim);
+    return {weight, weight, epsilon};
+  }
+
   double mean_weight;
   double square_weight;
   double epsilon;

@@ -4,6 +4,7 @@
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/dispatch.h"
+#include "reel/core/profile.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/scatter.h"
 #include "reel/ops/position/position_kernels.h"
@@ -83,6 +84,7 @@ Tensor NewTable(std::string_view op, int64_t rows, int64_t dim) {
 }  // namespace
 
 Jagged AddPositions(const Jagged& x, const Tensor& table, double scale, const Indices& high_inds) {
+  const TraceScope trace(kPositionOp);
   const Tensor& values = x.values();
   RequireTable(kPositionOp, "the table", table, values);
   Require(std::isfinite(scale), kPositionOp, "the scale must be finite, got ", scale);
@@ -122,6 +124,7 @@ void EventTimes::CollectTensors(std::vector<Tensor*>& tensors) {
 
 Jagged AddTimestampPositions(const Jagged& x, const EventTimes& times, const Tensor& position_table,
                              const Tensor& time_table, const TimestampOptions& options) {
+  const TraceScope trace(kTimestampOp);
   const Tensor& values = x.values();
   RequireTable(kTimestampOp, "the position table", position_table, values);
   RequireTable(kTimestampOp, "the time table", time_table, values);

@@ -1,6 +1,7 @@
 #include "reel/ops/ranking/ranking.h"
 
 #include "reel/core/internal/dispatch.h"
+#include "reel/core/profile.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/score_tiles.h"
 #include "reel/ops/ranking/ranking_kernels.h"
@@ -14,7 +15,9 @@ using internal::RowRange;
 template <typename Visit>
 void ForEachMaskedTile(std::string_view op, const Tensor& states, const Tensor& table,
                        const Jagged& excluded, const Visit& visit) {
-  const internal::ScoreTiles tiles(op, states, table);
+  const TraceScope trace(op);
+  internal::RequireScorable(op, states, table);
+  const internal::ScoreTiles tiles(states, table);
   if (excluded.defined()) {
     internal::RequireIds(op, "excluded", excluded.values(), {excluded.values().size()},
                          states.device(), tiles.items());

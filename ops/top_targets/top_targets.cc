@@ -5,6 +5,7 @@
 
 #include "reel/core/error.h"
 #include "reel/core/internal/dispatch.h"
+#include "reel/core/profile.h"
 #include "reel/ops/top_targets/top_targets_kernels.h"
 
 namespace reel {
@@ -40,6 +41,7 @@ internal::PaddedWindows WindowsOf(std::string_view op, const Tensor& tokens,
 template <typename Windows>
 SparseTargets Sparse(int64_t rows, const Windows& windows, const Tensor& tokens,
                      const TopTargetOptions& options) {
+  const TraceScope trace(kSparse);
   const Shape shape = {rows, std::min<int64_t>(options.window, internal::kMostTopTargets)};
   SparseTargets targets = {tokens.EmptyLike(shape, DType::kI32),
                            tokens.EmptyLike(shape, DType::kF32)};
@@ -55,6 +57,7 @@ SparseTargets Sparse(int64_t rows, const Windows& windows, const Tensor& tokens,
 }  // namespace
 
 Tensor DenseTopTargets(const Tensor& tokens, const TopTargetOptions& options, DType dtype) {
+  const TraceScope trace(kDense);
   constexpr int64_t kLargestF16 = 65504;
   const internal::PaddedWindows windows = WindowsOf(kDense, tokens, options);
   Require(IsFloat(dtype) && (dtype != DType::kF64 || !tokens.device().is_cuda()), kDense,

@@ -154,14 +154,6 @@ class DenseWriter {
 
 }  // namespace
 
-template <typename Windows>
-void WriteSparseTargets(CudaContext& context, const SparseWriter<Windows>& writer) {
-  ForEachIndex(context, writer.ids.rows, writer);
-}
-
-template void WriteSparseTargets(CudaContext&, const SparseWriter<PaddedWindows>&);
-template void WriteSparseTargets(CudaContext&, const SparseWriter<JaggedWindows>&);
-
 void WriteDenseTargets(CudaContext& context, const PaddedWindows& windows, const TokenView& tokens,
                        const Tensor& out) {
   WithDeviceType(out, [&]<typename T>() {

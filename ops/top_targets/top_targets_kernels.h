@@ -60,32 +60,8 @@ struct JaggedWindows {
   int64_t window;
 };
 
-// Writes the sparse targets of one row.
 template <typename Windows>
 struct SparseWriter {
-  REEL_HOST_DEVICE void operator()(int64_t row) const {
-    const RowRange window = windows(row);
-    int32_t* found = ids[row];
-    float* weight = weights[row];
-    int count = 0;
-    int64_t nearest = 0;
-    float total = 0;
-    for (int64_t at = window.begin; at < window.end && count < ids.cols; ++at) {
-      const int64_t token = tokens[at];
-      bool fresh = tokens.IsValid(token);
-      for (int i = 0; i < count; ++i) fresh &= found[i] != token;
-      if (!fresh) continue;
-      if (count == 0) nearest = at;
-      found[count] = static_cast<int32_t>(token);
-      weight[count] = std::exp(static_cast<float>(nearest - at));
-      total += weight[count++];
-    }
-    for (int i = 0; i < ids.cols; ++i) {
-      if (i >= count) found[i] = -1;
-      weight[i] = i < count ? weight[i] / total : 0;
-    }
-  }
-
   Windows windows;
   TokenView tokens;
   Matrix<int32_t> ids;

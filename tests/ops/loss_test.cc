@@ -10,12 +10,13 @@ namespace {
 
 // The integer side of a loss, on the host.
 struct Problem {
-  Problem(const TestShape& shape, int64_t item_count, int64_t entry_count)
+  Problem(const TestShape& shape, int64_t item_count, int64_t entry_count, int64_t distinct = 12)
       : rows(shape.rows()), items(item_count), entries(entry_count) {
     Random random(5);
-    // Few distinct ids, so that targets repeat and meet excluded ones. The last item is among them.
+    // By default few distinct ids, so that targets repeat and meet excluded ones. The last item is
+    // among them.
     const auto id = [&] {
-      return static_cast<int32_t>(items - 1 - random.Below(std::min<int64_t>(items, 12)));
+      return static_cast<int32_t>(items - 1 - random.Below(std::min(items, distinct)));
     };
     for (int64_t row = 0; row < rows; ++row) {
       const bool live = row < shape.live_rows();
@@ -84,6 +85,15 @@ REEL_TEST_CASES(ListNetWithoutSeen, OpTest,
 REEL_TEST_CASES(LargeLoss, OpTest,
                 (std::vector{LossCase({"Catalogue", {{100, 30}, 3}, 2}, 9001, 3, true),
                              LossCase({"TargetList", {{3, 4}, 1}, 4}, 50,
+                                      SparseTargets::kMaxEntries, true)}));
+
+// Widths that a GPU sweeps in bf16, with more than one tile and group of both rows and items.
+REEL_TEST_CASES(SweptLoss, OpTest,
+                (std::vector{LossCase({"OneTileWide", {{100, 30, 7}, 3}, 64}, 200, 3, false),
+                             LossCase({"TwoTilesWide", {{5, 130}, 70}, 104}, 129, 17, true),
+                             LossCase({"FourTilesWide", {{70}, 0}, 256}, 70, 2, true),
+                             LossCase({"ThreeTilesWide", {{3, 4}, 1}, 136}, 64, 1, true),
+                             LossCase({"LongTargetList", {{30, 40}, 1}, 8}, 50,
                                       SparseTargets::kMaxEntries, true)}));
 
 REEL_TEST_ON_EACH_DEVICE(LossTest);
@@ -167,6 +177,40 @@ TEST(LinearSoftmaxLossTest, NamesATargetPastTheTable) {
                                  Tensor::Of(problem.row_weights));
       },
       Fails("but the table has 5 rows"));
+}
+
+// Sizes at which blocks share groups, take several, and span more than one range of items. Scores
+// spread widely, so that the running softmax must rescale.
+TEST(LossCudaTest, SweepsInBf16MatchTilesInF32) {
+  REEL_SKIP_WITHOUT(Device::Cuda());
+  Context context({.device = Device::Cuda(), .check_memory = true});
+  const ContextScope scope(context);
+  const std::vector<std::pair<TestShape, int64_t>> sizes = {
+      {{"Many items", {{150, 0, 90, 200}, 9}, 128}, 9001},
+      {{"Many rows", {std::vector<int64_t>(110, 171), 40}, 64}, 700},
+      {{"Wide", {std::vector<int64_t>(100, 6), 1}, 256}, 4200}};
+  for (const auto& [shape, items] : sizes) {
+    SCOPED_TRACE(shape.name);
+    const Problem problem(shape, items, 5, items);
+    const Tensor states = RandomNormal({shape.rows(), shape.dim}).To(DType::kBF16);
+    const Tensor table = RandomNormal({items, shape.dim}).To(DType::kBF16).To(DType::kF32);
+    const LinearSoftmaxLossOptions options = {
+        5 / std::sqrt(shape.dim),
+        {Tensor::Of(problem.inputs), SegmentsOf(shape.batch.lengths, shape.batch.spare_rows)}};
+    const auto results = [&](const Tensor& rows) {
+      return Differentiate(rows, table, [&] {
+        return Scale(LinearSoftmaxLoss(rows, table, problem.Targets(),
+                                       Tensor::Of(problem.row_weights), options),
+                     3);
+      });
+    };
+    const std::vector<Tensor> swept = results(states);
+    const std::vector<Tensor> tiled = results(states.To(DType::kF32));
+    EXPECT_THAT(swept[0], IsNear(tiled[0], 2e-5));
+    EXPECT_THAT(swept[1], IsNear(tiled[1], 1e-2));
+    EXPECT_THAT(swept[2], IsNear(tiled[2], 4e-3));
+    EXPECT_THAT(results(states)[2], IsIdenticalTo(swept[2]));
+  }
 }
 
 TEST(LossCudaTest, RefusesF16) {

@@ -1,0 +1,33 @@
+#include "reel/benchmarks/inputs.h"
+
+#include <algorithm>
+
+#include "reel/core/context.h"
+
+namespace reel::bench {
+
+Tensor RandomTensor(const Shape& shape, DType dtype) {
+  constexpr int64_t kDrawn = 100'003;
+  const Tensor values = Tensor::Empty({shape.size()}, dtype);
+  int64_t filled = std::min(kDrawn, shape.size());
+  values.Rows(0, filled).CopyFrom(RandomNormal({filled}));
+  for (; filled < shape.size(); filled *= 2) {
+    const int64_t count = std::min(filled, shape.size() - filled);
+    values.Rows(filled, filled + count).CopyFrom(values.Rows(0, count));
+  }
+  return values.Reshape(shape);
+}
+
+Tensor RandomTokens(const Shape& shape, int64_t vocab) {
+  std::vector<int64_t> tokens(shape.size());
+  for (int64_t& token : tokens) token = Context::Current().random().Below(vocab);
+  return Tensor::Of(tokens).Reshape(shape);
+}
+
+std::vector<int64_t> JaggedLengths(int64_t batch, int64_t longest) {
+  std::vector<int64_t> lengths(batch);
+  for (int64_t b = 0; b < batch; ++b) lengths[b] = 1 + b * 7919 % longest;
+  return lengths;
+}
+
+}  // namespace reel::bench

@@ -1,0 +1,20 @@
+// The inputs of reel_bench's cases, on the current device.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "reel/core/tensor.h"
+
+namespace reel::bench {
+
+// Normal values. They repeat with a long period, which makes gigabytes of them quick.
+Tensor RandomTensor(const Shape& shape, DType dtype);
+
+// i64, uniform in [0, vocab).
+Tensor RandomTokens(const Shape& shape, int64_t vocab);
+
+// Sequence b has 1 + b * 7919 % longest rows.
+std::vector<int64_t> JaggedLengths(int64_t batch, int64_t longest);
+
+}  // namespace reel::bench

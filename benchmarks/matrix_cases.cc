@@ -1,0 +1,104 @@
+#include "reel/benchmarks/matrix_cases.h"
+
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include "reel/autograd/tape.h"
+#include "reel/benchmarks/inputs.h"
+#include "reel/ops/attention/attention.h"
+#include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/top_targets/top_targets.h"
+
+namespace reel::bench {
+namespace {
+
+constexpr DType kDType = DType::kBF16;
+
+// From tokens to the token-order loss and both gradients.
+Case TopLoss(int64_t batch, int64_t steps, int64_t vocab, int64_t dim) {
+  constexpr int64_t kWindow = 16;
+  const int64_t rows = batch * steps;
+  const auto make = [=]() -> Call {
+    const Tensor tokens = RandomTokens({batch, steps + kWindow}, vocab);
+    const Tensor states = RandomTensor({rows, dim}, kDType);
+    const Tensor table = Scale(RandomTensor({vocab, dim}, kDType), 1 / std::sqrt(dim));
+    const Tensor mean = Tensor::Full({rows}, 1 / static_cast<double>(rows), DType::kF32);
+    return {.run = [=] {
+      Tape tape;
+      tape.Watch(states);
+      tape.Watch(table);
+      tape.Backward(
+          LinearSoftmaxLoss(states, table, SparseTopTargets(tokens, {vocab, kWindow}), mean));
+    }};
+  };
+  return {.name = absl::StrFormat("top_loss/N%d_V%d_D%d_W%d", rows, vocab, dim, kWindow),
+          .make = make,
+          .flops = 6 * rows * vocab * dim};
+}
+
+struct AttentionShape {
+  std::string name;
+  std::vector<int64_t> lengths;
+  int64_t heads;
+  int64_t head_dim;
+};
+
+AttentionShape Even(int64_t batch, int64_t steps, int64_t heads, int64_t head_dim) {
+  return {absl::StrFormat("B%d_T%d_H%d_D%d", batch, steps, heads, head_dim),
+          std::vector(batch, steps), heads, head_dim};
+}
+
+AttentionShape Uneven(int64_t batch, int64_t longest, int64_t heads, int64_t head_dim) {
+  AttentionShape shape = Even(batch, longest, heads, head_dim);
+  return {"jagged_" + shape.name, JaggedLengths(batch, longest), heads, head_dim};
+}
+
+Case Attention(AttentionKind kind, const AttentionShape& shape, bool with_backward) {
+  const std::vector<int64_t>& lengths = shape.lengths;
+  const Shape values = {std::reduce(lengths.begin(), lengths.end()), shape.heads * shape.head_dim};
+  const AttentionOptions options = {kind, shape.heads, std::ranges::max(lengths)};
+  const auto make = [=]() -> Call {
+    const Segments segments = Segments::FromLengths(lengths);
+    const auto draw = [&] { return Jagged(RandomTensor(values, kDType), segments); };
+    return {.run = [=, q = draw(), k = draw(), v = draw(), dout = draw().values()] {
+      Tape tape;
+      if (with_backward) {
+        for (const Jagged& input : {q, k, v}) tape.Watch(input.values());
+      }
+      const Tensor out = CausalAttention(q, k, v, options).values();
+      if (with_backward) tape.Backward(out, dout);
+    }};
+  };
+  // A product covers half of each square. The forward pass needs two, and both passes seven.
+  const int64_t product = values.cols() * std::transform_reduce(lengths.begin(), lengths.end(),
+                                                                lengths.begin(), int64_t{0});
+  return {.name = absl::StrCat(kind == AttentionKind::kHstu ? "hstu" : "attention",
+                               with_backward ? "_fwd_bwd/" : "_fwd/", shape.name),
+          .bytes = (with_backward ? 11 : 4) * values.size() * SizeOf(kDType),
+          .make = make,
+          .flops = (with_backward ? 7 : 2) * product};
+}
+
+}  // namespace
+
+std::vector<Case> MatrixCases() {
+  std::vector<Case> cases = {TopLoss(128, 128, 3712, 64), TopLoss(64, 256, 100'000, 128),
+                             TopLoss(16, 1024, 32000, 1024)};
+  const auto add = [&](AttentionKind kind, const AttentionShape& shape) {
+    for (const bool with_backward : {false, true})
+      cases.push_back(Attention(kind, shape, with_backward));
+  };
+  const std::array even = {Even(128, 200, 2, 64), Even(128, 256, 4, 64), Even(32, 2048, 8, 64)};
+  const std::array uneven = {Uneven(256, 12, 2, 128), Uneven(128, 200, 2, 64),
+                             Uneven(32, 2048, 8, 64)};
+  for (const AttentionShape& shape : even) add(AttentionKind::kSoftmax, shape);
+  for (const AttentionShape& shape : even) add(AttentionKind::kHstu, shape);
+  for (const AttentionShape& shape : uneven) add(AttentionKind::kHstu, shape);
+  return cases;
+}
+
+}  // namespace reel::bench

@@ -1,0 +1,192 @@
+// Attention's backward pass on tensor cores; walk.cuh has the tiling. Blocks that own queries
+// alternate with blocks that own keys. That computes the scores twice, but needs no atomics, and
+// the second to want a tile finds it in L2. Bound as the forward pass is.
+#include <cuda_pipeline_primitives.h>
+
+#include "reel/ops/attention/walk.cuh"
+
+namespace reel::internal {
+namespace {
+
+using mma::Fragment;
+using mma::kTeamThreads;
+using mma::Operand;
+using mma::Panel;
+using mma::Tile;
+
+// QueryTerms, with the logarithm in base 2.
+struct alignas(8) Terms {
+  float log_sum;
+  float out_dot_dout;
+};
+
+struct BackwardPanels : AttentionPanels {
+  __device__ Terms* TermsOf(int64_t head) const { return terms + head * q.rows; }
+
+  Panel dout, dq, dk, dv;
+  // Only for softmax.
+  Terms* terms;
+};
+
+// Up to a warp works out the terms of one head of one row.
+struct TermsWriter : BackwardPanels {
+  __device__ void operator()(int64_t index, RowLanes lanes) const {
+    const auto heads = static_cast<int>(log_sums.cols);
+    const auto row = static_cast<int>(index / heads);
+    const auto head = static_cast<int>(index % heads);
+    float dot = 0;
+    lanes.ForEachPack(head_dim, [&](int64_t col) {
+      const auto a = mma::Chunk::Load(out.At(row, head * head_dim) + col);
+      const auto b = mma::Chunk::Load(dout.At(row, head * head_dim) + col);
+      dot += Pack::Of(a).Dot(Pack::Of(b));
+    });
+    dot = lanes.Sum(dot);
+    if (threadIdx.x > 0) return;
+    TermsOf(head)[row] =
+        row < segments.live_rows() ? Terms{log_sums[row][head] * mma::kLog2E, dot} : Terms{};
+  }
+};
+
+template <int kTiles>
+struct BackwardBlock : BackwardPanels {
+  static constexpr int kResident = kTiles == 1 ? 3 : 2;
+
+  // A block that owns queries has q and dout of its own, and meets k and v. One that owns keys has
+  // them the other way round.
+  struct Pair {
+    Tile scored[kTiles];
+    Tile weighted[kTiles];
+  };
+  struct Shared {
+    Pair own;
+    Pair met[Walk::kStages];
+    Terms terms[Walk::kStages][mma::kSide];
+  };
+
+  __device__ void operator()() const {
+    auto& shared = mma::DynamicShared<Shared>();
+    const int first = static_cast<int>(blockIdx.x / 2) * mma::kSide;
+    if (blockIdx.x % 2 == 0) {
+      OwnKeys(shared, first);
+    } else {
+      OwnQueries(shared, first);
+    }
+  }
+
+  __device__ void OwnQueries(Shared& shared, int first) const {
+    StartLoad(shared.own, q, dout, first, q.rows);
+    const Walk walk(segments, first, Walk::kQueries);
+    Terms mine[2] = {};
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int row = first + Fragment::Row(half);
+      if (softmax && row < q.rows) mine[half] = TermsOf(blockIdx.y)[row];
+    }
+
+    Fragment sums[kTiles] = {};
+    walk.Run([&](int stage, int begin, int end) { StartLoad(shared.met[stage], k, v, begin, end); },
+             [&](int stage, const auto& mask) {
+               Operand dscores =
+                   Differentiate(shared.own, shared.met[stage], mask, [&](int half, int) {
+                     return mine[half];
+                   }).dscores;
+               mma::BeginProducts(sums, dscores);
+               mma::StartWeightedSums(sums, dscores, shared.met[stage].scored);
+               mma::FinishProducts(sums);
+             });
+    Store(sums, {scale, scale}, shared.own.scored, dq, first);
+  }
+
+  __device__ void OwnKeys(Shared& shared, int first) const {
+    StartLoad(shared.own, k, v, first, q.rows);
+    const Walk walk(segments, first, Walk::kKeys);
+
+    Fragment key_sums[kTiles] = {};
+    Fragment value_sums[kTiles] = {};
+    walk.Run(
+        [&](int stage, int begin, int end) {
+          StartLoad(shared.met[stage], q, dout, begin, end);
+          if (!softmax || threadIdx.x >= mma::kSide) return;
+          const int query = std::min(begin + static_cast<int>(threadIdx.x), end - 1);
+          __pipeline_memcpy_async(&shared.terms[stage][threadIdx.x], &TermsOf(blockIdx.y)[query],
+                                  sizeof(Terms));
+        },
+        [&](int stage, const auto& mask) {
+          Pairs pairs = Differentiate(shared.own, shared.met[stage], mask,
+                                      [&](int, int col) { return shared.terms[stage][col]; });
+          mma::BeginProducts(key_sums, value_sums, pairs.weights, pairs.dscores);
+          mma::StartWeightedSums(value_sums, pairs.weights, shared.met[stage].weighted);
+          mma::StartWeightedSums(key_sums, pairs.dscores, shared.met[stage].scored);
+          mma::FinishProducts(key_sums, value_sums);
+        });
+    const float weight_scale = softmax ? 1 : scale;
+    Store(key_sums, {scale, scale}, shared.own.scored, dk, first);
+    Store(value_sums, {weight_scale, weight_scale}, shared.own.weighted, dv, first);
+  }
+
+  __device__ void StartLoad(Pair& pair, const Panel& scored, const Panel& weighted, int begin,
+                            int end) const {
+    mma::StartLoad<kTeamThreads>(pair.scored, Head(scored, begin, end));
+    mma::StartLoad<kTeamThreads>(pair.weighted, Head(weighted, begin, end));
+  }
+
+  // PairTerms, short of the scale, which the sums get at the end.
+  struct Pairs {
+    Operand weights;
+    Operand dscores;
+  };
+
+  template <typename Mask, typename TermsAt>
+  __device__ Pairs Differentiate(const Pair& own, const Pair& met, const Mask& mask,
+                                 const TermsAt& terms_at) const {
+    Fragment scores;
+    Fragment dweights;
+    mma::BeginProducts();
+    mma::StartScores(scores, own.scored, met.scored);
+    mma::StartScores(dweights, own.weighted, met.weighted);
+    mma::FinishProducts(scores, dweights);
+    mask(scores, Masked());
+    if (softmax) {
+      scores.ForEachWith(dweights, [&](float& score, float& dweight, int half, int col) {
+        const Terms query = terms_at(half, col);
+        score = mma::Exp2(fmaf(score, scale * mma::kLog2E, -query.log_sum));
+        dweight = score * (dweight - query.out_dot_dout);
+      });
+    } else {
+      scores.ForEachWith(dweights, [](float& score, float& dweight, int, int) {
+        const mma::SiluAt silu(score);
+        score = silu.value();
+        dweight *= silu.slope();
+      });
+    }
+    return {scores.Rounded(), dweights.Rounded()};
+  }
+};
+
+}  // namespace
+
+bool TryAttendBackwardOnTensorCores(CudaContext& context, const Attention& attention,
+                                    const AttentionGradients& gradients) {
+  const auto& [dout, dq, dk, dv] = gradients;
+  if (!SuitsTensorCores(attention) ||
+      !std::ranges::all_of(std::array{dout, dq, dk, dv}, Panel::Fits)) {
+    return false;
+  }
+  const int64_t queries = attention.kind == AttentionKind::kSoftmax ? attention.log_sums.size() : 0;
+  const Tensor terms = dout.EmptyLike({queries, sizeof(Terms)}, DType::kU8);
+  const BackwardPanels panels = {
+      AttentionPanels(attention),      Panel::Of(dout), Panel::Of(dq), Panel::Of(dk), Panel::Of(dv),
+      static_cast<Terms*>(terms.raw())};
+  ForEachRow(context, queries, attention.head_dim, TermsWriter{panels});
+  WithHeadTiles(attention, [&]<int kTiles>() {
+    using Block = BackwardBlock<kTiles>;
+    ForEachBlock<kTeamThreads, Block::kResident>(
+        context,
+        {2 * CeilDiv(dout.rows(), mma::kSide), attention.heads, kTeamThreads,
+         sizeof(typename Block::Shared)},
+        Block{panels});
+  });
+  return true;
+}
+
+}  // namespace reel::internal

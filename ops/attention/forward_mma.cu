@@ -1,0 +1,81 @@
+// Attention's forward pass on tensor cores; walk.cuh has the tiling. Short sequences are bound by
+// the latency of their first loads, and long ones by how fast L2 delivers keys and values.
+#include "reel/ops/attention/walk.cuh"
+
+namespace reel::internal {
+namespace {
+
+using mma::Fragment;
+using mma::kTeamThreads;
+using mma::Tile;
+
+template <int kTiles>
+struct ForwardBlock : AttentionPanels {
+  static constexpr int kResident = kTiles == 1 ? 5 : 2;
+
+  struct Shared {
+    Tile q[kTiles];
+    Tile k[Walk::kStages][kTiles];
+    Tile v[Walk::kStages][kTiles];
+  };
+
+  __device__ void operator()() const {
+    auto& shared = mma::DynamicShared<Shared>();
+    const int first = static_cast<int>(blockIdx.x) * mma::kSide;
+    mma::StartLoad<kTeamThreads>(shared.q, Head(q, first, q.rows));
+    const Walk walk(segments, first, Walk::kQueries);
+
+    Fragment sums[kTiles] = {};
+    mma::RunningSoftmax running(scale);
+    walk.Run(
+        [&](int stage, int begin, int end) {
+          mma::StartLoad<kTeamThreads>(shared.k[stage], Head(k, begin, end));
+          mma::StartLoad<kTeamThreads>(shared.v[stage], Head(v, begin, end));
+        },
+        [&](int stage, const auto& mask) {
+          Fragment scores;
+          mma::BeginProducts();
+          mma::StartScores(scores, shared.q, shared.k[stage]);
+          mma::FinishProducts(scores);
+          mask(scores, Masked());
+          if (softmax) {
+            running.Weigh(scores, sums);
+          } else {
+            scores.ForEach([](float& score, int, int) { score = mma::SiluAt(score).value(); });
+          }
+          mma::Operand weights = scores.Rounded();
+          mma::BeginProducts(sums, weights);
+          mma::StartWeightedSums(sums, weights, shared.v[stage]);
+          mma::FinishProducts(sums);
+        });
+
+    float factors[] = {scale, scale};
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (!softmax) break;
+      const int row = first + Fragment::Row(half);
+      const float total = running.Total(half);
+      const bool live = row < walk.live_end();
+      factors[half] = live ? 1 / total : 0;
+      if (live) log_sums[row][blockIdx.y] = (running.shift(half) + log2f(total)) / mma::kLog2E;
+    }
+    Store(sums, factors, shared.q, out, first);
+  }
+};
+
+}  // namespace
+
+bool TryAttendOnTensorCores(CudaContext& context, const Attention& attention) {
+  if (!SuitsTensorCores(attention)) return false;
+  WithHeadTiles(attention, [&]<int kTiles>() {
+    using Block = ForwardBlock<kTiles>;
+    ForEachBlock<kTeamThreads, Block::kResident>(
+        context,
+        {CeilDiv(attention.q.rows(), mma::kSide), attention.heads, kTeamThreads,
+         sizeof(typename Block::Shared)},
+        Block{AttentionPanels(attention)});
+  });
+  return true;
+}
+
+}  // namespace reel::internal

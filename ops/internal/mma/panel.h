@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "reel/core/internal/kernel.h"
+
+namespace reel::internal::mma {
+
+// A window on a bf16 matrix in a GPU's memory, whose rows are whole, aligned chunks of 16 bytes. A
+// window that lies beyond an edge has a size of zero or less.
+struct Panel {
+  static constexpr int kChunkCols = 8;
+
+  // Whether a matrix of any dtype, if it is defined, has the layout and the sizes of a panel.
+  static bool HasChunks(const Tensor& matrix) {
+    constexpr int64_t kMostRows = std::numeric_limits<int32_t>::max() / 2;
+    constexpr int64_t kMostCols = 1 << 24;  // so that 32 bits span a tile's rows
+    if (!matrix.defined()) return true;
+    const Extent extent(matrix);
+    return extent.cols % kChunkCols == 0 && extent.stride % kChunkCols == 0 &&
+           reinterpret_cast<uintptr_t>(matrix.raw()) % (kChunkCols * sizeof(BFloat16)) == 0 &&
+           extent.rows <= kMostRows && std::max(extent.cols, extent.stride) <= kMostCols;
+  }
+
+  // An undefined tensor fits, as an empty panel.
+  static bool Fits(const Tensor& matrix) {
+    return !matrix.defined() ||
+           (matrix.device().is_cuda() && matrix.dtype() == DType::kBF16 && HasChunks(matrix));
+  }
+
+  static Panel Of(const Tensor& matrix) {
+    if (!matrix.defined()) return {};
+    return {matrix.data<BFloat16>(), static_cast<int>(matrix.row_stride()),
+            static_cast<int>(matrix.rows()), static_cast<int>(matrix.cols())};
+  }
+
+  REEL_HOST_DEVICE explicit operator bool() const { return data != nullptr; }
+
+  REEL_HOST_DEVICE bool Contains(int row, int col) const { return row < rows && col < cols; }
+  REEL_HOST_DEVICE BFloat16* At(int row, int col) const {
+    return data + (int64_t{row} * stride + col);
+  }
+
+  // The window whose corner is at (row, col).
+  REEL_HOST_DEVICE Panel From(int row, int col = 0) const {
+    return {At(row, col), stride, rows - row, cols - col};
+  }
+
+  BFloat16* data = nullptr;
+  int stride = 0;
+  int rows = 0;
+  int cols = 0;
+};
+
+// `matrix` if it fits a panel, and else a copy in bf16 that does. Its width must allow that.
+inline Tensor AsPanelTensor(const Tensor& matrix) {
+  if (Panel::Fits(matrix)) return matrix;
+  Tensor copy = matrix.EmptyLike(matrix.shape(), DType::kBF16);
+  copy.CopyFrom(matrix);
+  return copy;
+}
+
+}  // namespace reel::internal::mma

@@ -1,0 +1,151 @@
+// What tensor cores keep in shared memory, and how it gets there and back.
+#pragma once
+
+#include "reel/ops/internal/mma/fragment.cuh"
+#include "reel/ops/internal/mma/panel.h"
+
+namespace reel::internal::mma {
+
+// The 16 bytes that a thread moves at a time.
+using Chunk = Vector<BFloat16, Panel::kChunkCols>;
+
+__device__ inline uint32_t SharedAddress(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// The block's dynamic shared memory. Kernels that hold tiles have no other.
+template <typename Shared>
+__device__ Shared& DynamicShared() {
+  extern __shared__ __align__(1024) char tile_memory[];
+  return *reinterpret_cast<Shared*>(tile_memory);
+}
+
+// Starts copying 16 bytes into shared memory, or zeros if the source is not `inside` its tensor.
+__device__ inline void StartCopy(void* target, const void* source, bool inside = true) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SharedAddress(target)),
+               "l"(source), "r"(inside ? kVectorBytes : 0)
+               : "memory");
+}
+
+// Ends a batch of this thread's copies.
+__device__ inline void CommitLoads() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// A barrier for the block's `kThreads`, which its teams may reach at different places in the code.
+// After it, tensor cores see all but the latest `kPending` batches, and all that threads stored.
+template <int kThreads, int kPending = 0>
+__device__ void AwaitLoads() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#if __CUDA_ARCH__ >= 900
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+}
+
+// 64 x 64 values in bf16. Row r holds its chunk c in place c ^ (r % 8), which spreads a column over
+// all banks and is the layout that wgmma calls the 128-byte swizzle.
+class alignas(1024) Tile {
+ public:
+  static constexpr int kRowChunks = kSide / Panel::kChunkCols;
+
+  // `col` is a multiple of a chunk's width.
+  __device__ BFloat16* At(int row, int col) { return values_ + Offset(row, col); }
+  __device__ const BFloat16* At(int row, int col) const { return values_ + Offset(row, col); }
+
+  // The block's `kThreads` start copying the corner of a panel, with zeros beyond its edges. Row r
+  // of the tile is the panel's `source_of(r)`.
+  template <int kThreads, typename SourceOf>
+  __device__ void StartLoad(const Panel& panel, const SourceOf& source_of) {
+    constexpr int kRowsAtOnce = kThreads / kRowChunks;
+    const auto first = static_cast<int>(threadIdx.x / kRowChunks);
+    const auto col = static_cast<int>(threadIdx.x % kRowChunks) * Panel::kChunkCols;
+    BFloat16* target = At(first, col);
+#pragma unroll
+    for (int below = 0; below < kSide; below += kRowsAtOnce) {
+      const int row = source_of(first + below);
+      const auto offset = static_cast<uint32_t>(row * panel.stride + col);
+      StartCopy(target + below * kSide, panel.data + offset, panel.Contains(row, col));
+    }
+  }
+
+  template <int kThreads>
+  __device__ void StartLoad(const Panel& panel) {
+    StartLoad<kThreads>(panel, [](int row) { return row; });
+  }
+
+  // A warp rounds its rows of `fragment` into the same rows here.
+  __device__ void Put(const Fragment& fragment) {
+#pragma unroll
+    for (int group = 0; group < Fragment::kGroups; ++group) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        reinterpret_cast<uint32_t*>(At(Fragment::Row(half), 8 * group))[Lane() % 4] =
+            fragment.RoundedPair(group, half);
+      }
+    }
+  }
+
+  // A warp writes its rows of `fragment` to the corner of a panel. Passing them through its own
+  // rows of this tile, which nothing else may be reading, widens the stores to whole chunks.
+  __device__ void StoreVia(const Fragment& fragment, const Panel& panel) {
+    Put(fragment);
+    __syncwarp();
+    const int col = Lane() % kRowChunks * Panel::kChunkCols;
+#pragma unroll
+    for (int below = 0; below < kWarpRows; below += kWarpSize / kRowChunks) {
+      const int row = WarpRow() + below + Lane() / kRowChunks;
+      const Chunk chunk = Chunk::Load(At(row, col));
+      if (panel.Contains(row, col)) chunk.Store(panel.At(row, col), Reuse::kLikely);
+    }
+  }
+
+  __device__ Operand AsOperand() const {
+    Operand operand;
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step)
+      operand.steps[step] = Blocks(WarpRow() + Lane() % 16, step * kStepDepth + Lane() / 16 * 8);
+    return operand;
+  }
+
+  __device__ Operand TransposedAsOperand() const {
+    Operand operand;
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      operand.steps[step] = TransposedBlocks(step * kStepDepth + Lane() % 8 + Lane() / 16 * 8,
+                                             WarpRow() + Lane() / 8 % 2 * 8);
+    }
+    return operand;
+  }
+
+  // Four 8 x 8 blocks. Lanes 8b to 8b + 7 name the rows of block b.
+  __device__ uint4 Blocks(int row, int col) const {
+    uint4 blocks;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(blocks.x), "=r"(blocks.y), "=r"(blocks.z), "=r"(blocks.w)
+                 : "r"(SharedAddress(At(row, col)))
+                 : "memory");
+    return blocks;
+  }
+
+  __device__ uint4 TransposedBlocks(int row, int col) const {
+    uint4 blocks;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(blocks.x), "=r"(blocks.y), "=r"(blocks.z), "=r"(blocks.w)
+                 : "r"(SharedAddress(At(row, col)))
+                 : "memory");
+    return blocks;
+  }
+
+ private:
+  __device__ static int Offset(int row, int col) { return row * kSide + (col ^ (row & 7) * 8); }
+
+  BFloat16 values_[kSide * kSide];
+};
+
+// Tiles that lie side by side.
+template <int kThreads, int kCount>
+__device__ void StartLoad(Tile (&tiles)[kCount], const Panel& panel) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) tiles[i].template StartLoad<kThreads>(panel.From(0, i * kSide));
+}
+
+}  // namespace reel::internal::mma

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "reel/ops/lazy/lazy.h"
+
+namespace reel::internal {
+
+// The ops that a Lazy has put off, in the order in which they run.
+struct Chain {
+  enum class Stage : uint8_t { kInput, kNorm, kSilu, kFactor, kDropout, kLinear, kEnd };
+
+  // The chain of `lazy`, ready for ops from stage `first` to stage `last`. If it is already past
+  // `first`, it runs, and begins anew from the result.
+  static Chain& Extend(Lazy& lazy, Stage first, Stage last);
+  static Chain& Extend(Lazy& lazy, Stage stage) { return Extend(lazy, stage, stage); }
+
+  static Stage Reached(const Lazy& lazy) {
+    return lazy.chain_ ? lazy.chain_->reached : Stage::kInput;
+  }
+
+  Tensor Run() const;
+
+  Tensor x;
+  std::optional<double> norm_epsilon;
+  bool silu = false;
+  Tensor factor;
+  // In place of the three above.
+  bool swiglu = false;
+  std::optional<double> dropout_rate;
+  struct Layer {
+    Tensor weight;
+    Tensor bias;
+  };
+  std::optional<Layer> linear;
+  // At most one of these two.
+  bool silu_after = false;
+  Tensor residual;
+
+  Stage reached = Stage::kInput;
+};
+
+// The whole chain as one op, or nothing if it does not suit the kernels.
+std::optional<Tensor> TryFusedLinear(const Chain& chain);
+
+}  // namespace reel::internal

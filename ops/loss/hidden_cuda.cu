@@ -1,0 +1,92 @@
+// The pairs of a row and an item that the softmax leaves out, as the bits that the two sweeps read.
+//
+// A block takes a tile of rows and a span of items. In shared memory, each excluded id marks the
+// rows from its own to the end of its sequence, and each target clears its mark. Bound by latency.
+#include "reel/core/internal/launch.cuh"
+#include "reel/ops/internal/mma/fragment.cuh"
+#include "reel/ops/loss/loss_kernels.h"
+
+namespace reel::internal {
+namespace {
+
+using mma::kSide;
+
+constexpr int kSpanItems = 2048;
+
+// Lane i of a warp gives row i of a 32 x 32 matrix of bits, and gets column i.
+__device__ uint32_t Transpose(uint32_t word) {
+#pragma unroll
+  for (int size = kWarpSize / 2; size > 0; size /= 2) {
+    const uint32_t low = ~0U / ((1U << size) + 1);  // the lower half of every 2 * size bits
+    const uint32_t other = __shfl_xor_sync(kWholeWarp, word, size);
+    word = (mma::Lane() & size) == 0 ? (word & low) | (other & low) << size
+                                     : (word & ~low) | (other & ~low) >> size;
+  }
+  return word;
+}
+
+struct Marker {
+  __device__ void operator()() const {
+    // For each item, a bit for each row.
+    __shared__ uint2 marks[kSpanItems];
+    const int64_t first_row = int64_t{blockIdx.x} * kSide;
+    const int first_item = static_cast<int>(blockIdx.y) * kSpanItems;
+    const auto items = static_cast<int>(std::min<int64_t>(by_item.cols - first_item, kSpanItems));
+    const auto marks_of = [&](int32_t id) {
+      return terms.IsItem(id) && id >= first_item && id - first_item < items
+                 ? &marks[id - first_item]
+                 : nullptr;
+    };
+
+    for (int item = threadIdx.x; item < items; item += kBlockThreads) marks[item] = {};
+    const int64_t end = std::min(first_row + kSide, terms.ids.rows);
+    const int64_t begin = first_row < end ? terms.Excluded(first_row).begin : end;
+    __syncthreads();
+    for (int64_t row = begin + threadIdx.x; row < end; row += kBlockThreads) {
+      const int64_t until = std::min(terms.excluded_segments->From(row).end, end);
+      const uint64_t bits =
+          mma::ColumnBits(static_cast<int>(row - first_row), static_cast<int>(until - first_row));
+      if (uint2* mark = marks_of(terms.excluded_ids[row])) {
+        atomicOr(&mark->x, static_cast<uint32_t>(bits));
+        atomicOr(&mark->y, static_cast<uint32_t>(bits >> 32));
+      }
+    }
+    __syncthreads();
+    terms.ForEachTargetOfTile<kSide, kBlockThreads>(
+        blockIdx.x, threadIdx.x, [&](int64_t row, int /*entry*/, int32_t id) {
+          if (uint2* mark = marks_of(id))
+            atomicAnd(row % kSide < 32 ? &mark->x : &mark->y, ~(1U << row % 32));
+        });
+    __syncthreads();
+
+    const int lane = mma::Lane();
+    constexpr int kItemsAtOnce = kBlockThreads / kWarpSize * kSide;
+    for (int item = threadIdx.x / kWarpSize * kSide; item < items; item += kItemsAtOnce) {
+      const uint2 low = marks[item + lane];
+      const uint2 high = marks[item + kWarpSize + lane];
+      Write(by_item[blockIdx.x] + first_item + item, low, high);
+      Write(by_row[(first_item + item) / kSide] + first_row, {Transpose(low.x), Transpose(high.x)},
+            {Transpose(low.y), Transpose(high.y)});
+    }
+  }
+
+  // A warp writes 64 words.
+  __device__ static void Write(int64_t* words, uint2 low, uint2 high) {
+    reinterpret_cast<uint2*>(words)[mma::Lane()] = low;
+    reinterpret_cast<uint2*>(words)[kWarpSize + mma::Lane()] = high;
+  }
+
+  LossTerms terms;
+  Matrix<int64_t> by_row;
+  Matrix<int64_t> by_item;
+};
+
+}  // namespace
+
+void MarkHidden(CudaContext& context, const SweptLoss& loss) {
+  const Matrix<int64_t> by_item(loss.hidden_by_item);
+  ForEachBlock(context, {by_item.rows, CeilDiv(by_item.cols, kSpanItems)},
+               Marker{loss.terms, Matrix<int64_t>(loss.hidden_by_row), by_item});
+}
+
+}  // namespace reel::internal

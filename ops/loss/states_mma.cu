@@ -1,0 +1,159 @@
+// The loss and the states' gradient. Blocks own rows and sweep the table, with a running softmax;
+// sweep.cuh has the tiling. A second launch joins a row's slots, and gathers its targets.
+#include "reel/ops/loss/sweep.cuh"
+
+namespace reel::internal {
+namespace {
+
+// Of one row in one slot, whose sums are under the weights 2^(logit - shift).
+struct alignas(8) PartialSoftmax {
+  float shift;
+  float total;
+};
+
+template <int kTiles>
+struct StatesBlock {
+  using Loop = Sweep<kTiles>;
+
+  __device__ void operator()() const {
+    auto& shared = mma::DynamicShared<typename Loop::Shared>();
+    panels.shares.ForEachPart([&](int first, int begin, int end, int64_t slot_row) {
+      mma::RunningSoftmax softmax(scale);
+      Loop::Run(
+          panels, shared, first, begin, end, slot_row, [](int /*tile*/) {},
+          [&](int tile, mma::Fragment& scores, typename Loop::Sums& sums) {
+            if (const int items = panels.swept.rows - tile * mma::kSide; items < mma::kSide) {
+              const uint64_t padding = mma::ColumnBits(items, mma::kSide);
+              scores.Mask({padding, padding}, -kInfinity<float>);
+            }
+            softmax.Weigh(scores, sums);
+          });
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        partials[slot_row + mma::Team() * mma::kSide + mma::Fragment::Row(half)] = {
+            softmax.shift(half), softmax.Total(half)};
+      }
+    });
+  }
+
+  SweepPanels panels;
+  float scale;
+  PartialSoftmax* partials;
+};
+
+// A thread has one pack of a row.
+struct RowFinisher {
+  // A weighted sum of item vectors, and the sum of the weights.
+  struct Mixture {
+    Pack vector;
+    float weight;
+  };
+
+  __device__ void operator()(int64_t row, RowLanes lanes) const {
+    const bool inside = RowLanes::first_col() < panels.own.cols;
+    const int col = inside ? static_cast<int>(RowLanes::first_col()) : 0;
+    const bool leads = threadIdx.x == 0;
+    if (row >= panels.own.rows) {
+      if (leads) row_terms[row] = kIdle;
+      return;
+    }
+
+    const auto state = mma::Chunk::Load(panels.own.At(static_cast<int>(row), col));
+    const Mixture targets = Targets(row, col);
+    float shift = 0;
+    const Mixture expected = Expectation(row, col, shift);
+    const float dot = lanes.Sum(inside ? Pack::Of(state).Dot(targets.vector) : 0);
+
+    // A row without targets may have left out every item, and then has no softmax.
+    const bool pulls = targets.weight != 0;
+    const float row_weight = terms.row_weights[row];
+    const float log_sum = pulls ? shift + log2f(expected.weight) : 0;
+    if (leads) {
+      losses[row] = row_weight * (targets.weight * log_sum / mma::kLog2E - scale * dot);
+      row_terms[row] = pulls ? RowTerms{log_sum, scale * row_weight * targets.weight} : kIdle;
+    }
+    if (!inside || !gradient) return;
+    const float share = pulls ? targets.weight / expected.weight : 0;
+    mma::Chunk::Generate([&](int i) {
+      return scale * row_weight * (share * expected.vector[i] - targets.vector[i]);
+    }).Store(gradient.At(static_cast<int>(row), col), Reuse::kLikely);
+  }
+
+  __device__ Mixture Targets(int64_t row, int col) const {
+    struct Target {
+      mma::Chunk vector;
+      float weight;
+    };
+    const auto load = [&](int entry) {
+      const int32_t id = terms.ids[row][entry];
+      const bool used = terms.IsItem(id);
+      return Target{mma::Chunk::Load(panels.swept.At(used ? id : 0, col)),
+                    used ? terms.weights[row][entry] : 0};
+    };
+    Mixture sum = {};
+    ForEachLoaded<4>(0, static_cast<int>(terms.ids.cols), load, [&](int, const Target& target) {
+      sum.vector += Pack::Of(target.vector) * target.weight;
+      sum.weight += target.weight;
+    });
+    return sum;
+  }
+
+  // Under the weights 2^(logit - shift).
+  __device__ Mixture Expectation(int64_t row, int col, float& shift) const {
+    using Sums = Vector<float, Pack::kSize>;
+    struct Slot {
+      Sums sums;
+      PartialSoftmax softmax;
+    };
+    const auto load = [&](int slot) {
+      const int64_t at = Shares::RowInSlot(slot, row);
+      return Slot{Sums::Load(panels.sums[at] + col), partials[at]};
+    };
+    Mixture sum = {};
+    shift = -kInfinity<float>;
+    ForEachLoaded<2>(
+        panels.shares.FirstSlot(row), panels.shares.EndSlot(row), load, [&](int, const Slot& slot) {
+          const float both = fmaxf(shift, slot.softmax.shift);
+          const float kept = mma::Exp2(shift - both);
+          const float added = mma::Exp2(slot.softmax.shift - both);
+          sum = {Pack::Generate([&](int i) { return kept * sum.vector[i] + added * slot.sums[i]; }),
+                 kept * sum.weight + added * slot.softmax.total};
+          shift = both;
+        });
+    return sum;
+  }
+
+  static constexpr RowTerms kIdle = {.log_sum = kInfinity<float>, .pull = 0};
+
+  SweepPanels panels;
+  float scale;
+  const PartialSoftmax* partials;
+  LossTerms terms;
+  RowTerms* row_terms;
+  float* losses;
+  mma::Panel gradient;
+};
+
+}  // namespace
+
+void SweepTable(CudaContext& context, const SweptLoss& loss, const Tensor& losses,
+                const Tensor& states_gradient) {
+  const auto scale = static_cast<float>(loss.terms.scale);
+  WithRowTiles(loss.states.cols(), [&]<int kTiles>() {
+    using Loop = Sweep<kTiles>;
+    Tensor sums;
+    const SweepPanels panels =
+        PlanSweep<kTiles>(context, loss.states, loss.table, loss.hidden_by_row, sums);
+    const Tensor scratch = sums.EmptyLike({sums.rows(), sizeof(PartialSoftmax)}, DType::kU8);
+    auto* partials = static_cast<PartialSoftmax*>(scratch.raw());
+    ForEachBlock<kSweepThreads, Loop::kResident>(
+        context, {panels.shares.blocks(), 1, kSweepThreads, sizeof(typename Loop::Shared)},
+        StatesBlock<kTiles>{panels, scale, partials});
+    ForEachRow(context, loss.row_terms.rows(), loss.states.cols(),
+               RowFinisher{panels, scale, partials, loss.terms,
+                           static_cast<RowTerms*>(loss.row_terms.raw()), losses.data<float>(),
+                           mma::Panel::Of(states_gradient)});
+  });
+}
+
+}  // namespace reel::internal

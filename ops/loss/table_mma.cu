@@ -1,0 +1,266 @@
+// The table's gradient. Blocks own items and sweep the rows, scoring them again; sweep.cuh has the
+// tiling. A first launch sorts each tile's targets by the warp that owns their item, so that the
+// sweep subtracts them from the softmax before it rounds. A last one adds up an item's slots.
+#include <cub/block/block_scan.cuh>
+
+#include "reel/ops/loss/sweep.cuh"
+
+namespace reel::internal {
+namespace {
+
+using mma::Fragment;
+using mma::kSide;
+using mma::kWarpRows;
+
+// A warp's part of a Fragment, in shared memory and in the order in which its lanes read it.
+struct WarpScores {
+  __device__ static int PlaceOf(int row, int col) {
+    return (col / 8 * kWarpSize + row % 8 * 4 + col % 8 / 2) * 4 + row / 8 * 2 + col % 2;
+  }
+
+  __device__ float4& Mine(int group) {
+    return reinterpret_cast<float4*>(values)[group * kWarpSize + mma::Lane()];
+  }
+
+  alignas(sizeof(float4)) float values[kWarpRows * kSide];
+};
+
+// What one row puts on one item.
+struct alignas(8) Target {
+  // In a WarpScores, or -1 where an earlier entry of the row stands for this one too.
+  int place = -1;
+  float weight = 0;
+};
+
+// For each tile of rows, its targets in buckets of a warp's items. The order within a bucket varies
+// from run to run, and has no effect.
+struct Buckets {
+  __device__ Target* Targets(int tile) const { return targets + int64_t{tile} * tile_targets; }
+
+  Matrix<int32_t> starts;
+  Target* targets;
+  int tile_targets;
+};
+
+// Blocks along x take the tiles, and those along y as many buckets as they have threads.
+struct TargetSorter {
+  static constexpr int kThreads = 512;
+  static constexpr int kItems = kThreads * kWarpRows;
+
+  __device__ void operator()() const {
+    using Scan = cub::BlockScan<int, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+    __shared__ typename Scan::TempStorage scratch;
+    __shared__ int cursors[kThreads];
+    const int first_item = static_cast<int>(blockIdx.y) * kItems;
+
+    cursors[threadIdx.x] = 0;
+    __syncthreads();
+    int below = 0;
+    ForEachTarget([&](int64_t /*row*/, int /*entry*/, int32_t id) {
+      if (id < first_item) {
+        ++below;
+      } else if (id - first_item < kItems) {
+        atomicAdd(&cursors[(id - first_item) / kWarpRows], 1);
+      }
+    });
+    below = BlockReduce(below, Plus());
+    int start = 0;
+    const int count = cursors[threadIdx.x];
+    Scan(scratch).ExclusiveSum(count, start);
+    start += below;
+    cursors[threadIdx.x] = start;
+    const int64_t bucket = first_item / kWarpRows + threadIdx.x;
+    if (bucket == 0) buckets.starts[blockIdx.x][0] = 0;
+    if (bucket + 1 < buckets.starts.cols) buckets.starts[blockIdx.x][bucket + 1] = start + count;
+    __syncthreads();
+
+    ForEachTarget([&](int64_t row, int entry, int32_t id) {
+      if (id < first_item || id - first_item >= kItems) return;
+      const int at = atomicAdd(&cursors[(id - first_item) / kWarpRows], 1);
+      buckets.Targets(blockIdx.x)[at] = Merged(row, entry, id);
+    });
+  }
+
+  template <typename Visit>
+  __device__ void ForEachTarget(const Visit& visit) const {
+    terms.ForEachTargetOfTile<kSide, kThreads>(blockIdx.x, threadIdx.x, visit);
+  }
+
+  __device__ Target Merged(int64_t row, int entry, int32_t id) const {
+    float weight = 0;
+    bool repeats = false;
+#pragma unroll 8
+    for (int other = 0; other < terms.ids.cols; ++other) {
+      const bool same = terms.ids[row][other] == id;
+      const float part = terms.weights[row][other];
+      weight += same ? part : 0;
+      repeats |= same && other < entry;
+    }
+    if (repeats) return {};
+    return {WarpScores::PlaceOf(id % kWarpRows, static_cast<int>(row % kSide)),
+            static_cast<float>(terms.scale) * terms.row_weights[row] * weight};
+  }
+
+  LossTerms terms;
+  Buckets buckets;
+};
+
+// One warp's targets, tile after tile. It reads ahead, so that it never waits for them.
+class TargetStream {
+ public:
+  __device__ TargetStream(const Buckets& buckets, int bucket, int begin, int end)
+      : buckets_(buckets), bucket_(bucket), end_(end), later_(RangeIn(begin)) {
+    MoveTo(begin - 1);
+  }
+
+  // Call it well before the next barrier, which waits for the loads that it starts.
+  __device__ void MoveTo(int tile) {
+    now_ = next_;
+    next_ = {.range = later_};
+    if (const int at = later_.x + mma::Lane(); at < later_.y)
+      next_.first = buckets_.Targets(tile + 1)[at];
+    later_ = RangeIn(tile + 2);
+  }
+
+  // `scratch` holds zeros before and after.
+  __device__ void SubtractFrom(Fragment& weights, int tile, WarpScores& scratch) const {
+    if (now_.range.x == now_.range.y) return;
+    ForEach(tile, [&](Target target) { scratch.values[target.place] = target.weight; });
+#pragma unroll
+    for (int group = 0; group < Fragment::kGroups; ++group) {
+      const float4 mine = scratch.Mine(group);
+      weights.values[group][0] -= mine.x;
+      weights.values[group][1] -= mine.y;
+      weights.values[group][2] -= mine.z;
+      weights.values[group][3] -= mine.w;
+    }
+    ForEach(tile, [&](Target target) { scratch.values[target.place] = 0; });
+  }
+
+ private:
+  struct Bucket {
+    int2 range = {};
+    // This lane's, among the first of the range.
+    Target first;
+  };
+
+  __device__ int2 RangeIn(int tile) const {
+    if (tile >= end_) return {0, 0};
+    return {buckets_.starts[tile][bucket_], buckets_.starts[tile][bucket_ + 1]};
+  }
+
+  template <typename Visit>
+  __device__ void ForEach(int tile, const Visit& visit) const {
+    __syncwarp();
+    if (now_.first.place >= 0) visit(now_.first);
+#pragma unroll 1
+    for (int at = now_.range.x + kWarpSize + mma::Lane(); at < now_.range.y; at += kWarpSize) {
+      if (const Target target = buckets_.Targets(tile)[at]; target.place >= 0) visit(target);
+    }
+    __syncwarp();
+  }
+
+  const Buckets& buckets_;
+  int bucket_;
+  int end_;
+  Bucket now_;
+  Bucket next_;
+  int2 later_;
+};
+
+template <int kTiles>
+struct TableBlock {
+  using Loop = Sweep<kTiles>;
+
+  struct Shared : Loop::Shared {
+    RowTerms terms[Loop::kStages][kSide];
+    WarpScores scratch[kSweepThreads / kWarpSize];
+  };
+
+  __device__ void operator()() const {
+    auto& shared = mma::DynamicShared<Shared>();
+    const int warp = static_cast<int>(threadIdx.x) / kWarpSize;
+    for (int group = 0; group < Fragment::kGroups; ++group) shared.scratch[warp].Mine(group) = {};
+
+    const auto load_terms = [&](int tile) {
+      // The last warp, as the first ones load the mask.
+      const int row = 2 * (kSweepThreads - 1 - static_cast<int>(threadIdx.x));
+      if (row < kSide)
+        mma::StartCopy(&shared.terms[Loop::StageOf(tile)][row], row_terms + tile * kSide + row);
+    };
+    panels.shares.ForEachPart([&](int first, int begin, int end, int64_t slot_row) {
+      TargetStream targets(buckets, first / kWarpRows + warp, begin, end);
+      Loop::Run(panels, shared, first, begin, end, slot_row, load_terms,
+                [&](int tile, Fragment& scores, typename Loop::Sums& /*sums*/) {
+                  targets.MoveTo(tile);
+                  const RowTerms* rows = shared.terms[Loop::StageOf(tile)];
+                  scores.ForEach([&](float& score, int, int col) {
+                    score = rows[col].pull * mma::Exp2(fmaf(score, scale, -rows[col].log_sum));
+                  });
+                  targets.SubtractFrom(scores, tile, shared.scratch[warp]);
+                });
+    });
+  }
+
+  SweepPanels panels;
+  // From scores to logits in base 2.
+  float scale;
+  const RowTerms* row_terms;
+  Buckets buckets;
+};
+
+struct ItemFinisher {
+  __device__ void operator()(int64_t item, int64_t col) const {
+    using Sums = Vector<float, Pack::kSize>;
+    const auto load = [&](int slot) {
+      return Sums::Load(panels.sums[Shares::RowInSlot(slot, item)] + col);
+    };
+    Pack sum = {};
+    ForEachLoaded<5>(panels.shares.FirstSlot(item), panels.shares.EndSlot(item), load,
+                     [&](int, const Sums& part) { sum += Pack::Of(part); });
+    gradient.StoreOrAdd(item, col, sum * *factor, add);
+  }
+
+  SweepPanels panels;
+  const float* factor;
+  FloatMatrix gradient;
+  bool add;
+};
+
+}  // namespace
+
+bool FitsSweeps(const CudaContext& context, int64_t dim) {
+  size_t bytes = 0;
+  WithRowTiles(dim, [&]<int kTiles>() { bytes = sizeof(typename TableBlock<kTiles>::Shared); });
+  return dim <= kWidestSweptLoss && std::cmp_less_equal(bytes, context.shared_bytes());
+}
+
+void SweepRows(CudaContext& context, const SweptLoss& loss, const Tensor& factor,
+               const Gradient::Destination& table_gradient) {
+  const int64_t tiles = CeilDiv(loss.states.rows(), kSide);
+  const int64_t items = RoundUp(loss.table.rows(), kLossGroupRows);
+  const int64_t tile_targets = kSide * loss.terms.ids.cols;
+  const Tensor starts = factor.EmptyLike({tiles, items / kWarpRows + 1}, DType::kI32);
+  const Tensor targets = factor.EmptyLike({tiles, tile_targets, sizeof(Target)}, DType::kU8);
+  const Buckets buckets = {Matrix<int32_t>(starts), static_cast<Target*>(targets.raw()),
+                           static_cast<int>(tile_targets)};
+  ForEachBlock<TargetSorter::kThreads>(
+      context, {tiles, CeilDiv(items, TargetSorter::kItems), TargetSorter::kThreads},
+      TargetSorter{loss.terms, buckets});
+
+  WithRowTiles(loss.states.cols(), [&]<int kTiles>() {
+    using Block = TableBlock<kTiles>;
+    Tensor sums;
+    const SweepPanels panels =
+        PlanSweep<kTiles>(context, loss.table, loss.states, loss.hidden_by_item, sums);
+    ForEachBlock<kSweepThreads, Block::Loop::kResident>(
+        context, {panels.shares.blocks(), 1, kSweepThreads, sizeof(typename Block::Shared)},
+        Block{panels, static_cast<float>(loss.terms.scale) * mma::kLog2E,
+              static_cast<const RowTerms*>(loss.row_terms.raw()), buckets});
+    ForEachPack(context, Extent(loss.table),
+                ItemFinisher{panels, factor.data<float>(), FloatMatrix(table_gradient.tensor),
+                             table_gradient.add});
+  });
+}
+
+}  // namespace reel::internal

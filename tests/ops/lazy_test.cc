@@ -1,0 +1,145 @@
+#include "reel/ops/lazy/lazy.h"
+
+#include "reel/core/profile.h"
+#include "reel/ops/dropout/dropout.h"
+#include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/linear/linear.h"
+#include "reel/ops/norm/norm.h"
+#include "reel/tests/support.h"
+
+namespace reel {
+namespace {
+
+struct Sizes {
+  std::string name;
+  BatchShape batch;
+  int64_t in;
+  int64_t out;
+};
+
+// `formula(x, arguments)` is called with x as a Lazy for the op, and as a Tensor for its separate
+// parts. The arguments are x, a weight, a bias, a factor, and a residual.
+template <typename Formula>
+std::vector<OpCase> Cases(const Formula& formula, const std::vector<int>& unused,
+                          int64_t x_parts = 1) {
+  const std::vector<Sizes> all = {{"OneRow", {{1}, 0}, 8, 8},
+                                  {"Odd", {{3, 7}, 2}, 5, 3},
+                                  {"Narrow", {{70, 0, 61}, 5}, 40, 264},
+                                  {"OneStrip", {{64}, 0}, 128, 32},
+                                  {"TwoStrips", {{50, 20}, 1}, 200, 72}};
+  std::vector<OpCase> cases;
+  for (const auto& [name, batch, in, out] : all) {
+    cases.push_back(
+        {.name = name,
+         .batch = batch,
+         .inputs = {OpInput::Rows({x_parts * in}), OpInput::Weight({out, in}, 1 / std::sqrt(in)),
+                    OpInput::Weight({out}), OpInput::Rows({in}), OpInput::Rows({out})},
+         .op = [=](const OpArguments& args) -> Tensor { return formula(Lazy(args[0]), args); },
+         .plain = [=](const OpArguments& args) -> Tensor { return formula(args[0], args); },
+         .zero_gradients = unused});
+  }
+  return cases;
+}
+
+// A residual stream is never 16 bits wide.
+Tensor Stream(const Tensor& x) { return Cast(x, SumType(x.dtype())); }
+
+const auto kPlain = [](auto x, const OpArguments& in) {
+  return ApplyLinear(std::move(x), in[1], in[2]);
+};
+const auto kProjection = [](auto x, const OpArguments& in) {
+  return Silu(ApplyLinear(LayerNorm(std::move(x)), in[1]));
+};
+const auto kGatedNorm = [](auto x, const OpArguments& in) {
+  return Stream(in[4]) +
+         ApplyLinear(ApplyDropout(in[3] * LayerNorm(std::move(x)), 0.3), in[1], in[2]);
+};
+const auto kSwiGlu = [](auto x, const OpArguments& in) {
+  return Stream(in[4]) + ApplyLinear(ApplyDropout(SwiGlu(std::move(x)), 0.5), in[1], in[2]);
+};
+const auto kEveryStep = [](auto x, const OpArguments& in) {
+  return Silu(ApplyLinear(ApplyDropout(in[3] * Silu(LayerNorm(std::move(x))), 0.2), in[1], in[2]));
+};
+const auto kOutOfOrder = [](auto x, const OpArguments& in) {
+  return Silu(in[4] + ApplyLinear(Silu(in[3] * ApplyDropout(std::move(x), 0.2)), in[1], in[2]));
+};
+// Both uses of the weight, and of x, add to one gradient.
+const auto kTwoUses = [](auto x, const OpArguments& in) {
+  const Tensor first = ApplyLinear(Silu(std::move(x)), in[1], in[2]);
+  return Stream(first) + ApplyLinear(LayerNorm(decltype(x)(Stream(in[0]))), in[1], in[2]);
+};
+// The tape needs this weight's gradient before the pass is over.
+const auto kComputedWeight = [](auto x, const OpArguments& in) {
+  return ApplyLinear(std::move(x), Silu(in[1]), Scale(in[2], 2));
+};
+
+REEL_TEST_CASES(LazyPlain, OpTest, Cases(kPlain, {3, 4}));
+REEL_TEST_CASES(LazyProjection, OpTest, Cases(kProjection, {2, 3, 4}));
+REEL_TEST_CASES(LazyGatedNorm, OpTest, Cases(kGatedNorm, {}));
+REEL_TEST_CASES(LazySwiGlu, OpTest, Cases(kSwiGlu, {3}, 2));
+REEL_TEST_CASES(LazyEveryStep, OpTest, Cases(kEveryStep, {4}));
+REEL_TEST_CASES(LazyOutOfOrder, OpTest, Cases(kOutOfOrder, {}));
+REEL_TEST_CASES(LazyTwoUses, OpTest, Cases(kTwoUses, {3, 4}));
+REEL_TEST_CASES(LazyComputedWeight, OpTest, Cases(kComputedWeight, {3, 4}));
+
+// More layers than share one launch for their weights, and the widest that is fused.
+TEST(LazyCudaTest, ADeepStackIsFusedAndMatchesItsParts) {
+  REEL_SKIP_WITHOUT(Device::Cuda());
+  Context context({.device = Device::Cuda(), .precision = DType::kBF16, .check_memory = true});
+  const ContextScope scope(context);
+  constexpr int kBranches = 17;
+  std::vector<Tensor> leaves = {RandomNormal({700, 64})};
+  for (int branch = 0; branch < kBranches; ++branch) {
+    leaves.insert(leaves.end(), {RandomNormal({1024, 64}, 0.1), RandomNormal({64, 512}, 0.02),
+                                 RandomNormal({64})});
+  }
+  const Tensor seed = RandomNormal({700, 64});
+  const auto results = [&]<typename Rows>() {
+    const NoiseScope noise(3);
+    Tape tape;
+    for (const Tensor& leaf : leaves) tape.Watch(leaf);
+    Tensor x = leaves[0];
+    for (size_t i = 1; i < leaves.size(); i += 3) {
+      x = x + ApplyLinear(ApplyDropout(SwiGlu(ApplyLinear(LayerNorm(Rows(x)), leaves[i])), 0.1),
+                          leaves[i + 1], leaves[i + 2]);
+    }
+    tape.Backward(x, seed);
+    std::vector<Tensor> all = {x};
+    for (const Tensor& leaf : leaves) all.push_back(tape.GradientOf(leaf));
+    return all;
+  };
+
+  Profiler profiler;
+  std::vector<Tensor> fused;
+  profiler.Run([&] { fused = results.operator()<Lazy>(); });
+  profiler.Collect();
+  std::vector<std::string> names;
+  for (const OpTime& op : profiler.Means()) names.push_back(op.name);
+  EXPECT_THAT(names, ::testing::UnorderedElementsAre("LayerNorm+Linear",
+                                                     "SwiGlu+Dropout+Linear+Add", "LinearWeights"));
+  const std::vector<Tensor> separate = results.operator()<Tensor>();
+  for (size_t i = 0; i < fused.size(); ++i) EXPECT_THAT(fused[i], IsNear(separate[i], 1.5e-2)) << i;
+}
+
+REEL_TEST_ON_EACH_DEVICE(LazyTest);
+
+TEST_P(LazyTest, KeepsTheSequences) {
+  const Jagged x = RandomJagged({2, 3}, 8);
+  const Jagged y = x + Linear({.in = 8, .out = 8})(Dropout(0.5)(Lazy(x)));
+  EXPECT_THAT(y.segments().offsets().ToVector<int64_t>(), ElementsAre(0, 2, 5));
+}
+
+TEST_P(LazyTest, NamesWhatIsWrong) {
+  const Tensor x = RandomNormal({2, 8}).To(GetParam().is_cuda() ? DType::kBF16 : DType::kF32);
+  const Tensor weight = RandomNormal({8, 8});
+  EXPECT_THAT([&]() -> Tensor { return ApplyLinear(Lazy(x), RandomNormal({8, 16})); },
+              Fails("Linear: weight must be [8, 8]"));
+  EXPECT_THAT([&]() -> Tensor { return ApplyLinear(ApplyDropout(Lazy(x), 1), weight); },
+              Fails("Dropout: the rate must be in [0, 1)"));
+  EXPECT_THAT([&]() -> Tensor { return weight + ApplyLinear(Lazy(x), weight); },
+              Fails("Add: b must be [8, 8]"));
+  EXPECT_THAT([&]() -> Jagged { return Silu(Lazy(x)); }, Fails("has no sequences"));
+}
+
+}  // namespace
+}  // namespace reel
