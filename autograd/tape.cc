@@ -60,6 +60,15 @@ Gradient::Destination Gradient::OverwriteOrAdd() {
   return {sum_->Writable(layout_), true};
 }
 
+Gradient::Update Gradient::Rewrite() {
+  if (sum_ != nullptr && !aliased_) {
+    if (Tensor shared = sum_->GiveUpShared(layout_); shared.defined())
+      return {std::move(shared), Overwrite()};
+  }
+  const auto [tensor, add] = OverwriteOrAdd();
+  return {add ? tensor : Tensor(), tensor};
+}
+
 Tensor Gradient::OverwriteLater(std::shared_ptr<DeferredWork> work) {
   Tensor buffer = Overwrite();
   if (sum_ != nullptr) sum_->Await(std::move(work));

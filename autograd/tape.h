@@ -27,7 +27,7 @@ class DeferredWork {
   virtual void Finish() = 0;
 };
 
-// Where a backward function puts the gradient of one of its op's inputs. It makes one of the five
+// Where a backward function puts the gradient of one of its op's inputs. It makes one of the
 // calls below, or none if the gradient is zero. Buffers have the input's shape and dtype, and their
 // rows may be strided.
 class Gradient {
@@ -35,6 +35,12 @@ class Gradient {
   struct Destination {
     Tensor tensor;
     bool add = false;
+  };
+
+  struct Update {
+    // Undefined where it would be zero. It may be `after` itself.
+    Tensor before;
+    Tensor after;
   };
 
   // False if nothing needs this gradient, so that the work can be skipped. The calls stay valid.
@@ -48,6 +54,9 @@ class Gradient {
   Tensor Accumulator();
   // Whichever of the two saves a pass over memory, for a kernel that can do both.
   Destination OverwriteOrAdd();
+  // For a kernel that fills `after` with `before` plus its share. Where the sum so far is a tensor
+  // that others hold too, as after a residual connection, that saves copying it.
+  Update Rewrite();
   // A buffer that `work` fills completely. The tape has it finish before anything reads the buffer.
   Tensor OverwriteLater(std::shared_ptr<DeferredWork> work);
 

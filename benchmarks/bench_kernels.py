@@ -1,6 +1,6 @@
-"""Times the peers of reel_bench's cases: the upstream Triton files, and torch.compile elsewhere.
+"""Times the peers of reel_bench's cases: the upstream Triton files, and PyTorch elsewhere.
 
-Prints a JSON line a case; docs/performance.md has the method. Needs PyTorch, Triton and einops.
+compare.py runs this. It prints a JSON line a case; docs/performance.md has the method.
 """
 
 import argparse
@@ -20,6 +20,7 @@ Call = Callable[[], object]
 
 GPU, BF16 = "cuda", torch.bfloat16
 WARM_UP_US = 50_000
+GROUPS = ["top_targets", "conv_step", "conv", "embeddings", "top_loss", "attention"]
 # The batch, the longest sequence and the dim.
 JAGGED = {"small": (128, 200, 64), "medium": (512, 1024, 256), "long": (32, 8192, 512)}
 
@@ -54,9 +55,18 @@ def copy_rate() -> float:
     return 2 * int(a.nbytes) / replay_us([lambda: torch.neg(a, out=b)] * 4)
 
 
-def report(case: str, peer: str, make_call: Callable[[], Call], moved: int) -> None:
-    us = replay_us([make_call() for _ in range(min(64, max(2, (256 << 20) // moved)))])
-    figures = {"us": round(us, 2), "floor_us": round(moved / copy_rate(), 2), "bytes": moved}
+@functools.cache
+def matrix_rate() -> float:
+    """Operations in a microsecond, in bf16."""
+    square = randn(8192, 8192)
+    return 2 * 8192**3 / replay_us([lambda: square @ square] * 4)
+
+
+def report(case: str, peer: str, make: Callable[[], Call], moved: int = 0, flops: int = 0) -> None:
+    copies = min(64, max(2, (256 << 20) // moved)) if moved else 2
+    us = replay_us([make() for _ in range(copies)])
+    floor = max(moved / copy_rate(), flops / matrix_rate() if flops else 0)
+    figures = {"us": round(us, 2), "floor_us": round(floor, 2), "bytes": moved, "flops": flops}
     print(json.dumps({"case": case, "peer": peer, **figures}), flush=True)
 
 
@@ -140,20 +150,75 @@ def embeddings(up: Upstream, name: str, batch: int, longest: int, dim: int) -> N
     report_passes("timestamp", up.timestamp, (*tables, times, *options), 1)
 
 
+def listnet(x: Tensor, w: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The loss against dense targets, and both of its gradients."""
+    log_p, target = (x @ w.T).float().log_softmax(-1), scores.float().softmax(-1)
+    d_logits = ((log_p.exp() - target) / len(x)).to(BF16)
+    return -(target * log_p).sum(-1).mean(), d_logits @ w, d_logits.T @ x
+
+
+def top_loss(up: Upstream, batch: int, steps: int, vocab: int, dim: int) -> None:
+    def make() -> Call:
+        seq = torch.randint(0, vocab, (batch, steps + 16), device=GPU)
+        x, w = randn(batch * steps, dim), randn(vocab, dim) * dim**-0.5
+        compiled = torch.compile(listnet, dynamic=False)
+        return lambda: compiled(x, w, up.top_targets(seq, vocab, 16, -100).view(-1, vocab))
+
+    name = f"top_loss/N{batch * steps}_V{vocab}_D{dim}_W16"
+    report(name, "upstream+torch.compile", make, flops=6 * batch * steps * vocab * dim)
+
+
+def attention(batch: int, steps: int, heads: int, dim: int) -> None:
+    """Causal softmax attention, through whichever fused kernel PyTorch picks."""
+
+    def make(with_backward: bool) -> Call:
+        *qkv, d_out = (randn(batch, steps, heads, dim).transpose(1, 2) for _ in range(4))
+
+        def call() -> object:
+            leaves = [t.detach().requires_grad_(with_backward) for t in qkv]
+            out = F.scaled_dot_product_attention(*leaves, is_causal=True)
+            return torch.autograd.grad(out, leaves, d_out) if with_backward else out
+
+        return call
+
+    name, size = f"B{batch}_T{steps}_H{heads}_D{dim}", 2 * batch * steps * heads * dim
+    product = batch * heads * steps * steps * dim
+    report(f"attention_fwd/{name}", "torch sdpa", lambda: make(False), 4 * size, 2 * product)
+    report(f"attention_fwd_bwd/{name}", "torch sdpa", lambda: make(True), 11 * size, 7 * product)
+
+
+def run_group(group: str, up: Upstream | None) -> None:
+    if group == "conv":
+        conv(128, 200, 64)
+        conv(32, 2048, 1024)
+    elif group == "attention":
+        for shape in [(128, 200, 2, 64), (128, 256, 4, 64), (32, 2048, 8, 64)]:
+            attention(*shape)
+    elif up is None:
+        print(json.dumps({"skipped": group}), flush=True)
+    elif group == "top_targets":
+        for shape in [(128, 200, 3706, 16), (1, 2048, 32000, 2048), (8, 4096, 32000, 4096)]:
+            top(up, *shape)
+    elif group == "conv_step":
+        for batch, width in [(1, 4), (256, 4), (8192, 4), (8192, 3)]:
+            conv_step(up, batch, 2048, width)
+    elif group == "embeddings":
+        for name, sizes in JAGGED.items():
+            embeddings(up, name, *sizes)
+    elif group == "top_loss":
+        for shape in [(128, 128, 3712, 64), (64, 256, 100_000, 128), (16, 1024, 32000, 1024)]:
+            top_loss(up, *shape)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("upstream", type=Path, help="the folder of the three upstream files")
-    up = Upstream(parser.parse_args().upstream)
-    card = {"card": torch.cuda.get_device_name(), "copy_GBps": round(copy_rate() / 1e3)}
-    print(json.dumps(card), flush=True)
-    for shape in [(128, 200, 3706, 16), (1, 2048, 32000, 2048), (8, 4096, 32000, 4096)]:
-        top(up, *shape)
-    for batch, width in [(1, 4), (256, 4), (8192, 4), (8192, 3)]:
-        conv_step(up, batch, 2048, width)
-    conv(128, 200, 64)
-    conv(32, 2048, 1024)
-    for name, sizes in JAGGED.items():
-        embeddings(up, name, *sizes)
+    parser.add_argument("groups", nargs="+", choices=GROUPS)
+    parser.add_argument("--upstream", type=Path, help="the folder of the three upstream files")
+    arguments = parser.parse_args()
+    up = Upstream(arguments.upstream) if arguments.upstream else None
+    for group in arguments.groups:
+        run_group(group, up)
+        torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":

@@ -1,26 +1,156 @@
-"""Joins the outputs of reel_bench and bench_kernels.py by case, as a Markdown table."""
+"""Runs Reel and its peers one after the other, and prints their ratios as Markdown tables.
+
+The peers need PyTorch, NumPy and pandas, and with --upstream also Triton and einops. Whatever
+cannot run here is listed as skipped. docs/performance.md has the method.
+"""
 
 import argparse
 import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+Record = dict[str, Any]
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# For each group of bench_kernels.py, the filters of reel_bench. HSTU attention has no peer.
+KERNELS = {
+    "top_targets": ["top_targets"],
+    "conv_step": ["conv_step"],
+    "conv": ["conv_fwd", "conv_bwd"],
+    "embeddings": ["position", "timestamp"],
+    "top_loss": ["top_loss"],
+    "attention": ["attention", "hstu"],
+}
 
 
-def cases(path: Path) -> dict[str, dict[str, float]]:
-    rows = (json.loads(line) for line in path.read_text().splitlines() if line.startswith("{"))
-    return {row["case"]: row for row in rows if "case" in row}
+@dataclass(frozen=True)
+class Recipe:
+    # Its name in datasets/.
+    log: str
+    # What makes torch_recommender.py the model of the config with the recipe's name.
+    peer: str
+
+
+RECIPES = {
+    "ml-1m": Recipe("ml-1m.txt", "dim=128 blocks=3 ffn=2 cosine=0.07 dropout=0.3 anchor=none"),
+    "beauty": Recipe(
+        "beauty.txt",
+        "dim=256 max_len=50 batch=256 cosine=0.06 dropout=0.6 anchor=none"
+        " top_head=shared top_weight=1",
+    ),
+    "ml-100k": Recipe("ml-100k.tsv", "max_len=50 batch=32 cosine=0.07"),
+}
+GROUPS = [*KERNELS, *RECIPES]
+
+
+def run(*command: object) -> list[Record]:
+    """The JSON lines that a command prints."""
+    words = [str(word) for word in command]
+    print("running", *words, file=sys.stderr, flush=True)
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{done.stderr.strip()}\ncompare.py: that ended with status {done.returncode}")
+    return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+
+
+def run_python(script: str, *arguments: object) -> list[Record]:
+    return run(sys.executable, ROOT / "benchmarks" / script, *arguments)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(row), "|")
+    print(flush=True)
+
+
+def compare_kernels(groups: Sequence[str], build: Path, upstream: Path | None) -> list[str]:
+    """Prints their table, and returns what was skipped."""
+    ours = {
+        group: [line for name in KERNELS[group] for line in run(build / "reel_bench", name)]
+        for group in groups
+    }
+    theirs = run_python("bench_kernels.py", *groups, *(["--upstream", upstream] if upstream else []))
+    peers = {line["case"]: line["us"] for line in theirs if "case" in line}
+
+    def row(line: Record) -> list[str]:
+        us, peer = line["us"], peers.get(line["case"])
+        against = [f"{peer:.1f}", f"{peer / us:.2f}×"] if peer else ["", ""]
+        return [f"`{line['case']}`", f"{us:.1f}", *against, f"{line['floor_us'] / us:.0%}"]
+
+    lines = [line for group in groups for line in ours[group]]
+    print(f"{lines[0]['card']}, which copies {lines[0]['copy_GBps']:,.0f} GB/s\n")
+    header = ["case", "Reel, µs", "peer, µs", "speed-up", "of the floor"]
+    print_table(header, (row(line) for line in lines if "case" in line))
+    return [
+        f"the peer of {line['case']}, which needs --upstream"
+        for skip in theirs
+        for line in ours.get(skip.get("skipped", ""), [])
+        if "case" in line
+    ]
+
+
+def compare_epochs(name: str, log: Path, build: Path, on_gpu: bool) -> list[str]:
+    """The row of one recipe."""
+    epochs = 7 if on_gpu else 3
+    with tempfile.TemporaryDirectory() as output:
+        keys = f"data.path={log}", f"output={output}", f"train.epochs={epochs}"
+        run(build / "reel", "train", ROOT / "configs" / f"{name}.yaml", *keys)
+        metrics = json.loads((Path(output) / "metrics.json").read_text())
+    # Each is PyTorch's faster variant on its device.
+    variant = "attention=softmax" if on_gpu else "mode=eager"
+    settings = f"{RECIPES[name].peer} mask_seen=1 {variant} epochs={epochs} eval_every={epochs}"
+    us, peer = metrics["epoch_seconds"], run_python("torch_recommender.py", log, *settings.split())
+    seconds = peer[0]["epoch_s"]
+    return [f"`{name}`", metrics["device"], f"{us:.3g}", f"{seconds:.3g}", f"{seconds / us:.2f}×"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; by default all")
+    parser.add_argument("--upstream", type=Path, help="the folder of the three upstream files")
+    parser.add_argument("--datasets", type=Path, default=ROOT / "datasets", help="of fetch-data")
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="of Reel's programs")
+    arguments = parser.parse_args()
+    for group in set(arguments.groups) - set(GROUPS):
+        parser.error(f"there is no group {group}; there are {', '.join(GROUPS)}")
+    if not (arguments.build / "reel").is_file():
+        parser.error(f"{arguments.build} has no program reel; run scripts/build")
+    if arguments.upstream and not (arguments.upstream / "seq_to_top.py").is_file():
+        parser.error(f"{arguments.upstream} lacks the files that docs/upstream.md lists")
+    return arguments
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reel", type=Path)
-    parser.add_argument("peers", type=Path)
-    arguments = parser.parse_args()
-    peers = cases(arguments.peers)
-    print("| case | Reel, µs | peer, µs | speed-up | of the floor |\n" + "| --- " * 5 + "|")
-    for name, ours in cases(arguments.reel).items():
-        if name in peers:
-            us, peer, floor = ours["us"], peers[name]["us"], peers[name]["floor_us"]
-            print(f"| `{name}` | {us:.1f} | {peer:.1f} | {peer / us:.2f}× | {floor / us:.0%} |")
+    arguments = parse_arguments()
+    groups = arguments.groups or GROUPS
+    probe = "import json, torch; print(json.dumps({'gpu': torch.cuda.is_available()}))"
+    on_gpu = run(sys.executable, "-c", probe)[0]["gpu"]
+    skipped, epochs = [], []
+
+    kernels = [group for group in groups if group in KERNELS]
+    if not on_gpu:
+        skipped += [f"{group}, which needs a GPU" for group in kernels]
+    elif kernels:
+        skipped += compare_kernels(kernels, arguments.build, arguments.upstream)
+
+    for name in (group for group in groups if group in RECIPES):
+        log = arguments.datasets / RECIPES[name].log
+        if not on_gpu and name != "ml-100k":
+            skipped.append(f"{name}, which needs a GPU")
+        elif not log.is_file():
+            skipped.append(f"{name}, which needs {log}: run scripts/fetch-data {name}")
+        else:
+            epochs.append(compare_epochs(name, log, arguments.build, on_gpu))
+    if epochs:
+        print_table(["epoch", "device", "Reel, s", "PyTorch, s", "speed-up"], epochs)
+    for what in skipped:
+        print(f"Skipped {what}.")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ class Profiler;
 
 struct ContextOptions {
   Device device;
-  // The dtype of activations: f32, or on a GPU bf16. Parameters and residual streams stay f32.
+  // The dtype of activations: f32, or on a GPU bf16. Parameters stay f32.
   DType precision = DType::kF32;
   // Seeds the initial values of modules that are made under this context.
   uint64_t seed = 0;

@@ -55,9 +55,18 @@ Tensor GradientSum::Claim(const Layout& layout) {
 
 Tensor GradientSum::Writable(const Layout& layout) {
   Settle();
-  if (adopted_ && buffer_.storage().use_count() > 1) buffer_ = buffer_.Clone();
+  if (IsShared()) buffer_ = buffer_.Clone();
   adopted_ = false;
   return Read(layout);
+}
+
+Tensor GradientSum::GiveUpShared(const Layout& layout) {
+  if (!IsShared() || layout.shape.size() != size_) return {};
+  Tensor sum = Read(layout);
+  buffer_ = {};
+  written_.clear();
+  adopted_ = false;
+  return sum;
 }
 
 Tensor GradientSum::Read(const Layout& layout) {

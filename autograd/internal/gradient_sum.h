@@ -30,6 +30,8 @@ class GradientSum {
   Tensor Claim(const Layout& layout);
   // The sum so far, to be added to.
   Tensor Writable(const Layout& layout);
+  // If the sum is shared with others and `layout` is all of it, returns it and starts anew.
+  Tensor GiveUpShared(const Layout& layout);
   // The sum so far, which may be shared with others.
   Tensor Read(const Layout& layout);
   void Add(const Layout& layout, const Tensor& gradient);
@@ -38,6 +40,7 @@ class GradientSum {
   void Await(std::shared_ptr<DeferredWork> work);
 
  private:
+  bool IsShared() const { return adopted_ && buffer_.storage().use_count() > 1; }
   void Settle();
   void Allocate();
   void ZeroUnwritten();

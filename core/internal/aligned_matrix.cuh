@@ -48,15 +48,6 @@ class AlignedMatrix {
     }
   }
 
-  // Asks L2 for whole packs of a row, where the GPU can.
-  __device__ void Prefetch([[maybe_unused]] int64_t row, [[maybe_unused]] int col,
-                           [[maybe_unused]] int cols) const {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(Address(row, col)),
-                 "r"(cols * element_bytes()));
-#endif
-  }
-
  private:
   template <typename T>
   __device__ static Pack WidenAs(const Loaded& loaded) {

@@ -90,6 +90,16 @@ class RowLanes {
     return LaneReduce(value, Plus(), static_cast<int>(blockDim.x), mask_);
   }
 
+  // The same in fewer instructions, where all rows that are still at work call it alike.
+  __device__ static float SumInStep(float value) {
+#pragma unroll
+    for (unsigned distance = kWarpSize / 2; distance > 0; distance /= 2) {
+      const float other = __shfl_xor_sync(kWholeWarp, value, static_cast<int>(distance));
+      if (distance < blockDim.x) value += other;
+    }
+    return value;
+  }
+
   // The bits of these threads in their warp, and of those of them that come before this one.
   __device__ unsigned mask() const { return mask_; }
   __device__ unsigned earlier() const { return mask_ & ~(mask_ << threadIdx.x); }

@@ -40,7 +40,7 @@ struct TermsWriter : BackwardPanels {
       const auto b = mma::Chunk::Load(dout.At(row, head * head_dim) + col);
       dot += Pack::Of(a).Dot(Pack::Of(b));
     });
-    dot = lanes.Sum(dot);
+    dot = RowLanes::SumInStep(dot);
     if (threadIdx.x > 0) return;
     TermsOf(head)[row] =
         row < segments.live_rows() ? Terms{log_sums[row][head] * mma::kLog2E, dot} : Terms{};

@@ -38,12 +38,13 @@ struct ForwardBlock : AttentionPanels {
           mma::StartScores(scores, shared.q, shared.k[stage]);
           mma::FinishProducts(scores);
           mask(scores, Masked());
+          mma::Operand weights;
           if (softmax) {
-            running.Weigh(scores, sums);
+            weights = running.Weigh(scores, sums);
           } else {
-            scores.ForEach([](float& score, int, int) { score = mma::SiluAt(score).value(); });
+            mma::ApplySilu(scores);
+            weights = scores.Rounded();
           }
-          mma::Operand weights = scores.Rounded();
           mma::BeginProducts(sums, weights);
           mma::StartWeightedSums(sums, weights, shared.v[stage]);
           mma::FinishProducts(sums);

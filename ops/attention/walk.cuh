@@ -39,7 +39,7 @@ struct AttentionPanels {
     mma::ScaleRows(sums, factors);
 #pragma unroll
     for (int i = 0; i < kTiles; ++i)
-      via[i].StoreVia(sums[i], Head(panel, first, panel.rows).From(0, i * mma::kSide));
+      via[i].StoreVia(sums[i].Rounded(), Head(panel, first, panel.rows).From(0, i * mma::kSide));
   }
 
   // The score of a pair that does not count.

@@ -10,6 +10,8 @@
 #include "reel/ops/conv/conv_kernels.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/mma/panel.h"
+#include "reel/ops/linear/weight_gradients.h"
 
 namespace reel {
 namespace {
@@ -68,6 +70,41 @@ Tensor InAnyFloat(const Tensor& x, const Layer& layer) {
   return Cast(layer(Cast(x, DType::kF32)), x.dtype());
 }
 
+bool FusesGenerator(const Tensor& x, const Linear& generator) {
+  const Tensor& weight = generator.weight();
+  return x.rows() > 0 && internal::mma::Panel::Fits(x) && x.device() == weight.device() &&
+         internal::WeightGradients::Suits(weight, generator.bias()) &&
+         weight.rows() <= internal::kMostGeneratedWidth * x.cols() &&
+         weight.cols() <= internal::kMostGeneratorInputs;
+}
+
+// DynamicConvolve(x, generator(hidden)) as one op.
+Tensor ConvolveWithGenerator(const Jagged& x, const Tensor& hidden, const Linear& generator) {
+  constexpr std::string_view kName = "Linear+DynamicConv";
+  const TraceScope trace(kName);
+  const internal::GeneratedConvolution conv = {
+      x, hidden, Tape::Rounded(generator.weight(), hidden.dtype()), generator.bias()};
+  Tensor out = x.values().EmptyLike();
+  internal::DispatchOnCuda(out, [&](auto& context) { Convolve(context, conv, out); });
+
+  const Tensor inputs[] = {x.values(), hidden, generator.weight(), generator.bias()};
+  Tape* tape = Tape::Recording(inputs);
+  if (tape == nullptr) return out;
+  Record(
+      kName, out, inputs,
+      [conv, later = tape->Deferred<internal::WeightGradients>()](
+          const Tensor& dy, Gradient& dx, Gradient& dhidden, Gradient& dweight, Gradient& dbias) {
+        const internal::ConvGradients gradients = {
+            internal::mma::AsPanelTensor(dy), dx.Overwrite(),
+            dy.EmptyLike({dy.rows(), conv.weight.rows()}, dy.dtype())};
+        internal::DispatchOnCuda(dy, [&](auto& context) {
+          ConvolveBackward(context, conv, gradients, dhidden.Overwrite());
+        });
+        later->Add(gradients.dkernels, conv.hidden, dweight, dbias, conv.weight.rows() / dy.cols());
+      });
+  return out;
+}
+
 }  // namespace
 
 Jagged DynamicConvolve(const Jagged& x, const Tensor& kernels, const ConvCache& cache) {
@@ -112,22 +149,29 @@ DynamicConv::DynamicConv(const DynamicConvOptions& options)
 
 Jagged DynamicConv::operator()(const Jagged& x, const Jagged& source,
                                const ConvCache& cache) const {
-  const Tensor kernels = KernelsFor(x.values(), source.values());
-  return x.With(Activate(DynamicConvolve(x, kernels, cache).values()));
+  RequireInputs(x.values(), source.values());
+  if (!cache.values.defined() && !cache.slots.defined() && FusesGenerator(x.values(), expand_))
+    return x.With(Activate(ConvolveWithGenerator(x, Hidden(source.values()), expand_)));
+  return x.With(Activate(DynamicConvolve(x, KernelsFor(source.values()), cache).values()));
 }
 
 Tensor DynamicConv::Step(const Tensor& x, const Tensor& source, const ConvCache& cache) const {
-  return Activate(DynamicConvolveStep(x, KernelsFor(x, source), cache));
+  RequireInputs(x, source);
+  return Activate(DynamicConvolveStep(x, KernelsFor(source), cache));
 }
 
-Tensor DynamicConv::KernelsFor(const Tensor& x, const Tensor& source) const {
+void DynamicConv::RequireInputs(const Tensor& x, const Tensor& source) const {
   internal::RequireMatrix(kOp, "x", x, internal::OnCpu::kAnyFloat);
   Require(x.cols() == options_.dim, kOp, "x must have ", options_.dim, " columns, got ", x);
   RequireLikeX("source", source, x.shape(), x);
-  return InAnyFloat(
-             source,
-             [&](const Tensor& rows) -> Tensor { return expand_(Silu(reduce_(Lazy(rows)))); })
-      .Reshape({x.rows(), options_.dim, options_.width});
+}
+
+Tensor DynamicConv::Hidden(const Tensor& source) const { return Silu(reduce_(Lazy(source))); }
+
+Tensor DynamicConv::KernelsFor(const Tensor& source) const {
+  return InAnyFloat(source,
+                    [&](const Tensor& rows) -> Tensor { return expand_(Lazy(Hidden(rows))); })
+      .Reshape({source.rows(), options_.dim, options_.width});
 }
 
 Tensor DynamicConv::Activate(const Tensor& out) const {

@@ -63,7 +63,9 @@ class DynamicConv : public Module {
   }
 
  private:
-  Tensor KernelsFor(const Tensor& x, const Tensor& source) const;
+  void RequireInputs(const Tensor& x, const Tensor& source) const;
+  Tensor Hidden(const Tensor& source) const;
+  Tensor KernelsFor(const Tensor& source) const;
   Tensor Activate(const Tensor& out) const;
   void Declare(Members& members) override;
 

@@ -109,6 +109,22 @@ class CacheAdvancer {
   int width_;
 };
 
+// A convolution on a GPU in bf16 whose kernels are hidden · weightᵀ + bias, with an f32 bias.
+struct GeneratedConvolution {
+  Jagged x;
+  Tensor hidden;
+  Tensor weight;
+  Tensor bias;
+};
+
+constexpr int kMostGeneratedWidth = 4;
+constexpr int kMostGeneratorInputs = 64;
+
+void Convolve(CudaContext& context, const GeneratedConvolution& conv, const Tensor& out);
+// Here dkernels is [rows, width * dim], with a tap's channels together.
+void ConvolveBackward(CudaContext& context, const GeneratedConvolution& conv,
+                      const ConvGradients& gradients, const Tensor& dhidden);
+
 // Calls `body.operator()<width>()`. A constant width lets a kernel's taps stay in registers.
 template <typename Body>
 void WithWidth(const Tensor& kernels, const Body& body) {

@@ -10,9 +10,10 @@
 namespace reel {
 namespace {
 
-Tensor LookUp(std::string_view op, const Tensor& table, const Tensor& ids, double scale) {
+Tensor LookUp(std::string_view op, const Tensor& table, const Tensor& ids, double scale,
+              DType dtype) {
   internal::RequireScatterable(op, ids.size(), table);
-  Tensor out = table.EmptyLike({ids.size(), table.cols()}, table.dtype());
+  Tensor out = table.EmptyLike({ids.size(), table.cols()}, dtype);
   internal::Dispatch(out, [&](auto& context) { Gather(context, table, ids, scale, out); });
   Record(op, out, {table}, [ids, scale](const Tensor& dy, Gradient& dtable) {
     const internal::ScatterTarget target = {ids, dtable.OverwriteOrAdd()};
@@ -28,7 +29,7 @@ Tensor GatherRows(const Tensor& table, const Tensor& ids, double scale) {
   const TraceScope trace(kOp);
   internal::RequireMatrix(kOp, "table", table);
   internal::RequireIds(kOp, "ids", ids, {ids.size()}, table.device(), table.rows());
-  return LookUp(kOp, table, ids, scale);
+  return LookUp(kOp, table, ids, scale, internal::ActivationType(table));
 }
 
 Tensor LastRows(const Jagged& x) {
@@ -38,7 +39,7 @@ Tensor LastRows(const Jagged& x) {
   const internal::LastRowFinder finder = {internal::SegmentsView(x.segments()),
                                           ids.data<int32_t>()};
   internal::Dispatch(ids, [&](auto& context) { FindLastRows(context, finder); });
-  return LookUp("LastRows", x.values(), ids, 1);
+  return LookUp("LastRows", x.values(), ids, 1, x.values().dtype());
 }
 
 Embedding::Embedding(const EmbeddingOptions& options)

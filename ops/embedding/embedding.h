@@ -6,7 +6,8 @@
 namespace reel {
 
 // out[i] = scale * table[ids[i]], for i32 `ids` [rows]. A negative id gives a row of zeros. The
-// table's gradient is summed in f32 and in a fixed order.
+// table's gradient is summed in f32 and in a fixed order. An f32 table gives rows in the context's
+// precision.
 Tensor GatherRows(const Tensor& table, const Tensor& ids, double scale = 1);
 
 // The last row of each sequence, [sequences, dim]. An empty sequence gives zeros.

@@ -1,5 +1,7 @@
 #include "reel/ops/internal/checks.h"
 
+#include "reel/core/context.h"
+
 namespace reel::internal {
 
 void RequireFloats(std::string_view op, std::string_view name, const Tensor& x, OnCpu on_cpu) {
@@ -46,6 +48,10 @@ void RequireIds(std::string_view op, std::string_view name, const Tensor& ids, c
   for (const int32_t id : ids.span<const int32_t>()) {
     Require(id < count, op, name, " holds id ", id, ", but the table has ", count, " rows");
   }
+}
+
+DType ActivationType(const Tensor& source) {
+  return source.dtype() == DType::kF32 ? Context::For(source.device()).precision() : source.dtype();
 }
 
 }  // namespace reel::internal

@@ -37,4 +37,7 @@ void RequireExactly(std::string_view op, std::string_view name, const Tensor& te
 void RequireIds(std::string_view op, std::string_view name, const Tensor& ids, const Shape& shape,
                 Device device, int64_t count);
 
+// The dtype of activations that are made from `source`: for f32, the context's precision.
+DType ActivationType(const Tensor& source);
+
 }  // namespace reel::internal

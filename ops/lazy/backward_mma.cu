@@ -1,162 +1,201 @@
-// The gradients of a fused layer's inputs. A block owns a strip of the inputs of 64 rows. It
-// streams their incoming gradient and the weights, 64 outputs at a time, and then takes the product
-// back through the steps before it. Bound by memory.
-#include "reel/ops/lazy/input_steps.cuh"
+// The gradients of a fused layer's inputs; layer.cuh has the tiling. A step multiplies the incoming
+// gradient of 64 outputs. For a SiLU after the product it first computes their sums again, which is
+// cheaper than having saved them. The last steps bring what the way back from the product needs.
+// Bound by memory.
+#include "reel/ops/lazy/layer.cuh"
 
 namespace reel::internal {
 namespace {
 
 using mma::Fragment;
 using mma::kSide;
+using mma::kTeamThreads;
+using mma::Operand;
 using mma::Panel;
 using mma::Tile;
 
-template <int kStripCols>
-struct BackwardBlock {
-  static constexpr int kTeamTiles = kStripCols / kTeamsCols;
-  static constexpr int kResident = kTeamTiles == 1 ? 3 : 2;
+constexpr int kStages = 3;
+constexpr int kResident = 3;
 
-  struct Shared {
-    Tile dsums[2];
-    Tile weights[2][kStripCols / kSide];
-  };
+using Strip = Tile[kStripTiles];
 
-  // A thread's share of one tile of the incoming gradient.
-  using Outputs = Strip<kSide>;
-  struct Incoming {
-    AlignedMatrix::Loaded dout[Outputs::kTurns];
-    mma::Chunk sums[Outputs::kTurns];
-  };
+struct Shared {
+  Tile dout[kStages];
+  // The weights of a step, or a strip of some rows.
+  Strip strips[kStages];
+  float bias[kStages][kSide];
+};
 
+// What the last steps bring, and which of them brings what: x, a factor, and what dx held.
+struct Tail {
+  int Add(const Panel& panel) {
+    panels[count] = panel;
+    return count++;
+  }
+
+  Panel panels[kStages];
+  int count = 0;
+  int x = -1;
+  int factor = -1;
+  int before = -1;
+};
+
+struct BackwardBlock : LayerPanels {
   __device__ void operator()() const {
     auto& shared = mma::DynamicShared<Shared>();
     const int first = static_cast<int>(blockIdx.x / strips) * kSide;
     const int strip = static_cast<int>(blockIdx.x % strips) * kStripCols;
-    const int team_tile = mma::Team() * kTeamTiles;
-    const auto start_load = [&](int stage, int output) {
-      mma::StartLoad<kFusedThreads>(shared.weights[stage], weight.From(output, strip));
-      mma::CommitLoads();
-    };
+    const int begin = silu_after ? 1 : 0;
+    const int end = begin + (weight.rows + kSide - 1) / kSide;
 
-    Incoming incoming = Fetch(first, 0);
-    start_load(0, 0);
-    Prefetch(first, strip);
-    Fragment products[kTeamTiles] = {};
-    for (int output = 0, stage = 0; output < weight.rows; output += kSide, stage ^= 1) {
-      const bool more = output + kSide < weight.rows;
-      Put(incoming, first, output, strip == 0, shared.dsums[stage]);
-      mma::AwaitLoads<kFusedThreads>();
-      if (more) {
-        incoming = Fetch(first, output + kSide);
-        start_load(stage ^ 1, output + kSide);
+    auto pipeline = mma::StartPipeline<kStages>([&](int step, int stage) {
+      if (step >= end + tail.count) return;
+      Panel source = multiplied.From(first);
+      if (step >= end) {
+        source = tail.panels[step - end].From(first, strip);
+      } else if (step >= begin) {
+        const int output = (step - begin) * kSide;
+        source = weight.From(output, strip);
+        shared.dout[stage].StartLoad<kTeamThreads>(dout.From(first, output));
+        if (silu_after) mma::StartLoad(shared.bias[stage], bias, output, kSide, weight.rows);
       }
-      mma::BeginProducts(products);
-#pragma unroll
-      for (int i = 0; i < kTeamTiles; ++i) {
-        mma::StartProduct<mma::kAsStored>(products[i], shared.dsums[stage],
-                                          shared.weights[stage][team_tile + i]);
-      }
-      mma::FinishProducts(products);
-    }
-
-    __syncthreads();
-#pragma unroll
-    for (int i = 0; i < kTeamTiles; ++i) shared.weights[0][team_tile + i].Put(products[i]);
-    __syncthreads();
-    FinishStrip(shared.weights[0], first, strip);
-  }
-
-  __device__ void Prefetch(int first, int strip) const {
-    const int row = first + static_cast<int>(threadIdx.x);
-    if (threadIdx.x >= kSide || row >= input.rows()) return;
-    const int cols = std::min(input.cols() - strip, int{kStripCols});
-    input.Prefetch(row, strip, cols);
-    if (adds) dx.Prefetch(row, strip, cols);
-  }
-
-  __device__ Incoming Fetch(int first, int output) const {
-    const int col = std::min(output + Outputs::Col(), weight.rows - Pack::kSize);
-    Incoming incoming = {};
-#pragma unroll
-    for (int turn = 0; turn < Outputs::kTurns; ++turn) {
-      const int row = std::min(first + Outputs::Row(turn), input.rows() - 1);
-      incoming.dout[turn] = dout.Fetch(row, col);
-      if (sums) incoming.sums[turn] = mma::Chunk::Load(sums.At(row, col), Reuse::kNone);
-    }
-    return incoming;
-  }
-
-  __device__ void Put(const Incoming& incoming, int first, int output, bool saves,
-                      Tile& tile) const {
-    const int col = output + Outputs::Col();
-#pragma unroll
-    for (int turn = 0; turn < Outputs::kTurns; ++turn) {
-      const int row = first + Outputs::Row(turn);
-      Pack pack = dout.Widen(incoming.dout[turn]);
-      if (sums) {
-        pack = Pack::Generate(
-            [&](int i) { return pack[i] * mma::SiluAt(incoming.sums[turn][i]).slope(); });
-      }
-      const mma::Chunk chunk = col < weight.rows ? pack.As<BFloat16>() : mma::Chunk();
-      chunk.Store(tile.At(Outputs::Row(turn), Outputs::Col()));
-      if (saves && dsums.Contains(row, col)) chunk.Store(dsums.At(row, col), Reuse::kNone);
-    }
-  }
-
-  __device__ void FinishStrip(const Tile* products, int first, int strip) const {
-    using Layout = Strip<kStripCols>;
-    struct Loaded {
-      InputSteps::Loaded input;
-      AlignedMatrix::Loaded dx;
-    };
-    const int col = strip + Layout::Col();
-    const auto load = [&](int turn) {
-      const int row = first + Layout::Row(turn);
-      Loaded loaded = {};
-      if (input.BackwardReadsX()) loaded.input = input.Fetch(row, col);
-      if (adds && input.Contains(row, col)) loaded.dx = dx.Fetch(row, col);
-      return loaded;
-    };
-    ForEachLoaded<2>(0, Layout::kTurns, load, [&](int turn, const Loaded& loaded) {
-      const int row = first + Layout::Row(turn);
-      const Tile& tile = products[Layout::Col() / kSide];
-      const Pack dy = Pack::Of(mma::Chunk::Load(tile.At(Layout::Row(turn), Layout::Col() % kSide)));
-      const InputSteps::Gradients gradients = input.Backward(loaded.input, dy, row, col, Layout());
-      if (!input.Contains(row, col)) return;
-      dx.Store(row, col, adds ? gradients.dx + dx.Widen(loaded.dx) : gradients.dx);
-      if (dfactor) gradients.dfactor.As<BFloat16>().Store(dfactor.At(row, col), Reuse::kLikely);
+      mma::StartLoad<kTeamThreads>(shared.strips[stage], source);
     });
+    const RowDropout dropout(mask, kept, first);
+
+    Fragment sums[kStripTiles] = {};
+    if (silu_after) {
+      MultiplyThroughSilu(shared, pipeline, first, end, sums);
+    } else {
+      for (int step = 0; step < end; ++step, pipeline.Release()) {
+        const int stage = pipeline.StageOf(step);
+        pipeline.Await();
+        Operand incoming = shared.dout[stage].AsOperand();
+        Multiply(incoming, shared.strips[stage], sums);
+      }
+    }
+
+    pipeline.AwaitAll();
+    const auto brought = [&](int step) -> Strip& {
+      return shared.strips[pipeline.StageOf(end + step)];
+    };
+    RowNorm row_norm;
+    if (norm) row_norm = RowNorm(brought(tail.x)[0], brought(tail.x)[1], x.cols, epsilon);
+#pragma unroll
+    for (int i = 0; i < kStripTiles; ++i) {
+      const int col = strip + i * kSide;
+      dropout.Apply(sums[i], col);
+      if (!silu && !factor) continue;
+      Fragment input = brought(tail.x)[i].Get();
+      if (norm) row_norm.Apply(input);
+      ThroughGate(input, factor ? &brought(tail.factor)[i] : nullptr, dfactor.From(first, col),
+                  sums[i]);
+    }
+    if (norm) ThroughNorm(row_norm, brought(tail.x), sums);
+#pragma unroll
+    for (int i = 0; i < kStripTiles; ++i) {
+      if (tail.before >= 0) sums[i] += brought(tail.before)[i].Get();
+      shared.dout[i].StoreVia(sums[i].Rounded(), dx.From(first, strip + i * kSide));
+    }
   }
 
-  InputSteps input;
-  Panel weight, sums;
-  AlignedMatrix dout;
-  Panel dsums;
-  AlignedMatrix dx;
-  bool adds;
-  Panel dfactor;
+  __device__ static void Multiply(Operand& incoming, const Strip& weights,
+                                  Fragment (&sums)[kStripTiles]) {
+    mma::BeginProducts(sums, incoming);
+    mma::StartWeightedSums(sums, incoming, weights);
+    mma::FinishProducts(sums);
+  }
+
+  template <typename Pipeline>
+  __device__ void MultiplyThroughSilu(Shared& shared, Pipeline& pipeline, int first, int end,
+                                      Fragment (&sums)[kStripTiles]) const {
+    pipeline.Await();
+    Operand rows[] = {shared.strips[0][0].AsOperand(), shared.strips[0][1].AsOperand()};
+    pipeline.Release();
+    for (int step = 1; step < end; ++step, pipeline.Release()) {
+      const int stage = pipeline.StageOf(step);
+      pipeline.Await();
+      Fragment slopes;
+      mma::BeginProducts(rows);
+      mma::StartScores(slopes, rows, shared.strips[stage]);
+      mma::FinishProducts(slopes);
+      slopes.ForEach([&](float& sum, int, int col) {
+        sum = mma::SiluAt(sum + shared.bias[stage][col]).slope();
+      });
+      slopes *= shared.dout[stage].Get();
+      Operand incoming = slopes.Rounded();
+      if (dsums)
+        shared.dout[stage].StoreVia(incoming, dsums.From(first, (step - 1) * kSide), Reuse::kNone);
+      Multiply(incoming, shared.strips[stage], sums);
+    }
+  }
+
+  // Takes `gradient` back through factor * silu(input). Either may be absent.
+  __device__ void ThroughGate(Fragment& input, Tile* factors, const Panel& dfactors,
+                              Fragment& gradient) const {
+    if (silu) {
+      input.ForEachWith(gradient, [](float& value, float& dy, int, int) {
+        const mma::SiluAt at(value);
+        value = dy * at.value();
+        dy *= at.slope();
+      });
+    } else {
+      input *= gradient;
+    }
+    if (factors == nullptr) return;
+    gradient *= factors->Get();
+    factors->StoreVia(input.Rounded(), dfactors);
+  }
+
+  // The rule is in norm_kernels.h. Beyond a row's end, the gradients are zero.
+  __device__ void ThroughNorm(const RowNorm& row_norm, const Strip& inputs,
+                              Fragment (&gradients)[kStripTiles]) const {
+    Fragment normalized[kStripTiles];
+    float shift[2] = {};
+    float slope[2] = {};
+#pragma unroll
+    for (int i = 0; i < kStripTiles; ++i) {
+      normalized[i] = inputs[i].Get();
+      row_norm.Apply(normalized[i]);
+      gradients[i].ForEachWith(normalized[i], [&](float dy, float y, int half, int) {
+        shift[half] += dy;
+        slope[half] += dy * y;
+      });
+    }
+    const float share = 1 / static_cast<float>(x.cols);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      shift[half] = mma::RowReduce(shift[half], Plus()) * share;
+      slope[half] = mma::RowReduce(slope[half], Plus()) * share;
+    }
+#pragma unroll
+    for (int i = 0; i < kStripTiles; ++i) {
+      gradients[i].ForEachWith(normalized[i], [&](float& dy, float y, int half, int) {
+        dy = row_norm.factor(half) * (dy - shift[half] - y * slope[half]);
+      });
+    }
+  }
+
+  Panel dout, dsums, dx, dfactor;
+  Tail tail;
   unsigned strips;
 };
 
 }  // namespace
 
-void ApplyFusedBackward(CudaContext& context, const FusedBackward& pass) {
-  WithStrip(pass.input, [&]<int kStripCols>() {
-    using Block = BackwardBlock<kStripCols>;
-    const int64_t strips = CeilDiv(pass.weight.cols(), kStripCols);
-    ForEachBlock<kFusedThreads, Block::kResident>(context,
-                                                  {CeilDiv(pass.dout.rows(), kSide) * strips, 1,
-                                                   kFusedThreads, sizeof(typename Block::Shared)},
-                                                  Block{.input = InputSteps(pass.input),
-                                                        .weight = Panel::Of(pass.weight),
-                                                        .sums = Panel::Of(pass.sums),
-                                                        .dout = AlignedMatrix(pass.dout),
-                                                        .dsums = Panel::Of(pass.dsums),
-                                                        .dx = AlignedMatrix(pass.dx.tensor),
-                                                        .adds = pass.dx.add,
-                                                        .dfactor = Panel::Of(pass.dfactor),
-                                                        .strips = static_cast<unsigned>(strips)});
-  });
+void ApplyFusedBackward(CudaContext& context, const FusedLayer& layer,
+                        const FusedGradients& gradients) {
+  const LayerPanels panels(layer);
+  Tail tail;
+  if (panels.norm || panels.silu || panels.factor) tail.x = tail.Add(panels.x);
+  if (panels.factor) tail.factor = tail.Add(panels.factor);
+  if (gradients.dx.before.defined()) tail.before = tail.Add(Panel::Of(gradients.dx.before));
+  const int64_t strips = CeilDiv(panels.x.cols, kStripCols);
+  ForEachBlock<kTeamThreads, kResident>(
+      context, {CeilDiv(panels.x.rows, kSide) * strips, 1, kTeamThreads, sizeof(Shared)},
+      BackwardBlock{panels, Panel::Of(gradients.dout), Panel::Of(gradients.dsums),
+                    Panel::Of(gradients.dx.after), Panel::Of(gradients.dfactor), tail,
+                    static_cast<unsigned>(strips)});
 }
 
 }  // namespace reel::internal

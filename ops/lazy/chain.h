@@ -29,11 +29,9 @@ struct Chain {
   // In place of the three above.
   bool swiglu = false;
   std::optional<double> dropout_rate;
-  struct Layer {
-    Tensor weight;
-    Tensor bias;
-  };
-  std::optional<Layer> linear;
+
+  Tensor weight;
+  Tensor bias;
   // At most one of these two.
   bool silu_after = false;
   Tensor residual;
@@ -41,7 +39,13 @@ struct Chain {
   Stage reached = Stage::kInput;
 };
 
-// The whole chain as one op, or nothing if it does not suit the kernels.
-std::optional<Tensor> TryFusedLinear(const Chain& chain);
+// Which parts of a chain the kernels can take. The other two matter only if they take the linear
+// layer, with all between the norm and it.
+bool FusesNorm(const Tensor& x, double epsilon);
+bool FusesLinear(const Chain& chain);
+bool FusesEnd(const Chain& chain);
+
+// A chain of which they take everything, as one op.
+Tensor FusedLinear(const Chain& chain);
 
 }  // namespace reel::internal

@@ -1,64 +1,19 @@
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "reel/core/internal/dispatch.h"
 #include "reel/core/profile.h"
 #include "reel/ops/internal/mma/panel.h"
 #include "reel/ops/lazy/chain.h"
 #include "reel/ops/lazy/fused_linear_kernels.h"
+#include "reel/ops/linear/weight_gradients.h"
 
 namespace reel::internal {
 namespace {
 
-// A layer's weights are too few to keep a GPU busy, unless its rows are cut into so many parts that
-// adding those up costs more than the products. So the layers of a pass wait for each other.
-class WeightGradients final : public DeferredWork {
- public:
-  void Add(WeightGradient layer) {
-    if (layers_.size() == kMostWeightGradients) Finish();
-    layers_.push_back(std::move(layer));
-  }
-
-  void Finish() override {
-    if (layers_.empty()) return;
-    const TraceScope trace("LinearWeights", Pass::kBackward);
-    const std::vector<WeightGradient> layers = std::exchange(layers_, {});
-    DispatchOnCuda(layers[0].dsums, [&](auto& context) { WriteWeightGradients(context, layers); });
-  }
-
- private:
-  std::vector<WeightGradient> layers_;
-};
-
-// Whether the kernels can take `tensor`, if it is defined, and its gradient, which has its layout.
-bool Is(const Tensor& tensor, DType dtype, const Shape& shape, Device device) {
-  return !tensor.defined() ||
-         (tensor.dtype() == dtype && tensor.shape() == shape && tensor.device() == device &&
-          mma::Panel::HasChunks(tensor) && tensor.layout().offset % mma::Panel::kChunkCols == 0);
-}
-
-// Anything that the separate ops would refuse is left for them to report.
-bool Suits(const Chain& chain) {
-  const Tensor& x = chain.x;
-  if (!chain.linear || x.rank() != 2 || chain.linear->weight.rank() != 2 || !x.device().is_cuda())
-    return false;
-  const auto& [weight, bias] = *chain.linear;
-  const Device device = x.device();
-  const int64_t rows = x.rows();
-  const int64_t in = weight.cols();
-  const int64_t out = weight.rows();
-  const bool norm_narrows = chain.norm_epsilon && x.dtype() == DType::kF32 &&
-                            Context::For(device).precision() == DType::kBF16;
-  const double rate = chain.dropout_rate.value_or(0);
-  return rows > 0 && in > 0 && in <= (chain.norm_epsilon ? kWidestFusedNorm : kMostFusedInputs) &&
-         out > 0 && out <= kMostFusedOutputs && out % mma::Panel::kChunkCols == 0 &&
-         chain.norm_epsilon.value_or(1) > 0 && rate >= 0 && rate < 1 &&
-         Is(x, norm_narrows ? DType::kF32 : DType::kBF16, {rows, chain.swiglu ? 2 * in : in},
-            device) &&
-         Is(chain.factor, DType::kBF16, {rows, in}, device) &&
-         Is(weight, DType::kF32, {out, in}, device) && Is(bias, DType::kF32, {out}, device) &&
-         Is(chain.residual, DType::kF32, {rows, out}, device);
+// Whether `tensor`, if it is defined, is rows like those of `x` for the kernels.
+bool AreRows(const Tensor& tensor, int64_t cols, const Tensor& x) {
+  return !tensor.defined() || (tensor.shape() == Shape{x.rows(), cols} &&
+                               tensor.device() == x.device() && mma::Panel::Fits(tensor));
 }
 
 // As in "Silu+Dropout+Linear+Add".
@@ -72,12 +27,11 @@ std::string NameOf(const Chain& chain) {
 
 LayerInput InputOf(const Chain& chain) {
   const Tensor& x = chain.x;
-  LayerInput input = {.x = x, .silu = chain.silu, .factor = chain.factor};
+  LayerInput input = {x, chain.norm_epsilon, chain.silu, chain.factor};
   if (chain.swiglu) {
     input = {
         .x = x.Columns(0, x.cols() / 2), .silu = true, .factor = x.Columns(x.cols() / 2, x.cols())};
   }
-  if (chain.norm_epsilon) input.norm = NormRule::Layer(x.cols(), *chain.norm_epsilon);
   if (chain.dropout_rate) {
     const std::optional<Noise> noise = Context::For(x.device()).DrawNoise();
     input.dropout_rate = *chain.dropout_rate;
@@ -86,65 +40,62 @@ LayerInput InputOf(const Chain& chain) {
   return input;
 }
 
-// What the backward pass keeps, and does.
-struct Backward {
-  void operator()(const Tensor& dout, Gradient& dx, Gradient& dfactor, Gradient& dweight,
-                  Gradient& dbias, Gradient& dresidual) const {
-    const bool trains = dweight || dbias;
-    const bool transforms = sums.defined() || dout.dtype() != DType::kBF16;
-    const FusedBackward pass = {
-        .input = input,
-        .weight = weight,
-        .sums = sums,
-        .dout = mma::Panel::HasChunks(dout) ? dout : dout.Clone(),
-        .dsums = trains && transforms ? dout.EmptyLike(dout.shape(), DType::kBF16) : Tensor(),
-        .dx = dx.OverwriteOrAdd(),
-        .dfactor = input.factor.defined() ? dfactor.Overwrite() : Tensor()};
-    DispatchOnCuda(dout, [&](auto& context) { ApplyFusedBackward(context, pass); });
-    dresidual.Add(dout);
-    if (!trains) return;
-    later->Add({.dsums = transforms ? pass.dsums : pass.dout,
-                .multiplied = multiplied,
-                .dweight = dweight.OverwriteLater(later),
-                .dbias = dbias ? dbias.OverwriteLater(later) : Tensor()});
-  }
-
-  LayerInput input;
-  Tensor weight;
-  Tensor multiplied;
-  Tensor sums;
-  std::shared_ptr<WeightGradients> later;
-};
-
 }  // namespace
 
-std::optional<Tensor> TryFusedLinear(const Chain& chain) {
-  if (!chain.linear || !Suits(chain)) return std::nullopt;
+bool FusesNorm(const Tensor& x, double epsilon) {
+  return x.rank() == 2 && x.cols() <= kStripCols && mma::Panel::Fits(x) && epsilon > 0;
+}
+
+bool FusesEnd(const Chain& chain) {
+  if (chain.weight.rank() != 2 || chain.x.rank() != 2) return false;
+  return chain.silu_after ? chain.weight.cols() <= kStripCols
+                          : AreRows(chain.residual, chain.weight.rows(), chain.x);
+}
+
+// Anything that the separate ops would refuse is left for them to report.
+bool FusesLinear(const Chain& chain) {
+  constexpr int64_t kMostSide = 1024;
+  const Tensor& x = chain.x;
+  if (x.rank() != 2 || x.rows() == 0 || !WeightGradients::Suits(chain.weight, chain.bias))
+    return false;
+  const int64_t in = chain.weight.cols();
+  const double rate = chain.dropout_rate.value_or(0);
+  // Each strip of outputs prepares its rows anew, and cuBLASLt has the faster long product.
+  const bool pays = in <= kStripCols || (NameOf(chain) != "Linear" &&
+                                         std::max(in, 2 * chain.weight.rows()) <= kMostSide);
+  return pays && x.device() == chain.weight.device() && AreRows(x, chain.swiglu ? 2 * in : in, x) &&
+         AreRows(chain.factor, in, x) && rate >= 0 && rate < 1;
+}
+
+Tensor FusedLinear(const Chain& chain) {
   const std::string name = NameOf(chain);
   const TraceScope trace(name);
-  const auto& [weight, bias] = *chain.linear;
-  const LayerInput input = InputOf(chain);
-  const Tensor inputs[] = {input.x, input.factor, weight, bias, chain.residual};
+  FusedLayer layer = {InputOf(chain), Tape::Rounded(chain.weight, DType::kBF16), chain.bias,
+                      chain.silu_after};
+  const Tensor& x = layer.input.x;
+  const Tensor inputs[] = {x, layer.input.factor, chain.weight, chain.bias, chain.residual};
   Tape* tape = Tape::Recording(inputs);
-  const auto rows_of = [&](int64_t cols, DType dtype = DType::kBF16) {
-    return input.x.EmptyLike({input.x.rows(), cols}, dtype);
-  };
-  const FusedForward pass = {
-      .input = input,
-      .weight = Tape::Rounded(weight, DType::kBF16),
-      .bias = bias,
-      .silu = chain.silu_after,
-      .residual = chain.residual,
-      .out = rows_of(weight.rows(), chain.residual.defined() ? DType::kF32 : DType::kBF16),
-      .multiplied = tape != nullptr && !input.IsPlain() ? rows_of(weight.cols()) : Tensor(),
-      .sums = tape != nullptr && chain.silu_after ? rows_of(weight.rows()) : Tensor()};
-  DispatchOnCuda(pass.out, [&](auto& context) { ApplyFused(context, pass); });
-  if (tape != nullptr) {
-    Record(name, pass.out, inputs,
-           Backward{input, pass.weight, input.IsPlain() ? input.x : pass.multiplied, pass.sums,
-                    tape->Deferred<WeightGradients>()});
-  }
-  return pass.out;
+  if (tape != nullptr) layer.multiplied = layer.input.IsPlain() ? x : x.EmptyLike();
+  Tensor out = x.EmptyLike({x.rows(), chain.weight.rows()}, x.dtype());
+  DispatchOnCuda(out, [&](auto& context) { ApplyFused(context, layer, chain.residual, out); });
+  if (tape == nullptr) return out;
+
+  Record(name, out, inputs,
+         [layer, later = tape->Deferred<WeightGradients>()](const Tensor& dout, Gradient& dx,
+                                                            Gradient& dfactor, Gradient& dweight,
+                                                            Gradient& dbias, Gradient& dresidual) {
+           const FusedGradients gradients = {
+               .dout = mma::AsPanelTensor(dout),
+               .dsums = layer.silu_after && (dweight || dbias) ? dout.EmptyLike() : Tensor(),
+               .dx = dx.Rewrite(),
+               .dfactor = layer.input.factor.defined() ? dfactor.Overwrite() : Tensor()};
+           DispatchOnCuda(dout,
+                          [&](auto& context) { ApplyFusedBackward(context, layer, gradients); });
+           dresidual.Add(dout);
+           later->Add(layer.silu_after ? gradients.dsums : gradients.dout, layer.multiplied,
+                      dweight, dbias);
+         });
+  return out;
 }
 
 }  // namespace reel::internal

@@ -1,68 +1,50 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "reel/autograd/tape.h"
-#include "reel/ops/dropout/dropout_kernels.h"
-#include "reel/ops/norm/norm_kernels.h"
+#include "reel/core/context.h"
+#include "reel/core/internal/kernel.h"
 
 namespace reel::internal {
 
-constexpr int64_t kMostFusedInputs = 512;
-constexpr int64_t kMostFusedOutputs = 2048;
-constexpr int64_t kWidestFusedNorm = 256;
+// The columns that a block holds at once. A norm, and a SiLU after the product, need all of a row's
+// inputs there.
+constexpr int kStripCols = 128;
 
 // The rows that a layer multiplies: dropout(factor * silu(norm(x))), each step being optional.
 struct LayerInput {
-  bool IsPlain() const { return !norm && !silu && !factor.defined() && !noise; }
+  bool IsPlain() const { return !norm_epsilon && !silu && !factor.defined() && !noise; }
 
   Tensor x;
-  std::optional<NormRule> norm;
+  std::optional<double> norm_epsilon;
   bool silu = false;
   Tensor factor;
   std::optional<Noise> noise;
   double dropout_rate = 0;
 };
 
-// All tensors are bf16, but for the bias, the residual with its `out`, and perhaps x.
-struct FusedForward {
+// All tensors here are bf16, but for the bias.
+struct FusedLayer {
   LayerInput input;
   Tensor weight;
   Tensor bias;
-  bool silu = false;
-  Tensor residual;
-  Tensor out;
-  // If defined, these receive the rows that were multiplied, and the argument of the last SiLU.
+  bool silu_after = false;
+  // The rows that were multiplied. The forward pass writes them, if they are defined and are not x.
   Tensor multiplied;
-  Tensor sums;
 };
 
-struct FusedBackward {
-  LayerInput input;
-  Tensor weight;
-  Tensor sums;
-  // f32 or bf16.
+struct FusedGradients {
   Tensor dout;
-  // If defined, it receives the gradient of the product.
+  // With silu_after, and if it is defined, it receives the gradient of the product.
   Tensor dsums;
-  Gradient::Destination dx;
+  Gradient::Update dx;
   Tensor dfactor;
 };
 
-void ApplyFused(CudaContext& context, const FusedForward& pass);
-void ApplyFusedBackward(CudaContext& context, const FusedBackward& pass);
-
-// dweight = dsumsᵀ · multiplied, and dbias, if defined, is the sum of the rows of dsums.
-struct WeightGradient {
-  Tensor dsums;
-  Tensor multiplied;
-  Tensor dweight;
-  Tensor dbias;
-};
-
-constexpr size_t kMostWeightGradients = 32;
-
-void WriteWeightGradients(CudaContext& context, std::span<const WeightGradient> layers);
+void ApplyFused(CudaContext& context, const FusedLayer& layer, const Tensor& residual,
+                const Tensor& out);
+void ApplyFusedBackward(CudaContext& context, const FusedLayer& layer,
+                        const FusedGradients& gradients);
 
 }  // namespace reel::internal

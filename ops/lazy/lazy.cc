@@ -14,6 +14,21 @@ namespace reel {
 using internal::Chain;
 using Stage = Chain::Stage;
 
+namespace {
+
+// Up to the linear layer.
+Tensor OneByOne(const Chain& chain) {
+  Tensor y = chain.x;
+  if (chain.norm_epsilon) y = LayerNorm(y, *chain.norm_epsilon);
+  if (chain.silu) y = Silu(y);
+  if (chain.factor.defined()) y = chain.factor * y;
+  if (chain.swiglu) y = SwiGlu(y);
+  if (chain.dropout_rate) y = ApplyDropout(y, *chain.dropout_rate);
+  return chain.weight.defined() ? ApplyLinear(y, chain.weight, chain.bias) : y;
+}
+
+}  // namespace
+
 Chain& Chain::Extend(Lazy& lazy, Stage first, Stage last) {
   Require(lazy.chain_ != nullptr, "Lazy", "its value has already been taken");
   Chain& chain = *lazy.chain_;
@@ -23,14 +38,15 @@ Chain& Chain::Extend(Lazy& lazy, Stage first, Stage last) {
 }
 
 Tensor Chain::Run() const {
-  if (std::optional<Tensor> fused = TryFusedLinear(*this)) return *std::move(fused);
-  Tensor y = x;
-  if (norm_epsilon) y = LayerNorm(y, *norm_epsilon);
-  if (silu) y = Silu(y);
-  if (factor.defined()) y = factor * y;
-  if (swiglu) y = SwiGlu(y);
-  if (dropout_rate) y = ApplyDropout(y, *dropout_rate);
-  if (linear) y = ApplyLinear(y, linear->weight, linear->bias);
+  Chain middle = *this;
+  if (norm_epsilon && !FusesNorm(x, *norm_epsilon)) {
+    middle.x = LayerNorm(x, *norm_epsilon);
+    middle.norm_epsilon.reset();
+  }
+  if (FusesEnd(middle) && FusesLinear(middle)) return FusedLinear(middle);
+  middle.silu_after = false;
+  middle.residual = {};
+  Tensor y = FusesLinear(middle) ? FusedLinear(middle) : OneByOne(middle);
   if (silu_after) y = Silu(y);
   return residual.defined() ? residual + y : y;
 }
@@ -77,7 +93,10 @@ Lazy ApplyDropout(Lazy x, double rate) {
 }
 
 Lazy ApplyLinear(Lazy x, const Tensor& weight, const Tensor& bias) {
-  Chain::Extend(x, Stage::kLinear).linear = {weight, bias};
+  Require(weight.defined(), "Linear", "the weight is undefined");
+  Chain& chain = Chain::Extend(x, Stage::kLinear);
+  chain.weight = weight;
+  chain.bias = bias;
   return x;
 }
 

@@ -7,13 +7,16 @@
 #include "reel/core/random.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/gemm.h"
+#include "reel/ops/internal/mma/panel.h"
 #include "reel/ops/internal/sum_rows.h"
+#include "reel/ops/linear/weight_gradients.h"
 
 namespace reel {
 
 using internal::Gemm;
 using internal::Plain;
 using internal::Transposed;
+using internal::WeightGradients;
 
 Tensor ApplyLinear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   constexpr std::string_view kOp = "Linear";
@@ -28,11 +31,20 @@ Tensor ApplyLinear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   Tensor y = x.EmptyLike({x.rows(), weight.rows()}, x.dtype());
   Gemm({.a = Plain(x), .b = Transposed(rounded), .out = y, .bias = Tape::Rounded(bias, x.dtype())});
 
+  Tape* tape = Tape::Recording({x, weight, bias});
+  std::shared_ptr<WeightGradients> later;
+  if (tape != nullptr && x.rows() > 0 && internal::mma::Panel::Fits(x) &&
+      WeightGradients::Suits(weight, bias))
+    later = tape->Deferred<WeightGradients>();
   Record(kOp, y, {x, weight, bias},
-         [x, rounded](const Tensor& dy, Gradient& dx, Gradient& dweight, Gradient& dbias) {
+         [x, rounded, later](const Tensor& dy, Gradient& dx, Gradient& dweight, Gradient& dbias) {
            if (dx) {
              const auto [out, add] = dx.OverwriteOrAdd();
              Gemm({Plain(dy), Plain(rounded), out, add});
+           }
+           if (later) {
+             later->Add(dy, x, dweight, dbias);
+             return;
            }
            if (dweight) {
              const auto [out, add] = dweight.OverwriteOrAdd();

@@ -30,6 +30,9 @@ class Linear : public Module {
   Jagged operator()(const Jagged& x) const { return x.With((*this)(x.values())); }
   Lazy operator()(Lazy x) const { return ApplyLinear(std::move(x), weight_, bias_); }
 
+  const Tensor& weight() const { return weight_; }
+  const Tensor& bias() const { return bias_; }
+
  private:
   void Declare(Members& members) override;
 

@@ -18,9 +18,11 @@ __device__ uint32_t Transpose(uint32_t word) {
 #pragma unroll
   for (int size = kWarpSize / 2; size > 0; size /= 2) {
     const uint32_t low = ~0U / ((1U << size) + 1);  // the lower half of every 2 * size bits
+    const bool is_upper = (mma::Lane() & size) == 0;
+    const uint32_t kept = is_upper ? low : ~low;
     const uint32_t other = __shfl_xor_sync(kWholeWarp, word, size);
-    word = (mma::Lane() & size) == 0 ? (word & low) | (other & low) << size
-                                     : (word & ~low) | (other & ~low) >> size;
+    word =
+        (word & kept) | (__funnelshift_l(other, other, is_upper ? size : kWarpSize - size) & ~kept);
   }
   return word;
 }

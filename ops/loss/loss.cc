@@ -124,8 +124,8 @@ bool SuitsSweeps(const Tensor& states, const internal::LossTerms& terms) {
 Tensor SweptLoss(const Tensor& states, const Tensor& table, const internal::LossTerms& terms,
                  std::vector<Tensor> kept) {
   constexpr int64_t kWordBits = 64;
-  const int64_t rows = internal::RoundUp(states.rows(), internal::kLossGroupRows);
-  const int64_t items = internal::RoundUp(table.rows(), internal::kLossGroupRows);
+  const int64_t rows = internal::RoundUp(states.rows(), kWordBits);
+  const int64_t items = internal::RoundUp(table.rows(), kWordBits);
   internal::SweptLoss swept = {.terms = terms,
                                .states = states,
                                .table = internal::mma::AsPanelTensor(table),

@@ -23,8 +23,9 @@ struct LossTerms {
     constexpr int kSharers = kThreads / kTileRows;
     const int64_t row = tile * kTileRows + thread / kSharers;
     if (row >= ids.rows) return;
-    for (int entry = thread % kSharers; entry < ids.cols; entry += kSharers) {
-      if (const int32_t id = ids[row][entry]; IsItem(id)) visit(row, entry, id);
+    const int32_t* mine = ids[row];
+    for (int entry = thread % kSharers; entry < static_cast<int>(ids.cols); entry += kSharers) {
+      if (const int32_t id = mine[entry]; IsItem(id)) visit(row, entry, id);
     }
   }
 
@@ -56,14 +57,14 @@ struct SweptLoss {
   LossTerms terms;
   Tensor states;
   Tensor table;
-  // The sizes below are padded to whole groups. f32 [rows, 2], from the first sweep for the second.
+  // The sizes below are padded to multiples of 64. f32 [rows, 2], from the first sweep for the
+  // second.
   Tensor row_terms;
   // If items are excluded: i64 [items / 64, rows] and [rows / 64, items], a bit for each pair.
   Tensor hidden_by_row;
   Tensor hidden_by_item;
 };
 
-constexpr int kLossGroupRows = 128;
 constexpr int kWidestSweptLoss = 256;
 
 // Whether this GPU has room for the tiles of vectors of `dim` values.

@@ -17,20 +17,20 @@ struct StatesBlock {
 
   __device__ void operator()() const {
     auto& shared = mma::DynamicShared<typename Loop::Shared>();
-    panels.shares.ForEachPart([&](int first, int begin, int end, int64_t slot_row) {
+    panels.shares.ForEachPart([&](int group, int begin, int end, int slot) {
       mma::RunningSoftmax softmax(scale);
       Loop::Run(
-          panels, shared, first, begin, end, slot_row, [](int /*tile*/) {},
+          panels, shared, group, begin, end, slot, [](int /*tile*/) {},
           [&](int tile, mma::Fragment& scores, typename Loop::Sums& sums) {
             if (const int items = panels.swept.rows - tile * mma::kSide; items < mma::kSide) {
               const uint64_t padding = mma::ColumnBits(items, mma::kSide);
               scores.Mask({padding, padding}, -kInfinity<float>);
             }
-            softmax.Weigh(scores, sums);
+            return softmax.WeighLong(scores, sums);
           });
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        partials[slot_row + mma::Team() * mma::kSide + mma::Fragment::Row(half)] = {
+        partials[slot * Loop::kGroupRows + mma::Team() * mma::kSide + mma::Fragment::Row(half)] = {
             softmax.shift(half), softmax.Total(half)};
       }
     });
@@ -49,7 +49,7 @@ struct RowFinisher {
     float weight;
   };
 
-  __device__ void operator()(int64_t row, RowLanes lanes) const {
+  __device__ void operator()(int64_t row, RowLanes /*lanes*/) const {
     const bool inside = RowLanes::first_col() < panels.own.cols;
     const int col = inside ? static_cast<int>(RowLanes::first_col()) : 0;
     const bool leads = threadIdx.x == 0;
@@ -62,7 +62,7 @@ struct RowFinisher {
     const Mixture targets = Targets(row, col);
     float shift = 0;
     const Mixture expected = Expectation(row, col, shift);
-    const float dot = lanes.Sum(inside ? Pack::Of(state).Dot(targets.vector) : 0);
+    const float dot = RowLanes::SumInStep(inside ? Pack::Of(state).Dot(targets.vector) : 0);
 
     // A row without targets may have left out every item, and then has no softmax.
     const bool pulls = targets.weight != 0;
@@ -84,11 +84,13 @@ struct RowFinisher {
       mma::Chunk vector;
       float weight;
     };
+    const int32_t* ids = terms.ids[row];
+    const float* weights = terms.weights[row];
+    const mma::Panel table = panels.swept.From(0, col);
     const auto load = [&](int entry) {
-      const int32_t id = terms.ids[row][entry];
-      const bool used = terms.IsItem(id);
-      return Target{mma::Chunk::Load(panels.swept.At(used ? id : 0, col)),
-                    used ? terms.weights[row][entry] : 0};
+      const bool used = static_cast<uint32_t>(ids[entry]) < static_cast<uint32_t>(table.rows);
+      const float weight = weights[entry];
+      return Target{mma::Chunk::Load(table.At(used ? ids[entry] : 0, 0)), used ? weight : 0};
     };
     Mixture sum = {};
     ForEachLoaded<4>(0, static_cast<int>(terms.ids.cols), load, [&](int, const Target& target) {
@@ -105,21 +107,17 @@ struct RowFinisher {
       Sums sums;
       PartialSoftmax softmax;
     };
-    const auto load = [&](int slot) {
-      const int64_t at = Shares::RowInSlot(slot, row);
-      return Slot{Sums::Load(panels.sums[at] + col), partials[at]};
-    };
+    const auto load = [&](int at) { return Slot{Sums::Load(panels.sums[at] + col), partials[at]}; };
     Mixture sum = {};
     shift = -kInfinity<float>;
-    ForEachLoaded<2>(
-        panels.shares.FirstSlot(row), panels.shares.EndSlot(row), load, [&](int, const Slot& slot) {
-          const float both = fmaxf(shift, slot.softmax.shift);
-          const float kept = mma::Exp2(shift - both);
-          const float added = mma::Exp2(slot.softmax.shift - both);
-          sum = {Pack::Generate([&](int i) { return kept * sum.vector[i] + added * slot.sums[i]; }),
-                 kept * sum.weight + added * slot.softmax.total};
-          shift = both;
-        });
+    panels.ForEachSlotOf<2>(static_cast<int>(row), load, [&](const Slot& slot) {
+      const float both = fmaxf(shift, slot.softmax.shift);
+      const float kept = mma::Exp2(shift - both);
+      const float added = mma::Exp2(slot.softmax.shift - both);
+      sum = {Pack::Generate([&](int i) { return kept * sum.vector[i] + added * slot.sums[i]; }),
+             kept * sum.weight + added * slot.softmax.total};
+      shift = both;
+    });
     return sum;
   }
 
@@ -146,8 +144,8 @@ void SweepTable(CudaContext& context, const SweptLoss& loss, const Tensor& losse
         PlanSweep<kTiles>(context, loss.states, loss.table, loss.hidden_by_row, sums);
     const Tensor scratch = sums.EmptyLike({sums.rows(), sizeof(PartialSoftmax)}, DType::kU8);
     auto* partials = static_cast<PartialSoftmax*>(scratch.raw());
-    ForEachBlock<kSweepThreads, Loop::kResident>(
-        context, {panels.shares.blocks(), 1, kSweepThreads, sizeof(typename Loop::Shared)},
+    ForEachBlock<Loop::kThreads, Loop::kResident>(
+        context, {panels.shares.blocks(), 1, Loop::kThreads, sizeof(typename Loop::Shared)},
         StatesBlock<kTiles>{panels, scale, partials});
     ForEachRow(context, loss.row_terms.rows(), loss.states.cols(),
                RowFinisher{panels, scale, partials, loss.terms,

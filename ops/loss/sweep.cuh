@@ -1,9 +1,10 @@
 // The loop of the loss on tensor cores, which keeps every score on chip.
 //
-// A block of two teams owns a group of 128 rows of one matrix, and sweeps the other past them a
-// tile at a time: it scores the tile, turns the scores into weights, and adds the weighted tile to
-// its sums. The teams run half a turn apart, so that one weighs while the other multiplies. Bound
-// by the tensor cores, and at a width of 64 by the exponentials.
+// Each team of a block owns 64 rows of one matrix, and together they own a group. The block sweeps
+// the other matrix past them a tile at a time: a team scores the tile, turns the scores into
+// weights, and adds the weighted tile to its sums. The teams meet once a tile, each at another
+// point of its turn, so that some weigh while another multiplies. Bound by the tensor cores, and at
+// a width of 64 by the exponentials.
 #pragma once
 
 #include <array>
@@ -15,61 +16,61 @@
 
 namespace reel::internal {
 
-constexpr int kSweepTeams = kLossGroupRows / mma::kSide;
-constexpr int kSweepThreads = kSweepTeams * mma::kTeamThreads;
-
 // The pairs of a group and a tile, in that order, cut into equal shares for as many blocks as run
 // at once. A block leaves its sums for a group in a slot, and a second launch adds those up.
 class Shares {
  public:
-  Shares(int64_t own_rows, int64_t swept_rows, int64_t blocks)
-      : groups_(CeilDiv(own_rows, kLossGroupRows)), tiles_(CeilDiv(swept_rows, mma::kSide)) {
+  Shares(int64_t groups, int64_t tiles, int64_t blocks)
+      : groups_(static_cast<int>(groups)), tiles_(static_cast<int>(tiles)) {
     constexpr int64_t kLeastShare = 4;
-    share_ = std::max(CeilDiv(groups_ * tiles_, blocks), kLeastShare);
+    const int64_t share = std::max(CeilDiv(groups * tiles, blocks), kLeastShare);
     // Blocks that keep to the bounds of groups fill fewer slots, and want the same tiles together.
-    const int64_t even =
-        share_ > tiles_ ? RoundUp(share_, tiles_) : CeilDiv(tiles_, tiles_ / share_);
-    if (even <= share_ + share_ / 20) share_ = even;
+    const int64_t even = share > tiles ? RoundUp(share, tiles) : CeilDiv(tiles, tiles / share);
+    share_ = static_cast<int>(even <= share + share / 20 ? even : share);
   }
 
-  int64_t blocks() const { return CeilDiv(groups_ * tiles_, share_); }
+  int64_t blocks() const { return CeilDiv(int64_t{groups_} * tiles_, share_); }
   int64_t slots() const { return blocks() + groups_; }
 
-  // Calls `visit(first row of the group, first tile, end tile, first row of the slot)`.
+  // Calls `visit(group, first tile, end tile, slot)` for each group that this block has a share of.
   template <typename Visit>
   __device__ void ForEachPart(const Visit& visit) const {
-    const int64_t begin = blockIdx.x * share_;
-    const int64_t end = std::min(begin + share_, groups_ * tiles_);
-    for (int64_t group = begin / tiles_; group * tiles_ < end; ++group) {
-      visit(static_cast<int>(group * kLossGroupRows),
-            static_cast<int>(std::max<int64_t>(begin - group * tiles_, 0)),
-            static_cast<int>(std::min(end - group * tiles_, tiles_)),
-            (blockIdx.x + group) * kLossGroupRows);
-    }
+    const auto block = static_cast<int>(blockIdx.x);
+    const int begin = block * share_;
+    const int end = std::min(begin + share_, groups_ * tiles_);
+    for (int group = begin / tiles_; group * tiles_ < end; ++group)
+      visit(group, std::max(begin - group * tiles_, 0), std::min(end - group * tiles_, tiles_),
+            block + group);
   }
 
-  __device__ int FirstSlot(int64_t row) const { return SlotOf(row / kLossGroupRows, 0); }
-  __device__ int EndSlot(int64_t row) const { return SlotOf(row / kLossGroupRows, tiles_ - 1) + 1; }
-  __device__ static int64_t RowInSlot(int slot, int64_t row) {
-    return int64_t{slot} * kLossGroupRows + row % kLossGroupRows;
+  __device__ int FirstSlot(int group) const { return group * tiles_ / share_ + group; }
+  __device__ int EndSlot(int group) const {
+    return ((group + 1) * tiles_ - 1) / share_ + group + 1;
   }
 
  private:
-  __device__ int SlotOf(int64_t group, int64_t tile) const {
-    return static_cast<int>((group * tiles_ + tile) / share_ + group);
-  }
-
-  int64_t groups_;
-  int64_t tiles_;
-  int64_t share_ = 0;
+  int groups_;
+  int tiles_;
+  int share_ = 0;
 };
 
 // What a sweep reads and writes.
 struct SweepPanels {
+  // Calls `use(load(row of sums))` for each slot that has sums for own row `row`, in order.
+  template <int kBatch, typename Load, typename Use>
+  __device__ void ForEachSlotOf(int row, const Load& load, const Use& use) const {
+    const int group = row / group_rows;
+    ForEachLoaded<kBatch>(
+        shares.FirstSlot(group), shares.EndSlot(group),
+        [&](int slot) { return load(row + (slot - group) * group_rows); },
+        [&](int /*slot*/, const auto& loaded) { use(loaded); });
+  }
+
   mma::Panel own;
   mma::Panel swept;
   // For each tile and own row, a bit for each pair that is left out. It may be empty.
   Matrix<const int64_t> hidden;
+  int group_rows;
   Shares shares;
   // f32, with a group's rows for each slot.
   Matrix<float> sums;
@@ -77,26 +78,34 @@ struct SweepPanels {
 
 template <int kTiles>
 struct Sweep {
-  static constexpr int kStages = kTiles <= 2 ? 4 : 3;
+  // As many as registers allow.
+  static constexpr int kTeams = kTiles == 2 ? 3 : 2;
+  static constexpr int kThreads = kTeams * mma::kTeamThreads;
+  static constexpr int kGroupRows = kTeams * mma::kSide;
+  // The first two teams do the loading.
+  static constexpr int kLoaders = 2 * mma::kTeamThreads;
+  static constexpr int kStages = kTiles == 1 ? 4 : 3;
   static constexpr int kResident = kTiles == 1 ? 2 : 1;
   using Sums = mma::Fragment[kTiles];
 
   struct Shared {
-    mma::Tile own[kSweepTeams][kTiles];
+    mma::Tile own[kTeams][kTiles];
     mma::Tile swept[kStages][kTiles];
-    uint64_t hidden[kStages][kLossGroupRows];
+    uint64_t hidden[kStages][kGroupRows];
   };
 
   __device__ static int StageOf(int tile) { return static_cast<unsigned>(tile) % kStages; }
 
-  // Sweeps tiles [begin, end) past the group that starts at row `first`. `load(tile)` may start
-  // loads of its own. `weigh(tile, scores, sums)` gets -inf for the pairs that are left out.
+  // Sweeps tiles [begin, end) past a group. `load(tile)` may start loads of its own.
+  // `weigh(tile, scores, sums)` gets -inf for the pairs that are left out, and returns an Operand.
   template <typename Load, typename Weigh>
-  __device__ static void Run(const SweepPanels& panels, Shared& shared, int first, int begin,
-                             int end, int64_t slot_row, const Load& load, const Weigh& weigh) {
+  __device__ static void Run(const SweepPanels& panels, Shared& shared, int group, int begin,
+                             int end, int slot, const Load& load, const Weigh& weigh) {
     const int team = mma::Team();
+    const int first = group * kGroupRows;
+    const bool loads = team < kLoaders / mma::kTeamThreads;
     const auto start = [&](int tile) {
-      if (tile < end) {
+      if (loads && tile < end) {
         StartLoad(panels, shared, first, tile);
         load(tile);
       }
@@ -104,14 +113,14 @@ struct Sweep {
     };
     // After it, `tile` is there, the one before it still is, and the one before that is replaced.
     const auto advance_to = [&](int tile) {
-      mma::AwaitLoads<kSweepThreads, kStages - 3>();
+      mma::AwaitLoads<kThreads, kStages - 3>();
       start(tile + kStages - 2);
     };
 
-    mma::AwaitLoads<kSweepThreads>();  // the previous part may still be reading
+    mma::AwaitLoads<kThreads>();  // the previous part may still be reading
 #pragma unroll
-    for (int i = 0; i < kSweepTeams; ++i)
-      mma::StartLoad<kSweepThreads>(shared.own[i], panels.own.From(first + i * mma::kSide));
+    for (int i = 0; loads && i < kTeams; ++i)
+      mma::StartLoad<kLoaders>(shared.own[i], panels.own.From(first + i * mma::kSide));
     for (int ahead = 0; ahead < kStages - 2; ++ahead) start(begin + ahead);
     advance_to(begin);
 
@@ -126,8 +135,8 @@ struct Sweep {
         const uint64_t* rows = shared.hidden[StageOf(tile)] + team * mma::kSide;
         scores.Mask({rows[mma::Fragment::Row(0)], rows[mma::Fragment::Row(1)]}, -kInfinity<float>);
       }
-      weigh(tile, scores, sums);
-      mma::Operand weights = scores.Rounded();
+      if (kTeams > 2 && team == 2) advance_to(tile + 1);
+      mma::Operand weights = weigh(tile, scores, sums);
       if (team == 0) advance_to(tile + 1);
       mma::BeginProducts(sums, weights);
       mma::StartWeightedSums(sums, weights, shared.swept[StageOf(tile)]);
@@ -136,47 +145,39 @@ struct Sweep {
       mma::FinishProducts(sums, scores);
     }
 
-    float* slot = panels.sums[slot_row + team * mma::kSide];
+    float* rows = panels.sums[slot * kGroupRows + team * mma::kSide];
 #pragma unroll
-    for (int i = 0; i < kTiles; ++i) sums[i].Store(slot + i * mma::kSide, kTiles * mma::kSide);
+    for (int i = 0; i < kTiles; ++i) sums[i].Store(rows + i * mma::kSide, kTiles * mma::kSide);
   }
 
  private:
-  // A team's rows, in registers if there is room. That spares shared memory, whose bandwidth is
-  // just enough for products that read both factors from it.
+  // A team's rows, the first tile of them in registers. That spares shared memory, whose bandwidth
+  // is just enough for products that read both factors from it.
   class OwnRows {
    public:
-    __device__ explicit OwnRows(const mma::Tile (&tiles)[kTiles]) : tiles_(tiles) {
-      if constexpr (kInRegisters) {
-#pragma unroll
-        for (int i = 0; i < kTiles; ++i) operands_[i] = tiles[i].AsOperand();
-        mma::BeginProducts(operands_);
-      } else {
-        mma::BeginProducts();
-      }
+    __device__ explicit OwnRows(const mma::Tile (&tiles)[kTiles])
+        : tiles_(tiles), first_(tiles[0].AsOperand()) {
+      mma::BeginProducts(first_);
     }
 
     __device__ void StartScores(mma::Fragment& scores, const mma::Tile (&swept)[kTiles]) const {
-      if constexpr (kInRegisters) {
-        mma::StartScores(scores, operands_, swept);
-      } else {
-        mma::StartScores(scores, tiles_, swept);
-      }
+      mma::StartProduct<mma::kTransposed>(scores, first_, swept[0], false);
+#pragma unroll
+      for (int i = 1; i < kTiles; ++i)
+        mma::StartProduct<mma::kTransposed>(scores, tiles_[i], swept[i]);
     }
 
    private:
-    static constexpr bool kInRegisters = kTiles <= 2;
-
     const mma::Tile (&tiles_)[kTiles];
-    mma::Operand operands_[kTiles];
+    mma::Operand first_;
   };
 
   __device__ static void StartLoad(const SweepPanels& panels, Shared& shared, int first, int tile) {
-    mma::StartLoad<kSweepThreads>(shared.swept[StageOf(tile)],
-                                  panels.swept.From(tile * mma::kSide));
+    mma::StartLoad<kLoaders>(shared.swept[StageOf(tile)], panels.swept.From(tile * mma::kSide));
     const int row = 2 * static_cast<int>(threadIdx.x);
-    if (panels.hidden.data != nullptr && row < kLossGroupRows)
-      mma::StartCopy(&shared.hidden[StageOf(tile)][row], panels.hidden[tile] + first + row);
+    if (panels.hidden.data != nullptr && row < kGroupRows)
+      mma::StartCopy(&shared.hidden[StageOf(tile)][row], panels.hidden[tile] + first + row,
+                     first + row < panels.own.rows);
   }
 };
 
@@ -196,10 +197,15 @@ void WithRowTiles(int64_t dim, const Body& body) {
 template <int kTiles>
 SweepPanels PlanSweep(const CudaContext& context, const Tensor& own, const Tensor& swept,
                       const Tensor& hidden, Tensor& scratch) {
-  const Shares shares(own.rows(), swept.rows(),
-                      context.multiprocessors() * Sweep<kTiles>::kResident);
-  scratch = own.EmptyLike({shares.slots() * kLossGroupRows, kTiles * mma::kSide}, DType::kF32);
-  return {mma::Panel::Of(own), mma::Panel::Of(swept), Matrix<const int64_t>(hidden), shares,
+  using Loop = Sweep<kTiles>;
+  const Shares shares(CeilDiv(own.rows(), Loop::kGroupRows), CeilDiv(swept.rows(), mma::kSide),
+                      context.multiprocessors() * Loop::kResident);
+  scratch = own.EmptyLike({shares.slots() * Loop::kGroupRows, kTiles * mma::kSide}, DType::kF32);
+  return {mma::Panel::Of(own),
+          mma::Panel::Of(swept),
+          Matrix<const int64_t>(hidden),
+          Loop::kGroupRows,
+          shares,
           Matrix<float>(scratch)};
 }
 

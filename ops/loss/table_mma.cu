@@ -87,16 +87,19 @@ struct TargetSorter {
   }
 
   __device__ Target Merged(int64_t row, int entry, int32_t id) const {
-    float weight = 0;
-    bool repeats = false;
+    const int32_t* ids = terms.ids[row];
+    const float* weights = terms.weights[row];
+    const auto entries = static_cast<int>(terms.ids.cols);
+    int copies = 0;
 #pragma unroll 8
-    for (int other = 0; other < terms.ids.cols; ++other) {
-      const bool same = terms.ids[row][other] == id;
-      const float part = terms.weights[row][other];
-      weight += same ? part : 0;
-      repeats |= same && other < entry;
+    for (int other = 0; other < entries; ++other) copies += ids[other] == id ? 1 : 0;
+    float weight = weights[entry];
+#pragma unroll 1
+    for (int other = 0; copies > 1 && other < entries; ++other) {
+      if (ids[other] != id || other == entry) continue;
+      if (other < entry) return {};
+      weight += weights[other];
     }
-    if (repeats) return {};
     return {WarpScores::PlaceOf(id % kWarpRows, static_cast<int>(row % kSide)),
             static_cast<float>(terms.scale) * terms.row_weights[row] * weight};
   }
@@ -109,7 +112,10 @@ struct TargetSorter {
 class TargetStream {
  public:
   __device__ TargetStream(const Buckets& buckets, int bucket, int begin, int end)
-      : buckets_(buckets), bucket_(bucket), end_(end), later_(RangeIn(begin)) {
+      : buckets_(buckets),
+        bucket_(bucket),
+        end_(bucket + 1 < buckets.starts.cols ? end : 0),
+        later_(RangeIn(begin)) {
     MoveTo(begin - 1);
   }
 
@@ -127,7 +133,7 @@ class TargetStream {
     if (now_.range.x == now_.range.y) return;
     ForEach(tile, [&](Target target) { scratch.values[target.place] = target.weight; });
 #pragma unroll
-    for (int group = 0; group < Fragment::kGroups; ++group) {
+    for (int group = 0; group < mma::kGroups; ++group) {
       const float4 mine = scratch.Mine(group);
       weights.values[group][0] -= mine.x;
       weights.values[group][1] -= mine.y;
@@ -174,23 +180,23 @@ struct TableBlock {
 
   struct Shared : Loop::Shared {
     RowTerms terms[Loop::kStages][kSide];
-    WarpScores scratch[kSweepThreads / kWarpSize];
+    WarpScores scratch[Loop::kThreads / kWarpSize];
   };
 
   __device__ void operator()() const {
     auto& shared = mma::DynamicShared<Shared>();
     const int warp = static_cast<int>(threadIdx.x) / kWarpSize;
-    for (int group = 0; group < Fragment::kGroups; ++group) shared.scratch[warp].Mine(group) = {};
+    for (int group = 0; group < mma::kGroups; ++group) shared.scratch[warp].Mine(group) = {};
 
     const auto load_terms = [&](int tile) {
-      // The last warp, as the first ones load the mask.
-      const int row = 2 * (kSweepThreads - 1 - static_cast<int>(threadIdx.x));
+      // The last loaders, as the first ones load the mask.
+      const int row = 2 * (Loop::kLoaders - 1 - static_cast<int>(threadIdx.x));
       if (row < kSide)
         mma::StartCopy(&shared.terms[Loop::StageOf(tile)][row], row_terms + tile * kSide + row);
     };
-    panels.shares.ForEachPart([&](int first, int begin, int end, int64_t slot_row) {
-      TargetStream targets(buckets, first / kWarpRows + warp, begin, end);
-      Loop::Run(panels, shared, first, begin, end, slot_row, load_terms,
+    panels.shares.ForEachPart([&](int group, int begin, int end, int slot) {
+      TargetStream targets(buckets, group * Loop::kGroupRows / kWarpRows + warp, begin, end);
+      Loop::Run(panels, shared, group, begin, end, slot, load_terms,
                 [&](int tile, Fragment& scores, typename Loop::Sums& /*sums*/) {
                   targets.MoveTo(tile);
                   const RowTerms* rows = shared.terms[Loop::StageOf(tile)];
@@ -198,6 +204,7 @@ struct TableBlock {
                     score = rows[col].pull * mma::Exp2(fmaf(score, scale, -rows[col].log_sum));
                   });
                   targets.SubtractFrom(scores, tile, shared.scratch[warp]);
+                  return scores.Rounded();
                 });
     });
   }
@@ -212,12 +219,10 @@ struct TableBlock {
 struct ItemFinisher {
   __device__ void operator()(int64_t item, int64_t col) const {
     using Sums = Vector<float, Pack::kSize>;
-    const auto load = [&](int slot) {
-      return Sums::Load(panels.sums[Shares::RowInSlot(slot, item)] + col);
-    };
     Pack sum = {};
-    ForEachLoaded<5>(panels.shares.FirstSlot(item), panels.shares.EndSlot(item), load,
-                     [&](int, const Sums& part) { sum += Pack::Of(part); });
+    panels.ForEachSlotOf<5>(
+        static_cast<int>(item), [&](int at) { return Sums::Load(panels.sums[at] + col); },
+        [&](const Sums& part) { sum += Pack::Of(part); });
     gradient.StoreOrAdd(item, col, sum * *factor, add);
   }
 
@@ -238,7 +243,7 @@ bool FitsSweeps(const CudaContext& context, int64_t dim) {
 void SweepRows(CudaContext& context, const SweptLoss& loss, const Tensor& factor,
                const Gradient::Destination& table_gradient) {
   const int64_t tiles = CeilDiv(loss.states.rows(), kSide);
-  const int64_t items = RoundUp(loss.table.rows(), kLossGroupRows);
+  const int64_t items = RoundUp(loss.table.rows(), kSide);
   const int64_t tile_targets = kSide * loss.terms.ids.cols;
   const Tensor starts = factor.EmptyLike({tiles, items / kWarpRows + 1}, DType::kI32);
   const Tensor targets = factor.EmptyLike({tiles, tile_targets, sizeof(Target)}, DType::kU8);
@@ -253,8 +258,8 @@ void SweepRows(CudaContext& context, const SweptLoss& loss, const Tensor& factor
     Tensor sums;
     const SweepPanels panels =
         PlanSweep<kTiles>(context, loss.table, loss.states, loss.hidden_by_item, sums);
-    ForEachBlock<kSweepThreads, Block::Loop::kResident>(
-        context, {panels.shares.blocks(), 1, kSweepThreads, sizeof(typename Block::Shared)},
+    ForEachBlock<Block::Loop::kThreads, Block::Loop::kResident>(
+        context, {panels.shares.blocks(), 1, Block::Loop::kThreads, sizeof(typename Block::Shared)},
         Block{panels, static_cast<float>(loss.terms.scale) * mma::kLog2E,
               static_cast<const RowTerms*>(loss.row_terms.raw()), buckets});
     ForEachPack(context, Extent(loss.table),

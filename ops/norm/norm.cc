@@ -15,9 +15,8 @@ Tensor NormalizeRows(std::string_view op, const Tensor& x, internal::NormRule ru
   Tensor y = x.EmptyLike(x.shape(), dtype);
   internal::Dispatch(x, [&](auto& context) { Normalize(context, rule, x, y); });
   Record(op, y, {x}, [x, rule](const Tensor& dy, Gradient& dx) {
-    const Gradient::Destination to = dx.OverwriteOrAdd();
     internal::Dispatch(
-        x, [&](auto& context) { NormalizeBackward(context, rule, x, dy, to.tensor, to.add); });
+        x, [&](auto& context) { NormalizeBackward(context, rule, x, dy, dx.Rewrite()); });
   });
   return y;
 }
@@ -28,8 +27,9 @@ Tensor LayerNorm(const Tensor& x, double epsilon) {
   internal::RequireMatrix("LayerNorm", "x", x);
   Require(epsilon > 0, "LayerNorm", "epsilon must be positive, got ", epsilon);
 
-  const DType dtype = x.dtype() == DType::kF32 ? Context::For(x.device()).precision() : x.dtype();
-  return NormalizeRows("LayerNorm", x, internal::NormRule::Layer(x.cols(), epsilon), dtype);
+  const double weight = 1 / static_cast<double>(x.cols());
+
+  return NormalizeRows("LayerNorm", x, {weight, weight, epsilon}, internal::ActivationType(x));
 }
 
 Tensor CosineNormalize(const Tensor& x) {

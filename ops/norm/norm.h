@@ -5,10 +5,8 @@
 
 namespace reel {
 
-// Gives each row of x [rows, dim] mean 0 and variance 1. It has no parameters.
-//
-// This is where a branch leaves the f32 residual stream: an f32 input gives a result in the
-// context's precision.
+// Gives each row of x [rows, dim] mean 0 and variance 1. It has no parameters. An f32 input gives a
+// result in the context's precision.
 Tensor LayerNorm(const Tensor& x, double epsilon = 1e-6);
 
 // Scales each row to length 1, so that dot products become cosines. A row of zeros stays zero.

@@ -33,7 +33,7 @@ class NormalizedRow {
 };
 
 template <typename T>
-void BackwardRow(NormRule rule, const T* x, const T* dy, int64_t dim, bool add, T* dx) {
+void BackwardRow(NormRule rule, const T* x, const T* dy, int64_t dim, const T* before, T* dx) {
   const NormalizedRow y(rule, x, dim);
   T sum = 0;
   T along_y = 0;
@@ -44,7 +44,11 @@ void BackwardRow(NormRule rule, const T* x, const T* dy, int64_t dim, bool add, 
   }
   const T shift = sum * static_cast<T>(rule.mean_weight);
   const T slope = along_y * static_cast<T>(rule.square_weight);
-  if (!add) std::fill_n(dx, dim, 0);
+  if (before == nullptr) {
+    std::fill_n(dx, dim, 0);
+  } else if (before != dx) {
+    std::copy_n(before, dim, dx);
+  }
 #pragma omp simd
   for (int64_t i = 0; i < dim; ++i) dx[i] += y.factor() * (dy[i] - shift - y[i] * slope);
 }
@@ -64,13 +68,14 @@ void Normalize(CpuContext& context, NormRule rule, const Tensor& x, const Tensor
 }
 
 void NormalizeBackward(CpuContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
-                       const Tensor& dx, bool add) {
+                       const Gradient::Update& dx) {
   WithFloatType(x.dtype(), [&]<typename T>() {
     const Matrix<const T> in(x);
     const Matrix<const T> incoming(dy);
-    const Matrix<T> out(dx);
+    const Matrix<const T> before(dx.before);
+    const Matrix<T> out(dx.after);
     ParallelFor(context, in.rows, in.cols, [&](int64_t row) {
-      BackwardRow(rule, in[row], incoming[row], in.cols, add, out[row]);
+      BackwardRow(rule, in[row], incoming[row], in.cols, before[row], out[row]);
     });
   });
 }

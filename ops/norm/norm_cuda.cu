@@ -2,7 +2,7 @@
 // registers. Otherwise they pass over it several times, all but the first in L1. Bound by memory.
 #include "reel/core/internal/aligned_matrix.cuh"
 #include "reel/core/internal/launch.cuh"
-#include "reel/ops/norm/normalized_pack.cuh"
+#include "reel/ops/norm/norm_kernels.h"
 
 namespace reel::internal {
 namespace {
@@ -41,48 +41,58 @@ class NormalizedRow {
 };
 
 bool FitsRegisters(std::initializer_list<Tensor> tensors) {
-  return std::ranges::all_of(tensors, [](const Tensor& tensor) {
-    return AlignedMatrix::Fits(tensor) && tensor.cols() > 0 &&
-           tensor.cols() <= kWarpSize * Pack::kSize;
-  });
+  const int64_t cols = tensors.begin()->cols();
+  return cols > 0 && cols <= kWarpSize * Pack::kSize &&
+         std::ranges::all_of(tensors, AlignedMatrix::Fits);
 }
 
-// The forward pass, or with `dy` the backward pass.
+// The forward pass, or with `dy` the backward pass. A thread beyond the row takes part, with zeros.
 struct ShortRow {
-  __device__ void operator()(int64_t row, RowLanes lanes) const {
+  __device__ void operator()(int64_t row, RowLanes /*lanes*/) const {
     const bool inside = RowLanes::first_col() < cols;
     const int col = inside ? static_cast<int>(RowLanes::first_col()) : 0;
+    const auto sum = [&](float value) { return RowLanes::SumInStep(inside ? value : 0); };
     const AlignedMatrix::Loaded values = x.Fetch(row, col);
     AlignedMatrix::Loaded incoming = {};
-    AlignedMatrix::Loaded before = {};
-    if (dy && inside) incoming = dy.Fetch(row, col);
-    if (add) before = out.Fetch(row, col);
+    AlignedMatrix::Loaded held = {};
+    if (dy) incoming = dy.Fetch(row, col);
+    if (before) held = before.Fetch(row, col);
 
-    const auto sum = [&](float value) { return lanes.Sum(value); };
-    const NormalizedPack normalized(weights, x.Widen(values), inside, sum);
-    const Pack result =
-        dy ? normalized.Backward(dy.Widen(incoming), sum) + out.Widen(before) : normalized.value();
-    if (inside) out.Store(row, col, result);
+    Pack y = x.Widen(values);
+    const float mean = sum(y.Sum()) * mean_weight;
+    y = Pack::Generate([&](int i) { return y[i] - mean; });
+    const float factor = rsqrtf(sum(y.Dot(y)) * square_weight + epsilon);
+    y = y * factor;
+    if (dy) {
+      const Pack gradient = dy.Widen(incoming);
+      const float shift = sum(gradient.Sum()) * mean_weight;
+      const float slope = sum(gradient.Dot(y)) * square_weight;
+      y = Pack::Generate([&](int i) { return factor * (gradient[i] - shift - y[i] * slope); }) +
+          before.Widen(held);
+    }
+    if (inside) out.Store(row, col, y);
   }
 
-  NormWeights weights;
+  float mean_weight;
+  float square_weight;
+  float epsilon;
   int64_t cols;
-  AlignedMatrix x, dy, out;
-  bool add;
+  AlignedMatrix x, dy, before, out;
 };
 
 void NormalizeShortRows(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
-                        const Tensor& out, bool add) {
+                        const Gradient::Update& out) {
   ForEachRow(context, x.rows(), x.cols(),
-             ShortRow{NormWeights(rule), x.cols(), AlignedMatrix(x), AlignedMatrix(dy),
-                      AlignedMatrix(out), add});
+             ShortRow{static_cast<float>(rule.mean_weight), static_cast<float>(rule.square_weight),
+                      static_cast<float>(rule.epsilon), x.cols(), AlignedMatrix(x),
+                      AlignedMatrix(dy), AlignedMatrix(out.before), AlignedMatrix(out.after)});
 }
 
 }  // namespace
 
 void Normalize(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& y) {
   if (FitsRegisters({x, y})) {
-    NormalizeShortRows(context, rule, x, {}, y, false);
+    NormalizeShortRows(context, rule, x, {}, {.after = y});
     return;
   }
   const FloatMatrix in(x);
@@ -94,14 +104,15 @@ void Normalize(CudaContext& context, NormRule rule, const Tensor& x, const Tenso
 }
 
 void NormalizeBackward(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
-                       const Tensor& dx, bool add) {
-  if (FitsRegisters({x, dy, dx})) {
-    NormalizeShortRows(context, rule, x, dy, dx, add);
+                       const Gradient::Update& dx) {
+  if (FitsRegisters({x, dy, dx.before, dx.after})) {
+    NormalizeShortRows(context, rule, x, dy, dx);
     return;
   }
   const FloatMatrix in(x);
   const FloatMatrix incoming(dy);
-  const FloatMatrix out(dx);
+  const FloatMatrix before(dx.before);
+  const FloatMatrix out(dx.after);
   ForEachRow(context, in.rows, in.cols, [=] __device__(int64_t row, RowLanes lanes) {
     const NormalizedRow normalized(rule, in, row, lanes);
     float sum = 0;
@@ -118,7 +129,8 @@ void NormalizeBackward(CudaContext& context, NormRule rule, const Tensor& x, con
       const Pack y = normalized.Load(col);
       const Pack projected =
           Pack::Generate([&](int i) { return gradient[i] - shift - y[i] * slope; });
-      out.StoreOrAdd(row, col, projected * normalized.factor(), add);
+      out.Store(row, col,
+                projected * normalized.factor() + (before ? before.Load(row, col) : Pack()));
     });
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "reel/autograd/tape.h"
 #include "reel/core/internal/kernel.h"
 
 namespace reel::internal {
@@ -13,11 +14,6 @@ namespace reel::internal {
 // with weights of 1 / dim for LayerNorm, and of 0 and 1 for unit length. The backward pass computes
 // the row's statistics again, which costs no more memory traffic than saving them.
 struct NormRule {
-  static NormRule Layer(int64_t dim, double epsilon) {
-    const double weight = 1 / static_cast<double>(dim);
-    return {weight, weight, epsilon};
-  }
-
   double mean_weight;
   double square_weight;
   double epsilon;
@@ -26,10 +22,9 @@ struct NormRule {
 void Normalize(CpuContext& context, NormRule rule, const Tensor& x, const Tensor& y);
 void Normalize(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& y);
 
-// Writes dx, or with `add` adds to it.
 void NormalizeBackward(CpuContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
-                       const Tensor& dx, bool add);
+                       const Gradient::Update& dx);
 void NormalizeBackward(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
-                       const Tensor& dx, bool add);
+                       const Gradient::Update& dx);
 
 }  // namespace reel::internal

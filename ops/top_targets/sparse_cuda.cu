@@ -39,7 +39,7 @@ struct SparseRow : SparseWriter<Windows> {
     const bool used = lane < count && lane < ids.cols;
     const float weight =
         used ? expf(static_cast<float>(list[0].distance - list[lane].distance)) : 0;
-    const float total = lanes.Sum(weight);
+    const float total = RowLanes::SumInStep(weight);
     if (lane >= ids.cols) return;
     ids[row][lane] = used ? list[lane].id : -1;
     weights[row][lane] = used ? weight / total : 0;

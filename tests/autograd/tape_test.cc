@@ -25,6 +25,88 @@ TEST_P(TapeTest, ATensorUsedTwiceAccumulates) {
               ElementsAre(3, 5, 7, 9, 11, 13));
 }
 
+TEST_P(TapeTest, RewriteLeavesASharedGradientAsItIs) {
+  std::vector<bool> in_place;
+  const auto doubled = [&](const Tensor& x) {
+    Tensor y = x.Clone();
+    y.AddFrom(x);
+    Record("Doubled", y, {x}, [&](const Tensor& dy, Gradient& dx) {
+      const auto [before, after] = dx.Rewrite();
+      in_place.push_back(before.raw() == after.raw());
+      after.CopyFrom(before + Scale(dy, 2));
+    });
+    return y;
+  };
+  // The sum hands one gradient to both x and y. The second rewrite finds one of x's own.
+  EXPECT_THAT(GradientOfSum([&](const Tensor& x) { return x + doubled(x); }), Each(3));
+  EXPECT_THAT(GradientOfSum([&](const Tensor& x) {
+                const Tensor y = doubled(x);
+                return Scale(x, 5) + y;
+              }),
+              Each(7));
+  EXPECT_THAT(in_place, ElementsAre(false, true));
+}
+
+// Passes gradients on, as late as it may.
+struct LateCopies : DeferredWork {
+  void Finish() override {
+    if (!copies.empty()) batches.push_back(copies.size());
+    for (const auto& [from, to] : std::exchange(copies, {})) to.CopyFrom(from);
+  }
+
+  Tensor Apply(const Tensor& x) {
+    Tensor y = x.Clone();
+    Record(
+        "Late", y, {x},
+        [this, self = Tape::Recording({x})->Deferred<LateCopies>()](
+            const Tensor& dy, Gradient& dx) { copies.emplace_back(dy, dx.OverwriteLater(self)); });
+    return y;
+  }
+
+  std::vector<std::pair<Tensor, Tensor>> copies;
+  std::vector<size_t> batches;
+};
+
+TEST_P(TapeTest, DeferredWorkFinishesBeforeAGradientIsUsedAndNoSooner) {
+  const auto batches_of = [](const std::function<Tensor(LateCopies&, const Tensor&)>& function,
+                             float gradient) {
+    std::shared_ptr<LateCopies> late;
+    EXPECT_THAT(GradientOfSum([&](const Tensor& x) {
+                  late = Tape::Recording({x})->Deferred<LateCopies>();
+                  return function(*late, x);
+                }),
+                Each(gradient));
+    return late->batches;
+  };
+  EXPECT_THAT(batches_of(
+                  [](LateCopies& late, const Tensor& x) {
+                    return late.Apply(x.Columns(0, 1)) + late.Apply(x.Columns(1, 2)) +
+                           late.Apply(x.Columns(2, 3));
+                  },
+                  1),
+              ElementsAre(3));
+  EXPECT_THAT(
+      batches_of(
+          [](LateCopies& late, const Tensor& x) { return late.Apply(Scale(late.Apply(x), 3)); }, 3),
+      ElementsAre(1, 1));
+  EXPECT_THAT(
+      batches_of([](LateCopies& late, const Tensor& x) { return late.Apply(x) + late.Apply(x); },
+                 2),
+      ElementsAre(2));
+}
+
+TEST_P(TapeTest, RoundedComesFromTheCopyThatWasOffered) {
+  const Tensor weight = RandomNormal({4, 6});
+  const Tensor offered = Tensor::Full({30}, 7, DType::kBF16).Rows(6, 30).Reshape({4, 6});
+  Tape tape;
+  EXPECT_THAT([&] { tape.OfferRounded(weight, offered); }, Fails("must be watched"));
+  tape.Watch(weight);
+  EXPECT_THAT(Tape::Rounded(weight, DType::kBF16), IsIdenticalTo(weight.To(DType::kBF16)));
+  tape.OfferRounded(weight, offered);
+  EXPECT_EQ(Tape::Rounded(weight.Rows(1, 3), DType::kBF16).raw(), offered.Rows(1, 3).raw());
+  EXPECT_EQ(Tape::Rounded(weight, DType::kF32).raw(), weight.raw());
+}
+
 TEST_P(TapeTest, AGradientThatTwoTensorsShareIsNotChangedInPlace) {
   const auto function = [](const Tensor& x) {
     const Tensor a = Scale(x, 2);

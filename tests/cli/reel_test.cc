@@ -72,6 +72,15 @@ TEST_F(ReelTest, EvaluateRepeatsWhatTrainReported) {
     EXPECT_EQ(again[part], metrics[part]) << part;
 }
 
+TEST_F(ReelTest, ProfilePrintsTimeByOp) {
+  EXPECT_THAT(Reel("train tiny.yaml --profile").out,
+              AllOf(HasSubstr("backward us"), HasSubstr("\nCausalAttention "),
+                    HasSubstr("\nAdamW "), HasSubstr("100.0%")));
+  EXPECT_THAT(
+      Reel("train tiny.yaml --profile --overwrite train.epochs=1 train.batch_tokens=9999").out,
+      HasSubstr("There is no profile"));
+}
+
 TEST_F(ReelTest, TheAnchorRequestIsDeclaredAndTakesATime) {
   const Finished trained = Reel("train tiny.yaml model.time.anchor=request");
   ASSERT_EQ(trained.status, 0) << trained.err;

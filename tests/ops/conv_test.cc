@@ -97,6 +97,40 @@ TEST_P(DynamicConvModuleTest, AChunkAndThenStepsEqualOnePass) {
     EXPECT_THAT(conv.Step(x.values().Rows(i, i + 1), cache), IsNear(whole.Rows(i, i + 1), 1e-5));
 }
 
+// In bf16 a GPU makes the kernels inside the convolution, unless there is a cache.
+TEST(DynamicConvCudaTest, KernelsMadeOnChipMatchStoredOnes) {
+  REEL_SKIP_WITHOUT(Device::Cuda());
+  Context context({.device = Device::Cuda(), .check_memory = true});
+  const ContextScope scope(context);
+  const std::vector<int64_t> lengths = {1, 59, 0, 2, 3, 130, 61, 4};
+  for (const DynamicConvOptions& options :
+       std::vector<DynamicConvOptions>{{32, 1}, {96, 3}, {128, 4}, {256, 2}}) {
+    SCOPED_TRACE(options.dim);
+    const DynamicConv conv(options);
+    for (const auto& [name, weight] : conv.Weights())
+      weight.CopyFrom(RandomNormal(weight.shape(), 0.2));
+    const Jagged rows = RandomJagged(lengths, options.dim, 7);
+    const Jagged x = rows.With(rows.values().To(DType::kBF16));
+    const Tensor seed = RandomNormal(x.values().shape()).To(DType::kBF16);
+    const auto run = [&](const ConvCache& cache) {
+      TensorMap results = conv.Weights();
+      results["x"] = x.values();
+      Tape tape;
+      for (const auto& [name, tensor] : results) tape.Watch(tensor);
+      const Tensor out = conv(x, cache).values();
+      tape.Backward(out, seed);
+      for (auto& [name, tensor] : results) tensor = tape.GradientOf(tensor);
+      results["out"] = out;
+      return results;
+    };
+    const TensorMap stored = run({conv.NewCache(std::ssize(lengths), DType::kBF16)});
+    const TensorMap on_chip = run({});
+    EXPECT_THAT(on_chip.at("out"), IsIdenticalTo(stored.at("out")));
+    for (const auto& [name, tensor] : on_chip)
+      EXPECT_THAT(tensor, IsNear(stored.at(name), 8e-3)) << name;
+  }
+}
+
 TEST(DynamicConvTest, Gradients) {
   DynamicConv conv({.dim = 8, .width = 4});
   EXPECT_THAT(GradCheck(conv, RandomJagged({3, 0, 7}, 8)), Passes());

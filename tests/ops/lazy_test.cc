@@ -41,8 +41,8 @@ std::vector<OpCase> Cases(const Formula& formula, const std::vector<int>& unused
   return cases;
 }
 
-// A residual stream is never 16 bits wide.
-Tensor Stream(const Tensor& x) { return Cast(x, SumType(x.dtype())); }
+// What a Linear cannot take with it as a residual.
+Tensor Widened(const Tensor& x) { return Cast(x, SumType(x.dtype())); }
 
 const auto kPlain = [](auto x, const OpArguments& in) {
   return ApplyLinear(std::move(x), in[1], in[2]);
@@ -51,11 +51,10 @@ const auto kProjection = [](auto x, const OpArguments& in) {
   return Silu(ApplyLinear(LayerNorm(std::move(x)), in[1]));
 };
 const auto kGatedNorm = [](auto x, const OpArguments& in) {
-  return Stream(in[4]) +
-         ApplyLinear(ApplyDropout(in[3] * LayerNorm(std::move(x)), 0.3), in[1], in[2]);
+  return in[4] + ApplyLinear(ApplyDropout(in[3] * LayerNorm(std::move(x)), 0.3), in[1], in[2]);
 };
 const auto kSwiGlu = [](auto x, const OpArguments& in) {
-  return Stream(in[4]) + ApplyLinear(ApplyDropout(SwiGlu(std::move(x)), 0.5), in[1], in[2]);
+  return in[4] + ApplyLinear(ApplyDropout(SwiGlu(std::move(x)), 0.5), in[1], in[2]);
 };
 const auto kEveryStep = [](auto x, const OpArguments& in) {
   return Silu(ApplyLinear(ApplyDropout(in[3] * Silu(LayerNorm(std::move(x))), 0.2), in[1], in[2]));
@@ -66,7 +65,7 @@ const auto kOutOfOrder = [](auto x, const OpArguments& in) {
 // Both uses of the weight, and of x, add to one gradient.
 const auto kTwoUses = [](auto x, const OpArguments& in) {
   const Tensor first = ApplyLinear(Silu(std::move(x)), in[1], in[2]);
-  return Stream(first) + ApplyLinear(LayerNorm(decltype(x)(Stream(in[0]))), in[1], in[2]);
+  return Widened(first) + ApplyLinear(LayerNorm(decltype(x)(Widened(in[0]))), in[1], in[2]);
 };
 // The tape needs this weight's gradient before the pass is over.
 const auto kComputedWeight = [](auto x, const OpArguments& in) {
@@ -88,12 +87,12 @@ TEST(LazyCudaTest, ADeepStackIsFusedAndMatchesItsParts) {
   Context context({.device = Device::Cuda(), .precision = DType::kBF16, .check_memory = true});
   const ContextScope scope(context);
   constexpr int kBranches = 17;
-  std::vector<Tensor> leaves = {RandomNormal({700, 64})};
+  std::vector<Tensor> leaves = {RandomNormal({700, 64}).To(DType::kBF16)};
   for (int branch = 0; branch < kBranches; ++branch) {
     leaves.insert(leaves.end(), {RandomNormal({1024, 64}, 0.1), RandomNormal({64, 512}, 0.02),
                                  RandomNormal({64})});
   }
-  const Tensor seed = RandomNormal({700, 64});
+  const Tensor seed = RandomNormal({700, 64}).To(DType::kBF16);
   const auto results = [&]<typename Rows>() {
     const NoiseScope noise(3);
     Tape tape;

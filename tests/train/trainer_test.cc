@@ -145,6 +145,23 @@ TEST_P(TrainerTest, OneSeedGivesTheSameBitsWithOrWithoutAGraph) {
   }
 }
 
+TEST_P(TrainerTest, AProfileAccountsForTheStepAndChangesNoWeight) {
+  const Log log = SmallLog();
+  const TrainResult plain = Must(Train(Config(8), log));
+  const TrainResult profiled = Must(Train(Config(8), log, {.profile = true}));
+  ExpectSameWeights(plain, profiled);
+  EXPECT_FALSE(plain.report.profile);
+
+  const StepProfile profile = profiled.report.profile.value_or(StepProfile());
+  EXPECT_EQ(profile.steps, 32);
+  EXPECT_GT(profile.peak_bytes, 0);
+  const auto loss = std::ranges::find(profile.ops, "LinearSoftmaxLoss", &OpTime::name);
+  ASSERT_NE(loss, profile.ops.end());
+  EXPECT_EQ(loss->calls, 2);
+  EXPECT_GT(loss->forward_seconds, 0);
+  EXPECT_GT(loss->backward_seconds, 0);
+}
+
 TEST_P(TrainerTest, ReportsTheBestValidatedEpoch) {
   // Pure noise, on which more training does not help.
   const Log log = GenerateLog({.users = 100, .items = 60, .max_len = 20, .noise = 1});

@@ -35,33 +35,38 @@ class SiluAt {
   float tanh_ = 0;
 };
 
+__device__ inline void ApplySilu(Fragment& x) {
+  x.ForEach([](float& value, int, int) { value = SiluAt(value).value(); });
+}
+
 // A softmax over rows that arrive a block at a time. Weights are 2^(logit - shift), with logits in
-// base 2. A row's shift moves only when a logit exceeds it by far, so sums are seldom rescaled.
+// base 2. A row's shift moves only when a logit exceeds it by far.
 class RunningSoftmax {
  public:
   __device__ explicit RunningSoftmax(float scale) : scale_(scale * kLog2E) {}
 
-  // Turns `scores` into weights, and keeps the sums under earlier weights in step with them.
+  // The weights of `scores`. It keeps the sums under earlier weights in step with them.
   template <int kCount>
-  __device__ void Weigh(Fragment& scores, Fragment (&sums)[kCount]) {
-    float peak[] = {-kInfinity<float>, -kInfinity<float>};
-    scores.ForEach([&](float score, int half, int) { peak[half] = fmaxf(peak[half], score); });
-    if (Ballot(IsFarAbove(peak[0], 0) || IsFarAbove(peak[1], 1)) != 0) {
-      float decay[2];
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const float top = RowReduce(peak[half], Maximum());
-        const float shift = IsFarAbove(top, half) ? scale_ * top : shift_[half];
-        decay[half] = Exp2(shift_[half] - shift);
-        shift_[half] = shift;
-        total_[half] *= decay[half];
-      }
-      ScaleRows(sums, decay);
+  __device__ Operand Weigh(Fragment& scores, Fragment (&sums)[kCount]) {
+    MoveShifts(scores, sums);
+    return Exponentiate(scores, total_);
+  }
+
+  // The same for long rows, in more registers. It searches for the largest logits only if the
+  // weights show that it must, and then computes those again.
+  template <int kCount>
+  __device__ Operand WeighLong(Fragment& scores, Fragment (&sums)[kCount]) {
+#pragma unroll 1
+    for (bool searches = is_new_;; searches = true) {
+      if (searches) MoveShifts(scores, sums);
+      float added[2] = {};
+      const Operand weights = Exponentiate(scores, added);
+      if (!searches && Ballot(fmaxf(added[0], added[1]) > (1 << (kHeadroom - 1))) != 0) continue;
+      total_[0] += added[0];
+      total_[1] += added[1];
+      is_new_ = false;
+      return weights;
     }
-    scores.ForEach([&](float& score, int half, int) {
-      score = Exp2(fmaf(score, scale_, -shift_[half]));
-      total_[half] += score;
-    });
   }
 
   __device__ float shift(int half) const { return shift_[half]; }
@@ -69,12 +74,37 @@ class RunningSoftmax {
   __device__ float Total(int half) const { return RowReduce(total_[half], Plus()); }
 
  private:
-  static constexpr float kHeadroom = 8;
+  static constexpr int kHeadroom = 16;
 
-  __device__ bool IsFarAbove(float score, int half) const {
-    return scale_ * score > shift_[half] + kHeadroom;
+  // Whether a shift moves depends on its own row alone, so no row's rounding depends on another.
+  template <int kCount>
+  __device__ void MoveShifts(Fragment& scores, Fragment (&sums)[kCount]) {
+    float peak[] = {-kInfinity<float>, -kInfinity<float>};
+    scores.ForEach([&](float score, int half, int) { peak[half] = fmaxf(peak[half], score); });
+    float decay[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float top = scale_ * RowReduce(peak[half], Maximum());
+      const float shift = top > shift_[half] + kHeadroom ? top : shift_[half];
+      decay[half] = Exp2(shift_[half] - shift);
+      shift_[half] = shift;
+      total_[half] *= decay[half];
+    }
+    ScaleRows(sums, decay);
   }
 
+  __device__ Operand Exponentiate(const Fragment& scores, float (&totals)[2]) const {
+    Operand weights;
+    ForEachPair([&](int group, int half) {
+      const float left = Exp2(fmaf(scores.Pair(group, half).x, scale_, -shift_[half]));
+      const float right = Exp2(fmaf(scores.Pair(group, half).y, scale_, -shift_[half]));
+      totals[half] += left + right;
+      weights.pairs[group][half] = NarrowPair<BFloat16>(left, right);
+    });
+    return weights;
+  }
+
+  bool is_new_ = true;
   float scale_;
   // Finite, so that a row that meets nothing never gives infinity minus infinity.
   float shift_[2] = {-1e30F, -1e30F};

@@ -14,6 +14,8 @@ constexpr int kTeamThreads = kSide / kWarpRows * kWarpSize;
 // One instruction sums over this many columns.
 constexpr int kStepDepth = 16;
 constexpr int kSteps = kSide / kStepDepth;
+// A thread has two neighbouring columns of each group of eight.
+constexpr int kGroups = kSide / 8;
 
 __device__ inline int Lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
 // The first of this warp's rows in a block.
@@ -25,26 +27,73 @@ __device__ inline int Team() {
   return __shfl_sync(kWholeWarp, static_cast<int>(threadIdx.x / kTeamThreads), 0);
 }
 
-// The left factor of a product, in bf16.
-struct Operand {
-  // Adds this thread's share of each of its rows to `sums[half]`.
-  __device__ void AddRowsTo(float (&sums)[2]) const {
-    const auto both = [](uint32_t pair) {
-      return __uint_as_float(pair << 16) + __uint_as_float(pair & 0xffff0000);
-    };
+// Calls `visit(group, half)` for each pair of values that a thread has.
+template <typename Visit>
+__device__ void ForEachPair(const Visit& visit) {
 #pragma unroll
-    for (const uint4& step : steps) {
-      sums[0] += both(step.x) + both(step.z);
-      sums[1] += both(step.y) + both(step.w);
-    }
+  for (int group = 0; group < kGroups; ++group) {
+    visit(group, 0);
+    visit(group, 1);
+  }
+}
+
+__device__ inline float2 WidenPair(uint32_t pair) {
+  return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000)};
+}
+
+// A block in bf16, as the left factor of a product takes it.
+struct Operand {
+  // What one instruction takes.
+  __device__ uint4 Step(int step) const {
+    return {pairs[2 * step][0], pairs[2 * step][1], pairs[2 * step + 1][0], pairs[2 * step + 1][1]};
+  }
+  __device__ void SetStep(int step, uint4 words) {
+    pairs[2 * step][0] = words.x;
+    pairs[2 * step][1] = words.y;
+    pairs[2 * step + 1][0] = words.z;
+    pairs[2 * step + 1][1] = words.w;
   }
 
-  uint4 steps[kSteps];
+  // Zeroes the halves that are not to be kept.
+  __device__ void KeepRows(bool upper, bool lower) {
+    ForEachPair([&](int group, int half) {
+      pairs[group][half] = (half == 0 ? upper : lower) ? pairs[group][half] : 0;
+    });
+  }
+
+  // Element by element.
+  __device__ Operand operator*(const Operand& other) const {
+    Operand product;
+    ForEachPair([&](int group, int half) {
+      asm("fma.rn.bf16x2 %0, %1, %2, %3;"
+          : "=r"(product.pairs[group][half])
+          : "r"(pairs[group][half]), "r"(other.pairs[group][half]), "r"(0));
+    });
+    return product;
+  }
+
+  // Adds this thread's share of each of its rows to `sums[half]`.
+  __device__ void AddRowsTo(float (&sums)[2]) const {
+    ForEachPair([&](int group, int half) {
+      const float2 pair = WidenPair(pairs[group][half]);
+      sums[half] += pair.x + pair.y;
+    });
+  }
+
+  uint32_t pairs[kGroups][2];
 };
 
-// A block of f32 sums. A thread has two neighbouring columns of each group of eight.
+// A block in f32, as a product leaves it.
 struct Fragment {
-  static constexpr int kGroups = kSide / 8;
+  __device__ static Fragment Of(const Operand& operand) {
+    Fragment fragment;
+    ForEachPair([&](int group, int half) {
+      const float2 pair = WidenPair(operand.pairs[group][half]);
+      fragment.values[group][2 * half] = pair.x;
+      fragment.values[group][2 * half + 1] = pair.y;
+    });
+    return fragment;
+  }
 
   __device__ static int Row(int half) { return WarpRow() + Lane() / 4 + 8 * half; }
   __device__ static int Col(int group) { return 8 * group + 2 * (Lane() % 4); }
@@ -84,31 +133,49 @@ struct Fragment {
     }
   }
 
+  // Sets to `filler` the columns from `col` on, a multiple of 8.
+  __device__ void MaskFrom(int col, float filler) {
+    if (col >= kSide) return;
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group) {
+#pragma unroll
+      for (float& value : values[group]) value = 8 * group < col ? value : filler;
+    }
+  }
+
+  // Element by element.
+  __device__ void operator+=(Fragment other) {
+    ForEachWith(other, [](float& value, float term, int, int) { value += term; });
+  }
+  __device__ void operator*=(Fragment other) {
+    ForEachWith(other, [](float& value, float factor, int, int) { value *= factor; });
+  }
+  __device__ void AddProducts(const Operand& a, const Operand& b) {
+    ForEachPair([&](int group, int half) {
+      const float2 left = WidenPair(a.pairs[group][half]);
+      const float2 right = WidenPair(b.pairs[group][half]);
+      values[group][2 * half] = fmaf(left.x, right.x, values[group][2 * half]);
+      values[group][2 * half + 1] = fmaf(left.y, right.y, values[group][2 * half + 1]);
+    });
+  }
+
   __device__ float2 Pair(int group, int half) const {
     return {values[group][2 * half], values[group][2 * half + 1]};
-  }
-  __device__ uint32_t RoundedPair(int group, int half) const {
-    return NarrowPair<BFloat16>(Pair(group, half).x, Pair(group, half).y);
   }
 
   __device__ Operand Rounded() const {
     Operand operand;
-#pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      operand.steps[step] = {RoundedPair(2 * step, 0), RoundedPair(2 * step, 1),
-                             RoundedPair(2 * step + 1, 0), RoundedPair(2 * step + 1, 1)};
-    }
+    ForEachPair([&](int group, int half) {
+      operand.pairs[group][half] = NarrowPair<BFloat16>(Pair(group, half).x, Pair(group, half).y);
+    });
     return operand;
   }
 
   // Into f32 rows that lie `stride` apart.
   __device__ void Store(float* block, int stride) const {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-#pragma unroll
-      for (int group = 0; group < kGroups; ++group)
-        *reinterpret_cast<float2*>(block + Row(half) * stride + Col(group)) = Pair(group, half);
-    }
+    ForEachPair([&](int group, int half) {
+      *reinterpret_cast<float2*>(block + Row(half) * stride + Col(group)) = Pair(group, half);
+    });
   }
 
   float values[kGroups][4];

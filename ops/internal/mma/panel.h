@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "reel/core/error.h"
 #include "reel/core/internal/kernel.h"
 
 namespace reel::internal::mma {
@@ -15,10 +16,11 @@ struct Panel {
   // Whether a matrix of any dtype, if it is defined, has the layout and the sizes of a panel.
   static bool HasChunks(const Tensor& matrix) {
     constexpr int64_t kMostRows = std::numeric_limits<int32_t>::max() / 2;
-    constexpr int64_t kMostCols = 1 << 24;  // so that 32 bits span a tile's rows
+    constexpr int64_t kMostCols = 1 << 22;  // so that 32 bits span a tile's rows
     if (!matrix.defined()) return true;
     const Extent extent(matrix);
     return extent.cols % kChunkCols == 0 && extent.stride % kChunkCols == 0 &&
+           matrix.layout().offset % kChunkCols == 0 &&
            reinterpret_cast<uintptr_t>(matrix.raw()) % (kChunkCols * sizeof(BFloat16)) == 0 &&
            extent.rows <= kMostRows && std::max(extent.cols, extent.stride) <= kMostCols;
   }
@@ -31,6 +33,8 @@ struct Panel {
 
   static Panel Of(const Tensor& matrix) {
     if (!matrix.defined()) return {};
+    Require(Fits(matrix), "CUDA", "tensor cores cannot read ", matrix,
+            ", whose rows are not aligned");
     return {matrix.data<BFloat16>(), static_cast<int>(matrix.row_stride()),
             static_cast<int>(matrix.rows()), static_cast<int>(matrix.cols())};
   }
@@ -40,6 +44,12 @@ struct Panel {
   REEL_HOST_DEVICE bool Contains(int row, int col) const { return row < rows && col < cols; }
   REEL_HOST_DEVICE BFloat16* At(int row, int col) const {
     return data + (int64_t{row} * stride + col);
+  }
+
+  // The same in fewer instructions, within a tile of the corner.
+  REEL_HOST_DEVICE BFloat16* Near(int row, int col) const {
+    const uint32_t bytes = static_cast<uint32_t>(row * stride + col) * uint32_t{sizeof(BFloat16)};
+    return reinterpret_cast<BFloat16*>(reinterpret_cast<char*>(data) + bytes);
   }
 
   // The window whose corner is at (row, col).

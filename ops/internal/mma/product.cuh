@@ -21,9 +21,9 @@ __device__ inline void Pin(Fragment& fragment) {
   fragment.ForEach([](float& value, int, int) { asm volatile("" : "+f"(value)::"memory"); });
 }
 __device__ inline void Pin(Operand& operand) {
-#pragma unroll
-  for (uint4& step : operand.steps)
-    asm volatile("" : "+r"(step.x), "+r"(step.y), "+r"(step.z), "+r"(step.w)::"memory");
+  ForEachPair([&](int group, int half) {
+    asm volatile("" : "+r"(operand.pairs[group][half])::"memory");
+  });
 }
 template <typename T, int kCount>
 __device__ void Pin(T (&all)[kCount]) {
@@ -45,13 +45,12 @@ __device__ void FinishProducts(Sums&... sums) {
   (Pin(sums), ...);
 }
 
-// Tells wgmma where the part of a tile from (row, col) on lies. It counts in 16 bytes.
+// Tells wgmma where the part of a tile from (row, col) on lies. It counts in chunks.
 __device__ inline uint64_t Describe(const Tile& tile, int row, int col) {
-  constexpr uint64_t kEightRows = 8 * Tile::kRowChunks;
+  constexpr uint32_t kEightRows = 8 * Tile::kRowChunks;
   constexpr uint64_t kSwizzled = uint64_t{1} << 62;
-  const uint32_t start =
-      (SharedAddress(&tile) & 0x3ffff) / kVectorBytes + (row * kSide + col) / Panel::kChunkCols;
-  return kSwizzled | kEightRows << 32 | kEightRows << 16 | start;
+  const uint32_t start = (SharedAddress(&tile) & 0x3ffff) / kVectorBytes;
+  return kSwizzled | uint64_t{kEightRows} << 32 | (start + (row * kSide + col) / Panel::kChunkCols);
 }
 
 #define REEL_WGMMA(factors)                                                                   \
@@ -79,7 +78,7 @@ __device__ void StartProduct(Fragment& sum, const Left& a, const Tile& b, bool a
                    : REEL_SUMS(sum.values)
                    : "r"(keep), "l"(right), "n"(kDepthRunsDown), "l"(Describe(a, 0, depth)));
     } else {
-      const uint4& left = a.steps[step];
+      const uint4 left = a.Step(step);
       asm volatile(REEL_WGMMA("{%35, %36, %37, %38}, %33, add, 1, 1, %34")
                    : REEL_SUMS(sum.values)
                    : "r"(keep), "l"(right), "n"(kDepthRunsDown), "r"(left.x), "r"(left.y),
@@ -120,8 +119,8 @@ __device__ void StartProduct(Fragment& sum, const Operand& a, const Tile& b, boo
       const uint4 right = kReading == kAsStored
                               ? b.TransposedBlocks(depth + lane % 16, col + lane / 16 * 8)
                               : b.Blocks(col + lane % 8 + lane / 16 * 8, depth + lane / 8 % 2 * 8);
-      MultiplyAdd(sum.values[col / 8], a.steps[step], right.x, right.y);
-      MultiplyAdd(sum.values[col / 8 + 1], a.steps[step], right.z, right.w);
+      MultiplyAdd(sum.values[col / 8], a.Step(step), right.x, right.y);
+      MultiplyAdd(sum.values[col / 8 + 1], a.Step(step), right.z, right.w);
     }
   }
 }

@@ -62,8 +62,7 @@ class alignas(1024) Tile {
 #pragma unroll
     for (int below = 0; below < kSide; below += kRowsAtOnce) {
       const int row = source_of(first + below);
-      const auto offset = static_cast<uint32_t>(row * panel.stride + col);
-      StartCopy(target + below * kSide, panel.data + offset, panel.Contains(row, col));
+      StartCopy(target + below * kSide, panel.Near(row, col), panel.Contains(row, col));
     }
   }
 
@@ -72,46 +71,39 @@ class alignas(1024) Tile {
     StartLoad<kThreads>(panel, [](int row) { return row; });
   }
 
-  // A warp rounds its rows of `fragment` into the same rows here.
-  __device__ void Put(const Fragment& fragment) {
-#pragma unroll
-    for (int group = 0; group < Fragment::kGroups; ++group) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        reinterpret_cast<uint32_t*>(At(Fragment::Row(half), 8 * group))[Lane() % 4] =
-            fragment.RoundedPair(group, half);
-      }
-    }
-  }
-
-  // A warp writes its rows of `fragment` to the corner of a panel. Passing them through its own
-  // rows of this tile, which nothing else may be reading, widens the stores to whole chunks.
-  __device__ void StoreVia(const Fragment& fragment, const Panel& panel) {
-    Put(fragment);
+  // A warp writes its rows of `block` to the corner of a panel. Passing them through its own rows
+  // of this tile, which no other warp may be using, widens the stores to whole lines.
+  __device__ void StoreVia(const Operand& block, const Panel& panel, Reuse reuse = Reuse::kLikely) {
+    __syncwarp();
+    Put(block);
     __syncwarp();
     const int col = Lane() % kRowChunks * Panel::kChunkCols;
 #pragma unroll
     for (int below = 0; below < kWarpRows; below += kWarpSize / kRowChunks) {
       const int row = WarpRow() + below + Lane() / kRowChunks;
       const Chunk chunk = Chunk::Load(At(row, col));
-      if (panel.Contains(row, col)) chunk.Store(panel.At(row, col), Reuse::kLikely);
+      if (panel.Contains(row, col)) chunk.Store(panel.Near(row, col), reuse);
     }
   }
 
-  __device__ Operand AsOperand() const {
+  // A warp's rows, or those so many `below` them. The last row stands in for any further ones.
+  __device__ Operand AsOperand(int below = 0) const {
+    const int row = std::min(WarpRow() + Lane() % 16 + below, kSide - 1);
     Operand operand;
 #pragma unroll
     for (int step = 0; step < kSteps; ++step)
-      operand.steps[step] = Blocks(WarpRow() + Lane() % 16, step * kStepDepth + Lane() / 16 * 8);
+      operand.SetStep(step, Blocks(row, step * kStepDepth + Lane() / 16 * 8));
     return operand;
   }
+
+  __device__ Fragment Get() const { return Fragment::Of(AsOperand()); }
 
   __device__ Operand TransposedAsOperand() const {
     Operand operand;
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      operand.steps[step] = TransposedBlocks(step * kStepDepth + Lane() % 8 + Lane() / 16 * 8,
-                                             WarpRow() + Lane() / 8 % 2 * 8);
+      operand.SetStep(step, TransposedBlocks(step * kStepDepth + Lane() % 8 + Lane() / 16 * 8,
+                                             WarpRow() + Lane() / 8 % 2 * 8));
     }
     return operand;
   }
@@ -136,6 +128,25 @@ class alignas(1024) Tile {
   }
 
  private:
+  __device__ void Put(const Operand& block) {
+#if __CUDA_ARCH__ >= 900
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      const uint4 words = block.Step(step);
+      asm volatile(
+          "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+              SharedAddress(At(WarpRow() + Lane() % 16, step * kStepDepth + Lane() / 16 * 8))),
+          "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w)
+          : "memory");
+    }
+#else
+    ForEachPair([&](int group, int half) {
+      reinterpret_cast<uint32_t*>(At(Fragment::Row(half), 8 * group))[Lane() % 4] =
+          block.pairs[group][half];
+    });
+#endif
+  }
+
   __device__ static int Offset(int row, int col) { return row * kSide + (col ^ (row & 7) * 8); }
 
   BFloat16 values_[kSide * kSide];

@@ -5,7 +5,7 @@
 // by memory.
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/internal/mma/product.cuh"
-#include "reel/ops/lazy/fused_linear_kernels.h"
+#include "reel/ops/linear/weight_gradients.h"
 
 namespace reel::internal {
 namespace {
@@ -24,10 +24,11 @@ constexpr int kStages = 3;
 constexpr int kPartSize = (kSquare + 1) * kSquare;
 
 struct Layer {
-  Panel dsums, multiplied;
+  Panel dsums, inputs;
   float* dweight = nullptr;
-  int64_t dweight_stride = 0;
   float* dbias = nullptr;
+  int dweight_stride = 0;
+  int dbias_stride = 0;
   int end_square = 0;
 };
 
@@ -46,7 +47,7 @@ struct Squares {
     int index = 0;
     while (square >= layers[index].end_square) ++index;
     const int place = layers[index].end_square - 1 - square;
-    const auto across = static_cast<int>(CeilDiv(layers[index].multiplied.cols, kSquare));
+    const auto across = static_cast<int>(CeilDiv(layers[index].inputs.cols, kSquare));
     return {layers[index], place / across * kSquare, place % across * kSquare};
   }
 
@@ -54,7 +55,7 @@ struct Squares {
     return sums + (int64_t{blockIdx.x} * parts + part) * kPartSize;
   }
 
-  Layer layers[kMostWeightGradients];
+  Layer layers[WeightGradients::kMostAtOnce];
   int parts = 0;
   float* sums = nullptr;
 };
@@ -62,14 +63,14 @@ struct Squares {
 struct PartSummer : Squares {
   struct Shared {
     Tile dsums[kStages][kTiles];
-    Tile multiplied[kStages][kTiles];
+    Tile inputs[kStages][kTiles];
   };
 
   __device__ void operator()() const {
     auto& shared = mma::DynamicShared<Shared>();
     const Square square = Mine();
     const Panel dsums = square.layer.dsums.From(0, square.output);
-    const Panel multiplied = square.layer.multiplied.From(0, square.input);
+    const Panel inputs = square.layer.inputs.From(0, square.input);
     const int64_t tiles = CeilDiv(dsums.rows, kSide);
     const auto begin = static_cast<int>(tiles * blockIdx.y / parts);
     const auto end = static_cast<int>(tiles * (blockIdx.y + 1) / parts);
@@ -77,7 +78,7 @@ struct PartSummer : Squares {
     const auto start = [&](int tile) {
       if (tile < end) {
         mma::StartLoad<kThreads>(shared.dsums[tile % kStages], dsums.From(tile * kSide));
-        mma::StartLoad<kThreads>(shared.multiplied[tile % kStages], multiplied.From(tile * kSide));
+        mma::StartLoad<kThreads>(shared.inputs[tile % kStages], inputs.From(tile * kSide));
       }
       mma::CommitLoads();
     };
@@ -91,7 +92,7 @@ struct PartSummer : Squares {
       mma::Operand outputs = shared.dsums[tile % kStages][team].TransposedAsOperand();
       if (square.has_bias()) outputs.AddRowsTo(bias);
       mma::BeginProducts(products, outputs);
-      mma::StartWeightedSums(products, outputs, shared.multiplied[tile % kStages]);
+      mma::StartWeightedSums(products, outputs, shared.inputs[tile % kStages]);
       mma::FinishProducts(products);
     }
 
@@ -117,14 +118,11 @@ struct PartAdder : Squares {
     const auto at = static_cast<int>(blockIdx.y * blockDim.x + threadIdx.x) * kCols;
     const int row = at / kSquare;
     const int col = at % kSquare;
-    float* target = nullptr;
-    if (row < kSquare) {
-      if (square.output + row < layer.dsums.cols && square.input + col < layer.multiplied.cols)
-        target = layer.dweight + (square.output + row) * layer.dweight_stride + square.input + col;
-    } else if (row == kSquare && square.has_bias() && square.output + col < layer.dsums.cols) {
-      target = layer.dbias + square.output + col;
-    }
-    if (target == nullptr) return;
+    const bool is_weight = row < kSquare && square.output + row < layer.dsums.cols &&
+                           square.input + col < layer.inputs.cols;
+    const bool is_bias =
+        row == kSquare && square.has_bias() && square.output + col < layer.dsums.cols;
+    if (!is_weight && !is_bias) return;
 
     Sums sum = {};
     ForEachLoaded<6>(
@@ -132,7 +130,14 @@ struct PartAdder : Squares {
         [&](int, const Sums& part) {
           sum = Sums::Generate([&](int i) { return sum[i] + part[i]; });
         });
-    sum.Store(target, Reuse::kLikely);
+    if (is_weight) {
+      sum.Store(layer.dweight + (square.output + row) * layer.dweight_stride + square.input + col,
+                Reuse::kLikely);
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < kCols; ++i)
+      layer.dbias[(square.output + col + i) * layer.dbias_stride] = sum[i];
   }
 };
 
@@ -144,13 +149,18 @@ void WriteWeightGradients(CudaContext& context, std::span<const WeightGradient> 
   int64_t count = 0;
   int64_t most_rows = 0;
   for (size_t i = 0; i < layers.size(); ++i) {
-    const auto& [dsums, multiplied, dweight, dbias] = layers[i];
-    Require(Panel::HasChunks(dweight) && Panel::HasChunks(dbias), "Linear",
-            "the buffer for the gradient ", dweight, " is not aligned");
+    const auto& [dsums, inputs, dweight, dbias] = layers[i];
+    Require(Panel::HasChunks(dweight), "Linear", "the buffer for the gradient ", dweight,
+            " is not aligned");
     count += CeilDiv(dweight.rows(), kSquare) * CeilDiv(dweight.cols(), kSquare);
     most_rows = std::max(most_rows, dsums.rows());
-    squares.layers[i] = {Panel::Of(dsums),     Panel::Of(multiplied), dweight.data<float>(),
-                         dweight.row_stride(), dbias.data<float>(),   static_cast<int>(count)};
+    squares.layers[i] = {Panel::Of(dsums),
+                         Panel::Of(inputs),
+                         dweight.data<float>(),
+                         dbias.data<float>(),
+                         static_cast<int>(dweight.row_stride()),
+                         static_cast<int>(dbias.row_stride()),
+                         static_cast<int>(count)};
   }
   const int64_t parts = std::clamp<int64_t>(kResident * context.multiprocessors() / count, 1,
                                             CeilDiv(most_rows, kLeastPartRows));

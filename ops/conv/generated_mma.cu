@@ -1,0 +1,183 @@
+// A convolution whose kernels are a linear layer's outputs, and never leave the chip.
+//
+// A block is one team. It holds 64 rows of 64 channels, of which it owns all but the width - 1 that
+// it shares with a neighbour. For each tap it multiplies the layer's inputs by that tap's weights,
+// and reads the rows of x that many places back. Bound by latency, and in the backward pass by
+// writing the kernels' gradient, from which the layer's own is summed later.
+#include "reel/core/internal/launch.cuh"
+#include "reel/ops/conv/conv_kernels.h"
+#include "reel/ops/internal/mma/pipeline.cuh"
+#include "reel/ops/internal/mma/product.cuh"
+
+namespace reel::internal {
+namespace {
+
+using mma::Fragment;
+using mma::kSide;
+using mma::kTeamThreads;
+using mma::Operand;
+using mma::Panel;
+using mma::Tile;
+
+constexpr int kResident = 3;
+
+struct Shared {
+  float bias[kSide * kMostGeneratedWidth];
+  Tile hidden;
+  // From width - 1 rows before the others.
+  Tile x;
+  Tile weights[kMostGeneratedWidth];
+  // The forward pass leaves these out. Results pass through the second on their way out.
+  Tile dy;
+  Tile outgoing;
+};
+
+struct Generator {
+  explicit Generator(const GeneratedConvolution& conv)
+      : segments(conv.x.segments()),
+        x(Panel::Of(conv.x.values())),
+        hidden(Panel::Of(conv.hidden)),
+        weight(Panel::Of(conv.weight)),
+        bias(conv.bias.data<float>()),
+        width(weight.rows / x.cols) {}
+
+  __host__ __device__ int owned_rows() const { return kSide - (width - 1); }
+  __device__ int first_row() const { return static_cast<int>(blockIdx.x) * owned_rows(); }
+
+  // The block's own rows of a panel, from `col` on.
+  __device__ Panel Owned(const Panel& panel, int col) const {
+    Panel owned = panel.From(first_row(), col);
+    owned.rows = std::min(owned.rows, owned_rows());
+    return owned;
+  }
+
+  // Of the rows that a thread has, how many rows `range(row)` holds.
+  template <typename Range>
+  __device__ int2 Sizes(const Range& range) const {
+    const auto size = [&](int half) {
+      const int row = first_row() + Fragment::Row(half);
+      return row < x.rows ? static_cast<int>(std::min<int64_t>(range(row).size(), width)) : 0;
+    };
+    return {size(0), size(1)};
+  }
+
+  __device__ void StartLoad(Shared& shared, int channel) const {
+    // What would lie before the first row of all is masked, as before any sequence.
+    const int first = first_row() - (width - 1);
+    const int missing = std::max(-first, 0);
+    shared.x.StartLoad<kTeamThreads>(x.From(first + missing, channel),
+                                     [&](int row) { return std::max(row - missing, 0); });
+    for (int tap = 0; tap < width; ++tap) {
+      shared.weights[tap].StartLoad<kTeamThreads>({weight.At(channel * width + tap, 0),
+                                                   weight.stride * width, x.cols - channel,
+                                                   weight.cols});
+    }
+    mma::StartLoad(shared.bias, bias, channel * width, kSide * width, weight.rows);
+    mma::CommitLoads();
+  }
+
+  // sums += values * the kernels' `tap`, for rows of the layer's inputs. The kernels are rounded as
+  // those of the separate ops are, which keeps the bits of the two the same.
+  __device__ void AddTap(const Shared& shared, Operand inputs, int tap, const Operand& values,
+                         Fragment& sums) const {
+    Fragment kernels;
+    mma::BeginProducts(inputs);
+    mma::StartProduct<mma::kTransposed>(kernels, inputs, shared.weights[tap], false);
+    mma::FinishProducts(kernels);
+    kernels.ForEach([&](float& kernel, int, int col) { kernel += shared.bias[col * width + tap]; });
+    sums.AddProducts(values, kernels.Rounded());
+  }
+
+  SegmentsView segments;
+  Panel x, hidden, weight;
+  const float* bias;
+  int width;
+};
+
+// The rows of `tile` from `below` on. Those that lie `lag` or more from their own, and so beyond
+// the `reach` of their sequence, are zero.
+__device__ Operand Shifted(const Tile& tile, int below, int lag, int2 reach) {
+  Operand rows = tile.AsOperand(below);
+  rows.KeepRows(lag < reach.x, lag < reach.y);
+  return rows;
+}
+
+// Blocks along y take the channels.
+struct ForwardBlock : Generator {
+  __device__ void operator()() const {
+    auto& shared = mma::DynamicShared<Shared>();
+    const int channel = static_cast<int>(blockIdx.y) * kSide;
+    shared.hidden.StartLoad<kTeamThreads>(hidden.From(first_row()));
+    StartLoad(shared, channel);
+    const int2 back = Sizes([&](int row) { return segments.UpTo(row); });
+    mma::AwaitLoads<kTeamThreads>();
+
+    Fragment sums = {};
+    for (int tap = 0; tap < width; ++tap)
+      AddTap(shared, shared.hidden.AsOperand(), tap, Shifted(shared.x, tap, width - 1 - tap, back),
+             sums);
+    shared.hidden.StoreVia(sums.Rounded(), Owned(out, channel));
+  }
+
+  Panel out;
+};
+
+struct BackwardBlock : Generator {
+  __device__ void operator()() const {
+    auto& shared = mma::DynamicShared<Shared>();
+    const auto start_load = [&](int channel) {
+      shared.dy.StartLoad<kTeamThreads>(dy.From(first_row(), channel));
+      StartLoad(shared, channel);
+    };
+    shared.hidden.StartLoad<kTeamThreads>(hidden.From(first_row()));
+    start_load(0);
+    const int2 back = Sizes([&](int row) { return segments.UpTo(row); });
+    const int2 ahead = Sizes([&](int row) { return segments.From(row); });
+
+    Fragment hidden_sums = {};
+    for (int channel = 0; channel < x.cols; channel += kSide) {
+      mma::AwaitLoads<kTeamThreads>();
+      Fragment sums = {};
+      for (int tap = 0; tap < width; ++tap) {
+        const int lag = width - 1 - tap;
+        Operand dtap = Shifted(shared.x, tap, lag, back) * shared.dy.AsOperand();
+        Panel target = Owned(dkernels, tap * x.cols + channel);
+        target.cols = x.cols - channel;
+        shared.outgoing.StoreVia(dtap, target, Reuse::kNone);
+        Operand inputs = shared.hidden.AsOperand(lag);
+        mma::BeginProducts(hidden_sums, dtap);
+        mma::StartProduct<mma::kAsStored>(hidden_sums, dtap, shared.weights[tap]);
+        mma::FinishProducts(hidden_sums);
+        AddTap(shared, inputs, tap, Shifted(shared.dy, lag, lag, ahead), sums);
+      }
+      __syncthreads();
+      if (channel + kSide < x.cols) start_load(channel + kSide);
+      shared.outgoing.StoreVia(sums.Rounded(), Owned(dx, channel));
+    }
+    shared.outgoing.StoreVia(hidden_sums.Rounded(), Owned(dhidden, 0));
+  }
+
+  Panel dy, dx, dhidden, dkernels;
+};
+
+}  // namespace
+
+void Convolve(CudaContext& context, const GeneratedConvolution& conv, const Tensor& out) {
+  const Generator generator(conv);
+  ForEachBlock<kTeamThreads, kResident + 1>(
+      context,
+      {CeilDiv(out.rows(), generator.owned_rows()), CeilDiv(out.cols(), kSide), kTeamThreads,
+       offsetof(Shared, dy)},
+      ForwardBlock{generator, Panel::Of(out)});
+}
+
+void ConvolveBackward(CudaContext& context, const GeneratedConvolution& conv,
+                      const ConvGradients& gradients, const Tensor& dhidden) {
+  const Generator generator(conv);
+  ForEachBlock<kTeamThreads, kResident>(
+      context, {CeilDiv(dhidden.rows(), generator.owned_rows()), 1, kTeamThreads, sizeof(Shared)},
+      BackwardBlock{generator, Panel::Of(gradients.dy), Panel::Of(gradients.dx), Panel::Of(dhidden),
+                    Panel::Of(gradients.dkernels)});
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "reel/ops/internal/mma/tile.cuh"
+
+namespace reel::internal::mma {
+
+// Keeps a ring of stages full for a block of one team. `load(step, stage)` starts the copies of a
+// step, or none if there is no such step. Steps are used in order, from 0.
+template <int kStages, typename Load>
+class Pipeline {
+ public:
+  __device__ explicit Pipeline(const Load& load) : load_(load) {
+#pragma unroll 1
+    for (int stage = 0; stage < kStages; ++stage) Start(stage);
+  }
+
+  __device__ static int StageOf(int step) { return static_cast<unsigned>(step) % kStages; }
+
+  // Waits for the earliest step that has not been released, or for all that the ring holds.
+  __device__ static void Await() { AwaitLoads<kTeamThreads, kStages - 1>(); }
+  __device__ static void AwaitAll() { AwaitLoads<kTeamThreads>(); }
+
+  // Gives the stage of the earliest step to a later one.
+  __device__ void Release() {
+    __syncthreads();
+    Start(StageOf(next_));
+  }
+
+ private:
+  __device__ void Start(int stage) {
+    load_(next_++, stage);
+    CommitLoads();
+  }
+
+  Load load_;
+  int next_ = 0;
+};
+
+template <int kStages, typename Load>
+__device__ Pipeline<kStages, Load> StartPipeline(const Load& load) {
+  return Pipeline<kStages, Load>(load);
+}
+
+// A team starts copying `count` floats from `first` on, with zeros from `end` on. All three are
+// multiples of four. A null vector is all zeros.
+__device__ inline void StartLoad(float* target, const float* vector, int first, int count,
+                                 int end) {
+  constexpr int kAtOnce = kVectorBytes / sizeof(float);
+  if (const int at = static_cast<int>(threadIdx.x) * kAtOnce; at < count)
+    StartCopy(target + at, vector + first + at, vector != nullptr && first + at < end);
+}
+
+}  // namespace reel::internal::mma

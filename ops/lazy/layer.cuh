@@ -1,0 +1,107 @@
+// What the two passes of a fused layer share. A block is one team, and owns a strip of 64 rows of
+// its result. All that it reads arrives in tiles, and the steps around the product work on whole
+// fragments. Which steps there are is a branch that a whole grid takes alike.
+#pragma once
+
+#include "reel/core/internal/launch.cuh"
+#include "reel/ops/dropout/dropout_kernels.h"
+#include "reel/ops/internal/mma/activations.cuh"
+#include "reel/ops/internal/mma/pipeline.cuh"
+#include "reel/ops/internal/mma/product.cuh"
+#include "reel/ops/lazy/fused_linear_kernels.h"
+
+namespace reel::internal {
+
+constexpr int kStripTiles = kStripCols / mma::kSide;
+
+// The LayerNorm of a thread's two rows.
+class RowNorm {
+ public:
+  RowNorm() = default;
+
+  // The rows have `cols` values, and then zeros.
+  __device__ RowNorm(const mma::Tile& left, const mma::Tile& right, int cols, float epsilon) {
+    mma::Fragment parts[] = {left.Get(), right.Get()};
+    const float share = 1 / static_cast<float>(cols);
+#pragma unroll
+    for (mma::Fragment& part : parts)
+      part.ForEach([&](float x, int half, int) { mean_[half] += x; });
+#pragma unroll
+    for (float& mean : mean_) mean = mma::RowReduce(mean, Plus()) * share;
+
+    float squares[2] = {};
+#pragma unroll
+    for (int i = 0; i < kStripTiles; ++i) {
+      parts[i].ForEach([&](float& x, int half, int) { x -= mean_[half]; });
+      parts[i].MaskFrom(cols - i * mma::kSide, 0);
+      parts[i].ForEach([&](float x, int half, int) { squares[half] += x * x; });
+    }
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      factor_[half] = rsqrtf(mma::RowReduce(squares[half], Plus()) * share + epsilon);
+  }
+
+  __device__ void Apply(mma::Fragment& x) const {
+    x.ForEach([&](float& value, int half, int) {
+      value = fmaf(value, factor_[half], -mean_[half] * factor_[half]);
+    });
+  }
+
+  __device__ float factor(int half) const { return factor_[half]; }
+
+ private:
+  float mean_[2] = {};
+  float factor_[2] = {};
+};
+
+// The dropout of a thread's two rows.
+class RowDropout {
+ public:
+  __device__ RowDropout(const std::optional<DropoutMask>& mask, float kept, int first_row)
+      : mask_(mask), kept_(kept) {
+    if (!mask) return;
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      keys_[half] = mask->RowKey(first_row + mma::Fragment::Row(half));
+  }
+
+  __device__ void Apply(mma::Fragment& x, int first_col) const {
+    if (!mask_) return;
+    x.ForEach([&](float& value, int half, int col) {
+      value *= mask_->Keeps(keys_[half], first_col + col) ? kept_ : 0;
+    });
+  }
+
+ private:
+  const std::optional<DropoutMask>& mask_;
+  float kept_;
+  uint64_t keys_[2] = {};
+};
+
+// A FusedLayer as kernels read it.
+struct LayerPanels {
+  explicit LayerPanels(const FusedLayer& layer)
+      : x(mma::Panel::Of(layer.input.x)),
+        factor(mma::Panel::Of(layer.input.factor)),
+        weight(mma::Panel::Of(layer.weight)),
+        multiplied(mma::Panel::Of(layer.multiplied)),
+        bias(layer.bias.data<float>()),
+        epsilon(static_cast<float>(layer.input.norm_epsilon.value_or(0))),
+        kept(static_cast<float>(1 / (1 - layer.input.dropout_rate))),
+        norm(layer.input.norm_epsilon.has_value()),
+        silu(layer.input.silu),
+        silu_after(layer.silu_after) {
+    if (layer.input.noise) mask.emplace(*layer.input.noise, layer.input.dropout_rate);
+  }
+
+  mma::Panel x, factor, weight, multiplied;
+  const float* bias;
+  std::optional<DropoutMask> mask;
+  float epsilon;
+  float kept;
+  bool norm;
+  bool silu;
+  bool silu_after;
+};
+
+}  // namespace reel::internal
