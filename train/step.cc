@@ -17,7 +17,7 @@ TrainingStep::TrainingStep(const Objective& objective, AdamW& optimizer, const S
     : objective_(objective),
       optimizer_(optimizer),
       options_(options),
-      loss_(Tensor::Empty({1}, DType::kF32)),
+
       losses_(Tensor::Empty({kMostPending}, DType::kF32)) {}
 
 void TrainingStep::Queue(StepInputs inputs) {
@@ -71,7 +71,7 @@ void TrainingStep::Compute() {
       objective_(batch.items, {batch.times, batch.request_times}, batch.future, batch.row_weights);
   tape.Backward(loss);
   optimizer_.Step(inputs_.learning_rate);
-  loss_.CopyFrom(loss.Reshape({1}));
+  loss_ = loss.Reshape({1});
 }
 
 }  // namespace reel

@@ -61,6 +61,7 @@ class TrainingStep {
   // The device's copy of the inputs, inside `buffer_`.
   StepInputs inputs_;
   std::optional<InputBuffer> buffer_;
+  // The latest step's. Every replay of a graph writes it anew.
   Tensor loss_;
   Tensor losses_;
   int64_t pending_ = 0;

@@ -44,6 +44,13 @@ int Attribute(cudaDeviceAttr attribute, int index) {
   return value;
 }
 
+std::shared_ptr<CUstream_st> MakeStream() {
+  return Own<CUstream_st>(
+      "making a stream",
+      [](cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking); },
+      cudaStreamDestroy);
+}
+
 std::shared_ptr<CUevent_st> MakeEvent(unsigned flags) {
   return Own<CUevent_st>(
       "making an event", [=](cudaEvent_t* event) { return cudaEventCreateWithFlags(event, flags); },
@@ -69,13 +76,14 @@ CudaContext::CudaContext(const ContextOptions& options)
       multiprocessors_(Attribute(cudaDevAttrMultiProcessorCount, index_)),
       shared_bytes_(Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, index_)) {
   Activate();
-  stream_ = Own<CUstream_st>(
-      "making a stream",
-      [](cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking); },
-      cudaStreamDestroy);
+  stream_ = MakeStream();
+  upload_stream_ = MakeStream();
   blas_ = Own<cublasLtContext>("start-up", cublasLtCreate, cublasLtDestroy);
   blas_workspace_ = Allocate(kBlasWorkspaceBytes);
-  for (StagingBuffer& buffer : staging_) buffer.drained = MakeEvent(cudaEventDisableTiming);
+  for (StagingBuffer& buffer : staging_) {
+    buffer.arrived = MakeEvent(cudaEventDisableTiming);
+    buffer.drained = MakeEvent(cudaEventDisableTiming);
+  }
 }
 
 CudaContext::~CudaContext() { cudaStreamSynchronize(stream()); }
@@ -131,25 +139,32 @@ void CudaContext::Copy(ByteRows source, ByteRows target, int64_t rows, int64_t w
 
 void CudaContext::Upload(void* target, int64_t bytes, const std::function<void(void*)>& write) {
   RequireNotCapturing("copy from the host");
-  const auto send = [&](void* host) {
-    write(host);
-    Check(cudaMemcpyAsync(target, host, bytes, cudaMemcpyHostToDevice, stream()), "an upload");
-  };
   if (bytes > kMostStagingBytes) {
+    const auto host = std::make_unique_for_overwrite<std::byte[]>(bytes);
+    write(host.get());
     // A copy from pageable memory has read all of it by the time that the call returns.
-    send(std::make_unique_for_overwrite<std::byte[]>(bytes).get());
+    Check(cudaMemcpyAsync(target, host.get(), bytes, cudaMemcpyHostToDevice, stream()),
+          "an upload");
     return;
   }
   StagingBuffer& buffer = staging_[uploads_++ % staging_.size()];
   Check(cudaEventSynchronize(buffer.drained.get()), "queued work");
   if (buffer.bytes < bytes) {
     const int64_t capacity = std::max(bytes, kLeastStagingBytes);
-    buffer.memory = Own<void>(
+    buffer.host = Own<void>(
         "pinning memory", [&](void** memory) { return cudaMallocHost(memory, capacity); },
         cudaFreeHost);
+    buffer.device = Own<void>(
+        "an allocation", [&](void** memory) { return cudaMalloc(memory, capacity); }, cudaFree);
     buffer.bytes = capacity;
   }
-  send(buffer.memory.get());
+  write(buffer.host.get());
+  Check(cudaMemcpyAsync(buffer.device.get(), buffer.host.get(), bytes, cudaMemcpyHostToDevice,
+                        upload_stream_.get()),
+        "an upload");
+  Check(cudaEventRecord(buffer.arrived.get(), upload_stream_.get()), "recording an event");
+  Check(cudaStreamWaitEvent(stream(), buffer.arrived.get()), "waiting for an upload");
+  Copy({buffer.device.get(), bytes}, {target, bytes}, 1, bytes);
   Check(cudaEventRecord(buffer.drained.get(), stream()), "recording an event");
 }
 

@@ -46,10 +46,13 @@ class CudaContext final : public DeviceContext {
   std::function<void()> Capture(std::function<void()> work) override;
 
  private:
-  // Pinned memory, and an event that passes once the last copy out of it has finished.
+  // An upload goes from pinned memory to the device on a stream of its own, while earlier work
+  // runs, and from there to its target in its turn. An event passes after each of the two copies.
   struct StagingBuffer {
-    std::shared_ptr<void> memory;
+    std::shared_ptr<void> host;
+    std::shared_ptr<void> device;
     int64_t bytes = 0;
+    std::shared_ptr<CUevent_st> arrived;
     std::shared_ptr<CUevent_st> drained;
   };
 
@@ -59,6 +62,7 @@ class CudaContext final : public DeviceContext {
   int multiprocessors_;
   int shared_bytes_;
   std::shared_ptr<CUstream_st> stream_;
+  std::shared_ptr<CUstream_st> upload_stream_;
   std::shared_ptr<cublasLtContext> blas_;
   std::shared_ptr<void> blas_workspace_;
   // Used in turn, which bounds how far the host runs ahead of the device.

@@ -51,7 +51,8 @@ __global__ void __launch_bounds__(kMostThreads, kResident)
     BlockKernel(const __grid_constant__ Body body) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
+  // Beside blocks that each fill a multiprocessor, the next kernel would crowd into the few left.
+  if (kResident != 1) asm volatile("griddepcontrol.launch_dependents;");
 #endif
   body();
 }

@@ -49,6 +49,7 @@ struct TermsWriter : BackwardPanels {
 
 template <int kTiles>
 struct BackwardBlock : BackwardPanels {
+  static constexpr int kStages = kTiles == 1 ? 3 : 2;
   static constexpr int kResident = kTiles == 1 ? 3 : 2;
 
   // A block that owns queries has q and dout of its own, and meets k and v. One that owns keys has
@@ -59,8 +60,8 @@ struct BackwardBlock : BackwardPanels {
   };
   struct Shared {
     Pair own;
-    Pair met[Walk::kStages];
-    Terms terms[Walk::kStages][mma::kSide];
+    Pair met[kStages];
+    Terms terms[kStages][mma::kSide];
   };
 
   __device__ void operator()() const {
@@ -84,16 +85,16 @@ struct BackwardBlock : BackwardPanels {
     }
 
     Fragment sums[kTiles] = {};
-    walk.Run([&](int stage, int begin, int end) { StartLoad(shared.met[stage], k, v, begin, end); },
-             [&](int stage, const auto& mask) {
-               Operand dscores =
-                   Differentiate(shared.own, shared.met[stage], mask, [&](int half, int) {
-                     return mine[half];
-                   }).dscores;
-               mma::BeginProducts(sums, dscores);
-               mma::StartWeightedSums(sums, dscores, shared.met[stage].scored);
-               mma::FinishProducts(sums);
-             });
+    walk.Run<kStages>(
+        [&](int stage, int begin, int end) { StartLoad(shared.met[stage], k, v, begin, end); },
+        [&](int stage, const auto& mask) {
+          Operand dscores = Differentiate(shared.own, shared.met[stage], mask, [&](int half, int) {
+                              return mine[half];
+                            }).dscores;
+          mma::BeginProducts(sums, dscores);
+          mma::StartWeightedSums(sums, dscores, shared.met[stage].scored);
+          mma::FinishProducts(sums);
+        });
     Store(sums, {scale, scale}, shared.own.scored, dq, first);
   }
 
@@ -103,7 +104,7 @@ struct BackwardBlock : BackwardPanels {
 
     Fragment key_sums[kTiles] = {};
     Fragment value_sums[kTiles] = {};
-    walk.Run(
+    walk.Run<kStages>(
         [&](int stage, int begin, int end) {
           StartLoad(shared.met[stage], q, dout, begin, end);
           if (!softmax || threadIdx.x >= mma::kSide) return;

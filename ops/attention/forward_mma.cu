@@ -11,12 +11,13 @@ using mma::Tile;
 
 template <int kTiles>
 struct ForwardBlock : AttentionPanels {
+  static constexpr int kStages = 2;
   static constexpr int kResident = kTiles == 1 ? 5 : 2;
 
   struct Shared {
     Tile q[kTiles];
-    Tile k[Walk::kStages][kTiles];
-    Tile v[Walk::kStages][kTiles];
+    Tile k[kStages][kTiles];
+    Tile v[kStages][kTiles];
   };
 
   __device__ void operator()() const {
@@ -27,7 +28,7 @@ struct ForwardBlock : AttentionPanels {
 
     Fragment sums[kTiles] = {};
     mma::RunningSoftmax running(scale);
-    walk.Run(
+    walk.Run<kStages>(
         [&](int stage, int begin, int end) {
           mma::StartLoad<kTeamThreads>(shared.k[stage], Head(k, begin, end));
           mma::StartLoad<kTeamThreads>(shared.v[stage], Head(v, begin, end));

@@ -2,13 +2,14 @@
 //
 // A block is one team, and owns one head of 64 consecutive rows of the batch, whichever sequences
 // they belong to. So short sequences share tiles, and the grid does not depend on their lengths. It
-// walks the rows that any of its own meet, a tile at a time and loading one ahead, and masks each
+// walks the rows that any of its own meet, a tile at a time, and masks each
 // pair by sequence.
 #pragma once
 
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/attention/attention_kernels.h"
 #include "reel/ops/internal/mma/activations.cuh"
+#include "reel/ops/internal/mma/pipeline.cuh"
 #include "reel/ops/internal/mma/product.cuh"
 
 namespace reel::internal {
@@ -57,7 +58,6 @@ struct AttentionPanels {
 class Walk {
  public:
   enum Owner : bool { kQueries, kKeys };
-  static constexpr int kStages = 2;
 
   __device__ Walk(SegmentsView segments, int first, Owner owner)
       : live_end_(static_cast<int>(std::min<int64_t>(first + mma::kSide, segments.live_rows()))) {
@@ -81,19 +81,19 @@ class Walk {
   // For each tile of the rows that are met, the block calls `load(stage, begin, end)`, and once
   // that has arrived `compute(stage, mask)`, where mask(scores, filler) overwrites the pairs that
   // do not count. Loads that were started earlier arrive with the first. The return is a barrier.
-  template <typename Load, typename Compute>
+  template <int kStages, typename Load, typename Compute>
   __device__ void Run(const Load& load, const Compute& compute) const {
-    const auto start = [&](int stage, int begin) {
-      if (begin < by_block_.y) load(stage, begin, by_block_.y);
-      mma::CommitLoads();
-    };
-    start(0, by_block_.x);
-    for (int begin = by_block_.x, stage = 0; begin < by_block_.y; begin += mma::kSide, stage ^= 1) {
-      mma::AwaitLoads<mma::kTeamThreads>();
-      start(stage ^ 1, begin + mma::kSide);
-      compute(stage, [&](mma::Fragment& scores, float filler) { Mask(begin, scores, filler); });
+    auto pipeline = mma::StartPipeline<kStages>([&](int step, int stage) {
+      if (const int begin = by_block_.x + step * mma::kSide; begin < by_block_.y)
+        load(stage, begin, by_block_.y);
+    });
+    for (int step = 0, begin = by_block_.x; begin < by_block_.y; ++step, begin += mma::kSide) {
+      pipeline.Await();
+      compute(pipeline.StageOf(step),
+              [&](mma::Fragment& scores, float filler) { Mask(begin, scores, filler); });
+      pipeline.Release();
     }
-    mma::AwaitLoads<mma::kTeamThreads>();
+    pipeline.AwaitAll();
   }
 
  private:

@@ -76,16 +76,8 @@ struct Generator {
     mma::CommitLoads();
   }
 
-  // sums += values * the kernels' `tap`, for rows of the layer's inputs. The kernels are rounded as
-  // those of the separate ops are, which keeps the bits of the two the same.
-  __device__ void AddTap(const Shared& shared, Operand inputs, int tap, const Operand& values,
-                         Fragment& sums) const {
-    Fragment kernels;
-    mma::BeginProducts(inputs);
-    mma::StartProduct<mma::kTransposed>(kernels, inputs, shared.weights[tap], false);
-    mma::FinishProducts(kernels);
+  __device__ void AddBias(const Shared& shared, int tap, Fragment& kernels) const {
     kernels.ForEach([&](float& kernel, int, int col) { kernel += shared.bias[col * width + tap]; });
-    sums.AddProducts(values, kernels.Rounded());
   }
 
   SegmentsView segments;
@@ -113,9 +105,17 @@ struct ForwardBlock : Generator {
     mma::AwaitLoads<kTeamThreads>();
 
     Fragment sums = {};
-    for (int tap = 0; tap < width; ++tap)
-      AddTap(shared, shared.hidden.AsOperand(), tap, Shifted(shared.x, tap, width - 1 - tap, back),
-             sums);
+    for (int tap = 0; tap < width; ++tap) {
+      Fragment kernels;
+      mma::BeginProducts();
+      mma::StartProduct<mma::kTransposed>(kernels, shared.hidden, shared.weights[tap], false);
+      const Operand inputs = Shifted(shared.x, tap, width - 1 - tap, back);
+      mma::FinishProducts(kernels);
+      AddBias(shared, tap, kernels);
+      // Rounded as stored kernels are, so that a pass with a cache gives the same bits.
+      sums.AddProducts(inputs, Fragment::Of(kernels.Rounded()));
+    }
+    __syncthreads();
     shared.hidden.StoreVia(sums.Rounded(), Owned(out, channel));
   }
 
@@ -145,10 +145,13 @@ struct BackwardBlock : Generator {
         target.cols = x.cols - channel;
         shared.outgoing.StoreVia(dtap, target, Reuse::kNone);
         Operand inputs = shared.hidden.AsOperand(lag);
-        mma::BeginProducts(hidden_sums, dtap);
+        Fragment kernels;
+        mma::BeginProducts(hidden_sums, dtap, inputs);
         mma::StartProduct<mma::kAsStored>(hidden_sums, dtap, shared.weights[tap]);
-        mma::FinishProducts(hidden_sums);
-        AddTap(shared, inputs, tap, Shifted(shared.dy, lag, lag, ahead), sums);
+        mma::StartProduct<mma::kTransposed>(kernels, inputs, shared.weights[tap], false);
+        mma::FinishProducts(hidden_sums, kernels);
+        AddBias(shared, tap, kernels);
+        sums.AddProducts(Shifted(shared.dy, lag, lag, ahead), kernels);
       }
       __syncthreads();
       if (channel + kSide < x.cols) start_load(channel + kSide);

@@ -10,8 +10,9 @@ void Drop(CudaContext& context, DropoutMask mask, double scale, const Tensor& x,
   const auto kept = static_cast<float>(scale);
   ForEachPack(context, to, [=] __device__(int64_t row, int64_t col) {
     const uint64_t row_key = mask.RowKey(row);
-    const Pack factors = Pack::Generate(
-        [&](int i) { return mask.Keeps(row_key, static_cast<uint32_t>(col) + i) ? kept : 0.0F; });
+    const Pack factors = Pack::Generate([&](int i) {
+      return mask.Keeps(row_key, static_cast<uint32_t>(col / 2) + i / 2, i % 2 != 0) ? kept : 0.0F;
+    });
     to.Store(row, col, from.Load(row, col) * factors);
   });
 }

@@ -17,12 +17,12 @@ class DropoutMask {
     return RandomBits(RandomBits(static_cast<uint64_t>(*key_), site_), row);
   }
 
-  // Within a row the hash keeps to 32 bits, which both AVX2 and GPUs multiply quickly.
-  REEL_HOST_DEVICE bool Keeps(uint64_t row_key, uint32_t col) const {
-    uint32_t bits = static_cast<uint32_t>(row_key) + col * 0x9e3779b9U;
+  // Within a row the hash keeps to 32 bits, which both AVX2 and GPUs multiply quickly. Two
+  // neighbouring columns share most of it.
+  REEL_HOST_DEVICE bool Keeps(uint64_t row_key, uint32_t pair, bool second) const {
+    uint32_t bits = static_cast<uint32_t>(row_key) + pair * 0x9e3779b9U;
     bits = (bits ^ (bits >> 16)) * 0x85ebca6bU + static_cast<uint32_t>(row_key >> 32);
-    bits = (bits ^ (bits >> 13)) * 0xc2b2ae35U;
-    return bits >= threshold_;
+    return (bits ^ (bits >> 13)) * (second ? 0x27d4eb2fU : 0xc2b2ae35U) >= threshold_;
   }
 
  private:

@@ -83,10 +83,9 @@ Tensor ScaleAndShift(const Tensor& x, const Tensor& weight, const Tensor& bias) 
   Apply(internal::MultiplyAddFormula(), x, weight, bias, y);
   Record(kOp, y, {x, weight, bias},
          [x, weight](const Tensor& dy, Gradient& dx, Gradient& dweight, Gradient& dbias) {
-           const Tensor by_row = x.EmptyLike(x.shape(), SumType(x.dtype()));
-           Apply(internal::MultiplyBackwardFormula(), x, weight, dy, dx.Overwrite(), by_row);
-           if (dweight) internal::SumRows(by_row, dweight.Overwrite());
-           if (dbias) internal::SumRows(dy, dbias.Overwrite());
+           if (dx) Apply(internal::MultiplyFormula(), dy, weight, dx.Overwrite());
+           if (dweight || dbias)
+             internal::SumRows({{dy, dweight.Overwrite(), x}, {dy, dbias.Overwrite()}});
          });
   return y;
 }

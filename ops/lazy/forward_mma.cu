@@ -1,5 +1,7 @@
 // A fused layer's forward pass; layer.cuh has the tiling. A step takes 64 inputs through the steps
-// before the product, and multiplies them. A last one brings the residual. Bound by memory.
+// before the product, and multiplies them. A last one brings the residual. Rows of no more than a
+// strip stay where they are, prepared, while the block goes through several strips of outputs.
+// Bound by memory.
 #include "reel/ops/lazy/layer.cuh"
 
 namespace reel::internal {
@@ -16,33 +18,22 @@ constexpr int kStages = kStripTiles;
 constexpr int kResident = 3;
 
 struct Shared {
-  float bias[kStripCols];
+  // Of even and odd strips.
+  float bias[2][kStripCols];
   Tile x[kStages];
   Tile weights[kStages][kStripTiles];
-  // A launch without a factor leaves these out.
+  // Afterwards the outputs pass through these.
   Tile factor[kStages];
 };
 
 struct ForwardBlock : LayerPanels {
   __device__ void operator()() const {
     auto& shared = mma::DynamicShared<Shared>();
-    const int first = static_cast<int>(blockIdx.x / strips) * kSide;
-    const int strip = static_cast<int>(blockIdx.x % strips) * kStripCols;
-    const int steps = norm ? kStages : (x.cols + kSide - 1) / kSide;
-
-    mma::StartLoad(shared.bias, bias, strip, kStripCols, weight.rows);
-    auto pipeline = mma::StartPipeline<kStages>([&](int step, int stage) {
-      const int depth = step * kSide;
-      if (step < steps) {
-        shared.x[stage].StartLoad<kTeamThreads>(x.From(first, depth));
-        if (factor) shared.factor[stage].StartLoad<kTeamThreads>(factor.From(first, depth));
-#pragma unroll
-        for (int i = 0; i < kStripTiles; ++i)
-          shared.weights[stage][i].StartLoad<kTeamThreads>(weight.From(strip + i * kSide, depth));
-      } else if (step == steps && residual) {
-        mma::StartLoad<kTeamThreads>(shared.weights[stage], residual.From(first, strip));
-      }
-    });
+    const int first = static_cast<int>(blockIdx.x / blocks_across) * kSide;
+    const int begin = static_cast<int>(blockIdx.x % blocks_across) * span;
+    const int end = std::min(begin + span, weight.rows);
+    auto pipeline = mma::StartPipeline<kStages>(
+        [&](int step, int stage) { StartLoad(shared, first, begin, end, step, stage); });
     const RowDropout dropout(mask, kept, first);
     RowNorm row_norm;
     if (norm) {
@@ -50,29 +41,62 @@ struct ForwardBlock : LayerPanels {
       row_norm = RowNorm(shared.x[0], shared.x[1], x.cols, epsilon);
     }
 
-    Fragment sums[kStripTiles] = {};
-    for (int step = 0; step < steps; ++step) {
-      const int stage = pipeline.StageOf(step);
-      pipeline.Await();
-      mma::Operand rows = Prepare(shared, stage, step * kSide, row_norm, dropout);
-      mma::BeginProducts(sums, rows);
+    for (int strip = begin; strip < end; strip += kStripCols) {
+      Fragment sums[kStripTiles] = {};
+      for (int step = 0; step < steps; ++step, pipeline.Release()) {
+        const int stage = pipeline.StageOf(step);
+        pipeline.Await();
+        mma::Operand rows;
+        if (strip == begin) {
+          rows = Prepare(shared, stage, step * kSide, row_norm, dropout);
+          shared.x[stage].StoreVia(rows, strip == 0 ? saved.From(first, step * kSide) : Panel(),
+                                   Reuse::kNone);
+        } else {
+          rows = shared.x[stage].AsOperand();
+        }
+        mma::BeginProducts(sums, rows);
 #pragma unroll
-      for (int i = 0; i < kStripTiles; ++i)
-        mma::StartProduct<mma::kTransposed>(sums[i], rows, shared.weights[stage][i]);
-      mma::FinishProducts(sums);
-      if (saves && strip == 0)
-        shared.x[stage].StoreVia(rows, multiplied.From(first, step * kSide), Reuse::kNone);
-      pipeline.Release();
+        for (int i = 0; i < kStripTiles; ++i)
+          mma::StartProduct<mma::kTransposed>(sums[i], rows, shared.weights[stage][i]);
+        mma::FinishProducts(sums);
+      }
+      if (residual) pipeline.AwaitAll();
+      Finish(shared, first, strip, shared.weights[pipeline.StageOf(steps)], sums);
     }
+  }
 
-    pipeline.AwaitAll();
+  __device__ void StartLoad(Shared& shared, int first, int begin, int end, int step,
+                            int stage) const {
+    const int strip = step < steps ? begin : begin + step / kStages * kStripCols;
+    const int depth = (step < steps ? step : stage) * kSide;
+    if (step < steps) {
+      shared.x[stage].StartLoad<kTeamThreads>(x.From(first, depth));
+      if (factor) shared.factor[stage].StartLoad<kTeamThreads>(factor.From(first, depth));
+    } else if (span == kStripCols || strip >= end) {
+      if (step == steps && residual)
+        mma::StartLoad<kTeamThreads>(shared.weights[stage], residual.From(first, begin));
+      return;
+    }
+    if (depth == 0) mma::StartLoad(BiasOf(shared, strip), bias, strip, kStripCols, weight.rows);
+#pragma unroll
+    for (int i = 0; i < kStripTiles; ++i)
+      shared.weights[stage][i].StartLoad<kTeamThreads>(weight.From(strip + i * kSide, depth));
+  }
+
+  __device__ static float* BiasOf(Shared& shared, int strip) {
+    return shared.bias[strip / kStripCols % 2];
+  }
+
+  __device__ void Finish(Shared& shared, int first, int strip, const Tile (&residuals)[kStripTiles],
+                         Fragment (&sums)[kStripTiles]) const {
 #pragma unroll
     for (int i = 0; i < kStripTiles; ++i) {
       if (strip + i * kSide >= weight.rows) break;
-      sums[i].ForEach([&](float& sum, int, int col) { sum += shared.bias[i * kSide + col]; });
+      const float* shifts = BiasOf(shared, strip) + i * kSide;
+      if (bias != nullptr) sums[i].ForEach([&](float& sum, int, int col) { sum += shifts[col]; });
       if (silu_after) mma::ApplySilu(sums[i]);
-      if (residual) sums[i] += shared.weights[pipeline.StageOf(steps)][i].Get();
-      shared.x[i].StoreVia(sums[i].Rounded(), out.From(first, strip + i * kSide));
+      if (residual) sums[i] += residuals[i].Get();
+      shared.factor[i].StoreVia(sums[i].Rounded(), out.From(first, strip + i * kSide));
     }
   }
 
@@ -87,21 +111,32 @@ struct ForwardBlock : LayerPanels {
   }
 
   Panel residual, out;
-  bool saves;
-  unsigned strips;
+  // Where the prepared rows go, if anywhere.
+  Panel saved;
+  // For each strip. With more strips than one, there are as many as stages.
+  int steps;
+  // The outputs of a block.
+  int span;
+  unsigned blocks_across;
 };
 
 }  // namespace
 
 void ApplyFused(CudaContext& context, const FusedLayer& layer, const Tensor& residual,
                 const Tensor& out) {
-  const int64_t strips = CeilDiv(out.cols(), kStripCols);
-  const int shared_bytes = layer.input.factor.defined() ? sizeof(Shared) : offsetof(Shared, factor);
+  constexpr int64_t kMostSpan = 4 * kStripCols;
+  const LayerPanels panels(layer);
+  const int64_t row_tiles = CeilDiv(out.rows(), kSide);
+  const bool stays = panels.x.cols <= kStripCols && out.cols() > kStripCols &&
+                     !residual.defined() && row_tiles >= context.multiprocessors();
+  const int64_t span = stays ? kMostSpan : kStripCols;
+  const int64_t blocks_across = CeilDiv(out.cols(), span);
   ForEachBlock<kTeamThreads, kResident>(
-      context, {CeilDiv(out.rows(), kSide) * strips, 1, kTeamThreads, shared_bytes},
-      ForwardBlock{LayerPanels(layer), Panel::Of(residual), Panel::Of(out),
-                   layer.multiplied.defined() && !layer.input.IsPlain(),
-                   static_cast<unsigned>(strips)});
+      context, {row_tiles * blocks_across, 1, kTeamThreads, sizeof(Shared)},
+      ForwardBlock{panels, Panel::Of(residual), Panel::Of(out),
+                   layer.input.IsPlain() ? Panel() : panels.multiplied,
+                   stays || panels.norm ? kStages : static_cast<int>(CeilDiv(panels.x.cols, kSide)),
+                   static_cast<int>(span), static_cast<unsigned>(blocks_across)});
 }
 
 }  // namespace reel::internal

@@ -67,8 +67,12 @@ class RowDropout {
 
   __device__ void Apply(mma::Fragment& x, int first_col) const {
     if (!mask_) return;
-    x.ForEach([&](float& value, int half, int col) {
-      value *= mask_->Keeps(keys_[half], first_col + col) ? kept_ : 0;
+    const auto first_pair = static_cast<uint32_t>(first_col + mma::Fragment::Col(0)) / 2;
+    mma::ForEachPair([&](int group, int half) {
+#pragma unroll
+      for (int i = 0; i < 2; ++i)
+        x.values[group][2 * half + i] *=
+            mask_->Keeps(keys_[half], first_pair + 4 * group, i != 0) ? kept_ : 0;
     });
   }
 

@@ -93,10 +93,22 @@ struct RowFinisher {
       return Target{mma::Chunk::Load(table.At(used ? ids[entry] : 0, 0)), used ? weight : 0};
     };
     Mixture sum = {};
-    ForEachLoaded<4>(0, static_cast<int>(terms.ids.cols), load, [&](int, const Target& target) {
-      sum.vector += Pack::Of(target.vector) * target.weight;
+    const auto add = [&](const Target& target) {
+      sum.vector = Pack::Generate(
+          [&](int i) { return fmaf(target.vector[i], target.weight, sum.vector[i]); });
       sum.weight += target.weight;
-    });
+    };
+    // Whole batches need no bounds checks.
+    constexpr int kBatch = 8;
+    int entry = 0;
+    for (; entry + kBatch <= terms.ids.cols; entry += kBatch) {
+      Target batch[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) batch[i] = load(entry + i);
+#pragma unroll
+      for (const Target& target : batch) add(target);
+    }
+    for (; entry < terms.ids.cols; ++entry) add(load(entry));
     return sum;
   }
 

@@ -49,9 +49,10 @@ TEST_P(ProfilerTest, NamesWhatIsWrongAndRecovers) {
 
 TEST_P(ProfilerTest, PeakBytesCountFromTheLastCall) {
   const Context& context = Context::Current();
+  const int64_t before = context.bytes_in_use();
   Tensor::Empty({4096}, DType::kU8);
-  EXPECT_EQ(context.TakePeakBytes(), 4096);
-  EXPECT_EQ(context.TakePeakBytes(), 0);
+  EXPECT_EQ(context.TakePeakBytes(), before + 4096);
+  EXPECT_EQ(context.TakePeakBytes(), before);
 }
 
 }  // namespace

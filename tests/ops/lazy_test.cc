@@ -81,29 +81,38 @@ REEL_TEST_CASES(LazyOutOfOrder, OpTest, Cases(kOutOfOrder, {}));
 REEL_TEST_CASES(LazyTwoUses, OpTest, Cases(kTwoUses, {3, 4}));
 REEL_TEST_CASES(LazyComputedWeight, OpTest, Cases(kComputedWeight, {3, 4}));
 
-// More layers than share one launch for their weights, and the widest that is fused.
-TEST(LazyCudaTest, ADeepStackIsFusedAndMatchesItsParts) {
+// More layers than share one launch for their weights, and so many rows that a block takes several
+// strips of outputs.
+TEST(LazyCudaTest, ManyBranchesAreFusedAndMatchTheirParts) {
   REEL_SKIP_WITHOUT(Device::Cuda());
   Context context({.device = Device::Cuda(), .precision = DType::kBF16, .check_memory = true});
   const ContextScope scope(context);
   constexpr int kBranches = 17;
-  std::vector<Tensor> leaves = {RandomNormal({700, 64}).To(DType::kBF16)};
+  constexpr int64_t kRows = 10'001;
+  std::vector<Tensor> leaves;
   for (int branch = 0; branch < kBranches; ++branch) {
-    leaves.insert(leaves.end(), {RandomNormal({1024, 64}, 0.1), RandomNormal({64, 512}, 0.02),
-                                 RandomNormal({64})});
+    leaves.insert(leaves.end(),
+                  {RandomNormal({kRows, 64}).To(DType::kBF16), RandomNormal({720, 64}, 0.1),
+                   RandomNormal({720}), RandomNormal({64, 360}, 0.1)});
   }
-  const Tensor seed = RandomNormal({700, 64}).To(DType::kBF16);
+  const Tensor seed = RandomNormal({kRows, 64}).To(DType::kBF16);
   const auto results = [&]<typename Rows>() {
     const NoiseScope noise(3);
     Tape tape;
     for (const Tensor& leaf : leaves) tape.Watch(leaf);
-    Tensor x = leaves[0];
-    for (size_t i = 1; i < leaves.size(); i += 3) {
-      x = x + ApplyLinear(ApplyDropout(SwiGlu(ApplyLinear(LayerNorm(Rows(x)), leaves[i])), 0.1),
-                          leaves[i + 1], leaves[i + 2]);
+    std::vector<Tensor> all;
+    Tensor sum = Tensor::Zeros(seed.shape(), seed.dtype());
+    for (size_t i = 0; i < leaves.size(); i += 4) {
+      const Tensor& x = leaves[i];
+      const Tensor y =
+          x + ApplyLinear(
+                  ApplyDropout(
+                      SwiGlu(ApplyLinear(LayerNorm(Rows(x)), leaves[i + 1], leaves[i + 2])), 0.1),
+                  leaves[i + 3]);
+      all.push_back(y);
+      sum = sum + y;
     }
-    tape.Backward(x, seed);
-    std::vector<Tensor> all = {x};
+    tape.Backward(sum, seed);
     for (const Tensor& leaf : leaves) all.push_back(tape.GradientOf(leaf));
     return all;
   };
@@ -114,8 +123,8 @@ TEST(LazyCudaTest, ADeepStackIsFusedAndMatchesItsParts) {
   profiler.Collect();
   std::vector<std::string> names;
   for (const OpTime& op : profiler.Means()) names.push_back(op.name);
-  EXPECT_THAT(names, ::testing::UnorderedElementsAre("LayerNorm+Linear",
-                                                     "SwiGlu+Dropout+Linear+Add", "LinearWeights"));
+  EXPECT_THAT(names, ::testing::UnorderedElementsAre(
+                         "LayerNorm+Linear", "SwiGlu+Dropout+Linear+Add", "LinearWeights", "Add"));
   const std::vector<Tensor> separate = results.operator()<Tensor>();
   for (size_t i = 0; i < fused.size(); ++i) EXPECT_THAT(fused[i], IsNear(separate[i], 1.5e-2)) << i;
 }

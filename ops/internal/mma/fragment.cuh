@@ -150,10 +150,10 @@ struct Fragment {
   __device__ void operator*=(Fragment other) {
     ForEachWith(other, [](float& value, float factor, int, int) { value *= factor; });
   }
-  __device__ void AddProducts(const Operand& a, const Operand& b) {
+  __device__ void AddProducts(const Operand& a, const Fragment& b) {
     ForEachPair([&](int group, int half) {
       const float2 left = WidenPair(a.pairs[group][half]);
-      const float2 right = WidenPair(b.pairs[group][half]);
+      const float2 right = b.Pair(group, half);
       values[group][2 * half] = fmaf(left.x, right.x, values[group][2 * half]);
       values[group][2 * half + 1] = fmaf(left.y, right.y, values[group][2 * half + 1]);
     });

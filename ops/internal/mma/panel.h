@@ -43,7 +43,8 @@ struct Panel {
 
   REEL_HOST_DEVICE bool Contains(int row, int col) const { return row < rows && col < cols; }
   REEL_HOST_DEVICE BFloat16* At(int row, int col) const {
-    return data + (int64_t{row} * stride + col);
+    // Unsigned, the product is one instruction.
+    return data + uint64_t{static_cast<uint32_t>(row)} * static_cast<uint32_t>(stride) + col;
   }
 
   // The same in fewer instructions, within a tile of the corner.
