@@ -127,6 +127,7 @@ void Tape::Backward(const Tensor& output, const Tensor& seed) {
   Require(seed.defined() ? seed.shape() == output.shape() : output.size() == 1, "Backward", output,
           " needs a seed of its shape, got ", seed);
   finished_ = true;
+  rounded_.clear();
   sum->Add(output.layout(), seed.defined()
                                 ? seed
                                 : Tensor::Full(output.shape(), 1, output.dtype(), output.device()));

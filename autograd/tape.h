@@ -98,7 +98,7 @@ class Tape {
   void Watch(const Tensor& tensor, const Tensor& gradient);
 
   // Offers a copy of a watched tensor in a narrower dtype, so that ops need not each make their
-  // own. Neither may change while the tape lives.
+  // own. Neither may change until Backward, which ends the offer.
   void OfferRounded(const Tensor& tensor, const Tensor& rounded);
   // `tensor` in `dtype`: from a copy that the innermost tape was offered, or else by Tensor::To.
   static Tensor Rounded(const Tensor& tensor, DType dtype);
@@ -111,8 +111,8 @@ class Tape {
     return std::static_pointer_cast<Work>(work);
   }
 
-  // Runs the tape in reverse, once, freeing each op's saved tensors as it goes. `seed` is the
-  // gradient of `output`; a scalar needs none.
+  // Runs the tape in reverse, once, freeing each op's saved tensors as it goes, but for those that
+  // DeferredWork still needs. `seed` is the gradient of `output`; a scalar needs none.
   void Backward(const Tensor& output, const Tensor& seed = {});
 
   // The gradient of a watched tensor, or of a view of one, after Backward.

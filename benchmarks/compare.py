@@ -75,7 +75,9 @@ def compare_kernels(groups: Sequence[str], build: Path, upstream: Path | None) -
         group: [line for name in KERNELS[group] for line in run(build / "reel_bench", name)]
         for group in groups
     }
-    theirs = run_python("bench_kernels.py", *groups, *(["--upstream", upstream] if upstream else []))
+    theirs = run_python(
+        "bench_kernels.py", *groups, *(["--upstream", upstream] if upstream else [])
+    )
     peers = {line["case"]: line["us"] for line in theirs if "case" in line}
 
     def row(line: Record) -> list[str]:
@@ -99,15 +101,16 @@ def compare_epochs(name: str, log: Path, build: Path, on_gpu: bool) -> list[str]
     """The row of one recipe."""
     epochs = 7 if on_gpu else 3
     with tempfile.TemporaryDirectory() as output:
-        keys = f"data.path={log}", f"output={output}", f"train.epochs={epochs}"
+        device = "cuda" if on_gpu else "cpu"
+        keys = f"data.path={log}", f"output={output}", f"train.epochs={epochs}", f"device={device}"
         run(build / "reel", "train", ROOT / "configs" / f"{name}.yaml", *keys)
         metrics = json.loads((Path(output) / "metrics.json").read_text())
     # Each is PyTorch's faster variant on its device.
     variant = "attention=softmax" if on_gpu else "mode=eager"
     settings = f"{RECIPES[name].peer} mask_seen=1 {variant} epochs={epochs} eval_every={epochs}"
-    us, peer = metrics["epoch_seconds"], run_python("torch_recommender.py", log, *settings.split())
-    seconds = peer[0]["epoch_s"]
-    return [f"`{name}`", metrics["device"], f"{us:.3g}", f"{seconds:.3g}", f"{seconds / us:.2f}×"]
+    ours = metrics["epoch_seconds"]
+    peer = run_python("torch_recommender.py", log, *settings.split())[0]["epoch_s"]
+    return [f"`{name}`", metrics["device"], f"{ours:.3g}", f"{peer:.3g}", f"{peer / ours:.2f}×"]
 
 
 def parse_arguments() -> argparse.Namespace:

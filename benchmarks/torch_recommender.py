@@ -228,7 +228,7 @@ def read_events(path: str) -> pd.DataFrame:
                 (int(user), item, 0) for user, *items in map(str.split, lines) for item in items
             ]
         return pd.DataFrame(rows, columns=["user", "item", "timestamp"])
-    frame = pd.read_csv(path, sep="\t" if ".inter" in path else ",")
+    frame = pd.read_csv(path, sep="\t" if ".inter" in path or ".tsv" in path else ",")
     return frame.iloc[:, [0, 1, -1]].set_axis(["user", "item", "timestamp"], axis=1)
 
 

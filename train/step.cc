@@ -48,7 +48,8 @@ void TrainingStep::RunNext() {
     profiled ? profiler_.Run([this] { Compute(); }) : Compute();
   };
   if (options_.graph && !graph_) {
-    // The memory of the first step makes way for the graph's own.
+    // The memory of the steps so far, which the last loss holds on to, makes way for the graph's.
+    loss_ = {};
     Context::Current().ReleaseCachedMemory();
     graph_.emplace(work);
   }

@@ -154,8 +154,14 @@ void CudaContext::Upload(void* target, int64_t bytes, const std::function<void(v
     buffer.host = Own<void>(
         "pinning memory", [&](void** memory) { return cudaMallocHost(memory, capacity); },
         cudaFreeHost);
-    buffer.device = Own<void>(
-        "an allocation", [&](void** memory) { return cudaMalloc(memory, capacity); }, cudaFree);
+    // Not from the allocator, whose blocks are free only in the order of the other stream.
+    const auto allocate = [&](void** memory) {
+      if (cudaMalloc(memory, capacity) == cudaSuccess) return cudaSuccess;
+      cudaGetLastError();
+      allocator().ReleaseCache();
+      return cudaMalloc(memory, capacity);
+    };
+    buffer.device = Own<void>("making room for an upload", allocate, cudaFree);
     buffer.bytes = capacity;
   }
   write(buffer.host.get());

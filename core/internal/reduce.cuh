@@ -56,8 +56,8 @@ __device__ T LaneReduce(T value, Combine combine, int lanes = kWarpSize,
   return value;
 }
 
-// Combines `value` over a one-dimensional block of whole warps. Every thread gets the result, and
-// the call is a barrier.
+// Combines `value` over a one-dimensional block whose warps are a power of two. Every thread gets
+// the result, and the call is a barrier.
 template <typename T, typename Combine>
 __device__ T BlockReduce(T value, Combine combine) {
   alignas(T) __shared__ char storage[kWarpSize * sizeof(T)];  // shared memory takes no constructors
@@ -65,9 +65,8 @@ __device__ T BlockReduce(T value, Combine combine) {
   value = LaneReduce(value, combine);
   if (threadIdx.x % kWarpSize == 0) by_warp[threadIdx.x / kWarpSize] = value;
   __syncthreads();
-  value = by_warp[0];
-  for (unsigned warp = 1; warp < blockDim.x / kWarpSize; ++warp)
-    value = combine(value, by_warp[warp]);
+  const auto warps = static_cast<int>(blockDim.x / kWarpSize);
+  value = LaneReduce(by_warp[threadIdx.x % warps], combine, warps);
   __syncthreads();
   return value;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "reel/core/internal/kernel.h"
 #include "reel/core/jagged.h"
 
@@ -43,6 +45,21 @@ class SegmentsView {
   REEL_HOST_DEVICE RowRange From(int64_t row) const {
     const int32_t owner = Owner(row);
     return {row, owner < 0 ? row : offsets_[owner + 1]};
+  }
+
+  // The sequences of some rows, and none for one that is spare or not among the batch's `count`.
+  // There is no branch between the loads, so a GPU has them in flight together.
+  template <size_t kRows>
+  REEL_HOST_DEVICE std::array<RowRange, kRows> SequencesOf(int count,
+                                                           const int (&rows)[kRows]) const {
+    std::array<int32_t, kRows> owners;
+    for (size_t i = 0; i < kRows; ++i) owners[i] = Owner(std::min(rows[i], count - 1));
+    std::array<RowRange, kRows> sequences;
+    for (size_t i = 0; i < kRows; ++i) {
+      const bool live = owners[i] >= 0 && rows[i] < count;
+      sequences[i] = {offsets_[live ? owners[i] : 0], offsets_[live ? owners[i] + 1 : 0]};
+    }
+    return sequences;
   }
 
  private:

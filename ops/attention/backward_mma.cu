@@ -49,7 +49,6 @@ struct TermsWriter : BackwardPanels {
 
 template <int kTiles>
 struct BackwardBlock : BackwardPanels {
-  static constexpr int kStages = kTiles == 1 ? 3 : 2;
   static constexpr int kResident = kTiles == 1 ? 3 : 2;
 
   // A block that owns queries has q and dout of its own, and meets k and v. One that owns keys has
@@ -60,8 +59,8 @@ struct BackwardBlock : BackwardPanels {
   };
   struct Shared {
     Pair own;
-    Pair met[kStages];
-    Terms terms[kStages][mma::kSide];
+    Pair met[Walk::kStages];
+    Terms terms[Walk::kStages][mma::kSide];
   };
 
   __device__ void operator()() const {
@@ -75,8 +74,9 @@ struct BackwardBlock : BackwardPanels {
   }
 
   __device__ void OwnQueries(Shared& shared, int first) const {
-    StartLoad(shared.own, q, dout, first, q.rows);
-    const Walk walk(segments, first, Walk::kQueries);
+    const auto load = [&](int stage, int row) { StartLoad(shared.met[stage], k, v, row); };
+    StartLoad(shared.own, q, dout, first);
+    load(0, first);
     Terms mine[2] = {};
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -84,51 +84,50 @@ struct BackwardBlock : BackwardPanels {
       if (softmax && row < q.rows) mine[half] = TermsOf(blockIdx.y)[row];
     }
 
+    const Walk walk(segments, q.rows, first, Walk::kQueries);
     Fragment sums[kTiles] = {};
-    walk.Run<kStages>(
-        [&](int stage, int begin, int end) { StartLoad(shared.met[stage], k, v, begin, end); },
-        [&](int stage, const auto& mask) {
-          Operand dscores = Differentiate(shared.own, shared.met[stage], mask, [&](int half, int) {
-                              return mine[half];
-                            }).dscores;
-          mma::BeginProducts(sums, dscores);
-          mma::StartWeightedSums(sums, dscores, shared.met[stage].scored);
-          mma::FinishProducts(sums);
-        });
+    walk.Run(load, [&](int stage, const auto& mask) {
+      Operand dscores = Differentiate(shared.own, shared.met[stage], mask, [&](int half, int) {
+                          return mine[half];
+                        }).dscores;
+      mma::BeginProducts(sums, dscores);
+      mma::StartWeightedSums(sums, dscores, shared.met[stage].scored);
+      mma::FinishProducts(sums);
+    });
     Store(sums, {scale, scale}, shared.own.scored, dq, first);
   }
 
   __device__ void OwnKeys(Shared& shared, int first) const {
-    StartLoad(shared.own, k, v, first, q.rows);
-    const Walk walk(segments, first, Walk::kKeys);
+    const auto load = [&](int stage, int row) {
+      StartLoad(shared.met[stage], q, dout, row);
+      if (!softmax || threadIdx.x >= mma::kSide) return;
+      const int query = std::min(row + static_cast<int>(threadIdx.x), q.rows - 1);
+      __pipeline_memcpy_async(&shared.terms[stage][threadIdx.x], &TermsOf(blockIdx.y)[query],
+                              sizeof(Terms));
+    };
+    StartLoad(shared.own, k, v, first);
+    load(0, first);
 
+    const Walk walk(segments, q.rows, first, Walk::kKeys);
     Fragment key_sums[kTiles] = {};
     Fragment value_sums[kTiles] = {};
-    walk.Run<kStages>(
-        [&](int stage, int begin, int end) {
-          StartLoad(shared.met[stage], q, dout, begin, end);
-          if (!softmax || threadIdx.x >= mma::kSide) return;
-          const int query = std::min(begin + static_cast<int>(threadIdx.x), end - 1);
-          __pipeline_memcpy_async(&shared.terms[stage][threadIdx.x], &TermsOf(blockIdx.y)[query],
-                                  sizeof(Terms));
-        },
-        [&](int stage, const auto& mask) {
-          Pairs pairs = Differentiate(shared.own, shared.met[stage], mask,
-                                      [&](int, int col) { return shared.terms[stage][col]; });
-          mma::BeginProducts(key_sums, value_sums, pairs.weights, pairs.dscores);
-          mma::StartWeightedSums(value_sums, pairs.weights, shared.met[stage].weighted);
-          mma::StartWeightedSums(key_sums, pairs.dscores, shared.met[stage].scored);
-          mma::FinishProducts(key_sums, value_sums);
-        });
+    walk.Run(load, [&](int stage, const auto& mask) {
+      Pairs pairs = Differentiate(shared.own, shared.met[stage], mask,
+                                  [&](int, int col) { return shared.terms[stage][col]; });
+      mma::BeginProducts(key_sums, value_sums, pairs.weights, pairs.dscores);
+      mma::StartWeightedSums(value_sums, pairs.weights, shared.met[stage].weighted);
+      mma::StartWeightedSums(key_sums, pairs.dscores, shared.met[stage].scored);
+      mma::FinishProducts(key_sums, value_sums);
+    });
     const float weight_scale = softmax ? 1 : scale;
     Store(key_sums, {scale, scale}, shared.own.scored, dk, first);
     Store(value_sums, {weight_scale, weight_scale}, shared.own.weighted, dv, first);
   }
 
-  __device__ void StartLoad(Pair& pair, const Panel& scored, const Panel& weighted, int begin,
-                            int end) const {
-    mma::StartLoad<kTeamThreads>(pair.scored, Head(scored, begin, end));
-    mma::StartLoad<kTeamThreads>(pair.weighted, Head(weighted, begin, end));
+  __device__ void StartLoad(Pair& pair, const Panel& scored, const Panel& weighted,
+                            int first) const {
+    mma::StartLoad<kTeamThreads>(pair.scored, Head(scored, first));
+    mma::StartLoad<kTeamThreads>(pair.weighted, Head(weighted, first));
   }
 
   // PairTerms, short of the scale, which the sums get at the end.

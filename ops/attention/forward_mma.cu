@@ -11,45 +11,44 @@ using mma::Tile;
 
 template <int kTiles>
 struct ForwardBlock : AttentionPanels {
-  static constexpr int kStages = 2;
-  static constexpr int kResident = kTiles == 1 ? 5 : 2;
+  static constexpr int kResident = kTiles == 1 ? 4 : 2;
 
   struct Shared {
     Tile q[kTiles];
-    Tile k[kStages][kTiles];
-    Tile v[kStages][kTiles];
+    Tile k[Walk::kStages][kTiles];
+    Tile v[Walk::kStages][kTiles];
   };
 
   __device__ void operator()() const {
     auto& shared = mma::DynamicShared<Shared>();
     const int first = static_cast<int>(blockIdx.x) * mma::kSide;
-    mma::StartLoad<kTeamThreads>(shared.q, Head(q, first, q.rows));
-    const Walk walk(segments, first, Walk::kQueries);
+    const auto load = [&](int stage, int row) {
+      mma::StartLoad<kTeamThreads>(shared.k[stage], Head(k, row));
+      mma::StartLoad<kTeamThreads>(shared.v[stage], Head(v, row));
+    };
+    mma::StartLoad<kTeamThreads>(shared.q, Head(q, first));
+    load(0, first);
+    const Walk walk(segments, q.rows, first, Walk::kQueries);
 
     Fragment sums[kTiles] = {};
     mma::RunningSoftmax running(scale);
-    walk.Run<kStages>(
-        [&](int stage, int begin, int end) {
-          mma::StartLoad<kTeamThreads>(shared.k[stage], Head(k, begin, end));
-          mma::StartLoad<kTeamThreads>(shared.v[stage], Head(v, begin, end));
-        },
-        [&](int stage, const auto& mask) {
-          Fragment scores;
-          mma::BeginProducts();
-          mma::StartScores(scores, shared.q, shared.k[stage]);
-          mma::FinishProducts(scores);
-          mask(scores, Masked());
-          mma::Operand weights;
-          if (softmax) {
-            weights = running.Weigh(scores, sums);
-          } else {
-            mma::ApplySilu(scores);
-            weights = scores.Rounded();
-          }
-          mma::BeginProducts(sums, weights);
-          mma::StartWeightedSums(sums, weights, shared.v[stage]);
-          mma::FinishProducts(sums);
-        });
+    walk.Run(load, [&](int stage, const auto& mask) {
+      Fragment scores;
+      mma::BeginProducts();
+      mma::StartScores(scores, shared.q, shared.k[stage]);
+      mma::FinishProducts(scores);
+      mask(scores, Masked());
+      mma::Operand weights;
+      if (softmax) {
+        weights = running.Weigh(scores, sums);
+      } else {
+        mma::ApplySilu(scores);
+        weights = scores.Rounded();
+      }
+      mma::BeginProducts(sums, weights);
+      mma::StartWeightedSums(sums, weights, shared.v[stage]);
+      mma::FinishProducts(sums);
+    });
 
     float factors[] = {scale, scale};
 #pragma unroll
@@ -57,7 +56,7 @@ struct ForwardBlock : AttentionPanels {
       if (!softmax) break;
       const int row = first + Fragment::Row(half);
       const float total = running.Total(half);
-      const bool live = row < walk.live_end();
+      const bool live = walk.IsLive(half);
       factors[half] = live ? 1 / total : 0;
       if (live) log_sums[row][blockIdx.y] = (running.shift(half) + log2f(total)) / mma::kLog2E;
     }

@@ -27,10 +27,10 @@ struct AttentionPanels {
         out(mma::Panel::Of(attention.out)),
         log_sums(attention.log_sums) {}
 
-  // Rows [begin, end) of this block's head.
-  __device__ mma::Panel Head(const mma::Panel& panel, int begin, int end) const {
-    return {panel.At(begin, static_cast<int>(blockIdx.y) * head_dim), panel.stride, end - begin,
-            head_dim};
+  // This block's head, from row `first` on.
+  __device__ mma::Panel Head(const mma::Panel& panel, int first) const {
+    return {panel.At(first, static_cast<int>(blockIdx.y) * head_dim), panel.stride,
+            panel.rows - first, head_dim};
   }
 
   // Writes the block's rows of a result, by way of tiles that it is done with.
@@ -40,7 +40,7 @@ struct AttentionPanels {
     mma::ScaleRows(sums, factors);
 #pragma unroll
     for (int i = 0; i < kTiles; ++i)
-      via[i].StoreVia(sums[i].Rounded(), Head(panel, first, panel.rows).From(0, i * mma::kSide));
+      via[i].StoreVia(sums[i].Rounded(), Head(panel, first).From(0, i * mma::kSide));
   }
 
   // The score of a pair that does not count.
@@ -54,46 +54,46 @@ struct AttentionPanels {
   Matrix<float> log_sums;
 };
 
-// Which rows the rows of this block meet: keys if it owns queries, and queries if it owns keys.
+// The tiles that the rows of this block meet, from its own outwards: earlier ones if it owns
+// queries, and later ones if it owns keys.
 class Walk {
  public:
   enum Owner : bool { kQueries, kKeys };
+  static constexpr int kStages = 2;
 
-  __device__ Walk(SegmentsView segments, int first, Owner owner)
-      : live_end_(static_cast<int>(std::min<int64_t>(first + mma::kSide, segments.live_rows()))) {
-    const auto met_by = [&](int begin, int end) -> int2 {
-      end = std::min(end, live_end_);
-      if (begin >= end) return {0, 0};
-      return owner == kQueries ? int2{static_cast<int>(segments.UpTo(begin).begin), end}
-                               : int2{begin, static_cast<int>(segments.From(end - 1).end)};
+  // Start loading the first tile before this, which waits for memory.
+  __device__ Walk(SegmentsView segments, int rows, int first, Owner owner)
+      : first_(first), stride_(owner == kQueries ? -mma::kSide : mma::kSide) {
+    const int outermost = owner == kQueries ? first : first + mma::kSide - 1;
+    const auto [edge, upper, lower] = segments.SequencesOf(
+        rows, {outermost, first + mma::Fragment::Row(0), first + mma::Fragment::Row(1)});
+    const auto met_by = [&](int row, RowRange sequence) -> int2 {
+      if (sequence.size() == 0) return {row, row};
+      return owner == kQueries ? int2{static_cast<int>(sequence.begin), row + 1}
+                               : int2{row, static_cast<int>(sequence.end)};
     };
-    by_block_ = met_by(first, first + mma::kSide);
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int row = first + mma::Fragment::Row(half);
-      by_row_[half] = met_by(row, row + 1);
-    }
+    const int2 by_edge = met_by(outermost, edge);
+    const int beyond = owner == kQueries ? first - by_edge.x : by_edge.y - (outermost + 1);
+    steps_ = 1 + (beyond + mma::kSide - 1) / mma::kSide;
+    by_row_[0] = met_by(first + mma::Fragment::Row(0), upper);
+    by_row_[1] = met_by(first + mma::Fragment::Row(1), lower);
   }
 
-  // Where the block's live rows end.
-  __device__ int live_end() const { return live_end_; }
+  __device__ bool IsLive(int half) const { return by_row_[half].x < by_row_[half].y; }
 
-  // For each tile of the rows that are met, the block calls `load(stage, begin, end)`, and once
-  // that has arrived `compute(stage, mask)`, where mask(scores, filler) overwrites the pairs that
-  // do not count. Loads that were started earlier arrive with the first. The return is a barrier.
-  template <int kStages, typename Load, typename Compute>
+  // For each tile but the first, the block calls `load(stage, first row)`. Once a tile has arrived
+  // it calls `compute(stage, mask)`, where mask(scores, filler) overwrites the pairs that do not
+  // count. The return is a barrier.
+  template <typename Load, typename Compute>
   __device__ void Run(const Load& load, const Compute& compute) const {
     auto pipeline = mma::StartPipeline<kStages>([&](int step, int stage) {
-      if (const int begin = by_block_.x + step * mma::kSide; begin < by_block_.y)
-        load(stage, begin, by_block_.y);
+      if (step > 0 && step < steps_) load(stage, first_ + step * stride_);
     });
-    for (int step = 0, begin = by_block_.x; begin < by_block_.y; ++step, begin += mma::kSide) {
-      pipeline.Await();
-      compute(pipeline.StageOf(step),
-              [&](mma::Fragment& scores, float filler) { Mask(begin, scores, filler); });
-      pipeline.Release();
+    for (int step = 0; step < steps_; ++step, pipeline.Release()) {
+      compute(pipeline.Await(), [&](mma::Fragment& scores, float filler) {
+        Mask(first_ + step * stride_, scores, filler);
+      });
     }
-    pipeline.AwaitAll();
   }
 
  private:
@@ -104,8 +104,9 @@ class Walk {
     scores.Mask({hidden(by_row_[0]), hidden(by_row_[1])}, filler);
   }
 
-  int live_end_;
-  int2 by_block_;
+  int first_;
+  int stride_;
+  int steps_;
   int2 by_row_[2];
 };
 

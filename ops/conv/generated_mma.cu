@@ -51,14 +51,21 @@ struct Generator {
     return owned;
   }
 
-  // Of the rows that a thread has, how many rows `range(row)` holds.
-  template <typename Range>
-  __device__ int2 Sizes(const Range& range) const {
-    const auto size = [&](int half) {
-      const int row = first_row() + Fragment::Row(half);
-      return row < x.rows ? static_cast<int>(std::min<int64_t>(range(row).size(), width)) : 0;
+  // How many rows of their sequence a thread's two have up to and including them, and from them on.
+  struct Reach {
+    int2 back;
+    int2 ahead;
+  };
+
+  __device__ Reach FindReach() const {
+    const int rows[] = {first_row() + Fragment::Row(0), first_row() + Fragment::Row(1)};
+    const auto sequences = segments.SequencesOf(x.rows, rows);
+    const auto back = [&](int half) {
+      return sequences[half].size() > 0 ? static_cast<int>(rows[half] + 1 - sequences[half].begin)
+                                        : 0;
     };
-    return {size(0), size(1)};
+    const auto ahead = [&](int half) { return static_cast<int>(sequences[half].end - rows[half]); };
+    return {{back(0), back(1)}, {ahead(0), ahead(1)}};
   }
 
   __device__ void StartLoad(Shared& shared, int channel) const {
@@ -90,7 +97,7 @@ struct Generator {
 // the `reach` of their sequence, are zero.
 __device__ Operand Shifted(const Tile& tile, int below, int lag, int2 reach) {
   Operand rows = tile.AsOperand(below);
-  rows.KeepRows(lag < reach.x, lag < reach.y);
+  rows.KeepRows({lag < reach.x, lag < reach.y});
   return rows;
 }
 
@@ -101,7 +108,7 @@ struct ForwardBlock : Generator {
     const int channel = static_cast<int>(blockIdx.y) * kSide;
     shared.hidden.StartLoad<kTeamThreads>(hidden.From(first_row()));
     StartLoad(shared, channel);
-    const int2 back = Sizes([&](int row) { return segments.UpTo(row); });
+    const int2 back = FindReach().back;
     mma::AwaitLoads<kTeamThreads>();
 
     Fragment sums = {};
@@ -131,8 +138,7 @@ struct BackwardBlock : Generator {
     };
     shared.hidden.StartLoad<kTeamThreads>(hidden.From(first_row()));
     start_load(0);
-    const int2 back = Sizes([&](int row) { return segments.UpTo(row); });
-    const int2 ahead = Sizes([&](int row) { return segments.From(row); });
+    const auto [back, ahead] = FindReach();
 
     Fragment hidden_sums = {};
     for (int channel = 0; channel < x.cols; channel += kSide) {

@@ -68,16 +68,20 @@ struct BackwardBlock : LayerPanels {
       MultiplyThroughSilu(shared, pipeline, first, end, sums);
     } else {
       for (int step = 0; step < end; ++step, pipeline.Release()) {
-        const int stage = pipeline.StageOf(step);
-        pipeline.Await();
+        const int stage = pipeline.Await();
         Operand incoming = shared.dout[stage].AsOperand();
         Multiply(incoming, shared.strips[stage], sums);
       }
     }
 
-    pipeline.AwaitAll();
+    Finish(shared, pipeline.AwaitAll(), dropout, first, strip, sums);
+  }
+
+  // Takes `sums` from the product back to x. The tail's first step is in `stage`.
+  __device__ void Finish(Shared& shared, int stage, const RowDropout& dropout, int first, int strip,
+                         Fragment (&sums)[kStripTiles]) const {
     const auto brought = [&](int step) -> Strip& {
-      return shared.strips[pipeline.StageOf(end + step)];
+      return shared.strips[(stage + step) % kStages];
     };
     RowNorm row_norm;
     if (norm) row_norm = RowNorm(brought(tail.x)[0], brought(tail.x)[1], x.cols, epsilon);
@@ -113,8 +117,7 @@ struct BackwardBlock : LayerPanels {
     Operand rows[] = {shared.strips[0][0].AsOperand(), shared.strips[0][1].AsOperand()};
     pipeline.Release();
     for (int step = 1; step < end; ++step, pipeline.Release()) {
-      const int stage = pipeline.StageOf(step);
-      pipeline.Await();
+      const int stage = pipeline.Await();
       Fragment slopes;
       mma::BeginProducts(rows);
       mma::StartScores(slopes, rows, shared.strips[stage]);

@@ -44,8 +44,7 @@ struct ForwardBlock : LayerPanels {
     for (int strip = begin; strip < end; strip += kStripCols) {
       Fragment sums[kStripTiles] = {};
       for (int step = 0; step < steps; ++step, pipeline.Release()) {
-        const int stage = pipeline.StageOf(step);
-        pipeline.Await();
+        const int stage = pipeline.Await();
         mma::Operand rows;
         if (strip == begin) {
           rows = Prepare(shared, stage, step * kSide, row_norm, dropout);
@@ -61,7 +60,7 @@ struct ForwardBlock : LayerPanels {
         mma::FinishProducts(sums);
       }
       if (residual) pipeline.AwaitAll();
-      Finish(shared, first, strip, shared.weights[pipeline.StageOf(steps)], sums);
+      Finish(shared, first, strip, shared.weights[pipeline.Stage()], sums);
     }
   }
 

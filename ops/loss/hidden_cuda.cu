@@ -42,10 +42,10 @@ struct Marker {
 
     for (int item = threadIdx.x; item < items; item += kBlockThreads) marks[item] = {};
     const int64_t end = std::min(first_row + kSide, terms.ids.rows);
-    const int64_t begin = first_row < end ? terms.Excluded(first_row).begin : end;
+    const int64_t begin = first_row < end ? segments.UpTo(first_row).begin : end;
     __syncthreads();
     for (int64_t row = begin + threadIdx.x; row < end; row += kBlockThreads) {
-      const int64_t until = std::min(terms.excluded_segments->From(row).end, end);
+      const int64_t until = std::min(segments.From(row).end, end);
       const uint64_t bits =
           mma::ColumnBits(static_cast<int>(row - first_row), static_cast<int>(until - first_row));
       if (uint2* mark = marks_of(terms.excluded_ids[row])) {
@@ -79,6 +79,7 @@ struct Marker {
   }
 
   LossTerms terms;
+  SegmentsView segments;
   Matrix<int64_t> by_row;
   Matrix<int64_t> by_item;
 };
@@ -86,9 +87,11 @@ struct Marker {
 }  // namespace
 
 void MarkHidden(CudaContext& context, const SweptLoss& loss) {
+  if (!loss.terms.excluded_segments) return;
   const Matrix<int64_t> by_item(loss.hidden_by_item);
   ForEachBlock(context, {by_item.rows, CeilDiv(by_item.cols, kSpanItems)},
-               Marker{loss.terms, Matrix<int64_t>(loss.hidden_by_row), by_item});
+               Marker{loss.terms, *loss.terms.excluded_segments,
+                      Matrix<int64_t>(loss.hidden_by_row), by_item});
 }
 
 }  // namespace reel::internal

@@ -137,10 +137,13 @@ Tensor SweptLoss(const Tensor& states, const Tensor& table, const internal::Loss
   const Tensor losses = states.EmptyLike({states.rows(), 1}, DType::kF32);
   const Tensor states_gradient = GradientBuffer(states, states.shape(), states.dtype());
   internal::DispatchOnCuda(states, [&](auto& context) {
-    if (terms.excluded_segments) MarkHidden(context, swept);
+    MarkHidden(context, swept);
     SweepTable(context, swept, losses, states_gradient);
   });
+  // Of the exclusions, the backward pass needs only hidden_by_item.
   swept.hidden_by_row = {};
+  swept.terms.excluded_segments.reset();
+  swept.terms.excluded_ids = nullptr;
 
   Tensor loss = Sum(losses);
   Record(kOp, loss, {states, table},

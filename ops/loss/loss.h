@@ -25,12 +25,16 @@ struct LinearSoftmaxLossOptions {
   Jagged excluded;
 };
 
-// The scalar Σ_i row_weights[i] Σ_j weights[i, j] * -log softmax(scale * states[i] · tableᵀ)[ids[i,
-// j]] for states [rows, dim], table [items, dim] and f32 row_weights [rows].
+// For states [rows, dim], table [items, dim] and f32 row_weights [rows], the scalar
+//
+//   Σ_i row_weights[i] Σ_j weights[i, j] * -log softmax(scale * states[i] · tableᵀ)[ids[i, j]]
 //
 // One target a row makes it cross-entropy, and token-order targets make it ListNet. A row without
-// targets adds nothing. Products run in the states' dtype and scores are f32; no more than a
-// bounded tile of them exists at a time.
+// targets adds nothing. Products run in the states' dtype and scores are f32.
+//
+// On a GPU in bf16, with a dim of up to 256 in steps of 8, the scores never leave the chip, and
+// `excluded` costs two bits for each row and item. Otherwise, or if those bits would pass 512 MiB,
+// a bounded tile of scores exists at a time.
 Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const SparseTargets& targets,
                          const Tensor& row_weights, const LinearSoftmaxLossOptions& options = {});
 

@@ -1,6 +1,8 @@
 // A block turns one row of scores into its gradient, in two passes: one for the softmax's
-// normaliser, and one, served by the caches, that writes. The first threads each look after one
-// target as well. Bound by the memory traffic of the tile.
+// normaliser, and one that writes. Between them the exponentials stay in registers, and only what
+// does not fit there is read again. The first threads each look after one target as well. Bound by
+// the memory traffic of the tile.
+#include "reel/core/internal/aligned_matrix.cuh"
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/loss/loss_kernels.h"
 
@@ -9,23 +11,33 @@ namespace {
 
 constexpr int64_t kLeastThreads = SparseTargets::kMaxEntries;
 constexpr int kMostThreads = 1024;
-// L2 has room for that many from every multiprocessor.
-constexpr int64_t kMostPrefetchedItems = 40'000;
+// The packs that a thread keeps in its registers between the passes.
+constexpr int kKeptPacks = 4;
 
-// Long rows get large blocks, so that few are in progress at once and the caches can hold them.
+// As many as can keep the row, if a block can have them.
 unsigned ThreadsFor(int64_t items) {
-  constexpr int64_t kScoresPerThread = 32;
   return std::bit_ceil(static_cast<unsigned>(
-      std::clamp<int64_t>(items / kScoresPerThread, kLeastThreads, kMostThreads)));
+      std::clamp<int64_t>(CeilDiv(items, kKeptPacks * Pack::kSize), kLeastThreads, kMostThreads)));
 }
 
 // A sum of exponentials, held as sum * exp(peak) so that it cannot overflow.
 struct ExpSum {
-  __device__ static ExpSum Of(const Pack& logits) {
-    ExpSum result;
+  // Replaces each score by exp(scale * score - peak).
+  template <int kCount>
+  __device__ static ExpSum Of(Pack (&scores)[kCount], float scale) {
+    float largest = -kInfinity<float>;
 #pragma unroll
-    for (int i = 0; i < Pack::kSize; ++i) result.peak = fmaxf(result.peak, logits[i]);
-    result.sum = Pack::Generate([&](int i) { return Exp(logits[i] - result.peak); }).Sum();
+    for (const Pack& pack : scores) {
+#pragma unroll
+      for (int i = 0; i < Pack::kSize; ++i) largest = fmaxf(largest, pack[i]);
+    }
+    ExpSum result;
+    result.peak = fmaxf(result.peak, scale * largest);
+#pragma unroll
+    for (Pack& pack : scores) {
+      pack = Pack::Generate([&](int i) { return Exp(fmaf(pack[i], scale, -result.peak)); });
+      result.sum += pack.Sum();
+    }
     return result;
   }
 
@@ -71,19 +83,9 @@ __device__ float WeightOn(const LossTerms& terms, int64_t row, int32_t id) {
   return weight * terms.row_weights[row];
 }
 
-// Asks L2 for a row, if there is one and the GPU can.
-__device__ void Prefetch([[maybe_unused]] const Matrix<float>& scores,
-                         [[maybe_unused]] int64_t row) {
-#if __CUDA_ARCH__ >= 900
-  if (threadIdx.x > 0 || row >= scores.rows) return;
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(scores[row]),
-               "r"(static_cast<uint32_t>(scores.cols * sizeof(float))));
-#endif
-}
-
 __global__ void __launch_bounds__(kMostThreads)
-    SoftmaxLossKernel(LossTerms terms, int64_t first_row, Matrix<float> scores, FloatMatrix dscores,
-                      float* losses, int64_t ahead) {
+    SoftmaxLossKernel(LossTerms terms, int64_t first_row, Matrix<float> scores,
+                      AlignedMatrix dscores, FloatMatrix singles, float* losses) {
   const int64_t step = blockDim.x * Pack::kSize;
   const int64_t tile_row = blockIdx.x;
   const int64_t row = first_row + tile_row;
@@ -95,7 +97,8 @@ __global__ void __launch_bounds__(kMostThreads)
   const float score = has_target ? scores[tile_row][id] : 0;
   const float weight = has_target ? terms.row_weights[row] * terms.weights[row][threadIdx.x] : 0;
   if (__syncthreads_or(has_target ? 1 : 0) == 0) {
-    for (int64_t col = first_col; col < scores.cols; col += step) dscores.Store(tile_row, col, {});
+    for (int64_t col = first_col; col < scores.cols; col += step)
+      dscores.Store(tile_row, static_cast<int>(col), {});
     if (threadIdx.x == 0) losses[tile_row] = 0;
     return;
   }
@@ -105,42 +108,48 @@ __global__ void __launch_bounds__(kMostThreads)
   if (has_target) scores[tile_row][id] = score;
   __syncthreads();
 
-  RowSums sums = {.weight = weight, .weighted_logit = weight * scale * score};
-  // Calls `use(col, pack)` for this thread's scores.
-  const auto for_each_pack = [&](const auto& use) {
-    const auto load = [&](int turn) {
-      return Vector<float, Pack::kSize>::Load(scores[tile_row] + first_col + turn * step);
-    };
-    ForEachLoaded<4>(
-        0, static_cast<int>(CeilDiv(scores.cols - first_col, step)), load,
-        [&](int turn, const auto& loaded) { use(first_col + turn * step, Pack::Of(loaded)); });
+  const auto load = [&](int64_t col) {
+    if (col >= scores.cols) return Pack::Generate([](int) { return -kInfinity<float>; });
+    return Pack::Of(Vector<float, Pack::kSize>::Load(scores[tile_row] + col));
   };
-  for_each_pack([&](int64_t /*col*/, const Pack& pack) {
-    sums.partition = sums.partition + ExpSum::Of(pack * scale);
-  });
-  Prefetch(scores, tile_row + ahead);
+  const int64_t rest = first_col + kKeptPacks * step;
+  RowSums sums = {.weight = weight, .weighted_logit = weight * scale * score};
+  for (int64_t col = rest; col < scores.cols; col += step) {
+    Pack more[] = {load(col)};
+    sums.partition = sums.partition + ExpSum::Of(more, scale);
+  }
+  Pack kept[kKeptPacks];
+#pragma unroll
+  for (int i = 0; i < kKeptPacks; ++i) kept[i] = load(first_col + i * step);
+  const ExpSum of_kept = ExpSum::Of(kept, scale);
+  sums.partition = sums.partition + of_kept;
   sums = BlockReduce(sums, Plus());
   const float log_partition = sums.partition.peak + logf(sums.partition.sum);
   if (threadIdx.x == 0) losses[tile_row] = sums.weight * log_partition - sums.weighted_logit;
 
   const auto pull = [&](float s) { return scale * sums.weight * Exp(scale * s - log_partition); };
-  for_each_pack([&](int64_t col, const Pack& pack) {
-    dscores.Store(tile_row, col, Pack::Generate([&](int i) { return pull(pack[i]); }));
-  });
+  const float factor = scale * sums.weight * Exp(of_kept.peak - log_partition);
+#pragma unroll
+  for (int i = 0; i < kKeptPacks; ++i) {
+    if (first_col + i * step < scores.cols)
+      dscores.Store(tile_row, static_cast<int>(first_col + i * step), kept[i] * factor);
+  }
+  for (int64_t col = rest; col < scores.cols; col += step) {
+    const Pack pack = load(col);
+    dscores.Store(tile_row, static_cast<int>(col),
+                  Pack::Generate([&](int i) { return pull(pack[i]); }));
+  }
   __syncthreads();
   // Written afresh rather than corrected, so that the difference is taken before rounding.
-  if (has_target) dscores.StoreOne(tile_row, id, pull(score) - pushed);
+  if (has_target) singles.StoreOne(tile_row, id, pull(score) - pushed);
 }
 
 }  // namespace
 
 void SoftmaxLoss(CudaContext& context, const LossTerms& terms, const LossTile& tile) {
-  const unsigned threads = ThreadsFor(terms.items);
-  // A block that has a multiprocessor to itself fetches the row of the block that follows it there.
-  const bool prefetches = threads == kMostThreads && terms.items <= kMostPrefetchedItems;
-  Launch(context, SoftmaxLossKernel, {.x = tile.scores.rows(), .threads = threads}, terms,
-         tile.first_row, Matrix<float>(tile.scores), FloatMatrix(tile.dscores),
-         tile.losses.data<float>(), prefetches ? context.multiprocessors() : tile.scores.rows());
+  Launch(context, SoftmaxLossKernel, {.x = tile.scores.rows(), .threads = ThreadsFor(terms.items)},
+         terms, tile.first_row, Matrix<float>(tile.scores), AlignedMatrix(tile.dscores),
+         FloatMatrix(tile.dscores), tile.losses.data<float>());
 }
 
 void ScaleInto(CudaContext& context, const Tensor& from, const Tensor& factor, const Tensor& to,

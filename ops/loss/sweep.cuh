@@ -124,7 +124,7 @@ struct Sweep {
     for (int ahead = 0; ahead < kStages - 2; ++ahead) start(begin + ahead);
     advance_to(begin);
 
-    OwnRows own(shared.own[team]);
+    const OwnRows own(shared.own[team]);
     Sums sums = {};
     mma::Fragment scores;
     own.StartScores(scores, shared.swept[StageOf(begin)]);

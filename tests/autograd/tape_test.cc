@@ -105,6 +105,9 @@ TEST_P(TapeTest, RoundedComesFromTheCopyThatWasOffered) {
   tape.OfferRounded(weight, offered);
   EXPECT_EQ(Tape::Rounded(weight.Rows(1, 3), DType::kBF16).raw(), offered.Rows(1, 3).raw());
   EXPECT_EQ(Tape::Rounded(weight, DType::kF32).raw(), weight.raw());
+  // An optimizer may change the weight from here on.
+  tape.Backward(weight, weight);
+  EXPECT_THAT(Tape::Rounded(weight, DType::kBF16), IsIdenticalTo(weight.To(DType::kBF16)));
 }
 
 TEST_P(TapeTest, AGradientThatTwoTensorsShareIsNotChangedInPlace) {

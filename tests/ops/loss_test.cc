@@ -179,14 +179,15 @@ TEST(LinearSoftmaxLossTest, NamesATargetPastTheTable) {
       Fails("but the table has 5 rows"));
 }
 
-// Sizes at which blocks share groups, take several, and span more than one range of items. Scores
-// spread widely, so that the running softmax must rescale.
+// Sizes at which blocks share groups, take several, and span more than one range of items, and
+// where a row of a tile outgrows its registers. Scores spread widely, so that the running softmax
+// must rescale.
 TEST(LossCudaTest, SweepsInBf16MatchTilesInF32) {
   REEL_SKIP_WITHOUT(Device::Cuda());
   Context context({.device = Device::Cuda(), .check_memory = true});
   const ContextScope scope(context);
   const std::vector<std::pair<TestShape, int64_t>> sizes = {
-      {{"Many items", {{150, 0, 90, 200}, 9}, 128}, 9001},
+      {{"Many items", {{150, 0, 90, 200}, 9}, 128}, 40'001},
       {{"Many rows", {std::vector<int64_t>(110, 171), 40}, 64}, 700},
       {{"Wide", {std::vector<int64_t>(100, 6), 1}, 256}, 4200}};
   for (const auto& [shape, items] : sizes) {

@@ -11,9 +11,8 @@ namespace reel::internal::mma {
 constexpr float kLog2E = std::numbers::log2e_v<float>;
 
 __device__ inline float Exp2(float x) {
-  float power = 0;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
-  return power;
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
 }
 
 class SiluAt {

@@ -55,10 +55,9 @@ struct Operand {
   }
 
   // Zeroes the halves that are not to be kept.
-  __device__ void KeepRows(bool upper, bool lower) {
-    ForEachPair([&](int group, int half) {
-      pairs[group][half] = (half == 0 ? upper : lower) ? pairs[group][half] : 0;
-    });
+  __device__ void KeepRows(const bool (&keeps)[2]) {
+    ForEachPair(
+        [&](int group, int half) { pairs[group][half] = keeps[half] ? pairs[group][half] : 0; });
   }
 
   // Element by element.

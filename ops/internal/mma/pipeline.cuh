@@ -11,24 +11,34 @@ class Pipeline {
  public:
   __device__ explicit Pipeline(const Load& load) : load_(load) {
 #pragma unroll 1
-    for (int stage = 0; stage < kStages; ++stage) Start(stage);
+    for (int stage = 0; stage < kStages; ++stage) Start();
   }
 
-  __device__ static int StageOf(int step) { return static_cast<unsigned>(step) % kStages; }
+  // The stage of the earliest step that has not been released, or of one so many `ahead` of it.
+  __device__ int Stage(int ahead = 0) const {
+    return static_cast<unsigned>(next_ + ahead) % kStages;
+  }
 
-  // Waits for the earliest step that has not been released, or for all that the ring holds.
-  __device__ static void Await() { AwaitLoads<kTeamThreads, kStages - 1>(); }
-  __device__ static void AwaitAll() { AwaitLoads<kTeamThreads>(); }
+  // These wait for that step, or for all that the ring holds, and return its stage.
+  __device__ int Await() const {
+    AwaitLoads<kTeamThreads, kStages - 1>();
+    return Stage();
+  }
+  __device__ int AwaitAll() const {
+    AwaitLoads<kTeamThreads>();
+    return Stage();
+  }
 
-  // Gives the stage of the earliest step to a later one.
+  // Gives its stage to a later step.
   __device__ void Release() {
     __syncthreads();
-    Start(StageOf(next_));
+    Start();
   }
 
  private:
-  __device__ void Start(int stage) {
-    load_(next_++, stage);
+  __device__ void Start() {
+    load_(next_, Stage());
+    ++next_;
     CommitLoads();
   }
 
