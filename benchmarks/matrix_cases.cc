@@ -53,7 +53,7 @@ AttentionShape Even(int64_t batch, int64_t steps, int64_t heads, int64_t head_di
 }
 
 AttentionShape Uneven(int64_t batch, int64_t longest, int64_t heads, int64_t head_dim) {
-  AttentionShape shape = Even(batch, longest, heads, head_dim);
+  const AttentionShape shape = Even(batch, longest, heads, head_dim);
   return {"jagged_" + shape.name, JaggedLengths(batch, longest), heads, head_dim};
 }
 

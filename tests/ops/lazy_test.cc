@@ -28,6 +28,7 @@ std::vector<OpCase> Cases(const Formula& formula, const std::vector<int>& unused
                                   {"OneStrip", {{64}, 0}, 128, 32},
                                   {"TwoStrips", {{50, 20}, 1}, 200, 72}};
   std::vector<OpCase> cases;
+  cases.reserve(all.size());
   for (const auto& [name, batch, in, out] : all) {
     cases.push_back(
         {.name = name,
@@ -44,32 +45,36 @@ std::vector<OpCase> Cases(const Formula& formula, const std::vector<int>& unused
 // What a Linear cannot take with it as a residual.
 Tensor Widened(const Tensor& x) { return Cast(x, SumType(x.dtype())); }
 
-const auto kPlain = [](auto x, const OpArguments& in) {
-  return ApplyLinear(std::move(x), in[1], in[2]);
+constexpr auto kPlain = [](auto&& x, const OpArguments& in) {
+  return ApplyLinear(std::forward<decltype(x)>(x), in[1], in[2]);
 };
-const auto kProjection = [](auto x, const OpArguments& in) {
-  return Silu(ApplyLinear(LayerNorm(std::move(x)), in[1]));
+constexpr auto kProjection = [](auto&& x, const OpArguments& in) {
+  return Silu(ApplyLinear(LayerNorm(std::forward<decltype(x)>(x)), in[1]));
 };
-const auto kGatedNorm = [](auto x, const OpArguments& in) {
-  return in[4] + ApplyLinear(ApplyDropout(in[3] * LayerNorm(std::move(x)), 0.3), in[1], in[2]);
+constexpr auto kGatedNorm = [](auto&& x, const OpArguments& in) {
+  return in[4] + ApplyLinear(ApplyDropout(in[3] * LayerNorm(std::forward<decltype(x)>(x)), 0.3),
+                             in[1], in[2]);
 };
-const auto kSwiGlu = [](auto x, const OpArguments& in) {
-  return in[4] + ApplyLinear(ApplyDropout(SwiGlu(std::move(x)), 0.5), in[1], in[2]);
+constexpr auto kSwiGlu = [](auto&& x, const OpArguments& in) {
+  return in[4] + ApplyLinear(ApplyDropout(SwiGlu(std::forward<decltype(x)>(x)), 0.5), in[1], in[2]);
 };
-const auto kEveryStep = [](auto x, const OpArguments& in) {
-  return Silu(ApplyLinear(ApplyDropout(in[3] * Silu(LayerNorm(std::move(x))), 0.2), in[1], in[2]));
+constexpr auto kEveryStep = [](auto&& x, const OpArguments& in) {
+  return Silu(ApplyLinear(ApplyDropout(in[3] * Silu(LayerNorm(std::forward<decltype(x)>(x))), 0.2),
+                          in[1], in[2]));
 };
-const auto kOutOfOrder = [](auto x, const OpArguments& in) {
-  return Silu(in[4] + ApplyLinear(Silu(in[3] * ApplyDropout(std::move(x), 0.2)), in[1], in[2]));
+constexpr auto kOutOfOrder = [](auto&& x, const OpArguments& in) {
+  return Silu(in[4] + ApplyLinear(Silu(in[3] * ApplyDropout(std::forward<decltype(x)>(x), 0.2)),
+                                  in[1], in[2]));
 };
 // Both uses of the weight, and of x, add to one gradient.
-const auto kTwoUses = [](auto x, const OpArguments& in) {
-  const Tensor first = ApplyLinear(Silu(std::move(x)), in[1], in[2]);
-  return Widened(first) + ApplyLinear(LayerNorm(decltype(x)(Widened(in[0]))), in[1], in[2]);
+constexpr auto kTwoUses = [](auto&& x, const OpArguments& in) {
+  const Tensor first = ApplyLinear(Silu(std::forward<decltype(x)>(x)), in[1], in[2]);
+  return Widened(first) +
+         ApplyLinear(LayerNorm(std::remove_cvref_t<decltype(x)>(Widened(in[0]))), in[1], in[2]);
 };
 // The tape needs this weight's gradient before the pass is over.
-const auto kComputedWeight = [](auto x, const OpArguments& in) {
-  return ApplyLinear(std::move(x), Silu(in[1]), Scale(in[2], 2));
+constexpr auto kComputedWeight = [](auto&& x, const OpArguments& in) {
+  return ApplyLinear(std::forward<decltype(x)>(x), Silu(in[1]), Scale(in[2], 2));
 };
 
 REEL_TEST_CASES(LazyPlain, OpTest, Cases(kPlain, {3, 4}));

@@ -38,7 +38,7 @@ __device__ void AwaitLoads() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
-  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+  asm volatile("barrier.sync 1, %0;" ::"n"(kThreads) : "memory");
 }
 
 // 64 x 64 values in bf16. Row r holds its chunk c in place c ^ (r % 8), which spreads a column over
