@@ -44,8 +44,10 @@ class AttentionBranch final : public Branch {
         project_({.in = config.dim, .out = config.dim}) {}
 
   Jagged Forward(const Jagged& x) const override {
-    const auto [u, v, q, k] = Jagged(Silu(uvqk_(LayerNorm(Lazy(x))))).Split<4>();
-    return x + project_(dropout_(u * LayerNorm(Lazy(CausalAttention(q, k, v, options_)))));
+    const Jagged projected = Silu(uvqk_(LayerNorm(Lazy(x))));
+    const auto [u, v, q, k] = projected.Split<4>();
+    const Jagged attended = CausalAttention(q, k, v, options_);
+    return x + project_(dropout_(u * LayerNorm(Lazy(attended))));
   }
 
  private:

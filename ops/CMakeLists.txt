@@ -7,16 +7,21 @@ endforeach()
 
 reel_add_library(ops
   SOURCES
-    ${sources} lazy/fused_linear.cc lazy/lazy.cc linear/linear.cc linear/weight_gradients.cc
-    internal/checks.cc internal/gemm.cc internal/gemm_cpu.cc internal/score_tiles.cc
-    internal/scatter_cpu.cc internal/sum_rows_cpu.cc
+    ${sources}
+    internal/checks.cc internal/gemm.cc internal/gemm_cpu.cc internal/scatter_cpu.cc
+    internal/score_tiles.cc internal/sum_rows_cpu.cc
+    lazy/fused_linear.cc lazy/lazy.cc
+    linear/linear.cc linear/weight_gradients.cc
   CUDA_SOURCES
-    ${cuda_sources} attention/backward_mma.cu attention/forward_mma.cu
+    ${cuda_sources}
+    attention/backward_mma.cu attention/forward_mma.cu
     conv/generated_mma.cu conv/step_cuda.cu
-    lazy/backward_mma.cu lazy/forward_mma.cu linear/weight_gradients_mma.cu
-    loss/hidden_cuda.cu loss/states_mma.cu loss/table_mma.cu position/backward_cuda.cu
-    top_targets/sparse_cuda.cu
     internal/gemm_cuda.cc internal/scatter_cuda.cu internal/sort_rows_cuda.cu
     internal/sum_rows_cuda.cu
+    lazy/backward_mma.cu lazy/forward_mma.cu
+    linear/weight_gradients_mma.cu
+    loss/hidden_cuda.cu loss/states_mma.cu loss/table_mma.cu
+    position/backward_cuda.cu
+    top_targets/sparse_cuda.cu
   PUBLIC reel::autograd
   PRIVATE reel::dnnl)

@@ -2,8 +2,7 @@
 //
 // A block is one team, and owns one head of 64 consecutive rows of the batch, whichever sequences
 // they belong to. So short sequences share tiles, and the grid does not depend on their lengths. It
-// walks the rows that any of its own meet, a tile at a time, and masks each
-// pair by sequence.
+// walks the rows that any of its own meet, a tile at a time, and masks each pair by sequence.
 #pragma once
 
 #include "reel/core/internal/launch.cuh"

@@ -39,8 +39,8 @@ struct Chain {
   Stage reached = Stage::kInput;
 };
 
-// Which parts of a chain the kernels can take. The other two matter only if they take the linear
-// layer, with all between the norm and it.
+// Which parts of a chain the kernels can take: its norm, its linear layer with the steps between
+// the two, and its end. The first and the last count only together with the layer.
 bool FusesNorm(const Tensor& x, double epsilon);
 bool FusesLinear(const Chain& chain);
 bool FusesEnd(const Chain& chain);

@@ -16,6 +16,12 @@ bool AreRows(const Tensor& tensor, int64_t cols, const Tensor& x) {
                                tensor.device() == x.device() && mma::Panel::Fits(tensor));
 }
 
+// Of those that a layer wider than a strip can take.
+bool HasNeighbours(const Chain& chain) {
+  return chain.silu || chain.factor.defined() || chain.swiglu || chain.dropout_rate ||
+         chain.residual.defined();
+}
+
 // As in "Silu+Dropout+Linear+Add".
 std::string NameOf(const Chain& chain) {
   const auto part = [](bool present, const char* text) { return std::string(present ? text : ""); };
@@ -61,8 +67,8 @@ bool FusesLinear(const Chain& chain) {
   const int64_t in = chain.weight.cols();
   const double rate = chain.dropout_rate.value_or(0);
   // Each strip of outputs prepares its rows anew, and cuBLASLt has the faster long product.
-  const bool pays = in <= kStripCols || (NameOf(chain) != "Linear" &&
-                                         std::max(in, 2 * chain.weight.rows()) <= kMostSide);
+  const bool pays = in <= kStripCols ||
+                    (HasNeighbours(chain) && std::max(in, 2 * chain.weight.rows()) <= kMostSide);
   return pays && x.device() == chain.weight.device() && AreRows(x, chain.swiglu ? 2 * in : in, x) &&
          AreRows(chain.factor, in, x) && rate >= 0 && rate < 1;
 }

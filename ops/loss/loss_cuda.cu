@@ -83,6 +83,7 @@ __device__ float WeightOn(const LossTerms& terms, int64_t row, int32_t id) {
   return weight * terms.row_weights[row];
 }
 
+// `singles` is `dscores` again, for stores of one element.
 __global__ void __launch_bounds__(kMostThreads)
     SoftmaxLossKernel(LossTerms terms, int64_t first_row, Matrix<float> scores,
                       AlignedMatrix dscores, FloatMatrix singles, float* losses) {

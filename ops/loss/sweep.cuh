@@ -7,8 +7,6 @@
 // a width of 64 by the exponentials.
 #pragma once
 
-#include <array>
-
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/internal/mma/activations.cuh"
 #include "reel/ops/internal/mma/product.cuh"
