@@ -11,10 +11,21 @@
 namespace reel::cli {
 
 struct TrainCommand {
-  std::string config;
-  std::vector<std::string> overrides;
+  // A config, more logs, and key=value; see Arguments.
+  std::vector<std::string> words;
+  std::vector<std::string> logs;
+  std::optional<std::string> titles;
   bool overwrite = false;
+  bool resume = false;
   bool profile = false;
+
+  absl::Status Run() const;
+};
+
+struct InspectCommand {
+  std::vector<std::string> words;
+  bool json = false;
+  bool events = false;
 
   absl::Status Run() const;
 };
@@ -27,15 +38,26 @@ struct EvaluateCommand {
   absl::Status Run() const;
 };
 
+// Ids with commas between, and files of them.
+struct IdLists {
+  std::vector<std::string> lists;
+  std::vector<std::string> files;
+};
+
 struct RecommendCommand {
   std::string run;
-  std::vector<std::string> overrides;
+  // More logs, and key=value.
+  std::vector<std::string> words;
   // One of these two is given.
   std::string history;
-  std::optional<std::string> input;
-  int64_t k = 10;
-  // When the request is made, written as a time in a log is.
+  std::vector<std::string> input;
+  // Those of the history, and that of the request, written as in a log.
+  std::optional<std::string> times;
   std::optional<std::string> at;
+  int64_t k = 10;
+  IdLists allow;
+  IdLists deny;
+  std::optional<std::string> titles;
 
   absl::Status Run() const;
 };

@@ -1,3 +1,4 @@
+#include <csignal>
 #include <cstdlib>
 #include <exception>
 #include <iostream>
@@ -22,18 +23,39 @@ int Complain(const Message& message, int exit_status) {
 int ExitStatus(const absl::Status& status) {
   if (status.ok())
     return std::cout.flush() ? EXIT_SUCCESS : Complain("cannot write to stdout", EXIT_FAILURE);
-  const bool bad_input =
-      absl::IsInvalidArgument(status) || absl::IsNotFound(status) || absl::IsAlreadyExists(status);
+  const bool bad_input = absl::IsInvalidArgument(status) || absl::IsNotFound(status) ||
+                         absl::IsAlreadyExists(status) || absl::IsFailedPrecondition(status);
   return Complain(status.message(), bad_input ? kExitBadInput : EXIT_FAILURE);
 }
 
+// A flag that takes one value, and may be given again.
+CLI::Option* AddRepeatable(CLI::App& app, const std::string& flag, std::vector<std::string>& values,
+                           const std::string& help) {
+  return app.add_option(flag, values, help)->allow_extra_args(false)->expected(1)->take_all();
+}
+
 void AddFlags(CLI::App& app, TrainCommand& command) {
-  app.add_option("config", command.config, "A YAML file; `reel keys` lists what it may hold")
-      ->required();
-  app.add_option("key=value", command.overrides,
-                 "Dotted keys that override the file, as in data.path=log.csv");
-  app.add_flag("--overwrite", command.overwrite, "Replace an earlier run in the output directory");
+  app.add_option("arguments", command.words,
+                 "[CONFIG.yaml] [key=value]...; `reel keys` lists the keys. Without a config, a "
+                 "small starter recipe");
+  AddRepeatable(app, "--data", command.logs,
+                "The log: files, a directory, or - for standard input");
+  app.add_option("--titles", command.titles, "A table of items and their titles, for the report");
+  CLI::Option* resume = app.add_flag("--resume", command.resume,
+                                     "Go on from the output directory's checkpoint, if it has one");
+  app.add_flag("--overwrite", command.overwrite, "Replace an earlier run in the output directory")
+      ->excludes(resume);
   app.add_flag("--profile", command.profile, "Also print the time of a step by op, and its memory");
+}
+
+void AddFlags(CLI::App& app, InspectCommand& command) {
+  app.add_option("arguments", command.words,
+                 "LOG... [key=value]..., or a config that names the log")
+      ->required();
+  CLI::Option* json = app.add_flag("--json", command.json, "Print JSON instead of a summary");
+  app.add_flag("--events", command.events,
+               "Print user,item,timestamp in the order that training sees")
+      ->excludes(json);
 }
 
 void AddFlags(CLI::App& app, EvaluateCommand& command) {
@@ -44,21 +66,29 @@ void AddFlags(CLI::App& app, EvaluateCommand& command) {
 }
 
 void AddFlags(CLI::App& app, RecommendCommand& command) {
-  app.add_option("run", command.run, "The directory of a run")->required();
-  app.add_option("key=value", command.overrides,
-                 "device, precision, threads, or data.* for --input");
+  app.add_option("run", command.run, "The directory of a run, or a model file")->required();
+  app.add_option("key=value", command.words,
+                 "device, precision, threads, titles.*, or data.* for --input");
   app.add_option("-k", command.k, "Items for each user")
       ->capture_default_str()
       ->check(CLI::Range(1, std::numeric_limits<int32_t>::max(), "POSITIVE"));
   CLI::Option_group* source = app.add_option_group("Histories");
-  source->add_option("--history", command.history,
-                     "One user's item ids, oldest first, with commas between");
-  CLI::Option* input =
-      source->add_option("--input", command.input, "A log; each of its users gets recommendations");
+  CLI::Option* history = source->add_option(
+      "--history", command.history, "One user's item ids, oldest first, with commas between");
+  AddRepeatable(*source, "--input", command.input, "A log; each of its users gets recommendations");
   source->require_option(1);
+  app.add_option("--times", command.times, "The times of --history, with commas between")
+      ->needs(history);
   app.add_option("--at", command.at,
-                 "The time of the request, for a model with the time anchor `request`")
-      ->needs(input);
+                 "The time of the request, for a model with the time anchor `request`");
+  AddRepeatable(app, "--allow", command.allow.lists,
+                "The only items to recommend, with commas between");
+  AddRepeatable(app, "--deny", command.deny.lists, "Items never to recommend, with commas between");
+  AddRepeatable(app, "--allow-file", command.allow.files,
+                "As --allow, from a file with an id a line");
+  AddRepeatable(app, "--deny-file", command.deny.files, "As --deny, from a file with an id a line");
+  app.add_option("--titles", command.titles,
+                 "A table of items and their titles, for a fifth column");
 }
 
 void AddFlags(CLI::App& app, GenerateCommand& command) {
@@ -77,9 +107,12 @@ void AddCommand(CLI::App& app, const char* name, const char* summary, absl::Stat
 
 int Main(int argc, char** argv) {
   CLI::App app("Trains next-item recommenders on interaction logs.", "reel");
+  // A limit on the size of files is then an error to report, as a full disk is.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   app.set_version_flag("--version", "reel " REEL_VERSION);
   app.require_subcommand(0, 1);
   absl::Status status;
+  AddCommand<InspectCommand>(app, "inspect", "Show how a log is read", status);
   AddCommand<TrainCommand>(app, "train", "Train a model, and report its test metrics", status);
   AddCommand<EvaluateCommand>(app, "evaluate", "Score a trained model", status);
   AddCommand<RecommendCommand>(app, "recommend", "Print a trained model's top items as CSV",

@@ -1,9 +1,15 @@
 #include "reel/cli/output.h"
 
+#include <algorithm>
+#include <array>
 #include <iomanip>
 #include <string>
 
 #include <absl/strings/str_format.h>
+
+#include "reel/core/internal/status.h"
+#include "reel/data/internal/timestamp.h"
+#include "reel/train/run.h"
 
 namespace reel::cli {
 namespace {
@@ -14,9 +20,35 @@ struct CsvField {
 
 std::ostream& operator<<(std::ostream& out, CsvField field) {
   const std::string_view text = field.text;
-  const bool plain = text.find_first_of(",\"\r\n\t") == std::string_view::npos &&
+  const bool plain = text.find_first_of(",;\"\r\n\t") == std::string_view::npos &&
                      !text.starts_with(' ') && !text.ends_with(' ');
   return plain ? out << text : out << std::quoted(text, '"', '"');
+}
+
+// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+std::string Inert(const std::string& title) {
+  constexpr std::array kStarts = {"=",  "+",      "-",      "@",      "\t",    "\r",
+                                  "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20"};
+  const std::string_view start =
+      std::string_view(title).substr(std::min(title.find_first_not_of(' '), title.size()));
+  return std::ranges::any_of(kStarts, [&](const char* sign) { return start.starts_with(sign); })
+             ? "'" + title
+             : title;
+}
+
+std::vector<std::pair<std::string, std::string>> Roles(const LogColumns& columns) {
+  std::vector<std::pair<std::string, std::string>> roles = {{"user", columns.user},
+                                                            {"item", columns.item},
+                                                            {"time", columns.time},
+                                                            {"rating", columns.rating},
+                                                            {"event", columns.event}};
+  std::erase_if(roles, [](const auto& role) { return role.second.empty(); });
+  return roles;
+}
+
+std::string DateOf(int64_t unix_seconds) {
+  const std::string time = internal::FormatTime(unix_seconds);
+  return time.substr(0, time.find('T'));
 }
 
 void PrintRow(const char* name, const Metrics& metrics) {
@@ -66,7 +98,10 @@ void PrintEvaluation(const Evaluation& evaluation) {
   PrintRow("validation", evaluation.validation);
   PrintRow("popularity", evaluation.popularity);
   const Protocol& protocol = evaluation.protocol;
-  std::cout << absl::StrFormat("Leave-one-out on %d of %d users, ranking all %d items%s.\n",
+  std::cout << absl::StrFormat("%s on %d of %d users, ranking all %d items%s.\n",
+                               protocol.periods
+                                   ? "The period from " + DateOf(protocol.periods->test_from) + ","
+                                   : "Leave-one-out",
                                protocol.users_evaluated, protocol.users, protocol.items,
                                protocol.exclude_seen ? " but those already seen" : "");
   if (protocol.target_time_given) std::cout << "The model was told when each target happened.\n";
@@ -74,29 +109,65 @@ void PrintEvaluation(const Evaluation& evaluation) {
 
 void PrintReport(const RunReport& report, std::string_view directory) {
   PrintEvaluation(report.evaluation);
-  std::cout << absl::StrFormat("Epoch %d was best. %.3g s an epoch, %.1f s in all. Saved in ",
-                               report.best_epoch, report.epoch_seconds, report.total_seconds)
-            << directory << '\n';
+  std::cout << absl::StrFormat("Epoch %d of %d was best%s. %.3g s an epoch, %.1f s in all.\n",
+                               report.best_epoch, report.epochs,
+                               report.stopped_early ? ", and training stopped early" : "",
+                               report.epoch_seconds, report.total_seconds)
+            << "Saved in " << directory << "; open "
+            << (std::filesystem::path(directory) / kReportFile).string() << " for more.\n";
   if (report.profile)
     PrintProfile(*report.profile,
                  report.epoch_seconds / static_cast<double>(report.steps_per_epoch));
 }
 
-void PrintRecommendation(std::string_view user, const Recommendation& recommendation) {
+void PrintReading(const LogSource& source, const Log& log, const LogReading& reading) {
+  const auto range = log.time_range();
+  std::cerr << absl::StrFormat("%s: %d events, %d users, %d items, %s\n", source.Name(),
+                               log.events(), log.users().size(), log.items().size(),
+                               range
+                                   ? "from " + DateOf(range->first) + " to " + DateOf(range->second)
+                                   : "in the file's order (no times)");
+  if (const std::string columns = DescribeColumns(reading.files.front()); !columns.empty())
+    std::cerr << "Columns: " << columns << '\n';
+  if (!reading.skipped.empty()) std::cerr << "Rows skipped: " << reading.DescribeSkipped() << '\n';
+  for (const std::string& warning : reading.warnings) Warn(warning);
+}
+
+std::map<std::string, std::string> ColumnsByRole(const LogColumns& columns) {
+  const auto roles = Roles(columns);
+  return {roles.begin(), roles.end()};
+}
+
+std::string DescribeColumns(const FileReading& file) {
+  std::string text;
+  for (const auto& [role, name] : Roles(file.columns))
+    text += internal::Text(text.empty() ? "" : ", ", role, " ",
+                           file.names.empty() ? name : internal::Quoted(name));
+  return text;
+}
+
+void RecommendationPrinter::PrintHeader() const {
+  std::cout << "user,rank,item,score" << (titles ? ",title\n" : "\n");
+}
+
+void RecommendationPrinter::Print(std::string_view user,
+                                  const Recommendation& recommendation) const {
   int64_t rank = 0;
   for (const auto& [id, score] : recommendation.items) {
-    std::cout << CsvField{user} << ',' << ++rank << ',' << CsvField{id} << ',' << score << '\n';
+    std::cout << CsvField{user} << ',' << ++rank << ',' << CsvField{id} << ',' << score;
+    if (titles) std::cout << ',' << CsvField{titles->contains(id) ? Inert(titles->at(id)) : ""};
+    std::cout << '\n';
   }
 }
 
 void PrintEvents(const Log& log) {
-  std::cout << (log.has_times() ? "user,item,timestamp\n" : "user,item\n");
+  std::cout << "user,item,timestamp\n";
   for (int32_t user = 0; user < log.users().size(); ++user) {
     const History history = log.history(user);
     for (int64_t event = 0; event < history.size(); ++event) {
-      std::cout << CsvField{log.users()[user]} << ','
-                << CsvField{log.items()[history.items[event]]};
-      if (log.has_times()) std::cout << ',' << history.times[event];
+      std::cout << CsvField{log.users()[user]} << ',' << CsvField{log.items()[history.items[event]]}
+                << ',';
+      if (log.has_times()) std::cout << history.times[event];
       std::cout << '\n';
     }
   }

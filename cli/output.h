@@ -1,8 +1,12 @@
 #pragma once
 
 #include <iostream>
+#include <map>
+#include <optional>
 #include <string_view>
 
+#include "reel/data/item_file.h"
+#include "reel/data/read_log.h"
 #include "reel/serve/model.h"
 #include "reel/train/report.h"
 
@@ -12,10 +16,24 @@ namespace reel::cli {
 void PrintEvaluation(const Evaluation& evaluation);
 void PrintReport(const RunReport& report, std::string_view directory);
 
+// On stderr: a log's size, its columns, and what to beware of.
+void PrintReading(const LogSource& source, const Log& log, const LogReading& reading);
+
+// Those that there are, under "user", "item" and so on.
+std::map<std::string, std::string> ColumnsByRole(const LogColumns& columns);
+// As in `user "userId", item "movieId"`.
+std::string DescribeColumns(const FileReading& file);
+
 // CSV.
-inline constexpr std::string_view kRecommendationHeader = "user,rank,item,score\n";
-void PrintRecommendation(std::string_view user, const Recommendation& recommendation);
 void PrintEvents(const Log& log);
+
+struct RecommendationPrinter {
+  void PrintHeader() const;
+  void Print(std::string_view user, const Recommendation& recommendation) const;
+
+  // With them, there is a fifth column.
+  std::optional<Titles> titles;
+};
 
 template <typename... Parts>
 void Warn(const Parts&... parts) {

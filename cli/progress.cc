@@ -5,38 +5,18 @@
 #include <utility>
 
 #include <absl/strings/str_format.h>
-#include <absl/time/time.h>
 #include <unistd.h>
 
-#include "reel/cli/output.h"
-
 namespace reel::cli {
-
-namespace {
-
-std::string DateOf(int64_t unix_seconds) {
-  return absl::FormatTime("%Y-%m-%d", absl::FromUnixSeconds(unix_seconds), absl::UTCTimeZone());
-}
-
-}  // namespace
 
 ProgressDisplay::ProgressDisplay() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 absl::Status ProgressDisplay::Start(const TrainingStart& start) {
-  constexpr int64_t kYear = 365 * 24 * 3600;
-  const Protocol& log = start.protocol;
-  const auto& times = start.time_range;
-  std::cerr << absl::StrFormat("%s: %d events, %d users, %d items, %s\n", start.config.data.path,
-                               log.events, log.users, log.items,
-                               times
-                                   ? "from " + DateOf(times->first) + " to " + DateOf(times->second)
-                                   : "in the file's order (no times)");
-  if (times && (times->second < kYear || times->first > 300 * kYear) &&
-      start.config.model.time_anchor) {
-    Warn("these do not look like Unix times; their order holds, but their gaps count as seconds");
-  }
-  std::cerr << absl::StrFormat("Training %d parameters on %s, in %s\n", start.parameters,
-                               start.device, std::string(Name(start.precision)));
+  std::cerr << absl::StrFormat("Training %d parameters on %s\n", start.parameters, start.machine);
+  if (start.progress.step > 0)
+    std::cerr << absl::StrFormat("Resuming after step %d, in epoch %d\n", start.progress.step,
+                                 start.progress.epoch);
+  done_at_start_ = start.progress.done;
   epochs_ = start.config.train.epochs;
   started_ = Clock::now();
   return absl::OkStatus();
@@ -67,7 +47,8 @@ void ProgressDisplay::DrawBar(const TrainingProgress& progress) {
   constexpr int kWidth = 24;
   drawn_ = Clock::now();
   const double elapsed = std::chrono::duration<double>(drawn_ - started_).count();
-  const auto left = static_cast<int64_t>(elapsed * (1 - progress.done) / progress.done);
+  const auto left =
+      static_cast<int64_t>(elapsed * (1 - progress.done) / (progress.done - done_at_start_));
   std::cerr << absl::StrFormat(
       "\r[%-*s] %3.0f%%  epoch %d/%d  loss %.4f  %d:%02d left\x1b[K", kWidth,
       std::string(static_cast<size_t>(progress.done * kWidth), '#'), 100 * progress.done,

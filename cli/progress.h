@@ -18,16 +18,17 @@ class ProgressDisplay {
 
   absl::Status Start(const TrainingStart& start);
   absl::Status Update(const TrainingProgress& progress);
+  void EraseBar();
 
  private:
   using Clock = std::chrono::steady_clock;
 
   void DrawBar(const TrainingProgress& progress);
-  void EraseBar();
 
   bool on_terminal_;
   bool bar_shown_ = false;
   int64_t epochs_ = 0;
+  double done_at_start_ = 0;
   Clock::time_point started_;
   Clock::time_point drawn_;
 };

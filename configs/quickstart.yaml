@@ -1,4 +1,5 @@
-# A small model and a short schedule, for a first look at any log: add data.path=LOG.
+# A small model and a short schedule, for a first look at any log. It is compiled into `reel` as the
+# recipe of a run without a config.
 output: runs/quickstart
 model:
   dim: 64

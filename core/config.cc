@@ -31,8 +31,10 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 
 std::string_view LastPart(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
+bool IsBracketed(const std::string& text) { return text.starts_with('[') && text.ends_with(']'); }
+
 std::vector<std::string> SplitList(std::string text) {
-  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  if (IsBracketed(text)) text = text.substr(1, text.size() - 2);
   std::vector<std::string> words = absl::StrSplit(text, ',', absl::SkipWhitespace());
   for (std::string& word : words) absl::StripAsciiWhitespace(&word);
   return words;
@@ -49,7 +51,9 @@ absl::Status ConfigSchema::Override(std::string_view assignment) {
   const std::string name(assignment.substr(0, equals));
   const std::string value(assignment.substr(equals + 1));
   const Key* key = Find(name);
-  return Set(name, key != nullptr && key->is_list ? SplitList(value) : Words{value}, origin);
+  const Arity arity = key != nullptr ? key->arity : Arity::kOne;
+  const bool is_list = arity == Arity::kList || (arity == Arity::kOneOrList && IsBracketed(value));
+  return Set(name, is_list ? SplitList(value) : Words{value}, origin);
 }
 
 absl::Status ConfigSchema::Set(const std::string& name, const std::optional<Words>& words,
@@ -75,13 +79,11 @@ absl::Status ConfigSchema::Validate() const {
   }
   for (const Condition& condition : conditions_) {
     if (condition.holds()) continue;
-    const auto key = std::ranges::find(keys_, condition.key, &Key::name);
-    if (key == keys_.end()) return BadInput(condition.key, " ", condition.complaint);
-    // If the key has its default, the fault lies with another that the complaint mentions.
+    const Key* key = Find(condition.key);
+    if (key == nullptr) return BadInput(condition.key, " ", condition.complaint);
     std::string origin = key->origin;
-    for (const Key& other : keys_) {
-      if (origin.empty() && condition.complaint.find(other.name) != std::string::npos)
-        origin = other.origin;
+    for (const std::string& name : condition.others) {
+      if (const Key* other = Find(name); other != nullptr && origin.empty()) origin = other->origin;
     }
     return BadInput(origin, origin.empty() ? "" : ": ", key->name, " is ",
                     Quoted(absl::StrJoin(key->get(), ", ")), ", but ", condition.complaint);
@@ -95,11 +97,25 @@ absl::Status ConfigSchema::Mismatch(const Key& key, const std::optional<Words>& 
                   words ? ", got " + Quoted(absl::StrJoin(*words, ", ")) : "");
 }
 
+bool ConfigSchema::Key::IsWrittenAsList() const {
+  return arity == Arity::kList || (arity == Arity::kOneOrList && get().size() != 1);
+}
+
+std::string ConfigSchema::Key::Value() const {
+  const std::string words = absl::StrJoin(get(), ", ");
+  return IsWrittenAsList() ? "[" + words + "]" : words;
+}
+
+std::map<std::string, std::string> ConfigSchema::Values() const {
+  std::map<std::string, std::string> values;
+  for (const Key& key : keys_) values[key.name] = key.Value();
+  return values;
+}
+
 std::string ConfigSchema::ToMarkdown() const {
   std::string table = "| key | accepts | default | meaning |\n| --- | --- | --- | --- |\n";
   for (const Key& key : keys_) {
-    std::string value = absl::StrJoin(key.get(), ", ");
-    if (key.is_list) value = internal::Text("[", value, "]");
+    const std::string value = key.Value();
     table += internal::Text("| `", key.name, "` | ", key.accepts, " | ",
                             value.empty() ? "" : "`" + value + "`", " | ", key.help, " |\n");
   }
@@ -109,6 +125,10 @@ std::string ConfigSchema::ToMarkdown() const {
 ConfigSchema::Key* ConfigSchema::Find(std::string_view name) {
   const auto key = std::ranges::find(keys_, name, &Key::name);
   return key != keys_.end() ? &*key : nullptr;
+}
+
+const ConfigSchema::Key* ConfigSchema::Find(std::string_view name) const {
+  return const_cast<ConfigSchema*>(this)->Find(name);
 }
 
 bool ConfigSchema::IsSection(const std::string& name) const {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -39,12 +40,16 @@ class Keys {
 
   void Add(std::string_view name, int64_t& field, Range<int64_t> range, std::string_view help);
   void Add(std::string_view name, double& field, Range<double> range, std::string_view help);
+  // The word `none` leaves it empty.
+  void Add(std::string_view name, std::optional<double>& field, std::string_view help);
   void Add(std::string_view name, bool& field, std::string_view help);
   void Add(std::string_view name, Toggle& field, std::string_view help);
   void Add(std::string_view name, std::string& field, std::string_view help);
   void Add(std::string_view name, std::vector<int64_t>& field, Range<int64_t> range,
            std::string_view help);
   void Add(std::string_view name, std::vector<std::string>& field, std::string_view help);
+  // One path or a list. A path may hold commas, so on the command line a list needs its brackets.
+  void AddPaths(std::string_view name, std::vector<std::string>& field, std::string_view help);
 
   // A key that takes one of a few words.
   template <typename T>
@@ -60,8 +65,10 @@ class Keys {
     AddChoices(name, erased, help);
   }
 
-  // A condition on the finished config. If it fails, the error is `complaint` at key `name`.
-  void Check(std::string_view name, std::function<bool()> holds, std::string_view complaint);
+  // A condition on the finished config. If it fails, the error is `complaint` at key `name`, or
+  // where that was never set, at the first of this section's keys `others` that was.
+  void Check(std::string_view name, std::function<bool()> holds, std::string_view complaint,
+             const std::vector<std::string>& others = {});
 
  private:
   friend class ConfigSchema;
@@ -105,6 +112,8 @@ class ConfigSchema {
 
   // Every key with its value, in a form that ReadYaml restores exactly.
   std::string ToYaml() const;
+  // The same by dotted name, each as Override takes it.
+  std::map<std::string, std::string> Values() const;
   // A Markdown table of every key: what it accepts, its value, and its help.
   std::string ToMarkdown() const;
 
@@ -114,11 +123,16 @@ class ConfigSchema {
   // One word, or any number for a list.
   using Words = std::vector<std::string>;
 
+  enum class Arity : uint8_t { kOne, kList, kOneOrList };
+
   struct Key {
+    bool IsWrittenAsList() const;
+    std::string Value() const;
+
     std::string name;
     std::string accepts;
     std::string help;
-    bool is_list = false;
+    Arity arity = Arity::kOne;
     std::function<bool(const Words&)> set;
     std::function<Words()> get;
     // Where it was last set, as the start of an error message.
@@ -129,6 +143,7 @@ class ConfigSchema {
     std::string key;
     std::function<bool()> holds;
     std::string complaint;
+    std::vector<std::string> others;
   };
 
   class YamlReader;
@@ -139,6 +154,7 @@ class ConfigSchema {
   static absl::Status Mismatch(const Key& key, const std::optional<Words>& words,
                                const std::string& origin);
   Key* Find(std::string_view name);
+  const Key* Find(std::string_view name) const;
   bool IsSection(const std::string& name) const;
   std::string NearestName(std::string_view name) const;
 

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 
@@ -62,6 +63,21 @@ void Keys::Add(std::string_view name, double& field, Range<double> range, std::s
   AddNumber(name, field, range, help);
 }
 
+void Keys::Add(std::string_view name, std::optional<double>& field, std::string_view help) {
+  const auto set = [&field](const Words& words) {
+    const bool none = absl::EqualsIgnoreCase(words[0], "none");
+    double value = 0;
+    if (!none && !ParseInto(words[0], {std::numeric_limits<double>::lowest()}, value)) return false;
+    field = none ? std::nullopt : std::optional(value);
+    return true;
+  };
+  schema_->keys_.push_back({.name = FullName(name),
+                            .accepts = "a number or none",
+                            .help = std::string(help),
+                            .set = set,
+                            .get = [&field] { return Words{field ? Format(*field) : "none"}; }});
+}
+
 void Keys::Add(std::string_view name, bool& field, std::string_view help) {
   Choose(name, field, {{"true", true}, {"false", false}}, help);
 }
@@ -98,8 +114,8 @@ void Keys::Add(std::string_view name, std::vector<int64_t>& field, Range<int64_t
     std::ranges::transform(field, words.begin(), Format<int64_t>);
     return words;
   };
-  schema_->keys_.push_back(
-      {FullName(name), Describe("a list of integers", range), std::string(help), true, set, get});
+  schema_->keys_.push_back({FullName(name), Describe("a list of integers", range),
+                            std::string(help), ConfigSchema::Arity::kList, set, get});
 }
 
 void Keys::Add(std::string_view name, std::vector<std::string>& field, std::string_view help) {
@@ -107,8 +123,14 @@ void Keys::Add(std::string_view name, std::vector<std::string>& field, std::stri
     field = words;
     return true;
   };
-  schema_->keys_.push_back({FullName(name), "a list of names", std::string(help), true, set,
-                            [&field] { return field; }});
+  schema_->keys_.push_back({FullName(name), "a list of names", std::string(help),
+                            ConfigSchema::Arity::kList, set, [&field] { return field; }});
+}
+
+void Keys::AddPaths(std::string_view name, std::vector<std::string>& field, std::string_view help) {
+  Add(name, field, help);
+  schema_->keys_.back().accepts = "a path or a list of them";
+  schema_->keys_.back().arity = ConfigSchema::Arity::kOneOrList;
 }
 
 void Keys::AddChoices(std::string_view name, const std::vector<Choice>& choices,
@@ -127,11 +149,16 @@ void Keys::AddChoices(std::string_view name, const std::vector<Choice>& choices,
     if (!accepts.empty()) accepts += &choice == &choices.back() ? " or " : ", ";
     accepts += choice.word;
   }
-  schema_->keys_.push_back({FullName(name), accepts, std::string(help), false, set, get});
+  schema_->keys_.push_back(
+      {FullName(name), accepts, std::string(help), ConfigSchema::Arity::kOne, set, get});
 }
 
-void Keys::Check(std::string_view name, std::function<bool()> holds, std::string_view complaint) {
-  schema_->conditions_.push_back({FullName(name), std::move(holds), std::string(complaint)});
+void Keys::Check(std::string_view name, std::function<bool()> holds, std::string_view complaint,
+                 const std::vector<std::string>& others) {
+  Words names(others.size());
+  std::ranges::transform(others, names.begin(),
+                         [&](const std::string& other) { return FullName(other); });
+  schema_->conditions_.push_back({FullName(name), std::move(holds), std::string(complaint), names});
 }
 
 }  // namespace reel

@@ -1,9 +1,11 @@
 // A ConfigSchema's YAML form.
 #include <algorithm>
 #include <map>
+#include <sstream>
 
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include "reel/core/config.h"
@@ -12,7 +14,57 @@
 
 namespace reel {
 
+namespace {
+
 using internal::BadInput;
+
+constexpr size_t kMostBytes = size_t{1} << 20;
+constexpr int kMostNesting = 16;
+constexpr int kMostDocuments = 16;
+
+// Follows a parse without building anything, and throws a YAML::Exception past the limits.
+class LimitGuard final : public YAML::EventHandler {
+ public:
+  // yaml-cpp finds empty documents without end in a text that has a stray comma at the top level.
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (++documents_ > kMostDocuments)
+      throw YAML::Exception(mark, "expected lines of `key: value`");
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t,
+                       YAML::EmitterStyle::value) override {
+    Descend(mark);
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t,
+                  YAML::EmitterStyle::value) override {
+    Descend(mark);
+  }
+  void OnSequenceEnd() override { --depth_; }
+  void OnMapEnd() override { --depth_; }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                const std::string&) override {}
+
+ private:
+  void Descend(const YAML::Mark& mark) {
+    if (++depth_ > kMostNesting)
+      throw YAML::Exception(mark, internal::Text("nested deeper than the limit of ", kMostNesting));
+  }
+
+  int documents_ = 0;
+  int depth_ = 0;
+};
+
+std::vector<YAML::Node> LoadWithinLimits(const std::string& yaml) {
+  std::istringstream text(yaml);
+  YAML::Parser parser(text);
+  for (LimitGuard guard; parser.HandleNextDocument(guard);) {
+  }
+  return YAML::LoadAll(yaml);
+}
+
+}  // namespace
 
 class ConfigSchema::YamlReader {
  public:
@@ -20,7 +72,7 @@ class ConfigSchema::YamlReader {
 
   absl::Status Read(const std::string& yaml) {
     try {
-      std::vector<YAML::Node> documents = YAML::LoadAll(yaml);
+      std::vector<YAML::Node> documents = LoadWithinLimits(yaml);
       std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
       if (documents.size() > 1) {
         return BadInput(At(documents[1].Mark()), ": a config is one YAML document, not several");
@@ -34,7 +86,7 @@ class ConfigSchema::YamlReader {
   }
 
  private:
-  // Descends only into declared sections, so neither deep nesting nor aliases can keep it busy.
+  // Descends only into declared sections, so aliases cannot keep it busy.
   absl::Status ReadSection(const YAML::Node& section, const std::string& prefix) {
     if (!section.IsMap()) return BadInput(At(section.Mark()), ": expected lines of `key: value`");
     for (const auto& entry : section) {
@@ -54,7 +106,7 @@ class ConfigSchema::YamlReader {
 
   static std::optional<Words> WordsOf(const YAML::Node& value, const Key* key) {
     if (value.IsScalar()) return Words{value.Scalar()};
-    if (!value.IsSequence() || key == nullptr || !key->is_list) return std::nullopt;
+    if (!value.IsSequence() || key == nullptr || key->arity == Arity::kOne) return std::nullopt;
     Words words;
     for (const YAML::Node& element : value) {
       if (!element.IsScalar()) return std::nullopt;
@@ -73,12 +125,13 @@ class ConfigSchema::YamlReader {
 };
 
 absl::Status ConfigSchema::ReadFile(const std::filesystem::path& path) {
-  constexpr size_t kMostBytes = size_t{1} << 20;
   REEL_ASSIGN_OR_RETURN(const std::string yaml, internal::ReadFile(path, kMostBytes));
   return ReadYaml(yaml, path.string());
 }
 
 absl::Status ConfigSchema::ReadYaml(const std::string& yaml, std::string_view source) {
+  if (yaml.size() > kMostBytes)
+    return BadInput(source, ": larger than the limit of ", kMostBytes, " bytes");
   // yaml-cpp does not end a line at a lone CR, and would take such a file for one long comment.
   const bool only_cr = yaml.find('\n') == std::string::npos;
   return YamlReader(*this, source).Read(only_cr ? absl::StrReplaceAll(yaml, {{"\r", "\n"}}) : yaml);
@@ -89,7 +142,7 @@ std::string ConfigSchema::ToYaml() const {
   for (const Key& key : keys_) {
     YAML::Node node = root;
     for (const auto part : absl::StrSplit(key.name, '.')) node.reset(node[std::string(part)]);
-    if (key.is_list) {
+    if (key.IsWrittenAsList()) {
       node = key.get();
       node.SetStyle(YAML::EmitterStyle::Flow);
     } else {

@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
+#include <cerrno>
+#include <fstream>
 #include <vector>
 
 #include <absl/strings/ascii.h>
@@ -25,7 +26,7 @@ using nlohmann::json;
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr uint64_t kMostHeaderBytes = 100'000'000;  // as in the format's reference reader
+constexpr uint64_t kMostHeaderBytes = 16 << 20;
 constexpr int kMostNesting = 4;
 constexpr const char* kMetadataKey = "__metadata__";
 
@@ -39,57 +40,119 @@ DType ParseDType(const std::string& name) {
   Fail("dtype", Quoted(name), " is not supported");
 }
 
-Tensor ParseTensor(const std::string& name, const json& entry, std::string_view data) {
+// A tensor's place among the bytes that follow the header.
+struct Entry {
+  std::string name;
+  DType dtype;
+  Shape shape;
+  uint64_t begin;
+  uint64_t end;
+};
+
+Entry ParseEntry(const std::string& name, const json& entry) {
   const DType dtype = ParseDType(entry.at("dtype"));
   const Shape shape(entry.at("shape").get<std::vector<int64_t>>());
   const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
   Require(begin <= end && end - begin == static_cast<uint64_t>(shape.size() * SizeOf(dtype)),
           Quoted(name), "bytes ", begin, " to ", end, " do not hold ", dtype, shape);
-  Require(end <= data.size(), Quoted(name), "the file ends before this tensor does");
-  Tensor tensor = Tensor::Empty(shape, dtype, Device::Cpu());
-  if (begin < end) std::memcpy(tensor.raw(), data.data() + begin, end - begin);
-  return tensor;
+  return {name, dtype, shape, begin, end};
 }
 
-// Throws Error or json::exception.
-TensorFile Parse(std::string_view bytes) {
-  uint64_t length = 0;
-  Require(bytes.size() >= sizeof(length), "header", "the file has only ", bytes.size(), " bytes");
-  std::memcpy(&length, bytes.data(), sizeof(length));
-  bytes.remove_prefix(sizeof(length));
-  Require(length <= std::min<uint64_t>(bytes.size(), kMostHeaderBytes), "header", "a length of ",
-          length, " bytes does not fit the file");
-  const json header = json::parse(bytes.substr(0, length), [](int depth, auto, const json&) {
-    Require(depth <= kMostNesting, "header", "nested too deeply");
-    return true;
-  });
-  Require(header.is_object(), "header", "not a JSON object");
+// Reads a file front to back, and allocates for nothing that the file does not hold. Its methods
+// throw Error or json::exception.
+class Parser {
+ public:
+  Parser(std::istream& in, uint64_t bytes) : in_(in), left_(bytes) {}
 
-  const std::string_view data = bytes.substr(length);
-  TensorFile file;
-  uint64_t claimed = 0;
-  for (const auto& [name, entry] : header.items()) {
-    if (name == kMetadataKey) {
-      entry.get_to(file.metadata);
-      continue;
+  TensorFile Parse() {
+    const json header = ReadHeader();
+    TensorFile file;
+    std::vector<Entry> entries;
+    for (const auto& [name, entry] : header.items()) {
+      if (name == kMetadataKey) {
+        entry.get_to(file.metadata);
+      } else {
+        entries.push_back(ParseEntry(name, entry));
+      }
     }
-    const Tensor& tensor = file.tensors[name] = ParseTensor(name, entry, data);
-    claimed += tensor.bytes();
-    Require(claimed <= data.size(), Quoted(name), "overlaps another tensor");
+    std::ranges::sort(entries, {},
+                      [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+    RequireTiling(entries);
+    for (const Entry& entry : entries) {
+      const Tensor tensor = Tensor::Empty(entry.shape, entry.dtype, Device::Cpu());
+      Read(tensor.raw(), tensor.bytes());
+      file.tensors[entry.name] = tensor;
+    }
+    return file;
   }
-  Require(claimed == data.size(), "data", data.size() - claimed, " bytes belong to no tensor");
-  return file;
-}
+
+ private:
+  json ReadHeader() {
+    uint64_t length = 0;
+    Require(left_ >= sizeof(length), "header", "the file has only ", left_, " bytes");
+    Read(&length, sizeof(length));
+    Require(length <= left_, "header", "a length of ", length, " bytes does not fit the file");
+    Require(length <= kMostHeaderBytes, "header", "longer than the limit of ", kMostHeaderBytes,
+            " bytes");
+    std::string text(length, ' ');
+    Read(text.data(), length);
+    // With a callback the parser rescans a parent at the end of each object, so this goes first.
+    Require(Nesting(text) <= kMostNesting, "header", "nested too deeply");
+    json header = json::parse(text);
+    Require(header.is_object(), "header", "not a JSON object");
+    return header;
+  }
+
+  // How deep the brackets of a JSON text go.
+  static int Nesting(std::string_view text) {
+    int deepest = 0;
+    int depth = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < text.size(); ++i) {
+      const char c = text[i];
+      if (c == '\\') ++i;
+      if (c == '"') quoted = !quoted;
+      if (!quoted && (c == '[' || c == '{')) deepest = std::max(deepest, ++depth);
+      if (!quoted && (c == ']' || c == '}')) --depth;
+    }
+    return deepest;
+  }
+
+  void RequireTiling(const std::vector<Entry>& entries) const {
+    uint64_t claimed = 0;
+    for (const Entry& entry : entries) {
+      Require(entry.end <= left_, Quoted(entry.name), "the file ends before this tensor does");
+      Require(entry.begin >= claimed, Quoted(entry.name), "overlaps another tensor");
+      Require(entry.begin == claimed, "data", entry.begin - claimed, " bytes belong to no tensor");
+      claimed = entry.end;
+    }
+    Require(claimed == left_, "data", left_ - claimed, " bytes belong to no tensor");
+  }
+
+  void Read(void* target, uint64_t bytes) {
+    Require(in_.read(static_cast<char*>(target), static_cast<std::streamsize>(bytes)).good(),
+            "data", "the file cannot be read to its end");
+    left_ -= bytes;
+  }
+
+  std::istream& in_;
+  uint64_t left_;
+};
 
 }  // namespace
 
 absl::StatusOr<TensorFile> ReadSafetensors(const std::filesystem::path& path) {
-  REEL_ASSIGN_OR_RETURN(const std::string bytes, internal::ReadFile(path));
+  std::ifstream in(path, std::ios::binary);
+  if (!in) return internal::FileError(path, "open", errno);
+  if (in.peek(); in.bad()) return internal::FileError(path, "read", errno);
+  in.clear();
+  const std::streamoff bytes = in.seekg(0, std::ios::end).tellg();
+  if (!in.seekg(0)) return internal::FileError(path, "read", errno);
   const auto invalid = [&](std::string_view cause) {
     return BadInput(path.string(), ": not a valid safetensors file (", cause, ")");
   };
   try {
-    return Parse(bytes);
+    return Parser(in, bytes).Parse();
   } catch (const OutOfMemory&) {
     throw;
   } catch (const Error& error) {

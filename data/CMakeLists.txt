@@ -1,7 +1,11 @@
 reel_add_library(data
   SOURCES
-    batcher.cc log.cc read_log.cc split.cc synthetic.cc vocabulary.cc
-    internal/columns.cc internal/csv.cc internal/detect_format.cc internal/line_reader.cc
-    internal/timestamp.cc
+    batcher.cc item_file.cc log.cc log_builder.cc read_log.cc source.cc split.cc statistics.cc
+    synthetic.cc vocabulary.cc
+    internal/column_names.cc internal/csv.cc internal/date.cc internal/detect_table.cc
+    internal/event_columns.cc internal/json_line.cc internal/line_reader.cc internal/table.cc
+    internal/text_stream.cc internal/thin.cc internal/time_column.cc internal/timestamp.cc
   PUBLIC reel::core
-  PRIVATE absl::flat_hash_map absl::strings absl::time ZLIB::ZLIB)
+  PRIVATE
+    absl::cleanup absl::flat_hash_map absl::function_ref absl::int128 absl::strings absl::time
+    nlohmann_json::nlohmann_json ZLIB::ZLIB)

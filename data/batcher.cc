@@ -5,7 +5,6 @@
 
 #include "reel/core/error.h"
 #include "reel/core/internal/math.h"
-#include "reel/data/split.h"
 
 namespace reel {
 namespace {
@@ -37,7 +36,8 @@ int64_t TokensIn(std::span<const Crop> crops) {
                          [](int64_t sum, const Crop& crop) { return sum + crop.length; });
 }
 
-Batcher::Batcher(const Log& log, const BatcherOptions& options) : log_(log), options_(options) {
+Batcher::Batcher(const Split& split, const BatcherOptions& options)
+    : split_(split), options_(options) {
   Require(options.max_len > 0 && options.batch_tokens >= options.max_len && options.window > 0,
           "Batcher", "cannot pack crops of ", options.max_len, " into ", options.batch_tokens,
           " tokens with a window of ", options.window);
@@ -55,8 +55,8 @@ Batcher::Batcher(const Log& log, const BatcherOptions& options) : log_(log), opt
 std::vector<Crop> Batcher::DrawCrops(Random& random) const {
   const int64_t max_len = options_.max_len;
   std::vector<Crop> crops;
-  for (int32_t user = 0; user < log_.users().size(); ++user) {
-    const int64_t inputs = TrainingEvents(log_.history(user)).size() - 1;
+  for (int32_t user = 0; user < split_.log().users().size(); ++user) {
+    const int64_t inputs = split_.Training(user).size() - 1;
     const int64_t slack = std::max<int64_t>(inputs - max_len, 0);
     for (int64_t count = CeilDiv(inputs, max_len); count > 0; --count) {
       // Drawn from half a crop beyond either end, or the first and last events would seldom be
@@ -92,7 +92,7 @@ Batch Batcher::Pack(std::span<const Crop> crops) const {
   std::vector<int64_t> lengths;
   std::vector<int64_t> future_lengths;
   for (const Crop& crop : crops) {
-    const History history = TrainingEvents(log_.history(crop.user));
+    const History history = split_.Training(crop.user);
     const int64_t following = history.size() - crop.first - 1;
     Require(crop.first >= 0 && crop.length > 0 && crop.length <= following, "Batcher", "a crop of ",
             crop.length, " from event ", crop.first, " does not fit ", history.size(),
@@ -102,7 +102,7 @@ Batch Batcher::Pack(std::span<const Crop> crops) const {
         history.Slice(crop.first + 1, std::min(crop.length + options_.window - 1, following));
     Append(items, inputs.items);
     Append(times, inputs.times);
-    if (log_.has_times()) request_times.push_back(ahead.times[crop.length - 1]);
+    if (split_.log().has_times()) request_times.push_back(ahead.times[crop.length - 1]);
     Append(future, ahead.items);
     lengths.push_back(inputs.size());
     future_lengths.push_back(ahead.size());
@@ -114,7 +114,7 @@ Batch Batcher::Pack(std::span<const Crop> crops) const {
   const std::vector<float> weights(items.size(),
                                    1 / static_cast<float>(std::max<size_t>(items.size(), 1)));
   const auto if_timed = [&](std::vector<int64_t>& values, int64_t size) {
-    return log_.has_times() ? Padded<int64_t>(std::move(values), size, 0) : Tensor();
+    return split_.log().has_times() ? Padded<int64_t>(std::move(values), size, 0) : Tensor();
   };
   return {.items = {Padded(std::move(items), rows, -1),
                     Segments::FromLengths(lengths, capacity_, Device::Cpu())},

@@ -6,7 +6,7 @@
 
 #include "reel/core/jagged.h"
 #include "reel/core/random.h"
-#include "reel/data/log.h"
+#include "reel/data/split.h"
 
 namespace reel {
 
@@ -45,8 +45,8 @@ struct BatcherOptions {
 // Turns a log's training events into batches of fixed capacity.
 class Batcher {
  public:
-  // `log` must outlive this.
-  Batcher(const Log& log, const BatcherOptions& options);
+  // The split's log must outlive this.
+  Batcher(const Split& split, const BatcherOptions& options);
 
   // The inputs of an epoch. Every epoch has the same number.
   int64_t tokens_per_epoch() const { return tokens_per_epoch_; }
@@ -62,7 +62,7 @@ class Batcher {
  private:
   std::vector<Crop> DrawCrops(Random& random) const;
 
-  const Log& log_;
+  Split split_;
   BatcherOptions options_;
   int64_t tokens_per_epoch_ = 0;
   Capacity capacity_;

@@ -36,6 +36,8 @@ class Log {
   // Those whose item is outside the vocabulary.
   int64_t unknown_events() const;
   bool has_times() const { return !times_.empty(); }
+  // Events whose time, at its full precision, is that of their user's event before.
+  int64_t ties() const { return ties_; }
 
   // The earliest and the latest time, if there are any.
   std::optional<std::pair<int64_t, int64_t>> time_range() const;
@@ -53,14 +55,29 @@ class Log {
   std::vector<int64_t> offsets_ = {0};
   std::vector<int32_t> item_indices_;
   std::vector<int64_t> times_;
+  int64_t ties_ = 0;
 };
 
-// A moment in any unit, exactly.
+// A moment in Unix time.
 struct Timestamp {
-  int64_t ticks = 0;
-  int32_t billionths = 0;  // of a tick
+  int64_t seconds = 0;
+  int32_t nanoseconds = 0;
 
   friend auto operator<=>(const Timestamp&, const Timestamp&) = default;
+};
+
+// The filters that look beyond one event. Both hold at once in the result.
+struct Thinning {
+  // The fewest events that a user or an item must have.
+  int64_t k_core = 0;
+  // Keeps only the first of a user's consecutive events with one item.
+  bool collapse_repeats = false;
+};
+
+// How many events each of them removed.
+struct Thinned {
+  int64_t outside_core = 0;
+  int64_t repeats = 0;
 };
 
 // Collects events in any order. Either all of them have times, or none does.
@@ -73,9 +90,13 @@ class LogBuilder {
 
   void Add(std::string_view user, std::string_view item);
   void Add(std::string_view user, std::string_view item, Timestamp time);
+  // Gives each event so far its time, for a reader that knows them only at the end.
+  void SetTimes(std::vector<Timestamp> times);
+
+  Thinned Thin(const Thinning& thinning);
 
   // Sorts each user's events by time, keeping ties in the order that they were added.
-  Log Build(int64_t ticks_per_second = 1) const;
+  Log Build() const;
 
  private:
   struct Events;

@@ -1,139 +1,309 @@
 #include "reel/data/read_log.h"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <optional>
-#include <vector>
+#include <utility>
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 
 #include "reel/core/internal/status.h"
-#include "reel/data/internal/columns.h"
-#include "reel/data/internal/csv.h"
-#include "reel/data/internal/detect_format.h"
-#include "reel/data/internal/line_reader.h"
+#include "reel/data/internal/event_columns.h"
+#include "reel/data/internal/time_column.h"
 #include "reel/data/internal/timestamp.h"
 
 namespace reel {
 namespace {
 
+using internal::BadInput;
+using internal::EventColumns;
+using internal::Fields;
 using internal::LineReader;
 using internal::Quoted;
-using internal::SplitWords;
+using internal::Text;
 
-constexpr size_t kSampleLines = 20;
+struct Reason {
+  const char* key;
+  const char* words;
+};
 
-absl::StatusOr<Log> ReadSequences(LineReader& lines) {
-  LogBuilder builder;
-  for (std::string line; lines.Next(line);) {
-    const std::vector<std::string> words = SplitWords(line);
-    if (words.size() == 1)
-      return lines.Fault("expected a user and then items, got only ", Quoted(words[0]));
-    for (size_t i = 1; i < words.size(); ++i) builder.Add(words[0], words[i]);
-  }
-  REEL_RETURN_IF_ERROR(lines.status());
-  return builder.Build();
+constexpr Reason kNoUser = {"no_user", "without a user"};
+constexpr Reason kNoItem = {"no_item", "without an item"};
+constexpr Reason kMalformed = {"malformed", "malformed"};
+constexpr Reason kEventType = {"event_type", "of other event types"};
+constexpr Reason kRating = {"rating", "without the minimum rating"};
+constexpr Reason kRepeat = {"repeat", "repeating the event before"};
+constexpr Reason kCore = {"k_core", "outside the k-core"};
+
+bool HasZeroByte(const std::string& text) { return text.find('\0') != std::string::npos; }
+
+// As a spreadsheet shortens a long number: 1.23457E+11.
+bool IsRoundedNumber(std::string_view id) {
+  return id.size() > 2 && id.find("E+") != std::string_view::npos && internal::ParseBillionths(id);
 }
 
-class TableReader {
- public:
-  TableReader(LineReader& lines, char delimiter) : records_(lines, delimiter) {}
+std::optional<std::string_view> FindRoundedId(const Vocabulary& ids) {
+  for (int32_t index = 0; index < ids.size(); ++index) {
+    if (IsRoundedNumber(ids[index])) return ids[index];
+  }
+  return std::nullopt;
+}
 
-  absl::StatusOr<Log> Read(const LogSource& source) {
-    if (records_.Next(fields_)) {
-      const absl::StatusOr<internal::TableLayout> layout = internal::FindColumns(fields_, source);
-      if (!layout.ok()) return records_.Fault(layout.status().message());
-      layout_ = *layout;
-      if (layout_.has_header) {
-        header_ = fields_;
-      } else {
-        REEL_RETURN_IF_ERROR(AddRow());
-      }
-      while (records_.Next(fields_)) REEL_RETURN_IF_ERROR(AddRow());
+// Gathers the events of one file after another.
+class LogReader {
+ public:
+  LogReader(LogSource source, LogReading& reading)
+      : source_(std::move(source)),
+        reading_(reading),
+        times_(source_.time_unit, source_.date_order) {}
+
+  absl::Status ReadFile(const std::string& path) {
+    LineReader lines(path, source_.encoding);
+    FileReading& file = reading_.files.emplace_back(FileReading{lines.name()});
+    const absl::Status outcome = ReadAnyForm(lines, file);
+    // What a file that is cut short seems to hold is beside the point.
+    REEL_RETURN_IF_ERROR(lines.status());
+    file.encoding = lines.stream().encoding();
+    file.gzipped = lines.stream().gzipped();
+    if (file.encoding == internal::TextStream::kGuessedLatin1)
+      Warn("bytes that are not UTF-8 were read as Latin-1; data.encoding chooses");
+    return outcome;
+  }
+
+  absl::StatusOr<Log> Finish() {
+    REEL_ASSIGN_OR_RETURN(std::vector<Timestamp> times,
+                          internal::At(first_doubt_, times_.Finish()));
+    builder_.SetTimes(std::move(times));
+    reading_.time_unit = times_.Describe();
+    const Thinned thinned = builder_.Thin(source_.filter.thinning);
+    Skip(kRepeat, thinned.repeats);
+    Skip(kCore, thinned.outside_core);
+    Log log = builder_.Build();
+    if (log.events() == 0) {
+      return BadInput(
+          source_.Name(), ": the log holds no events",
+          reading_.skipped.empty() ? "" : "; rows were skipped: " + reading_.DescribeSkipped(),
+          reading_.skipped.contains(kEventType.key) ? "; " + TypesFound() : "");
     }
-    REEL_RETURN_IF_ERROR(records_.status());
-    return builder_.Build(ticks_per_second_.value_or(1));
+    WarnOfOddities(log);
+    return log;
   }
 
  private:
-  absl::Status AddRow() {
-    if (fields_ == header_) return absl::OkStatus();  // where exports were joined end to end
-    if (fields_.size() != layout_.width) {
-      return records_.Fault("expected ", layout_.width, " fields as in the first row, got ",
-                            fields_.size());
+  absl::Status ReadAnyForm(LineReader& lines, FileReading& file) {
+    REEL_ASSIGN_OR_RETURN(const internal::TableForm form,
+                          DetectTable(lines, internal::HintsFor(source_)));
+    file.format = form.format;
+    file.delimiter = form.delimiter;
+    file.header_line = form.header_line;
+    file.names = form.names;
+    if (form.format == LogFormat::kSequences) return ReadSequences(lines);
+    return form.width == 0 ? absl::OkStatus() : ReadTable(lines, form, file);
+  }
+
+  absl::Status ReadSequences(LineReader& lines) {
+    if (lines.Peek() == nullptr) return absl::OkStatus();
+    if (source_.filter.min_rating || !source_.filter.events.empty())
+      return BadInput(lines.name(),
+                      ": sequences have no ratings or event types for data.filter to test");
+    REEL_RETURN_IF_ERROR(AgreeOnTimes(lines, false));
+    std::vector<absl::string_view> words;
+    for (const std::string* line = nullptr; (line = lines.Peek()) != nullptr; lines.Skip()) {
+      words.clear();
+      for (const auto word : absl::StrSplit(*line, absl::ByAnyChar(" \t"), absl::SkipEmpty()))
+        words.push_back(word);
+      if (HasZeroByte(*line)) {
+        REEL_RETURN_IF_ERROR(Malformed(lines, lines.line_number(), "found a zero byte"));
+        continue;
+      }
+      if (words.size() == 1) {
+        REEL_RETURN_IF_ERROR(
+            Malformed(lines, lines.line_number(),
+                      "expected a user and then items, got only " + Quoted(std::string(words[0]))));
+      }
+      for (size_t i = 1; i < words.size(); ++i)
+        builder_.Add({words[0].data(), words[0].size()}, {words[i].data(), words[i].size()});
     }
-    const std::string& user = fields_[layout_.user];
-    const std::string& item = fields_[layout_.item];
-    if (user.empty() || item.empty())
-      return records_.Fault("the ", user.empty() ? "user" : "item", " is empty");
-    if (!layout_.time) {
-      builder_.Add(user, item);
-      return absl::OkStatus();
-    }
-    const std::string& text = fields_[*layout_.time];
-    const std::optional<internal::ParsedTime> parsed = internal::ParseTime(text);
-    if (!parsed) {
-      return records_.Fault(Quoted(text),
-                            " is not a Unix time or an ISO 8601 date; data.columns.time=none keeps "
-                            "the file's order instead");
-    }
-    if (ticks_per_second_.value_or(parsed->ticks_per_second) != parsed->ticks_per_second) {
-      return records_.Fault("by its size, the time ", Quoted(text),
-                            " is in another unit than those before it");
-    }
-    ticks_per_second_ = parsed->ticks_per_second;
-    builder_.Add(user, item, parsed->time);
     return absl::OkStatus();
   }
 
-  internal::CsvReader records_;
-  std::vector<std::string> header_;
-  std::vector<std::string> fields_;
-  internal::TableLayout layout_;
-  LogBuilder builder_;
-  std::optional<int64_t> ticks_per_second_;
-};
+  absl::Status ReadTable(LineReader& lines, const internal::TableForm& form, FileReading& file) {
+    constexpr size_t kSampleRows = 1000;
+    internal::Table table(lines, form);
+    const absl::StatusOr<EventColumns> columns =
+        FindEventColumns(form, table.Peek(kSampleRows), SourceFor(form));
+    if (!columns.ok()) {
+      return lines.FaultAt(form.header_line > 0 ? form.header_line : lines.line_number(),
+                           columns.status().message(), internal::AdviceOnSequences(form.delimiter));
+    }
+    const auto name = [&](internal::Column column) { return column ? NameOf(form, *column) : ""; };
+    file.columns = {name(columns->user), name(columns->item), name(columns->time),
+                    name(columns->rating), name(columns->event)};
+    for (const std::string& guess : columns->guesses) Warn(guess);
+    other_times_ = columns->other_times;
+    REEL_RETURN_IF_ERROR(AgreeOnTimes(lines, columns->time.has_value()));
+    times_.StartFile(file.columns.time);
 
-absl::StatusOr<Log> ReadAnyFormat(LineReader& lines, const LogSource& source) {
-  if (source.format == LogFormat::kSequences) return ReadSequences(lines);
-  const std::vector<std::string> sample = lines.Peek(kSampleLines);
-  if (sample.empty()) return ReadSequences(lines);
-  const std::optional<char> delimiter = internal::GuessDelimiter(sample);
-  const LogColumns& columns = source.columns;
-  if (delimiter || source.format == LogFormat::kTable || !columns.user.empty() ||
-      !columns.item.empty() || internal::HasKnownColumnName(SplitWords(sample.front()))) {
-    return TableReader(lines, delimiter.value_or(' ')).Read(source);
+    for (internal::Row row; table.Next(row);) {
+      const absl::Status added =
+          row.flaw.empty() ? AddRow(row.fields, *columns) : BadInput(row.flaw);
+      if (!added.ok())
+        REEL_RETURN_IF_ERROR(Malformed(lines, row.line, std::string(added.message())));
+      if (first_doubt_.empty() && times_.in_doubt())
+        first_doubt_ = Text(lines.name(), ":", row.line);
+    }
+    return absl::OkStatus();
   }
-  if (internal::MightBeTable(sample)) {
-    return internal::BadInput(
-        source.path,
-        ":1: this could be a table without a header, or lines of `user item item ...`; "
-        "number its columns in data.columns, or set data.format=sequences");
+
+  // The choice between users and sessions depends on the rows, so later files follow the first.
+  LogSource SourceFor(const internal::TableForm& form) const {
+    LogSource source = source_;
+    const std::string& first_choice = reading_.files.front().columns.user;
+    if (source.columns.user.empty() && !first_choice.empty() &&
+        std::ranges::count(form.names, first_choice) == 1)
+      source.columns.user = first_choice;
+    return source;
   }
-  return ReadSequences(lines);
-}
+
+  // An error says why the row is malformed.
+  absl::Status AddRow(const Fields& row, const EventColumns& columns) {
+    const std::string& user = row[columns.user];
+    const std::string& item = row[columns.item];
+    if (internal::IsMissing(user, source_)) return Skipped(kNoUser);
+    if (internal::IsMissing(item, source_)) return Skipped(kNoItem);
+    if (HasZeroByte(user) || HasZeroByte(item))
+      return BadInput("the ", HasZeroByte(user) ? "user" : "item", " is not a text or a number");
+    if (columns.event && !KeepsEventType(row[*columns.event])) return Skipped(kEventType);
+    if (columns.rating && source_.filter.min_rating) {
+      const std::string& text = row[*columns.rating];
+      if (internal::IsMissing(text, source_)) return Skipped(kRating);
+      double rating = 0;
+      if (!absl::SimpleAtod(absl::StrReplaceAll(text, {{",", "."}}), &rating) ||
+          !std::isfinite(rating))
+        return BadInput("the rating ", Quoted(text), " is not a number");
+      if (rating < *source_.filter.min_rating) return Skipped(kRating);
+    }
+    if (columns.time) {
+      const std::string& time = row[*columns.time];
+      const bool in_two = columns.time_of_day && !row[*columns.time_of_day].empty();
+      REEL_RETURN_IF_ERROR(in_two ? times_.Add(time + ' ' + row[*columns.time_of_day])
+                                  : times_.Add(time));
+    }
+    builder_.Add(user, item);
+    return absl::OkStatus();
+  }
+
+  bool KeepsEventType(const std::string& type) {
+    constexpr size_t kMostTypes = 100;
+    const std::vector<std::string>& kept = source_.filter.events;
+    const bool named = std::ranges::find(kept, type) != kept.end();
+    if (named || reading_.event_types.size() < kMostTypes || reading_.event_types.contains(type))
+      ++reading_.event_types[type];
+    return named || kept.empty();
+  }
+
+  std::string TypesFound() const {
+    Fields types;
+    for (const auto& [type, count] : reading_.event_types) types.push_back(type);
+    return "the event types are " + internal::Listed(types);
+  }
+
+  absl::Status AgreeOnTimes(const LineReader& lines, bool has_times) {
+    if (std::exchange(has_times_, has_times).value_or(has_times) == has_times)
+      return absl::OkStatus();
+    return BadInput(
+        lines.name(), ": this file has ",
+        has_times ? "times, and those before it have none" : "no times, and those before it do",
+        "; data.columns.time=none keeps the files' order");
+  }
+
+  absl::Status Malformed(const LineReader& lines, int64_t line, const std::string& cause) {
+    if (!source_.skip_malformed)
+      return lines.FaultAt(line, cause, " (data.skip_malformed=true skips such rows)");
+    if (!reading_.skipped.contains(kMalformed.key))
+      Warn(Text("the first malformed row is ", lines.FaultAt(line, cause).message()));
+    return Skipped(kMalformed);
+  }
+
+  void Skip(const Reason& reason, int64_t rows) {
+    if (rows > 0) reading_.skipped[reason.key] += rows;
+  }
+
+  absl::Status Skipped(const Reason& reason) {
+    Skip(reason, 1);
+    return absl::OkStatus();
+  }
+
+  void Warn(const std::string& warning) {
+    if (std::ranges::count(reading_.warnings, warning) == 0) reading_.warnings.push_back(warning);
+  }
+
+  void WarnOfOddities(const Log& log) {
+    constexpr int64_t kYear = 365 * 24 * 3600;
+    for (const std::string& type : source_.filter.events) {
+      if (!reading_.event_types.contains(type))
+        Warn(Text("no event has the type ", Quoted(type), "; ", TypesFound()));
+    }
+    for (const Vocabulary* ids : {&log.users(), &log.items()}) {
+      if (const std::optional<std::string_view> id = FindRoundedId(*ids))
+        Warn(Text("the id ", Quoted(*id),
+                  " looks rounded by a spreadsheet, which merges ids; export its column as text"));
+    }
+    const auto range = log.time_range();
+    if (range && source_.time_unit == TimeUnit::kAuto &&
+        (range->second < kYear || range->first > 300 * kYear))
+      Warn("these do not look like Unix times; their order holds, but unless they are in " +
+           reading_.time_unit + ", set data.time_unit");
+    if (2 * log.ties() > log.events() - log.users().size()) {
+      Warn(Text(log.ties(), " of ", log.events(),
+                " events share their time with the user's event before, and keep the file's order",
+                other_times_.empty() ? ""
+                                     : "; if " + Quoted(other_times_.front()) +
+                                           " is finer, set data.columns.time to it"));
+    }
+  }
+
+  LogSource source_;
+  LogReading& reading_;
+  LogBuilder builder_;
+  internal::TimeColumn times_;
+  std::optional<bool> has_times_;
+  // The place of the first date that could be read in two ways.
+  std::string first_doubt_;
+  Fields other_times_;
+};
 
 }  // namespace
 
-void LogSource::Declare(Keys keys) {
-  keys.Add("path", path, "The log, relative to the working directory. It may be gzipped.");
-  keys.Choose("format", format,
-              {{"auto", LogFormat::kAuto},
-               {"table", LogFormat::kTable},
-               {"sequences", LogFormat::kSequences}},
-              "`table` has an event a row; `sequences` has `user item item ...` a line.");
-  keys.Add("header", header,
-           "Whether a table's first row names its columns. It matters only where they are given by "
-           "number.");
-  Keys named = keys.Section("columns");
-  named.Add("user", columns.user,
-            "The user's column, by name or by number from 1. Guessed if empty.");
-  named.Add("item", columns.item, "The item's column, likewise.");
-  named.Add("time", columns.time, "The time's column, likewise; `none` keeps the file's order.");
+int64_t LogReading::total_skipped() const {
+  int64_t total = 0;
+  for (const auto& [reason, rows] : skipped) total += rows;
+  return total;
+}
+
+std::string LogReading::DescribeSkipped() const {
+  std::string text;
+  for (const auto& [key, words] :
+       {kNoUser, kNoItem, kMalformed, kEventType, kRating, kRepeat, kCore}) {
+    if (skipped.contains(key)) text += Text(text.empty() ? "" : ", ", skipped.at(key), " ", words);
+  }
+  return text;
 }
 
 absl::StatusOr<Log> ReadLog(const LogSource& source) {
-  if (source.path.empty()) return internal::BadInput("no log was given; set data.path");
-  LineReader lines(source.path);
-  REEL_ASSIGN_OR_RETURN(Log log, ReadAnyFormat(lines, source));
-  if (log.events() == 0) return internal::BadInput(source.path, ": the log holds no events");
-  return log;
+  LogReading unwanted;
+  return ReadLog(source, unwanted);
+}
+
+absl::StatusOr<Log> ReadLog(const LogSource& source, LogReading& reading) {
+  REEL_ASSIGN_OR_RETURN(const std::vector<std::string> files, source.Files());
+  reading = {};
+  LogReader reader(source, reading);
+  for (const std::string& path : files) REEL_RETURN_IF_ERROR(reader.ReadFile(path));
+  return reader.Finish();
 }
 
 }  // namespace reel

@@ -1,37 +1,52 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
-#include "reel/core/config.h"
 #include "reel/data/log.h"
+#include "reel/data/source.h"
 
 namespace reel {
 
-enum class LogFormat : uint8_t { kAuto, kTable, kSequences };
-
-// Each is a column's name, its number from 1, or empty to have it guessed from the header.
-struct LogColumns {
-  std::string user;
-  std::string item;
-  // "none" reads the log without times.
-  std::string time;
-};
-
-// Where a log is, and how to read it. These are keys of a config's `data` section.
-struct LogSource {
-  std::string path;
-  LogFormat format = LogFormat::kAuto;
-  Toggle header = Toggle::kAuto;
+// What was understood of one file.
+struct FileReading {
+  std::string name;
+  LogFormat format = LogFormat::kTable;
+  std::string encoding;
+  bool gzipped = false;
+  std::string delimiter;
+  // Counted from 1; 0 if there is none.
+  int64_t header_line = 0;
+  // Of all its columns.
+  std::vector<std::string> names;
+  // Those that were used, by name or else by number.
   LogColumns columns;
-
-  void Declare(Keys keys);
 };
 
-// Reads a delimited table with an event a row, or lines of `user item item ...`, either of them
-// gzipped or not. Anything that it cannot read is an error with the file, the line and the cause.
+// What was understood of a log, and what was left out.
+struct LogReading {
+  std::vector<FileReading> files;
+  // How times were written, as in "milliseconds" or "day-first dates". Empty if there are none.
+  std::string time_unit;
+  // Rows by reason: no_user, no_item, malformed, event_type, rating, repeat and k_core.
+  std::map<std::string, int64_t> skipped;
+  // Rows of each type of event, before the filters. Types after the first hundred are not listed.
+  std::map<std::string, int64_t> event_types;
+  // A sentence for each guess or oddity that the user should know of.
+  std::vector<std::string> warnings;
+
+  int64_t total_skipped() const;
+  // As in "12 without a user, 3 malformed".
+  std::string DescribeSkipped() const;
+};
+
+// Reads and filters a log; docs/logs.md gives the forms. Anything that it can neither read nor
+// settle is an error with the file, the line, the cause and the key to set.
 absl::StatusOr<Log> ReadLog(const LogSource& source);
+absl::StatusOr<Log> ReadLog(const LogSource& source, LogReading& reading);
 
 }  // namespace reel

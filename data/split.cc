@@ -1,58 +1,152 @@
 #include "reel/data/split.h"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
+
+#include "reel/core/error.h"
+#include "reel/core/internal/status.h"
+#include "reel/data/internal/time_column.h"
+#include "reel/data/internal/timestamp.h"
 
 namespace reel {
 namespace {
 
-constexpr int64_t kHeldOutEvents = 2;
-
-bool IsEvaluated(const History& history) { return history.size() > kHeldOutEvents; }
+using internal::BadInput;
+using internal::FormatTime;
 
 // Calls `visit(user, item)` for each training event of a known item.
 template <typename Visit>
-void ForEachTrainingEvent(const Log& log, const Visit& visit) {
-  for (int32_t user = 0; user < log.users().size(); ++user) {
-    for (const int32_t item : TrainingEvents(log.history(user)).items) {
+void ForEachTrainingEvent(const Split& split, const Visit& visit) {
+  for (int32_t user = 0; user < split.log().users().size(); ++user) {
+    for (const int32_t item : split.Training(user).items) {
       if (item >= 0) visit(user, item);
     }
   }
 }
 
+// The time of the earliest among the latest `count` events that precede `end`, or `end` if none
+// does.
+int64_t StartOfLatest(std::vector<int64_t>& times, int64_t count, int64_t end) {
+  const auto last =
+      std::partition(times.begin(), times.end(), [&](int64_t time) { return time < end; });
+  if (last == times.begin()) return end;
+  const auto first = last - std::clamp<int64_t>(count, 1, last - times.begin());
+  std::nth_element(times.begin(), first, last);
+  return *first;
+}
+
 }  // namespace
 
-HeldOutEvents HoldOut(const Log& log, HeldOut part) {
-  HeldOutEvents events;
+void SplitConfig::Declare(Keys keys) {
+  keys.Choose("by", by_time, {{"leave-one-out", false}, {"time", true}},
+              "`leave-one-out` holds out each user's last two events; `time` holds out the log's "
+              "last two periods.");
+  keys.Add("validation_share", validation_share, {0, 1},
+           "The share of all events in the validation period.");
+  keys.Add("test_share", test_share, {0, 1}, "The share of all events in the test period.");
+  keys.Add(
+      "validation_from", validation_from,
+      "When the validation period starts, as a date or a Unix time. If empty, its share decides.");
+  keys.Add("test_from", test_from, "When the test period starts, likewise.");
+  keys.Check("test_share", [this] { return validation_share + test_share < 1; },
+             "the two shares must leave events to train on", {"validation_share"});
+  keys.Check("by", [this] { return by_time || (validation_from.empty() && test_from.empty()); },
+             "only a split by time has periods to start", {"validation_from", "test_from"});
+}
+
+Split::Split(const Log& log, std::optional<Periods> periods) : log_(&log), periods_(periods) {
+  Require(!periods || (log.has_times() && periods->validation_from <= periods->test_from), "Split",
+          "periods need a log with times, and validation first");
+}
+
+absl::StatusOr<Split> Split::Of(const Log& log, const SplitConfig& config) {
+  if (!config.by_time) return Split(log);
+  if (!log.has_times()) return BadInput("data.split.by is time, but the log has no times");
+  std::vector<int64_t> times;
+  times.reserve(log.events());
   for (int32_t user = 0; user < log.users().size(); ++user) {
     const History history = log.history(user);
-    if (!IsEvaluated(history)) continue;
-    const int64_t target = history.size() - (part == HeldOut::kTest ? 1 : kHeldOutEvents);
+    times.insert(times.end(), history.times.begin(), history.times.end());
+  }
+  const auto start = [&](const char* key, const std::string& given, double share,
+                         int64_t end) -> absl::StatusOr<int64_t> {
+    if (!given.empty()) return internal::ParseTime(key, given);
+    return StartOfLatest(times, std::llround(share * static_cast<double>(times.size())), end);
+  };
+  Periods periods;
+  REEL_ASSIGN_OR_RETURN(periods.test_from,
+                        start("data.split.test_from", config.test_from, config.test_share,
+                              std::numeric_limits<int64_t>::max()));
+  REEL_ASSIGN_OR_RETURN(periods.validation_from,
+                        start("data.split.validation_from", config.validation_from,
+                              config.validation_share, periods.test_from));
+  if (periods.validation_from >= periods.test_from) {
+    return BadInput(
+        "data.split leaves no validation period before the test period, which starts at ",
+        FormatTime(periods.test_from));
+  }
+  return Split(log, periods);
+}
+
+std::pair<int64_t, int64_t> Split::Ends(const History& history) const {
+  const int64_t size = history.size();
+  if (!periods_) return size < 3 ? std::pair(size, size) : std::pair(size - 2, size - 1);
+  const auto before = [&](int64_t time) {
+    return std::ranges::lower_bound(history.times, time) - history.times.begin();
+  };
+  return {before(periods_->validation_from), before(periods_->test_from)};
+}
+
+History Split::Training(int32_t user) const {
+  const History history = log_->history(user);
+  return history.Slice(0, Ends(history).first);
+}
+
+HeldOutEvents Split::HoldOut(HeldOut part) const {
+  HeldOutEvents events;
+  for (int32_t user = 0; user < log_->users().size(); ++user) {
+    const History history = log_->history(user);
+    const auto [training_end, validation_end] = Ends(history);
+    const int64_t first = part == HeldOut::kTest ? validation_end : training_end;
+    const int64_t target = (part == HeldOut::kTest ? history.size() : validation_end) - 1;
+    if (target < std::max<int64_t>(first, 1)) continue;
     History& before = events.histories.emplace_back(history.Slice(0, target));
-    if (log.has_times()) before.request_time = history.times[target];
+    if (log_->has_times()) before.request_time = history.times[target];
     events.targets.push_back(history.items[target]);
+    events.users.push_back(user);
   }
   return events;
 }
 
-History TrainingEvents(const History& history) {
-  return IsEvaluated(history) ? history.Slice(0, history.size() - kHeldOutEvents) : history;
-}
-
-std::vector<int64_t> TrainingCounts(const Log& log) {
-  std::vector<int64_t> counts(log.items().size());
-  ForEachTrainingEvent(log, [&](int32_t /*user*/, int32_t item) { ++counts[item]; });
+std::vector<int64_t> Split::TrainingCounts() const {
+  std::vector<int64_t> counts(log_->items().size());
+  ForEachTrainingEvent(*this, [&](int32_t /*user*/, int32_t item) { ++counts[item]; });
   return counts;
 }
 
-double TrainingRepeatRate(const Log& log) {
-  std::vector<int32_t> latest_user(log.items().size(), -1);
+double Split::TrainingRepeatRate() const {
+  std::vector<int32_t> latest_user(log_->items().size(), -1);
   double events = 0;
   double repeats = 0;
-  ForEachTrainingEvent(log, [&](int32_t user, int32_t item) {
+  ForEachTrainingEvent(*this, [&](int32_t user, int32_t item) {
     ++events;
     if (std::exchange(latest_user[item], user) == user) ++repeats;
   });
   return events > 0 ? repeats / events : 0;
+}
+
+absl::Status Split::CheckHasTargets() const {
+  for (const HeldOut part : {HeldOut::kValidation, HeldOut::kTest}) {
+    if (!HoldOut(part).targets.empty()) continue;
+    if (!periods_) return BadInput("no user has the three that validation and test need");
+    return BadInput(
+        "no user has a second event in the ", part == HeldOut::kTest ? "test" : "validation",
+        " period, from ",
+        FormatTime(part == HeldOut::kTest ? periods_->test_from : periods_->validation_from),
+        "; see data.split");
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace reel

@@ -1,13 +1,33 @@
-// The leave-one-out split. A user's last event is the test target and the one before it the
-// validation target. A user with under three events only trains.
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
+#include <absl/status/statusor.h>
+
+#include "reel/core/config.h"
 #include "reel/data/log.h"
 
 namespace reel {
+
+// The `data.split` section of a config. Declare, in split.cc, says what each field means.
+struct SplitConfig {
+  bool by_time = false;
+  double validation_share = 0.1;
+  double test_share = 0.1;
+  std::string validation_from;
+  std::string test_from;
+
+  void Declare(Keys keys);
+};
+
+// When the validation period and the test period start, in Unix seconds.
+struct Periods {
+  int64_t validation_from = 0;
+  int64_t test_from = 0;
+};
 
 enum class HeldOut : uint8_t { kValidation, kTest };
 
@@ -16,17 +36,43 @@ struct HeldOutEvents {
   // Everything before the target, whose time is that of the request.
   std::vector<History> histories;
   std::vector<int32_t> targets;
+  std::vector<int32_t> users;
 };
 
-HeldOutEvents HoldOut(const Log& log, HeldOut part);
+// Divides a log's events among training, validation and test.
+//
+// Leave-one-out: a user's last event is the test target and the one before it the validation
+// target. A user with under three events only trains.
+//
+// By time: training sees the events before both periods. A user's last event in a period is its
+// target, unless that is the user's first of all.
+class Split {
+ public:
+  // Leave-one-out unless there are `periods`. `log` must outlive this.
+  explicit Split(const Log& log, std::optional<Periods> periods = std::nullopt);
+  static absl::StatusOr<Split> Of(const Log& log, const SplitConfig& config);
 
-// The events of a user's whole history that training may see.
-History TrainingEvents(const History& history);
+  const Log& log() const { return *log_; }
+  const std::optional<Periods>& periods() const { return periods_; }
 
-// How often each item occurs among the training events.
-std::vector<int64_t> TrainingCounts(const Log& log);
+  // The events of a user that training may see.
+  History Training(int32_t user) const;
+  HeldOutEvents HoldOut(HeldOut part) const;
 
-// The share of training events that repeat an earlier item of the same user.
-double TrainingRepeatRate(const Log& log);
+  // How often each item occurs among the training events.
+  std::vector<int64_t> TrainingCounts() const;
+  // The share of training events that repeat an earlier item of the same user.
+  double TrainingRepeatRate() const;
+
+  // An error, without the log's name, unless validation and test both have a target.
+  absl::Status CheckHasTargets() const;
+
+ private:
+  // Where in a history the training events end, and where the validation events do.
+  std::pair<int64_t, int64_t> Ends(const History& history) const;
+
+  const Log* log_;
+  std::optional<Periods> periods_;
+};
 
 }  // namespace reel

@@ -34,4 +34,15 @@ std::optional<int32_t> Vocabulary::Find(std::string_view id) const {
   return index < size() && (*this)[index] == id ? std::optional(index) : std::nullopt;
 }
 
+Vocabulary Union(const Vocabulary& a, const Vocabulary& b) {
+  std::vector<std::string_view> ids;
+  for (const Vocabulary* vocabulary : {&a, &b}) {
+    for (int32_t index = 0; index < vocabulary->size(); ++index)
+      ids.push_back((*vocabulary)[index]);
+  }
+  std::ranges::inplace_merge(ids, ids.begin() + a.size());
+  ids.erase(std::ranges::unique(ids).begin(), ids.end());
+  return Vocabulary(ids);
+}
+
 }  // namespace reel

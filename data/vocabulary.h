@@ -31,4 +31,7 @@ class Vocabulary {
   std::vector<int64_t> offsets_ = {0};
 };
 
+// The ids that are in either.
+Vocabulary Union(const Vocabulary& a, const Vocabulary& b);
+
 }  // namespace reel

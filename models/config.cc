@@ -38,12 +38,10 @@ void ModelConfig::Declare(Keys keys) {
   const auto uses = [this](const char* branch) {
     return std::ranges::count(BranchNames(), branch) > 0;
   };
-  keys.Check(
-      "heads", [=, this] { return !uses("attention") || dim % heads == 0; },
-      "it must divide model.dim");
-  keys.Check(
-      "heads", [=, this] { return !uses("attention") || dim / heads <= kMaxHeadDim; },
-      "model.dim / model.heads must be at most 256");
+  keys.Check("heads", [=, this] { return !uses("attention") || dim % heads == 0; },
+             "it must divide model.dim", {"dim"});
+  keys.Check("heads", [=, this] { return !uses("attention") || dim / heads <= kMaxHeadDim; },
+             "model.dim / model.heads must be at most 256", {"dim"});
   keys.Check(
       "branches",
       [=, this] {

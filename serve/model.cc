@@ -20,6 +20,10 @@ Recommender MakeRecommender(Context& context, const StoredModel& stored,
   return {stored.config, stored.items.size(), branches};
 }
 
+int64_t UnknownEvents(const History& history) {
+  return std::ranges::count_if(history.items, [](int32_t item) { return item < 0; });
+}
+
 // Every item with its share of the events, commonest first.
 std::vector<ScoredIndex> ByPopularity(const std::vector<int64_t>& counts) {
   const double total = std::max(std::accumulate(counts.begin(), counts.end(), 0.0), 1.0);
@@ -68,9 +72,7 @@ Model::~Model() = default;
 
 absl::StatusOr<Model> Model::Load(const std::filesystem::path& path, const ModelOptions& options) {
   REEL_ASSIGN_OR_RETURN(StoredModel stored, ReadModelFile(path));
-  absl::StatusOr<Model> model = From(std::move(stored), options);
-  if (!model.ok()) return internal::BadInput(path.string(), ": ", model.status().message());
-  return model;
+  return internal::At(path.string(), From(std::move(stored), options));
 }
 
 absl::StatusOr<Model> Model::From(StoredModel stored, const ModelOptions& options) {
@@ -83,33 +85,34 @@ absl::StatusOr<Model> Model::From(StoredModel stored, const ModelOptions& option
   return Model(std::move(state));
 }
 
-Recommendation Model::Recommend(const std::vector<std::string>& history, int64_t k,
-                                const std::vector<int64_t>& times,
-                                std::optional<int64_t> request_time) const {
-  Require(!request_time || times.size() == history.size(), "Recommend",
+Recommendation Model::Answer(const Request& request, int64_t k, const Shortlist& among) const {
+  Require(!request.time || request.times.size() == request.history.size(), "Recommend",
           "the time of a request needs those of the events");
-  std::vector<int32_t> indices(history.size());
-  std::ranges::transform(history, indices.begin(),
+  std::vector<int32_t> indices(request.history.size());
+  std::ranges::transform(request.history, indices.begin(),
                          [&](const std::string& id) { return items().Find(id).value_or(-1); });
-  const History indexed = {indices, times, request_time};
-  return RecommendEach({&indexed, 1}, k).front();
+  const History indexed = {indices, request.times, request.time};
+  return RecommendEach({&indexed, 1}, k, among).front();
 }
 
-std::vector<Recommendation> Model::RecommendEach(std::span<const History> histories,
-                                                 int64_t k) const {
+std::vector<Recommendation> Model::RecommendEach(std::span<const History> histories, int64_t k,
+                                                 const Shortlist& among) const {
   Require(k > 0, "Recommend", "k must be positive, got ", k);
-  const std::vector<std::vector<ScoredIndex>> best = state_->Run(
-      [&] { return BestAfterHistories(state_->recommender, histories, k, excludes_seen()); });
-  const std::span<const ScoredIndex> popular(state_->popular.data(),
-                                             std::min(k, std::ssize(state_->popular)));
+  const std::vector<std::vector<ScoredIndex>> best = state_->Run([&] {
+    return BestAfterHistories(state_->recommender, histories, k, excludes_seen(), among);
+  });
+  std::vector<ScoredIndex> popular;
+  for (const ScoredIndex entry : state_->popular) {
+    if (std::ssize(popular) == k) break;
+    if (among.PlaceOf(entry.item)) popular.push_back(entry);
+  }
 
   std::vector<Recommendation> answers(histories.size());
   for (size_t user = 0; user < histories.size(); ++user) {
     Recommendation& answer = answers[user];
-    answer.unknown_events =
-        std::ranges::count_if(histories[user].items, [](int32_t item) { return item < 0; });
+    answer.unknown_events = UnknownEvents(histories[user]);
     answer.by_popularity = answer.unknown_events == histories[user].size();
-    for (const auto [item, score] : answer.by_popularity ? popular : std::span(best[user])) {
+    for (const auto [item, score] : answer.by_popularity ? popular : best[user]) {
       answer.items.push_back({std::string(items()[item]), score});
     }
   }
@@ -118,8 +121,17 @@ std::vector<Recommendation> Model::RecommendEach(std::span<const History> histor
 
 std::vector<int32_t> Model::Rank(std::span<const History> histories,
                                  std::span<const int32_t> targets) const {
-  return state_->Run(
+  std::vector<int32_t> ranks = state_->Run(
       [&] { return RankAfterHistories(state_->recommender, histories, targets, excludes_seen()); });
+  const std::vector<ScoredIndex>& popular = state_->popular;
+  for (size_t user = 0; user < histories.size(); ++user) {
+    if (targets[user] < 0 || UnknownEvents(histories[user]) < histories[user].size()) continue;
+    ranks[user] =
+        static_cast<int32_t>(std::ranges::find(popular, targets[user], &ScoredIndex::item) -
+                             popular.begin()) +
+        1;
+  }
+  return ranks;
 }
 
 std::vector<std::string> Model::CaveatsOn(const Log& log) const {

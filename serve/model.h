@@ -13,6 +13,7 @@
 #include "reel/data/log.h"
 #include "reel/models/branch.h"
 #include "reel/serve/model_file.h"
+#include "reel/serve/shortlist.h"
 
 namespace reel {
 
@@ -26,13 +27,23 @@ struct ModelOptions {
   BranchFactories branches = BuiltInBranches();
 };
 
+// What one user asks for.
+struct Request {
+  // Raw ids, oldest first.
+  std::vector<std::string> history;
+  // Their Unix seconds, or empty if all happened at once.
+  std::vector<int64_t> times;
+  // When the next item is wanted; by default at the last event. Only `request` models read it.
+  std::optional<int64_t> time;
+};
+
 struct Recommendation {
   struct Item {
     std::string id;
     float score = 0;
   };
 
-  // Best first. Fewer than k if the catalogue runs out.
+  // Best first. Fewer than k if the catalogue or the shortlist runs out.
   std::vector<Item> items;
   // How many events of the history were skipped because the model does not know their items.
   int64_t unknown_events = 0;
@@ -53,14 +64,17 @@ class Model {
   Model& operator=(Model&& other) noexcept;
   ~Model();
 
-  // `history` is oldest first. `times` are its Unix seconds, or empty if all happened at once.
-  // A `request` model answers for `request_time`, by default that of the last event.
+  // `history` is oldest first.
   Recommendation Recommend(const std::vector<std::string>& history, int64_t k,
-                           const std::vector<int64_t>& times = {},
-                           std::optional<int64_t> request_time = std::nullopt) const;
+                           const Shortlist& among = {}) const {
+    return Answer({history}, k, among);
+  }
+  // The same for a history with times.
+  Recommendation Answer(const Request& request, int64_t k, const Shortlist& among = {}) const;
 
   // These two take indices into items(), as Log::WithItems gives.
-  std::vector<Recommendation> RecommendEach(std::span<const History> histories, int64_t k) const;
+  std::vector<Recommendation> RecommendEach(std::span<const History> histories, int64_t k,
+                                            const Shortlist& among = {}) const;
   // The rank, from 1, at which each history's target would be recommended. Ties count against it.
   std::vector<int32_t> Rank(std::span<const History> histories,
                             std::span<const int32_t> targets) const;

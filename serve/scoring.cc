@@ -11,7 +11,7 @@ namespace {
 // Histories laid end to end on the host.
 class HistoryBatch {
  public:
-  explicit HistoryBatch(const Recommender& model) : model_(model) {}
+  HistoryBatch(const Recommender& model, const Shortlist& among) : model_(model), among_(among) {}
 
   int64_t users() const { return std::ssize(lengths_); }
   int64_t rows() const { return std::ssize(items_); }
@@ -28,7 +28,7 @@ class HistoryBatch {
       if (item < 0) continue;
       Require(item < model_.items(), "History", "item ", item, " is not among the model's ",
               model_.items());
-      seen_.push_back(item);
+      seen_.push_back(among_.PlaceOf(item).value_or(-1));
       if (left-- > length) continue;
       items_.push_back(item);
       times_.push_back(history.times.empty() ? 0 : history.times[event]);
@@ -47,10 +47,12 @@ class HistoryBatch {
     return model_.Queries(LastRows(model_.Encode(items, times)));
   }
 
+  // By their places in the shortlist.
   Jagged Seen() const { return {Tensor::Of(seen_), Segments::FromLengths(seen_lengths_)}; }
 
  private:
   const Recommender& model_;
+  const Shortlist& among_;
   std::vector<int32_t> items_;
   std::vector<int64_t> times_;
   std::vector<int64_t> request_times_;
@@ -62,12 +64,12 @@ class HistoryBatch {
 // Calls `visit(first user, queries, excluded)` for each batch.
 template <typename Visit>
 void ForEachBatch(const Recommender& model, std::span<const History> histories, bool exclude_seen,
-                  const Visit& visit) {
+                  const Shortlist& among, const Visit& visit) {
   // The CPU's batches stay within its cache; a GPU's are large enough to hide their launches.
   const int64_t most_rows = CurrentDevice().is_cuda() ? 65536 : 4096;
   for (size_t next = 0; next < histories.size();) {
     const size_t first = next;
-    HistoryBatch batch(model);
+    HistoryBatch batch(model, among);
     while (next < histories.size() && std::max(batch.rows(), batch.users()) < most_rows) {
       batch.Add(histories[next++]);
     }
@@ -85,7 +87,7 @@ std::vector<int32_t> RankAfterHistories(const Recommender& model,
   const Tensor table = model.ItemVectors();
   const Tensor wanted = Tensor::Of(std::vector(targets.begin(), targets.end()));
   const Tensor ranks = wanted.EmptyLike();
-  ForEachBatch(model, histories, exclude_seen,
+  ForEachBatch(model, histories, exclude_seen, Shortlist(),
                [&](int64_t first, const Tensor& queries, const Jagged& excluded) {
                  const int64_t end = first + queries.rows();
                  ranks.Rows(first, end)
@@ -96,18 +98,26 @@ std::vector<int32_t> RankAfterHistories(const Recommender& model,
 
 std::vector<std::vector<ScoredIndex>> BestAfterHistories(const Recommender& model,
                                                          std::span<const History> histories,
-                                                         int64_t k, bool exclude_seen) {
-  k = std::min(k, model.items());
-  const Tensor table = model.ItemVectors();
-  const auto scale = static_cast<float>(model.score_scale());
+                                                         int64_t k, bool exclude_seen,
+                                                         const Shortlist& among) {
   std::vector<std::vector<ScoredIndex>> best(histories.size());
-  ForEachBatch(model, histories, exclude_seen,
+  const std::vector<int32_t>& listed = among.items();
+  if (!among.has_all() && listed.empty()) return best;
+  Require(among.has_all() || listed.back() < model.items(), "Shortlist",
+          "it was made for another model");
+  const Tensor table =
+      among.has_all() ? model.ItemVectors() : GatherRows(model.ItemVectors(), Tensor::Of(listed));
+  const auto scale = static_cast<float>(model.score_scale());
+  k = std::min(k, table.rows());
+  ForEachBatch(model, histories, exclude_seen, among,
                [&](int64_t first, const Tensor& queries, const Jagged& excluded) {
                  const TopItems top = FindTopItems(queries, table, k, excluded);
                  const std::vector<int32_t> ids = top.ids.ToVector<int32_t>();
                  const std::vector<float> scores = top.scores.ToVector<float>();
                  for (int64_t i = 0; i < std::ssize(ids); ++i) {
-                   if (ids[i] >= 0) best[first + i / k].push_back({ids[i], scale * scores[i]});
+                   if (ids[i] < 0) continue;
+                   best[first + i / k].push_back(
+                       {among.has_all() ? ids[i] : listed[ids[i]], scale * scores[i]});
                  }
                });
   return best;

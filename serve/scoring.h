@@ -12,6 +12,7 @@
 
 #include "reel/data/log.h"
 #include "reel/models/recommender.h"
+#include "reel/serve/shortlist.h"
 
 namespace reel {
 
@@ -28,6 +29,7 @@ struct ScoredIndex {
 // Up to `k` items for each history, best first.
 std::vector<std::vector<ScoredIndex>> BestAfterHistories(const Recommender& model,
                                                          std::span<const History> histories,
-                                                         int64_t k, bool exclude_seen);
+                                                         int64_t k, bool exclude_seen,
+                                                         const Shortlist& among = {});
 
 }  // namespace reel

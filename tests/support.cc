@@ -5,6 +5,8 @@
 #include <numeric>
 #include <sstream>
 
+#include <absl/strings/str_replace.h>
+
 namespace reel {
 
 std::string Outcome(const absl::Status& status) {
@@ -20,6 +22,10 @@ ScratchDirectory::ScratchDirectory() {
 ScratchDirectory::~ScratchDirectory() {
   std::error_code ignored;
   std::filesystem::remove_all(path_, ignored);
+}
+
+std::string ScratchDirectory::Relative(const std::string& message) const {
+  return absl::StrReplaceAll(message, {{Path(""), ""}});
 }
 
 std::string ScratchDirectory::Write(std::string_view name, std::string_view contents) const {

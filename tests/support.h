@@ -56,6 +56,8 @@ class ScratchDirectory {
   ScratchDirectory& operator=(const ScratchDirectory&) = delete;
 
   std::string Path(std::string_view name) const { return path_ / name; }
+  // A message without this directory's path.
+  std::string Relative(const std::string& message) const;
   // Returns the file's path.
   std::string Write(std::string_view name, std::string_view contents) const;
 

@@ -5,25 +5,27 @@
 #include "reel/core/error.h"
 #include "reel/core/internal/dispatch.h"
 #include "reel/core/internal/flat_buffer.h"
+#include "reel/core/internal/status.h"
 #include "reel/core/profile.h"
 #include "reel/train/adamw_kernels.h"
 
 namespace reel {
 
 AdamW::AdamW(Module& module, const AdamWOptions& options)
-    : options_(options), steps_(Tensor::Zeros({}, DType::kI64)) {
+    : options_(options), steps_(Tensor::Zeros({}, DType::kI64)), state_({{"steps", steps_}}) {
   Require(options.beta1 >= 0 && options.beta1 < 1 && options.beta2 >= 0 && options.beta2 < 1 &&
               options.epsilon > 0 && options.weight_decay >= 0,
           "AdamW", "cannot use betas ", options.beta1, " and ", options.beta2, ", epsilon ",
           options.epsilon, " and weight decay ", options.weight_decay);
-  std::vector<Tensor*> dense;
-  for (const auto& [name, value, is_table] : module.Parameters()) {
+  std::vector<Parameter> dense;
+  for (const Parameter& parameter : module.Parameters()) {
+    const auto& [name, value, is_table] = parameter;
     Require(value->dtype() == DType::kF32 && value->device() == steps_.device(), "AdamW", name,
             " must be f32 on ", steps_.device(), ", got ", *value);
     if (is_table) {
-      AddGroup({value});
+      AddGroup({parameter});
     } else {
-      dense.push_back(value);
+      dense.push_back(parameter);
     }
   }
   AddGroup(dense);
@@ -31,25 +33,43 @@ AdamW::AdamW(Module& module, const AdamWOptions& options)
 
 AdamW::~AdamW() = default;
 
-void AdamW::AddGroup(std::vector<Tensor*> parameters) {
-  const auto vectors = std::ranges::stable_partition(parameters, [](const Tensor* parameter) {
-                         return parameter->rank() > 1;
+void AdamW::AddGroup(std::vector<Parameter> parameters) {
+  const auto vectors = std::ranges::stable_partition(parameters, [](const Parameter& parameter) {
+                         return parameter.value->rank() > 1;
                        }).begin();
-  const auto flat = [&] {
-    return internal::FlatBufferFor(parameters, DType::kF32, steps_.device());
-  };
+  std::vector<Tensor*> tensors(parameters.size());
+  std::ranges::transform(parameters, tensors.begin(), &Parameter::value);
+  const auto flat = [&] { return internal::FlatBufferFor(tensors, DType::kF32, steps_.device()); };
   const internal::FlatBuffer values = flat();
   const internal::FlatBuffer gradients = flat();
+  const internal::FlatBuffer means = flat();
+  const internal::FlatBuffer squares = flat();
   const int64_t decayed =
       vectors == parameters.end()
           ? values.whole.size()
           : values.parts[vectors - parameters.begin()].data<float>() - values.whole.data<float>();
-  groups_.push_back({values.whole, gradients.whole, flat().whole, flat().whole, decayed});
+  groups_.push_back({values.whole, gradients.whole, means.whole, squares.whole, decayed});
   for (size_t i = 0; i < parameters.size(); ++i) {
-    values.parts[i].CopyFrom(*parameters[i]);
-    *parameters[i] = values.parts[i];
+    values.parts[i].CopyFrom(*tensors[i]);
+    *tensors[i] = values.parts[i];
     watched_.push_back({values.parts[i], gradients.parts[i]});
+    state_["means." + parameters[i].name] = means.parts[i];
+    state_["squares." + parameters[i].name] = squares.parts[i];
   }
+}
+
+absl::Status AdamW::SetState(const TensorMap& state) {
+  for (const auto& [name, own] : state_) {
+    const auto given = state.find(name);
+    if (given == state.end() || given->second.shape() != own.shape() ||
+        given->second.dtype() != own.dtype())
+      return internal::BadInput("the optimizer's state has no ", own.dtype(), own.shape(),
+                                " named ", name);
+  }
+  if (state.size() != state_.size())
+    return internal::BadInput("the optimizer's state is for more parameters");
+  for (const auto& [name, own] : state_) own.CopyFrom(state.at(name));
+  return absl::OkStatus();
 }
 
 void AdamW::Watch(Tape& tape) const {

@@ -45,19 +45,25 @@ class AdamW {
     Step(Tensor::Full({}, learning_rate, DType::kF32, steps_.device()));
   }
 
+  // "steps", and "means.NAME" and "squares.NAME" for each parameter. They share its memory.
+  TensorMap State() const { return state_; }
+  // Copies such a state in. Unless it fits exactly, nothing changes.
+  absl::Status SetState(const TensorMap& state);
+
  private:
   struct Watched {
     Tensor value;
     Tensor gradient;
   };
 
-  void AddGroup(std::vector<Tensor*> parameters);
+  void AddGroup(std::vector<Parameter> parameters);
 
   AdamWOptions options_;
   // Both have the tables first.
   std::vector<internal::AdamWBuffers> groups_;
   std::vector<Watched> watched_;
   Tensor steps_;
+  TensorMap state_;
 };
 
 }  // namespace reel

@@ -1,7 +1,6 @@
 #include "reel/train/config.h"
 
 #include "reel/core/internal/status.h"
-#include "reel/data/split.h"
 #include "reel/serve/model_file.h"
 
 namespace reel {
@@ -17,6 +16,12 @@ void TrainConfig::Declare(Keys keys) {
   keys.Add("seed", seed, {}, "Decides the initial weights, the crops and the dropout.");
   keys.Add("eval_every", eval_every, {1},
            "Epochs between validations. The last epoch is always validated.");
+  keys.Add("patience", patience, {},
+           "Stops early after this many validations in a row without a new best; 0 never does.");
+  keys.Add("checkpoint_every", checkpoint_every, {},
+           "Seconds between checkpoints; 0 saves one after every step.");
+  keys.Add("init_from", init_from,
+           "A run's directory or a model file, whose weights this run starts from.");
   keys.Add("graph", graph, "Replays each step on a GPU as one CUDA graph. It changes no result.");
 }
 
@@ -26,10 +31,12 @@ void RunConfig::Declare(Keys keys) {
   DeclarePrecision(keys, precision);
   keys.Add("threads", threads, {0, 1024}, "CPU threads; 0 takes OpenMP's default.");
   data.Declare(keys.Section("data"));
+  split.Declare(keys.Section("data").Section("split"));
   keys.Section("data").Add(
       "exclude_seen", exclude_seen,
       "Leaves a user's earlier items out of evaluation and recommendation. `auto` "
       "does where under 1% of training events are repeats.");
+  titles.Declare(keys.Section("titles"));
   model.Declare(keys.Section("model"));
   loss.Declare(keys.Section("loss"));
   train.Declare(keys.Section("train"));
@@ -41,9 +48,8 @@ void RunConfig::Declare(Keys keys) {
   keys.Check(
       "device", [this] { return device == "auto" || Device::Parse(device); },
       "it must be auto, cpu, cuda or cuda:N");
-  keys.Check(
-      "train.batch_tokens", [this] { return train.batch_tokens >= model.max_len; },
-      "it must be at least model.max_len");
+  keys.Check("train.batch_tokens", [this] { return train.batch_tokens >= model.max_len; },
+             "it must be at least model.max_len", {"model.max_len"});
   keys.Check("evaluation.cutoffs", [this] { return !cutoffs.empty(); }, "it must not be empty");
 }
 
@@ -55,7 +61,11 @@ absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
   schema.keys().Check(
       "model.branches", [&] { return CheckBranches(config.model, branches).ok(); },
       "the only branches are " + NamesOf(branches));
-  REEL_RETURN_IF_ERROR(schema.ReadFile(path));
+  constexpr const char* kStarter =
+#include "starter_yaml.inc"
+      ;
+  REEL_RETURN_IF_ERROR(path.empty() ? schema.ReadYaml(kStarter, "the starter recipe")
+                                    : schema.ReadFile(path));
   for (const std::string& assignment : overrides) REEL_RETURN_IF_ERROR(schema.Override(assignment));
   REEL_RETURN_IF_ERROR(schema.Validate());
   return config;
@@ -73,13 +83,13 @@ absl::StatusOr<Device> FindDevice(const std::string& name) {
   return *device;
 }
 
-RunConfig Resolve(RunConfig config, const Log& log) {
+RunConfig Resolve(RunConfig config, const Split& split) {
   constexpr double kRareRepeats = 0.01;
   if (config.exclude_seen == Toggle::kAuto) {
-    config.exclude_seen = TrainingRepeatRate(log) < kRareRepeats ? Toggle::kOn : Toggle::kOff;
+    config.exclude_seen = split.TrainingRepeatRate() < kRareRepeats ? Toggle::kOn : Toggle::kOff;
   }
   if (config.loss.exclude_seen == Toggle::kAuto) config.loss.exclude_seen = config.exclude_seen;
-  if (!log.has_times()) config.model.time_anchor = std::nullopt;
+  if (!split.log().has_times()) config.model.time_anchor = std::nullopt;
   return config;
 }
 

@@ -8,7 +8,9 @@
 #include <absl/status/statusor.h>
 
 #include "reel/core/config.h"
-#include "reel/data/read_log.h"
+#include "reel/data/item_file.h"
+#include "reel/data/source.h"
+#include "reel/data/split.h"
 #include "reel/models/branch.h"
 #include "reel/models/config.h"
 
@@ -23,6 +25,9 @@ struct TrainConfig {
   double weight_decay = 0.1;
   int64_t seed = 1;
   int64_t eval_every = 5;
+  int64_t patience = 0;
+  double checkpoint_every = 30;
+  std::string init_from;
   bool graph = true;
 
   void Declare(Keys keys);
@@ -35,7 +40,9 @@ struct RunConfig {
   DType precision = DType::kBF16;
   int64_t threads = 0;
   LogSource data;
+  SplitConfig split;
   Toggle exclude_seen = Toggle::kAuto;
+  TitleSource titles;
   ModelConfig model;
   LossConfig loss;
   TrainConfig train;
@@ -44,7 +51,8 @@ struct RunConfig {
   void Declare(Keys keys);
 };
 
-// Reads a YAML file, applies "dotted.key=value" overrides, and validates the result.
+// Reads a YAML file, applies "dotted.key=value" overrides, and validates the result. An empty
+// `path` stands for the starter recipe, configs/quickstart.yaml, which is compiled in.
 absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
                                         const std::vector<std::string>& overrides = {},
                                         const BranchFactories& branches = BuiltInBranches());
@@ -56,6 +64,6 @@ absl::Status Validate(RunConfig config);
 absl::StatusOr<Device> FindDevice(const std::string& name);
 
 // Settles what a config leaves to the log: each `auto`, and the time anchor if it has no times.
-RunConfig Resolve(RunConfig config, const Log& log);
+RunConfig Resolve(RunConfig config, const Split& split);
 
 }  // namespace reel

@@ -3,11 +3,109 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <unordered_set>
 #include <utility>
 
+#include "reel/core/error.h"
+#include "reel/core/internal/status.h"
+#include "reel/core/profile.h"
 #include "reel/ops/ranking/ranking.h"
 
 namespace reel {
+namespace {
+
+// The test targets with their ranks.
+struct Ranked {
+  HeldOutEvents events;
+  std::vector<int32_t> by_model;
+  std::vector<int32_t> by_popularity;
+};
+
+// The range that holds `count`, among 0, 1 to 2, 3 to 9, 10 to 29, 30 to 99, and so on.
+std::pair<int64_t, int64_t> RangeOf(int64_t count) {
+  if (count == 0) return {0, 0};
+  int64_t power = 1;
+  while (count >= 10 * power) power *= 10;
+  return count < 3 * power ? std::pair(power, 3 * power - 1) : std::pair(3 * power, 10 * power - 1);
+}
+
+std::vector<UserGroup> GroupBy(const std::function<int64_t(size_t)>& count_of, const Ranked& test,
+                               std::span<const int64_t> cutoffs) {
+  std::map<std::pair<int64_t, int64_t>, Ranked> members;
+  for (size_t user = 0; user < test.by_model.size(); ++user) {
+    Ranked& group = members[RangeOf(count_of(user))];
+    group.by_model.push_back(test.by_model[user]);
+    group.by_popularity.push_back(test.by_popularity[user]);
+  }
+  std::vector<UserGroup> groups;
+  groups.reserve(members.size());
+  for (const auto& [range, group] : members) {
+    groups.push_back({range.first, range.second, std::ssize(group.by_model),
+                      Summarize(group.by_model, cutoffs), Summarize(group.by_popularity, cutoffs)});
+  }
+  return groups;
+}
+
+// Up to `most` numbers below `count`, evenly spaced.
+std::vector<size_t> Spread(size_t count, size_t most) {
+  std::vector<size_t> places(std::min(count, most));
+  for (size_t i = 0; i < places.size(); ++i) places[i] = i * count / places.size();
+  return places;
+}
+
+Coverage CoverageOf(const Model& model, const HeldOutEvents& test, int64_t cutoff) {
+  constexpr int64_t kLongestList = 100;
+  constexpr size_t kMostUsers = 50'000;
+  std::vector<History> histories;
+  for (const size_t user : Spread(test.histories.size(), kMostUsers))
+    histories.push_back(test.histories[user]);
+  const int64_t k = std::min(cutoff, kLongestList);
+  std::unordered_set<std::string> items;
+  for (const Recommendation& answer : model.RecommendEach(histories, k)) {
+    for (const Recommendation::Item& item : answer.items) items.insert(item.id);
+  }
+  return {k, std::ssize(histories), std::ssize(items)};
+}
+
+std::vector<Example> ExamplesOf(const Model& model, const Log& log, const Ranked& test) {
+  constexpr size_t kUsers = 6;
+  constexpr int64_t kLatest = 4;
+  constexpr int64_t kRecommended = 10;
+  const auto id = [&](int32_t item) { return std::string(item < 0 ? "" : log.items()[item]); };
+  std::vector<Example> examples;
+  for (const size_t user : Spread(test.by_model.size(), kUsers)) {
+    const History& history = test.events.histories[user];
+    Example& example =
+        examples.emplace_back(Example{.user = std::string(log.users()[test.events.users[user]]),
+                                      .history_length = history.size(),
+                                      .target = id(test.events.targets[user]),
+                                      .target_rank = test.by_model[user]});
+    for (const int32_t item : history.items.last(std::min(history.size(), kLatest)))
+      example.latest.push_back(id(item));
+    const Recommendation answer = model.RecommendEach({&history, 1}, kRecommended).front();
+    for (const Recommendation::Item& item : answer.items) example.recommended.push_back(item.id);
+  }
+  return examples;
+}
+
+void AddCaveats(const HeldOutEvents& test, Evaluation& evaluation) {
+  if (evaluation.validation.front().ndcg <= evaluation.validation_popularity.front().ndcg)
+    evaluation.caveats.emplace_back(
+        "on validation the model does no better than recommending the most popular items");
+  int64_t repeats = 0;
+  for (size_t user = 0; user < test.targets.size(); ++user) {
+    if (test.targets[user] >= 0 && test.targets[user] == test.histories[user].items.back())
+      ++repeats;
+  }
+  if (10 * repeats > std::ssize(test.targets) && !evaluation.protocol.exclude_seen) {
+    evaluation.caveats.push_back(
+        internal::Text(repeats, " of ", test.targets.size(),
+                       " test targets repeat the item just before them, which flatters the model; "
+                       "data.filter.collapse_repeats=true leaves such events out"));
+  }
+}
+
+}  // namespace
 
 Metrics Summarize(std::span<const int32_t> ranks, std::span<const int64_t> cutoffs) {
   const auto users = static_cast<double>(std::max<size_t>(ranks.size(), 1));
@@ -46,18 +144,46 @@ std::vector<int32_t> RankByPopularity(const HeldOutEvents& events,
   return ranks;
 }
 
-Evaluation EvaluateBaseline(const Log& log, const ModelConfig& model, bool exclude_seen,
-                            std::span<const int64_t> cutoffs) {
-  const HeldOutEvents test = HoldOut(log, HeldOut::kTest);
-  return {
-      .popularity = Summarize(RankByPopularity(test, TrainingCounts(log), exclude_seen), cutoffs),
-      .protocol = {
-          .exclude_seen = exclude_seen,
-          .target_time_given = model.time_anchor == TimeAnchor::kRequest && log.has_times(),
-          .users = log.users().size(),
-          .users_evaluated = std::ssize(test.targets),
-          .items = log.items().size(),
-          .events = log.events()}};
+Evaluation Evaluate(const Model& model, const Split& split, std::span<const int64_t> cutoffs) {
+  Require(!cutoffs.empty() && split.log().items() == model.items(), "Evaluate",
+          "it needs a cut-off, and a log with the model's items");
+  const TraceScope trace("test");
+  const Log& log = split.log();
+  const std::vector<int64_t> counts = split.TrainingCounts();
+  const auto rank = [&](HeldOut part) {
+    Ranked ranked = {split.HoldOut(part)};
+    ranked.by_model = model.Rank(ranked.events.histories, ranked.events.targets);
+    ranked.by_popularity = RankByPopularity(ranked.events, counts, model.excludes_seen());
+    return ranked;
+  };
+  const Ranked validation = rank(HeldOut::kValidation);
+  const Ranked test = rank(HeldOut::kTest);
+  const auto history_length = [&](size_t user) { return test.events.histories[user].size(); };
+  const auto item_popularity = [&](size_t user) {
+    const int32_t target = test.events.targets[user];
+    return target < 0 ? 0 : counts[target];
+  };
+  Evaluation evaluation = {
+      .test = Summarize(test.by_model, cutoffs),
+      .validation = Summarize(validation.by_model, cutoffs),
+      .popularity = Summarize(test.by_popularity, cutoffs),
+      .validation_popularity = Summarize(validation.by_popularity, cutoffs),
+      .by_history_length = GroupBy(history_length, test, cutoffs),
+      .by_item_popularity = GroupBy(item_popularity, test, cutoffs),
+      .coverage = CoverageOf(model, test.events, cutoffs.front()),
+      .examples = ExamplesOf(model, log, test),
+      .protocol = {.periods = split.periods(),
+                   .exclude_seen = model.excludes_seen(),
+                   .target_time_given =
+                       model.config().time_anchor == TimeAnchor::kRequest && log.has_times(),
+                   .users = log.users().size(),
+                   .users_evaluated = std::ssize(test.by_model),
+                   .users_validated = std::ssize(validation.by_model),
+                   .items = log.items().size(),
+                   .events = log.events()},
+      .caveats = model.CaveatsOn(log)};
+  AddCaveats(test.events, evaluation);
+  return evaluation;
 }
 
 }  // namespace reel

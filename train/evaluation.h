@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "reel/data/source.h"
 #include "reel/data/split.h"
-#include "reel/models/config.h"
+#include "reel/serve/model.h"
 
 namespace reel {
 
@@ -29,29 +32,69 @@ Metrics Summarize(std::span<const int32_t> ranks, std::span<const int64_t> cutof
 std::vector<int32_t> RankByPopularity(const HeldOutEvents& events,
                                       const std::vector<int64_t>& counts, bool exclude_seen);
 
-// How a log was split and scored.
+// How a log was filtered, split and scored.
 struct Protocol {
+  // None for leave-one-out.
+  std::optional<Periods> periods;
   bool exclude_seen = false;
   // Whether the model was told when each target happened, as it is under the anchor `request`.
   bool target_time_given = false;
   int64_t users = 0;
+  // Those with a test target, and those with a validation target.
   int64_t users_evaluated = 0;
+  int64_t users_validated = 0;
   int64_t items = 0;
   int64_t events = 0;
+  // Of a log that was read from files; see LogReading.
+  LogFilter filter;
+  std::map<std::string, int64_t> rows_skipped;
+};
+
+// The test users for whom some count lies from `least` to `most`.
+struct UserGroup {
+  int64_t least = 0;
+  int64_t most = 0;
+  int64_t users = 0;
+  Metrics test;
+  Metrics popularity;
+};
+
+// How many distinct items are among the top `k` of `users` test users.
+struct Coverage {
+  int64_t k = 0;
+  int64_t users = 0;
+  int64_t items = 0;
+};
+
+// One test user, in raw ids.
+struct Example {
+  std::string user;
+  int64_t history_length = 0;
+  // The end of the history, oldest first.
+  std::vector<std::string> latest;
+  std::string target;
+  int32_t target_rank = 0;
+  std::vector<std::string> recommended;
 };
 
 struct Evaluation {
   Metrics test;
   Metrics validation;
-  // Of the most popular items, on the test targets.
+  // Of the most popular items, on the test targets and on the validation targets.
   Metrics popularity;
+  Metrics validation_popularity;
+  // By the events before the target, and by the training events of the target's item.
+  std::vector<UserGroup> by_history_length;
+  std::vector<UserGroup> by_item_popularity;
+  Coverage coverage;
+  // Evenly spaced among the test users, whatever their results.
+  std::vector<Example> examples;
   Protocol protocol;
-  // Of a model on another log than its own; see Model::CaveatsOn.
+  // A sentence for each reason to read the results with care.
   std::vector<std::string> caveats;
 };
 
-// An Evaluation with all that needs no weights filled in.
-Evaluation EvaluateBaseline(const Log& log, const ModelConfig& model, bool exclude_seen,
-                            std::span<const int64_t> cutoffs);
+// Scores `model` on a split whose log is indexed by its items, as Log::WithItems gives.
+Evaluation Evaluate(const Model& model, const Split& split, std::span<const int64_t> cutoffs);
 
 }  // namespace reel

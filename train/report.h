@@ -7,6 +7,7 @@
 
 #include "reel/core/dtype.h"
 #include "reel/core/profile.h"
+#include "reel/train/curves.h"
 #include "reel/train/evaluation.h"
 
 namespace reel {
@@ -19,11 +20,15 @@ struct StepProfile {
   int64_t peak_bytes = 0;
 };
 
-// What a training run found: the contents of metrics.json.
+// What a training run found.
 struct RunReport {
   // Of the weights after best_epoch.
   Evaluation evaluation;
+  Curves curves;
   int64_t best_epoch = 0;
+  // How many were trained.
+  int64_t epochs = 0;
+  bool stopped_early = false;
   // The median epoch, with batch building and without evaluation.
   double epoch_seconds = 0;
   int64_t tokens_per_epoch = 0;
@@ -32,11 +37,12 @@ struct RunReport {
   double total_seconds = 0;
   std::string device;
   DType precision = DType::kF32;
-  // If it was asked for. It is not part of the JSON.
+  // If it was asked for.
   std::optional<StepProfile> profile;
 };
 
 std::string ToJson(const Evaluation& evaluation);
+// The contents of metrics.json.
 std::string ToJson(const RunReport& report);
 
 }  // namespace reel

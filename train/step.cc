@@ -17,7 +17,6 @@ TrainingStep::TrainingStep(const Objective& objective, AdamW& optimizer, const S
     : objective_(objective),
       optimizer_(optimizer),
       options_(options),
-
       losses_(Tensor::Empty({kMostPending}, DType::kF32)) {}
 
 void TrainingStep::Queue(StepInputs inputs) {

@@ -10,22 +10,11 @@
 
 #include "reel/models/branch.h"
 #include "reel/serve/model_file.h"
+#include "reel/train/checkpoint.h"
 #include "reel/train/config.h"
 #include "reel/train/report.h"
 
 namespace reel {
-
-// What is known once training is about to begin.
-struct TrainingStart {
-  // With nothing left to `auto` but the device.
-  RunConfig config;
-  Protocol protocol;
-  std::optional<std::pair<int64_t, int64_t>> time_range;
-  std::string device;
-  DType precision = DType::kF32;
-  int64_t parameters = 0;
-  int64_t tokens_per_epoch = 0;
-};
 
 struct TrainingProgress {
   // Both count from 1, and steps run on through the epochs.
@@ -38,6 +27,20 @@ struct TrainingProgress {
   bool epoch_ended = false;
   // Set at the end of an epoch that was validated.
   std::optional<Metrics> validation;
+  // The run so far. It lasts until the callback returns.
+  const Curves* curves = nullptr;
+};
+
+// What is known once training is about to begin.
+struct TrainingStart {
+  // With nothing left to `auto` but the device.
+  RunConfig config;
+  // As in "NVIDIA H100 80GB HBM3, in bf16".
+  std::string machine;
+  int64_t parameters = 0;
+  int64_t tokens_per_epoch = 0;
+  // Its step is 0 unless the run is resumed.
+  TrainingProgress progress;
 };
 
 // Any callback may be left empty. An error from one ends the run with that error.
@@ -45,8 +48,16 @@ struct TrainOptions {
   BranchFactories branches = BuiltInBranches();
   std::function<absl::Status(const TrainingStart&)> on_start;
   std::function<absl::Status(const TrainingProgress&)> on_progress;
-  // Called whenever validation finds a model better than all before it.
+  // Called whenever validation finds a model better than all before it, and with the best so far
+  // when a run is resumed.
   std::function<absl::Status(const StoredModel&)> on_best;
+  // Called every train.checkpoint_every seconds, before a stop, and after the last epoch.
+  std::function<absl::Status(const Checkpoint&)> on_checkpoint;
+  std::function<void(const std::string&)> on_warning;
+  // Asked after each step. Once it says yes, the run ends with a Cancelled status.
+  std::function<bool()> should_stop;
+  // Where to go on from. It must come from the same log and config.
+  const Checkpoint* resume = nullptr;
   // Times the first steps op by op, for the report's profile. The model comes out the same.
   bool profile = false;
   // What the report's total_seconds counts from.
@@ -58,8 +69,9 @@ struct TrainResult {
   RunReport report;
 };
 
-// Trains on `log`, chooses the epoch on validation, and scores test once. It touches no file. The
-// same config, log and machine give the same weights, bit for bit.
+// Trains on `log`, chooses the epoch on validation, and scores test once. It writes no file, and
+// reads none but that of train.init_from. The same config, log and machine give the same weights,
+// bit for bit, however often the run is stopped and resumed.
 //
 // A loss that is not finite ends the run with an Aborted status that gives the step.
 absl::StatusOr<TrainResult> Train(const RunConfig& config, const Log& log,

@@ -62,17 +62,23 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t m
   return contents;
 }
 
+absl::Status RenameDurably(const std::filesystem::path& from, const std::filesystem::path& to) {
+  if (std::rename(from.c_str(), to.c_str()) != 0) return FileError(to, "write", errno);
+  // Not every file system can sync a directory, and the rename has happened either way.
+  const File directory(std::fopen(to.has_parent_path() ? to.parent_path().c_str() : ".", "re"));
+  if (directory != nullptr) fsync(fileno(directory.get()));
+  return absl::OkStatus();
+}
+
 absl::Status WriteFileAtomically(const std::filesystem::path& path,
                                  std::span<const std::string_view> pieces) {
   const std::string draft = Text(path.string(), ".", getpid(), ".partial");
   const File file(std::fopen(draft.c_str(), "wbe"));
   if (file == nullptr) return FileError(path, "write", errno);
-  if (WriteToDisk(file.get(), pieces) && std::rename(draft.c_str(), path.c_str()) == 0) {
-    return absl::OkStatus();
-  }
-  const int cause = errno;
-  unlink(draft.c_str());
-  return FileError(path, "write", cause);
+  absl::Status outcome = WriteToDisk(file.get(), pieces) ? RenameDurably(draft, path)
+                                                         : FileError(path, "write", errno);
+  if (!outcome.ok()) unlink(draft.c_str());
+  return outcome;
 }
 
 absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view contents) {

@@ -4,6 +4,10 @@
 
 namespace reel::internal {
 
+absl::Status At(std::string_view place, const absl::Status& status) {
+  return status.ok() ? status : absl::Status(status.code(), Text(place, ": ", status.message()));
+}
+
 std::string Quoted(std::string_view text) {
   constexpr size_t kLongest = 60;
   size_t length = std::min(text.size(), kLongest);

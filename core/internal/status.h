@@ -43,6 +43,14 @@ absl::Status BadInput(const Parts&... parts) {
   return absl::InvalidArgumentError(Text<std::decay_t<const Parts>...>(parts...));
 }
 
+// Puts `place` before an error's message.
+absl::Status At(std::string_view place, const absl::Status& status);
+template <typename T>
+absl::StatusOr<T> At(std::string_view place, absl::StatusOr<T> result) {
+  if (result.ok()) return result;
+  return At(place, result.status());
+}
+
 // A user's text in quotes, shortened and escaped so that a message stays one readable line.
 std::string Quoted(std::string_view text);
 

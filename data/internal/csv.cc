@@ -1,70 +1,129 @@
 #include "reel/data/internal/csv.h"
 
 #include <algorithm>
+#include <utility>
+
+#include <absl/strings/str_split.h>
+
+#include "reel/core/internal/status.h"
+#include "reel/data/internal/line_reader.h"
 
 namespace reel::internal {
+namespace {
 
-bool CsvReader::Next(std::vector<std::string>& fields) {
-  while (lines_.Next(line_)) {
-    first_line_ = lines_.line_number();
-    rest_ = line_;
-    if (!Split(fields)) return false;
-    if (std::ranges::any_of(fields, [](const std::string& field) { return !field.empty(); }))
-      return true;
+class Splitter {
+ public:
+  Splitter(std::string_view delimiter, size_t width,
+           absl::FunctionRef<const std::string*(size_t)> line, Record& record)
+      : delimiter_(delimiter), width_(width), line_(line), record_(record), rest_(*line(0)) {}
+
+  void Split() {
+    do {
+      if (record_.fields.size() == kMostFields) {
+        record_.flaw = Text("the row has more than the limit of ", kMostFields, " fields");
+        return;
+      }
+      SkipBlanks();
+      ReadField(record_.fields.emplace_back());
+    } while (record_.flaw.empty() && SkipDelimiter());
   }
-  return false;
-}
 
-bool CsvReader::Split(std::vector<std::string>& fields) {
-  fields.clear();
-  while (true) {
-    SkipBlanks();
-    std::string& field = fields.emplace_back();
-    if (!rest_.starts_with('"')) {
-      ReadPlain(field);
-    } else if (!ReadQuoted(field)) {
+ private:
+  bool on_blanks() const { return delimiter_ == " "; }
+  bool quotes_may_be_text() const { return delimiter_ != "," && delimiter_ != ";"; }
+
+  // Fixed-width exports pad with zero bytes.
+  bool IsPadding(char c) const {
+    return c == ' ' || c == '\0' || (c == '\t' && delimiter_ != "\t");
+  }
+
+  void ReadField(std::string& field) {
+    const bool formula = rest_.starts_with("=\"");
+    if (formula || rest_.starts_with('"')) {
+      const auto before = std::pair(rest_, record_.lines);
+      rest_.remove_prefix(formula ? 2 : 1);
+      std::string flaw = ReadQuoted(field);
+      if (flaw.empty()) return;
+      if (!formula && !quotes_may_be_text()) {
+        record_.flaw = std::move(flaw);
+        return;
+      }
+      std::tie(rest_, record_.lines) = before;
+    }
+    std::string_view text =
+        rest_.substr(0, on_blanks() ? rest_.find_first_of(" \t") : rest_.find(delimiter_));
+    rest_.remove_prefix(text.size());
+    while (!text.empty() && IsPadding(text.back())) text.remove_suffix(1);
+    field = text;
+  }
+
+  // From after the opening quote. Returns the flaw, if there is one.
+  std::string ReadQuoted(std::string& field) {
+    while (true) {
+      const size_t quote = rest_.find('"');
+      field.append(rest_.substr(0, quote));
+      if (quote == std::string_view::npos) {
+        if (!ContinueOnNextLine()) return "a quote is opened and never closed";
+        field.push_back('\n');
+        continue;
+      }
+      rest_.remove_prefix(quote + 1);
+      if (!rest_.starts_with('"')) break;
+      field.push_back('"');
+      rest_.remove_prefix(1);
+    }
+    const bool spaced = SkipBlanks();
+    if (rest_.empty() || (on_blanks() ? spaced : rest_.starts_with(delimiter_))) return "";
+    return Text("unexpected ", Quoted(rest_), " after a closing quote");
+  }
+
+  bool ContinueOnNextLine() {
+    const std::string* next = record_.lines < kMostLinesInRecord ? line_(record_.lines) : nullptr;
+    if (next == nullptr || (continued_bytes_ += next->size()) > LineReader::kLongestLine)
       return false;
-    }
+    if (quotes_may_be_text() && IsWholeRow(*line_(0)) && IsWholeRow(*next)) return false;
+    rest_ = *next;
+    ++record_.lines;
+    return true;
+  }
+
+  // Whether it is a whole row if a lone quote in it is text.
+  bool IsWholeRow(const std::string& line) const {
+    const auto fields = absl::StrSplit(line, std::string(delimiter_));
+    return !on_blanks() && std::ranges::count(line, '"') <= 1 &&
+           static_cast<size_t>(std::distance(fields.begin(), fields.end())) == width_;
+  }
+
+  bool SkipBlanks() {
+    const size_t before = rest_.size();
+    while (!rest_.empty() && IsPadding(rest_.front())) rest_.remove_prefix(1);
+    return rest_.size() < before;
+  }
+
+  // False at the end of the record.
+  bool SkipDelimiter() {
     SkipBlanks();
-    if (rest_.empty()) return true;
-    if (delimiter_ == ' ') continue;
-    if (rest_.front() != delimiter_) {
-      status_ = Fault("unexpected ", Quoted(rest_), " after a closing quote");
-      return false;
-    }
-    rest_.remove_prefix(1);
+    if (rest_.empty()) return false;
+    if (!on_blanks()) rest_.remove_prefix(delimiter_.size());
+    return true;
   }
-}
 
-bool CsvReader::ReadQuoted(std::string& field) {
-  rest_.remove_prefix(1);
-  while (field.size() <= LineReader::kLongestLine) {
-    const size_t quote = rest_.find('"');
-    field.append(rest_.substr(0, quote));
-    if (quote == std::string_view::npos) {
-      // Tab-separated files seldom quote, so there a quote that swallows whole rows is a stray one.
-      if (!lines_.Next(line_) || (delimiter_ == '\t' && line_.find('\t') < line_.find('"'))) break;
-      field.push_back('\n');
-      rest_ = line_;
-      continue;
-    }
-    rest_.remove_prefix(quote + 1);
-    if (!rest_.starts_with('"')) return true;
-    field.push_back('"');
-    rest_.remove_prefix(1);
-  }
-  status_ = Fault("a quote is opened and never closed");
-  return false;
-}
+  std::string_view delimiter_;
+  size_t width_;
+  absl::FunctionRef<const std::string*(size_t)> line_;
+  Record& record_;
+  std::string_view rest_;
+  size_t continued_bytes_ = 0;
+};
 
-void CsvReader::ReadPlain(std::string& field) {
-  const std::string_view text = rest_.substr(0, rest_.find(delimiter_));
-  rest_.remove_prefix(text.size());
-  field = text.substr(0, text.find_last_not_of(blanks()) + 1);
-}
+}  // namespace
 
-void CsvReader::SkipBlanks() {
-  rest_.remove_prefix(std::min(rest_.find_first_not_of(blanks()), rest_.size()));
+void SplitRecord(std::string_view delimiter, size_t width,
+                 absl::FunctionRef<const std::string*(size_t)> line, Record& record) {
+  record.fields.clear();
+  record.flaw.clear();
+  record.lines = 1;
+  Splitter(delimiter, width, line, record).Split();
 }
 
 }  // namespace reel::internal

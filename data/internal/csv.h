@@ -1,43 +1,34 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "reel/data/internal/line_reader.h"
+#include <absl/functional/function_ref.h>
 
 namespace reel::internal {
 
-// The records of a delimited file. A field in double quotes may hold the delimiter, line breaks and
-// doubled quotes. Blanks around a field are dropped, and records of empty fields are skipped. With
-// a space as the delimiter, a run of them counts as one.
-class CsvReader {
- public:
-  CsvReader(LineReader& lines, char delimiter) : lines_(lines), delimiter_(delimiter) {}
+using Fields = std::vector<std::string>;
 
-  // False at the end of the file, or on a fault.
-  bool Next(std::vector<std::string>& fields);
+inline constexpr size_t kMostFields = 100'000;
+inline constexpr size_t kMostLinesInRecord = 1000;
 
-  absl::Status status() const { return lines_.status().ok() ? status_ : lines_.status(); }
-
-  // An error at the first line of the latest record.
-  template <typename... Parts>
-  absl::Status Fault(const Parts&... cause) const {
-    return lines_.FaultAt(first_line_, cause...);
-  }
-
- private:
-  bool Split(std::vector<std::string>& fields);
-  bool ReadQuoted(std::string& field);
-  void ReadPlain(std::string& field);
-  void SkipBlanks();
-  std::string_view blanks() const { return delimiter_ == '\t' ? " " : " \t"; }
-
-  LineReader& lines_;
-  char delimiter_;
-  absl::Status status_;
-  int64_t first_line_ = 0;
-  std::string line_;
-  std::string_view rest_;
+struct Record {
+  Fields fields;
+  // How many lines it spans.
+  size_t lines = 1;
+  // Why it is malformed, if it is.
+  std::string flaw;
 };
+
+// Splits the record that starts on `line(0)`; `line(n)` is the nth after it, or null.
+//
+// A field in double quotes may hold the delimiter, line breaks and doubled quotes, and so may one
+// in a spreadsheet's ="...". Blanks around a field are dropped. A space as the delimiter stands for
+// any run of blanks. Files with delimiters other than comma and semicolon seldom quote, so there a
+// quote is ordinary text if it does not enclose a field, or would join two lines that each have
+// `width` fields. A `width` of 0 is unknown.
+void SplitRecord(std::string_view delimiter, size_t width,
+                 absl::FunctionRef<const std::string*(size_t)> line, Record& record);
 
 }  // namespace reel::internal

@@ -2,60 +2,57 @@
 
 #include <cstdint>
 #include <deque>
-#include <memory>
 #include <string>
-#include <vector>
-
-#include <zlib.h>
 
 #include "reel/core/internal/status.h"
+#include "reel/data/internal/text_stream.h"
 
 namespace reel::internal {
 
-// The lines of a text file, gzipped or not, whichever of LF, CRLF and CR ends them. Like a stream,
-// it stops at the first fault and keeps it in status().
+// The lines of a text file, whichever of LF, CRLF and CR ends them, with any look-ahead. Like a
+// stream, it stops at the first fault and keeps it in status().
 class LineReader {
  public:
-  static constexpr size_t kLongestLine = size_t{64} << 20;
+  static constexpr size_t kLongestLine = size_t{16} << 20;
 
-  explicit LineReader(std::string path);
+  LineReader(const std::string& path, const std::string& encoding);
 
-  // False at the end of the file, or on a fault.
-  bool Next(std::string& line);
-  // Up to `count` of the coming lines that are not blank. Next still returns them.
-  std::vector<std::string> Peek(size_t count);
+  // The line `ahead` lines after the current one, which lasts until it is skipped. Null past the
+  // end of the file, or past a fault.
+  const std::string* Peek(size_t ahead = 0);
+  // Moves on by lines that Peek has returned.
+  void Skip(size_t count = 1);
 
+  // Of the current line, from 1.
+  int64_t line_number() const { return skipped_ + 1; }
   const absl::Status& status() const { return status_; }
-  // The number, from 1, of the line that Next last returned.
-  int64_t line_number() const { return lines_read_ - std::ssize(peeked_); }
+  const TextStream& stream() const { return stream_; }
+  // The path, or "standard input".
+  const std::string& name() const { return name_; }
 
   template <typename... Parts>
   absl::Status FaultAt(int64_t line, const Parts&... cause) const {
-    return BadInput(path_, ":", line, ": ", cause...);
-  }
-  template <typename... Parts>
-  absl::Status Fault(const Parts&... cause) const {
-    return FaultAt(line_number(), cause...);
+    return BadInput(name_, ":", line, ": ", cause...);
   }
 
  private:
-  struct Close {
-    void operator()(gzFile_s* file) const;
-  };
-
   bool ReadLine(std::string& line);
   // Makes unread_ non-empty, unless the file has ended.
   bool Refill();
   bool Stop(std::string_view cause);
 
-  std::string path_;
-  std::unique_ptr<gzFile_s, Close> file_;
+  std::string name_;
+  TextStream stream_;
   absl::Status status_;
-  std::vector<char> buffer_;
   std::string_view unread_;
-  std::deque<std::string> peeked_;
-  int64_t lines_read_ = 0;
+  std::deque<std::string> window_;
+  int64_t skipped_ = 0;
   bool after_carriage_return_ = false;
 };
+
+// Whether a line has nothing but spaces and tabs.
+inline bool IsBlank(std::string_view line) {
+  return line.find_first_not_of(" \t") == std::string_view::npos;
+}
 
 }  // namespace reel::internal

@@ -1,7 +1,7 @@
 #include "reel/data/internal/timestamp.h"
 
-#include <array>
-#include <cmath>
+#include <algorithm>
+#include <limits>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -10,60 +10,85 @@
 namespace reel::internal {
 namespace {
 
-constexpr int32_t kBillion = 1'000'000'000;
+using absl::int128;
 
-// "123.456" is read in two parts, since a double cannot hold Unix seconds to the nanosecond.
-std::optional<Timestamp> ParseNumber(const std::string& text) {
-  Timestamp time;
-  if (absl::SimpleAtoi(text, &time.ticks)) return time;
-  double value = 0;
-  if (!absl::SimpleAtod(text, &value) || !(std::abs(value) < 0x1p63)) return std::nullopt;
-  double fraction = 0;
-  const size_t point = text.find('.');
-  const bool plain =
-      value >= 0 && point != std::string::npos && text.find_first_of("eE") == std::string::npos;
-  if (!plain || !absl::SimpleAtoi(text.substr(0, point), &time.ticks) ||
-      !absl::SimpleAtod("0" + text.substr(point), &fraction)) {
-    time.ticks = static_cast<int64_t>(std::floor(value));
-    fraction = value - std::floor(value);
+bool AllDigits(std::string_view text) { return std::ranges::all_of(text, absl::ascii_isdigit); }
+
+int128 FloorDiv(int128 a, int64_t b) { return (a < 0 ? a - (b - 1) : a) / b; }
+
+int128 Nanoseconds(int128 billionths, TimeUnit unit) {
+  constexpr int64_t kDaysBefore1970 = 25'569;
+  constexpr int64_t kMillion = 1'000'000;
+  switch (unit) {
+    case TimeUnit::kMilliseconds:
+      return FloorDiv(billionths, 1000);
+    case TimeUnit::kMicroseconds:
+      return FloorDiv(billionths, kMillion);
+    case TimeUnit::kNanoseconds:
+      return FloorDiv(billionths, kBillion);
+    case TimeUnit::kSpreadsheetDays:
+      // To the nearest millisecond, or 10:15 would fall just short of itself.
+      return FloorDiv((billionths - kDaysBefore1970 * kBillion) * 86'400 + kMillion / 2, kMillion) *
+             kMillion;
+    default:
+      return billionths;
   }
-  time.billionths = static_cast<int32_t>(std::lround(fraction * kBillion));
-  return time;
-}
-
-std::optional<Timestamp> ParseDate(const std::string& text) {
-  // A blank in a format matches any number of them, and %Ez matches "Z" too.
-  static constexpr std::array kFormats = {"%E4Y-%m-%dT%H:%M:%E*S%Ez",  "%E4Y-%m-%d %H:%M:%E*S",
-                                          "%E4Y-%m-%dT%H:%M:%E*S",     "%E4Y-%m-%d",
-                                          "%E4Y-%m-%d %H:%M:%E*S %Ez", "%E4Y-%m-%d %H:%M:%E*S UTC",
-                                          "%E4Y-%m-%d %H:%M",          "%E4Y-%m-%dT%H:%M",
-                                          "%E4Y-%m-%d %H:%M %Ez",      "%E4Y-%m-%dT%H:%M%Ez",
-                                          "%E4Y%m%dT%H%M%E*S%Ez",      "%E4Y%m%dT%H%M%E*S"};
-  // Abseil would also take "infinite-future".
-  if (text.empty() || !absl::ascii_isdigit(text.front())) return std::nullopt;
-  for (const char* format : kFormats) {
-    if (absl::Time time; absl::ParseTime(format, text, &time, nullptr)) {
-      const timespec parts = absl::ToTimespec(time);
-      return Timestamp{parts.tv_sec, static_cast<int32_t>(parts.tv_nsec)};
-    }
-  }
-  return std::nullopt;
-}
-
-int64_t GuessTicksPerSecond(int64_t ticks) {
-  constexpr int64_t kMostSeconds = 100'000'000'000;
-  int64_t per_second = 1;
-  while (ticks / per_second >= kMostSeconds) per_second *= 1000;
-  return per_second;
 }
 
 }  // namespace
 
-std::optional<ParsedTime> ParseTime(const std::string& text) {
-  if (const auto number = ParseNumber(text))
-    return ParsedTime{*number, GuessTicksPerSecond(number->ticks)};
-  if (const auto date = ParseDate(text)) return ParsedTime{*date, 1};
-  return std::nullopt;
+std::optional<int128> ParseBillionths(std::string_view text) {
+  constexpr int kLargestExponent = 100;
+  const bool negative = text.starts_with('-');
+  if (negative || text.starts_with('+')) text.remove_prefix(1);
+  const auto* const e = std::ranges::find_if(text, [](char c) { return c == 'e' || c == 'E'; });
+  int exponent = 0;
+  if (e != text.end() && (!absl::SimpleAtoi(std::string(e + 1, text.end()), &exponent) ||
+                          exponent > kLargestExponent || exponent < -kLargestExponent)) {
+    return std::nullopt;
+  }
+  const auto* const point =
+      std::find_if(text.begin(), e, [](char c) { return c == '.' || c == ','; });
+  const std::string_view whole(text.begin(), point);
+  const std::string_view fraction(point == e ? e : point + 1, e);
+  if ((whole.empty() && fraction.empty()) || !AllDigits(whole) || !AllDigits(fraction))
+    return std::nullopt;
+
+  const int128 limit = int128(std::numeric_limits<int64_t>::max()) * kBillion;
+  int128 value = 0;
+  for (int64_t place = 0; place < std::ssize(whole) + exponent + 9; ++place) {
+    const int64_t after_point = place - std::ssize(whole);
+    value *= 10;
+    if (after_point < std::ssize(fraction))
+      value += (after_point < 0 ? whole[place] : fraction[after_point]) - '0';
+    if (value > limit) return std::nullopt;
+  }
+  return negative ? -value : value;
+}
+
+TimeUnit UnitBySize(int128 billionths) {
+  const int128 size = billionths < 0 ? -billionths : billionths;
+  int128 limit = int128(100'000'000'000) * kBillion;
+  for (const TimeUnit unit :
+       {TimeUnit::kSeconds, TimeUnit::kMilliseconds, TimeUnit::kMicroseconds}) {
+    if (size < limit) return unit;
+    limit *= 1000;
+  }
+  return TimeUnit::kNanoseconds;
+}
+
+std::optional<Timestamp> ToTimestamp(int128 billionths, TimeUnit unit) {
+  constexpr int64_t kYear10000 = 253'402'300'800;
+  const int128 nanoseconds = Nanoseconds(billionths, unit);
+  const int128 seconds = FloorDiv(nanoseconds, kBillion);
+  if (seconds >= kYear10000 || seconds <= -kYear10000) return std::nullopt;
+  return Timestamp{static_cast<int64_t>(seconds),
+                   static_cast<int32_t>(nanoseconds - seconds * kBillion)};
+}
+
+std::string FormatTime(int64_t unix_seconds) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixSeconds(unix_seconds),
+                          absl::UTCTimeZone());
 }
 
 }  // namespace reel::internal

@@ -1,20 +1,29 @@
+// Times that are written as numbers.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <string_view>
 
-#include "reel/data/log.h"
+#include <absl/numeric/int128.h>
+
+#include "reel/data/source.h"
 
 namespace reel::internal {
 
-struct ParsedTime {
-  Timestamp time;
-  // Of a number, the unit from seconds to nanoseconds that puts it before the year 5138.
-  int64_t ticks_per_second = 1;
-};
+inline constexpr int64_t kBillion = 1'000'000'000;
 
-// Reads a number, whole or not, or an ISO 8601 date with or without a time and a zone. A date gives
-// Unix seconds, and one without a zone is taken as UTC.
-std::optional<ParsedTime> ParseTime(const std::string& text);
+// A decimal number in billionths, exactly: a double cannot hold Unix seconds to the nanosecond. It
+// may have a sign, a point or a decimal comma, and an exponent, and must lie within 2^63.
+std::optional<absl::int128> ParseBillionths(std::string_view text);
+
+// The unit, from seconds to nanoseconds, that puts a number before the year 5138.
+TimeUnit UnitBySize(absl::int128 billionths);
+
+// Empty beyond the years that four digits can write.
+std::optional<Timestamp> ToTimestamp(absl::int128 billionths, TimeUnit unit);
+
+// As in "2024-01-31T08:26:00Z".
+std::string FormatTime(int64_t unix_seconds);
 
 }  // namespace reel::internal

@@ -1,61 +1,13 @@
-// Runs the program as a user would.
-#include <cstdlib>
-
+#include <absl/strings/str_replace.h>
 #include <nlohmann/json.hpp>
-#include <sys/wait.h>
 
-#include "reel/tests/support.h"
+#include "reel/tests/cli/program.h"
 #include "reel/train/config.h"
 
 namespace reel {
 namespace {
 
-using ::testing::StartsWith;
-
-constexpr const char* kTinyConfig = R"(
-output: run
-device: cpu
-data: {path: log.csv}
-model: {dim: 16, blocks: 1, max_len: 10}
-train: {epochs: 2, batch_tokens: 200}
-)";
-
-struct Finished {
-  int status;
-  std::string out;
-  std::string err;
-};
-
-class ReelTest : public ::testing::Test {
- protected:
-  ReelTest() {
-    Write("tiny.yaml", kTinyConfig);
-    Write("log.csv", Reel("generate users=50 items=40 max_len=15").out);
-  }
-
-  Finished Reel(const std::string& arguments) const {
-    const std::string command =
-        "cd '" + Path("") + "' && '" REEL_PROGRAM "' " + arguments + " >.out 2>.err";
-    const int status = std::system(command.c_str());  // NOLINT(concurrency-mt-unsafe): one thread
-    return {WEXITSTATUS(status), Contents(Path(".out")), Contents(Path(".err"))};
-  }
-
-  void ExpectRefused(const std::string& arguments, const std::string& cause) const {
-    const Finished finished = Reel(arguments);
-    EXPECT_EQ(finished.status, 2) << arguments;
-    EXPECT_EQ(finished.out, "");
-    EXPECT_THAT(finished.err, AllOf(StartsWith("reel: "), HasSubstr(cause)));
-    EXPECT_EQ(std::ranges::count(finished.err, '\n'), 1) << finished.err;
-  }
-
-  std::string Path(std::string_view name) const { return directory_.Path(name); }
-  void Write(std::string_view name, std::string_view contents) const {
-    directory_.Write(name, contents);
-  }
-
- private:
-  ScratchDirectory directory_;
-};
+using ReelTest = ProgramTest;
 
 TEST_F(ReelTest, EvaluateRepeatsWhatTrainReported) {
   const Finished trained = Reel("train tiny.yaml evaluation.cutoffs=5,20");
@@ -98,8 +50,12 @@ TEST_F(ReelTest, TheAnchorRequestIsDeclaredAndTakesATime) {
   EXPECT_EQ(at(""), at("--at 1700000060"));
   EXPECT_NE(at(""), at("--at 1700006400"));
   EXPECT_EQ(at("--at 2023-11-15"), at("--at 1700006400"));
-  ExpectRefused("recommend run --input ann.csv --at soon", "--at: \"soon\" is neither");
-  ExpectRefused("recommend run --history item1 --at 1700000060", "--at requires --input");
+  ExpectRefused("recommend run --input ann.csv --at soon", "--at: \"soon\" is not a Unix time");
+  ExpectRefused("recommend run --history item1 --at 1700000060", "pass --times");
+  EXPECT_EQ(
+      absl::StrReplaceAll(at("--at 2023-11-15"), {{"ann", ""}}),
+      Reel("recommend run --history item1,item2 --times 1700000000,1700000060 --at 2023-11-15")
+          .out);
 
   EXPECT_THAT(Reel("train tiny.yaml output=other").out, Not(HasSubstr(kNotice)));
   ExpectRefused("recommend other --input ann.csv --at 1700000060", "model.time.anchor=request");
@@ -125,18 +81,77 @@ TEST_F(ReelTest, EvaluatesAnotherLogByRawId) {
   EXPECT_EQ(metrics["test"]["hr@50"], 0);
 }
 
-TEST_F(ReelTest, RecommendsAsCsv) {
-  ASSERT_EQ(Reel("train tiny.yaml").status, 0);
-  const Finished single = Reel("recommend run --history item1,nothing,item2 -k 2");
-  EXPECT_THAT(single.out,
-              ::testing::MatchesRegex(
-                  "user,rank,item,score\n,1,item[0-9]+,[-0-9.e]+\n,2,item[0-9]+,[-0-9.e]+\n"));
-  EXPECT_THAT(single.err, HasSubstr("skipped \"nothing\""));
+TEST_F(ReelTest, TrainsWithoutAConfig) {
+  Write("more.jsonl", R"({"user": "ann", "item": "item1", "time": 1700000000})");
+  const Finished trained = Reel("train --data log.csv more.jsonl train.epochs=1 device=cpu");
+  ASSERT_EQ(trained.status, 0) << trained.err;
+  EXPECT_THAT(trained.err, AllOf(HasSubstr("log.csv and 1 more: "), HasSubstr(" 51 users")));
+  EXPECT_THAT(Files("runs/log"), ElementsAre("checkpoint.safetensors", "config.yaml",
+                                             StartsWith("events.out.tfevents."), "metrics.json",
+                                             "model.safetensors", "report.html"));
+  EXPECT_EQ(Reel("evaluate runs/log").status, 0);
 
-  Write("users.csv", "who;item\n\"a,\"\"b\"\"\";item1\ncold;nothing\n");
-  const Finished each = Reel("recommend run --input users.csv -k 1 data.columns.user=who");
-  EXPECT_THAT(each.out, AllOf(HasSubstr("\n\"a,\"\"b\"\"\",1,item"), HasSubstr("\ncold,1,item")));
-  EXPECT_THAT(each.err, HasSubstr("most popular items to 1 of 2 users"));
+  ASSERT_EQ(Reel("train tiny.yaml --data - <log.csv").status, 0);
+  ExpectRefused("evaluate run", "read its log from standard input");
+  EXPECT_EQ(Reel("evaluate run data.path=log.csv").status, 0);
+}
+
+TEST_F(ReelTest, InspectShowsWhatWasUnderstood) {
+  Write("shop.csv",
+        "Sales\nKunde;SKU;Date;Type\nann;007;13.01.2024;view\nann;007;13.01.2024;buy\n;7;14.01."
+        "2024;view\n\"b;c\";7;02.01.2024;view\n");
+  ExpectRefused("inspect shop.csv",
+                "shop.csv:2: found no user column among \"Kunde\", \"SKU\", \"Date\", \"Type\"; "
+                "set data.columns.user");
+  const std::string command = "inspect shop.csv data.columns.user=kunde ";
+  EXPECT_THAT(Reel(command).out,
+              AllOf(HasSubstr("table, semicolon-separated, header on line 2"),
+                    HasSubstr("user \"Kunde\", item \"SKU\", time \"Date\""),
+                    HasSubstr("day-first dates, from 2024-01-02T00:00:00Z to 2024-01-13"),
+                    HasSubstr("1 without a user"), HasSubstr("\"buy\" 1, \"view\" 2")));
+  EXPECT_EQ(Reel(command + "--events").out,
+            "user,item,timestamp\nann,007,1705104000\nann,007,1705104000\n\"b;c\",7,1704153600\n");
+  const auto json = nlohmann::json::parse(Reel(command + "--json").out);
+  EXPECT_THAT((std::vector<int>{json["users"], json["items"], json["events"], json["skipped"],
+                                json["repeats"], json["ties"], json["lengths"]["max"]}),
+              ElementsAre(2, 2, 3, 1, 1, 1, 2));
+  EXPECT_EQ(json["skipped_by_reason"]["no_user"], 1);
+}
+
+TEST_F(ReelTest, MetricsRecordTheFiltersAndTheSplit) {
+  ASSERT_EQ(
+      Reel(
+          "train tiny.yaml data.split.by=time data.filter.k_core=8 data.split.test_from=2023-12-18")
+          .status,
+      0);
+  const auto protocol = nlohmann::json::parse(Contents(Path("run/metrics.json")))["protocol"];
+  EXPECT_EQ(protocol["split"], "time");
+  EXPECT_EQ(protocol["test_from"], "2023-12-18T00:00:00Z");
+  EXPECT_EQ(protocol["filter"]["k_core"], 8);
+  EXPECT_GT(protocol["rows_skipped"]["k_core"], 0);
+  EXPECT_GT(protocol["users_skipped"], 0);
+  EXPECT_EQ(protocol["users_skipped"].get<int>() + protocol["users_evaluated"].get<int>(),
+            protocol["users"]);
+  EXPECT_EQ(nlohmann::json::parse(Reel("evaluate run --json").out)["protocol"], protocol);
+}
+
+TEST_F(ReelTest, TheReportLoadsNothingAndKeepsUsersTextAsText) {
+  std::string log = "user,item\n";
+  for (int event = 0; event < 60; ++event)
+    log +=
+        "<script>" + std::to_string(event / 6) + ",<img src=x>" + std::to_string(event % 7) + "\n";
+  Write("<i>.csv", log);
+  Write("titles.csv", "id,title\n<img src=x>1,</table><a href=x>&amp;\n");
+  ASSERT_EQ(Reel("train tiny.yaml --data '<i>.csv' --titles titles.csv").status, 0);
+  const std::string html = Contents(Path("run/report.html"));
+  for (const char* markup : {"<script", "<img", "<a ", "<i>", "<link", "http:", "https:", "url("})
+    EXPECT_THAT(html, Not(HasSubstr(markup)));
+  for (const char* part :
+       {"&lt;script&gt;0", "&lt;/table&gt;&lt;a href=x&gt;&amp;amp;", "Training loss",
+        "Validation NDCG@10", "popularity baseline", "By history length", "By item popularity",
+        "Coverage", "Sample recommendations", "Leave-one-out"}) {
+    EXPECT_THAT(html, HasSubstr(part));
+  }
 }
 
 TEST_F(ReelTest, BadInputIsOneLineAndStatusTwo) {
@@ -158,7 +173,8 @@ TEST_F(ReelTest, BadInputIsOneLineAndStatusTwo) {
   ExpectRefused("train tiny.yaml data.path=torn.csv", "torn.csv:3: expected 3 fields");
   ExpectRefused("train tiny.yaml data.path=short.csv", "short.csv: too few events");
   ExpectRefused("train tiny.yaml output=log.csv/run", "cannot create the directory");
-  ExpectRefused("train", "config is required");
+  ExpectRefused("train", "no log was given");
+  ExpectRefused("train tiny.yaml --resume --overwrite", "excludes");
   ExpectRefused("evaluate absent", "absent/config.yaml: cannot open");
   ExpectRefused("evaluate absent model.dim=8", "has no effect on a trained model");
   ExpectRefused("recommend absent --history a", "absent/model.safetensors: cannot open");

@@ -69,7 +69,29 @@ TEST(ConfigTest, ErrorsGiveTheLineAndTheCause) {
   EXPECT_THAT(Read("name: a\nsizes: [1"), HasSubstr("not valid YAML"));
   EXPECT_THAT(Read("name: a\nmodel:\n\tlayer: {}"), HasSubstr("indent with spaces"));
   EXPECT_THAT(Read("- a"), HasSubstr("expected lines of `key: value`"));
-  EXPECT_THAT(Read("sizes: " + std::string(100'000, '[')), HasSubstr("c.yaml:1: not valid YAML"));
+  EXPECT_THAT(Read(","), HasSubstr("c.yaml:1: not valid YAML"));
+}
+
+TEST(ConfigTest, RefusesWhatExceedsItsLimits) {
+  EXPECT_THAT(Read("sizes: " + std::string(100'000, '[')),
+              HasSubstr("nested deeper than the limit of 16"));
+  EXPECT_THAT(Read(std::string((1 << 20) + 1, '#')), HasSubstr("larger than the limit"));
+}
+
+TEST(ConfigTest, PathsAreOneOrAListAndANumberMayBeNone) {
+  Sample sample;
+  std::vector<std::string> paths;
+  std::optional<double> least;
+  ConfigSchema schema(sample);
+  schema.keys().AddPaths("path", paths, "");
+  schema.keys().Add("least", least, "");
+  EXPECT_EQ(Outcome(schema.ReadYaml("path: [a, b]\nleast: -1.5", "c.yaml")), "OK");
+  EXPECT_EQ(schema.Values()["path"], "[a, b]");
+  EXPECT_EQ(least, -1.5);
+  EXPECT_EQ(Outcome(schema.Override("path=[2024] a, b.csv")), "OK");
+  EXPECT_THAT(paths, ElementsAre("[2024] a, b.csv"));
+  EXPECT_EQ(Outcome(schema.Override("least=none")), "OK");
+  EXPECT_EQ(least, std::nullopt);
 }
 
 TEST(ConfigTest, OverridesTakeTheirTextAsItIs) {

@@ -51,6 +51,7 @@ TEST(SafetensorsTest, SaysWhatIsWrongWithAFile) {
               HasSubstr("negative size"));
   EXPECT_THAT(outcome("{}", "x"), HasSubstr("1 bytes belong to no tensor"));
   EXPECT_THAT(outcome(std::string(100'000, '['), ""), HasSubstr("nested too deeply"));
+  EXPECT_THAT(outcome(std::string((16 << 20) + 1, ' '), ""), HasSubstr("longer than the limit"));
   EXPECT_THAT(Outcome(ReadSafetensors(directory.Path("absent"))),
               HasSubstr("absent: cannot open: No such file"));
 }

@@ -4,21 +4,10 @@
 
 #include "reel/data/split.h"
 #include "reel/data/synthetic.h"
-#include "reel/tests/support.h"
+#include "reel/tests/data/logs.h"
 
 namespace reel {
 namespace {
-
-// A user for each string, and an event for each letter, ten seconds apart.
-Log LogOf(const std::vector<std::string>& histories) {
-  LogBuilder builder;
-  for (size_t user = 0; user < histories.size(); ++user) {
-    int64_t time = 0;
-    for (const char item : histories[user])
-      builder.Add(std::to_string(user), std::string(1, item), {time += 10});
-  }
-  return builder.Build();
-}
 
 TEST(VocabularyTest, FindsItsIdsAndNoOthers) {
   const Vocabulary vocabulary({"007", "7", "é"});
@@ -27,6 +16,7 @@ TEST(VocabularyTest, FindsItsIdsAndNoOthers) {
   for (const char* other : {"", "07", "70", "\xff"})
     EXPECT_EQ(vocabulary.Find(other), std::nullopt);
   EXPECT_EQ(Vocabulary().Find("7"), std::nullopt);
+  EXPECT_EQ(Union(vocabulary, Vocabulary({"1", "7"})), Vocabulary({"007", "1", "7", "é"}));
   EXPECT_THAT([] { Vocabulary({"b", "a"}); }, Fails("not distinct and ascending"));
 }
 
@@ -35,24 +25,9 @@ TEST(LogTest, TakesOnAnotherVocabulary) {
   EXPECT_THAT(log.history(0).items, ElementsAre(1, -1, 0));
 }
 
-TEST(SplitTest, HoldsOutTheLastTwoEventsOfUsersWithThree) {
-  const Log log = LogOf({"abcd", "ba", "aae"});
-  const HeldOutEvents validation = HoldOut(log, HeldOut::kValidation);
-  const HeldOutEvents test = HoldOut(log, HeldOut::kTest);
-  EXPECT_THAT(validation.targets, ElementsAre(2, 0));
-  EXPECT_THAT(validation.histories[0].items, ElementsAre(0, 1));
-  EXPECT_THAT(test.targets, ElementsAre(3, 4));
-  EXPECT_THAT(test.histories[0].times, ElementsAre(10, 20, 30));
-  EXPECT_EQ(validation.histories[0].request_time, 30);
-  EXPECT_EQ(test.histories[0].request_time, 40);
-  EXPECT_THAT(TrainingCounts(log), ElementsAre(3, 2, 0, 0, 0));
-  EXPECT_EQ(TrainingRepeatRate(log), 0);
-  EXPECT_EQ(TrainingRepeatRate(LogOf({"abaaxy"})), 0.5);
-}
-
 TEST(BatcherTest, PacksCropsWithAFutureThatStopsBeforeHeldOutEvents) {
   const Log log = LogOf({"abcdefgh", "ijkl"});
-  const Batch batch = Batcher(log, {.max_len = 2, .batch_tokens = 6, .window = 3})
+  const Batch batch = Batcher(Split(log), {.max_len = 2, .batch_tokens = 6, .window = 3})
                           .Pack(BatchPlan{{0, 0, 2}, {1, 0, 1}, {0, 3, 2}});
   EXPECT_THAT(batch.items.values().ToVector<int32_t>(), ElementsAre(0, 1, 8, 3, 4, -1));
   EXPECT_THAT(batch.times.ToVector<int64_t>(), ElementsAre(10, 20, 10, 40, 50, 0));
@@ -66,7 +41,7 @@ TEST(BatcherTest, PacksCropsWithAFutureThatStopsBeforeHeldOutEvents) {
 
 TEST(BatcherTest, AnEpochFitsItsCapacityAndCropsEachHistoryOftenEnough) {
   const Log log = GenerateLog({.users = 300, .items = 100, .min_len = 1, .max_len = 60});
-  const Batcher batcher(log, {.max_len = 16, .batch_tokens = 100, .window = 4});
+  const Batcher batcher(Split(log), {.max_len = 16, .batch_tokens = 100, .window = 4});
   for (uint64_t seed = 0; seed < 5; ++seed) {
     std::vector<int64_t> crops(log.users().size());
     int64_t tokens = 0;
@@ -77,14 +52,14 @@ TEST(BatcherTest, AnEpochFitsItsCapacityAndCropsEachHistoryOftenEnough) {
     }
     EXPECT_EQ(tokens, batcher.tokens_per_epoch());
     for (int32_t user = 0; user < log.users().size(); ++user) {
-      EXPECT_EQ(crops[user], (TrainingEvents(log.history(user)).size() - 1 + 15) / 16);
+      EXPECT_EQ(crops[user], (Split(log).Training(user).size() - 1 + 15) / 16);
     }
   }
 }
 
 TEST(BatcherTest, CropsReachEveryPlaceInALongHistory) {
   const Log log = LogOf({"abcdefghij"});
-  const Batcher batcher(log, {.max_len = 3, .batch_tokens = 9});
+  const Batcher batcher(Split(log), {.max_len = 3, .batch_tokens = 9});
   std::set<int64_t> firsts;
   for (uint64_t seed = 0; seed < 30; ++seed)
     firsts.insert(batcher.PlanEpoch(Random(seed))[0][0].first);
@@ -94,7 +69,7 @@ TEST(BatcherTest, CropsReachEveryPlaceInALongHistory) {
 TEST(SyntheticLogTest, FollowsItsSeedAndRepeatsNoItem) {
   const auto first_items = [](int64_t seed) {
     const Log log = GenerateLog({.users = 20, .items = 30, .max_len = 30, .seed = seed});
-    EXPECT_EQ(TrainingRepeatRate(log), 0);
+    EXPECT_EQ(Split(log).TrainingRepeatRate(), 0);
     return std::vector(log.history(0).items.begin(), log.history(0).items.end());
   };
   EXPECT_EQ(first_items(1), first_items(1));

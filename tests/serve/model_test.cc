@@ -45,6 +45,7 @@ TEST(ModelFileTest, SaysWhatIsWrongWithAFile) {
   const auto outcome = [&](const std::function<void(TensorFile&)>& damage) {
     EXPECT_EQ(Outcome(WriteModelFile(path, Untrained())), "OK");
     TensorFile file = Must(ReadSafetensors(path));
+    file.metadata.erase("checksum");
     damage(file);
     EXPECT_EQ(Outcome(WriteSafetensors(path, file)), "OK");
     return Outcome(Model::Load(path));
@@ -63,6 +64,21 @@ TEST(ModelFileTest, SaysWhatIsWrongWithAFile) {
   EXPECT_THAT(
       outcome([](TensorFile& file) { file.tensors["vocabulary.text"].span<uint8_t>()[0] = 'z'; }),
       HasSubstr("ascending"));
+  EXPECT_THAT(outcome([](TensorFile& file) {
+                file.metadata["config"] = "model: {dim: 16384, heads: 64, blocks: 256}";
+              }),
+              HasSubstr("a far larger model than its weights"));
+  EXPECT_THAT(outcome([](TensorFile& file) { file.metadata["content"] = "checkpoint"; }),
+              HasSubstr("not a Reel model, but a \"checkpoint\""));
+}
+
+TEST(ModelFileTest, NoticesAChangedWeight) {
+  const ScratchDirectory directory;
+  ASSERT_EQ(Outcome(WriteModelFile(directory.Path("model"), Untrained())), "OK");
+  std::string bytes = Contents(directory.Path("model"));
+  bytes[bytes.size() / 2] ^= 1;
+  EXPECT_THAT(Outcome(Model::Load(directory.Write("model", bytes))),
+              HasSubstr("the model is damaged"));
 }
 
 REEL_TEST_ON_EACH_DEVICE(ModelTest);
@@ -81,17 +97,33 @@ TEST_P(ModelTest, ExcludesTheWholeHistoryThoughItReadsOnlyTheEnd) {
 
 TEST_P(ModelTest, SkipsUnknownItemsAndFallsBackOnPopularity) {
   const Model model = Must(Model::From(Untrained(), {.device = GetParam()}));
-  const Recommendation answer = model.Recommend({"7", "07", "c"}, 3, {0, 50, 900});
+  const Recommendation answer = model.Answer({{"7", "07", "c"}, {0, 50, 900}}, 3);
   EXPECT_EQ(answer.unknown_events, 1);
-  EXPECT_EQ(answer.items[0].score, model.Recommend({"7", "c"}, 3, {0, 900}).items[0].score);
+  EXPECT_EQ(answer.items[0].score, model.Answer({{"7", "c"}, {0, 900}}, 3).items[0].score);
   EXPECT_NE(answer.items[0].score, model.Recommend({"7", "c"}, 3).items[0].score);
 
   const Recommendation cold = model.Recommend({"07"}, 3);
   EXPECT_TRUE(cold.by_popularity);
   EXPECT_THAT(IdsOf(cold), ElementsAre("a,b", "c", "d"));
   EXPECT_EQ(cold.items[0].score, 0.5);
-  EXPECT_THAT([&] { return model.Recommend({"7"}, 3, {1, 2}); },
+  EXPECT_THAT(model.Rank(std::vector<History>(2), std::vector{4, 2}), ElementsAre(3, 1));
+  EXPECT_THAT([&] { return model.Answer({{"7"}, {1, 2}}, 3); },
               Fails("1 items do not match 2 times"));
+}
+
+TEST_P(ModelTest, AShortlistKeepsTheOrderOfTheWholeCatalogue) {
+  const Model model = Must(Model::From(Untrained(), {.device = GetParam()}));
+  const auto ids = [&](const std::vector<std::string>& history, const ItemLists& lists) {
+    return IdsOf(model.Recommend(history, 100, Shortlist(model.items(), lists)));
+  };
+  std::vector<std::string> expected = ids({"c"}, {});
+  std::erase(expected, "7");
+  EXPECT_EQ(ids({"c"}, {.deny = {"7", "unheard of"}}), expected);
+  std::erase(expected, "007");
+  EXPECT_EQ(ids({"c"}, {.allow = {{"é", "d", "c", "7", "a,b"}}, .deny = {"7"}}), expected);
+  EXPECT_THAT(ids({"c"}, {.allow = std::vector<std::string>()}), IsEmpty());
+  EXPECT_THAT(ids({}, {.allow = {{"é", "d", "007"}}}), ElementsAre("d", "007", "é"));
+  EXPECT_THAT(Shortlist(model.items(), {.deny = {"7", "07"}}).unknown(), ElementsAre("07"));
 }
 
 TEST_P(ModelTest, ABatchAgreesWithSingleHistoriesAndWithRanks) {

@@ -4,34 +4,12 @@
 
 #include "reel/data/synthetic.h"
 #include "reel/serve/model.h"
-#include "reel/tests/support.h"
+#include "reel/tests/train/training.h"
 
 namespace reel {
 namespace {
 
-class TrainerTest : public OnEachDevice {
- protected:
-  static RunConfig Config(int64_t epochs) {
-    return {.device = GetParam().ToString(),
-            .model = {.dim = 32, .blocks = 1, .max_len = 12, .ffn = 1, .dropout = 0.1},
-            .loss = {.top_window = 4},
-            .train = {.epochs = epochs, .batch_tokens = 256, .lr = 1e-2, .eval_every = epochs},
-            .cutoffs = {10, 1}};
-  }
-
-  static Log SmallLog() {
-    return GenerateLog({.users = 120, .items = 60, .min_len = 2, .max_len = 25});
-  }
-
-  static void ExpectSameWeights(const TrainResult& a, const TrainResult& b) {
-    ASSERT_FALSE(a.model.weights.empty());
-    for (const auto& [name, weight] : a.model.weights)
-      EXPECT_THAT(b.model.weights.at(name), IsIdenticalTo(weight)) << name;
-  }
-};
-
-INSTANTIATE_TEST_SUITE_P(, TrainerTest, ::testing::Values(Device::Cpu(), Device::Cuda()),
-                         OnEachDevice::NameOf);
+REEL_TRAIN_ON_EACH_DEVICE(TrainerTest);
 
 TEST_P(TrainerTest, LearnsOrderAndTiming) {
   const Log log =
@@ -130,6 +108,46 @@ TEST_P(TrainerTest, UnderRequestTheHeldOutTimesChangeNoWeight) {
   ExpectSameWeights(Must(Train(config, log)), Must(Train(config, delayed.Build())));
 }
 
+TEST_P(TrainerTest, UnderASplitByTimeNothingInThePeriodsChangesAWeight) {
+  const Log log = SmallLog();
+  RunConfig config = Config(2);
+  config.split = {.by_time = true, .validation_from = "2023-12-10", .test_from = "2023-12-20"};
+  const TrainResult original = Must(Train(config, log));
+  const int64_t start =
+      original.report.evaluation.protocol.periods.value_or(Periods()).validation_from;
+  LogBuilder shifted;
+  for (int32_t user = 0; user < log.users().size(); ++user) {
+    const History own = log.history(user);
+    for (int64_t i = 0; i < own.size(); ++i) {
+      const int32_t item = (own.items[i] + (own.times[i] < start ? 0 : 1)) % log.items().size();
+      shifted.Add(log.users()[user], log.items()[item], {own.times[i]});
+    }
+  }
+  const TrainResult other = Must(Train(config, shifted.Build()));
+  ExpectSameWeights(original, other);
+  EXPECT_NE(original.report.evaluation.test, other.report.evaluation.test);
+}
+
+TEST_P(TrainerTest, BreaksTheTestUsersDownIntoGroupsThatAddUp) {
+  const Evaluation evaluation = Must(Train(Config(3), SmallLog())).report.evaluation;
+  const auto users = static_cast<double>(evaluation.protocol.users_evaluated);
+  for (const std::vector<UserGroup>& groups :
+       {evaluation.by_history_length, evaluation.by_item_popularity}) {
+    double members = 0;
+    double hits = 0;
+    for (const UserGroup& group : groups) {
+      members += static_cast<double>(group.users);
+      hits += static_cast<double>(group.users) * group.test[0].hit_rate;
+    }
+    EXPECT_GT(groups.size(), 1);
+    EXPECT_EQ(members, users);
+    EXPECT_NEAR(hits / users, evaluation.test[0].hit_rate, 1e-12);
+  }
+  EXPECT_EQ(evaluation.by_history_length.back().least, 10);
+  EXPECT_EQ(evaluation.by_history_length.back().most, 29);
+  EXPECT_THAT(evaluation.coverage.items, AllOf(::testing::Gt(10), ::testing::Le(60)));
+}
+
 TEST_P(TrainerTest, OneSeedGivesTheSameBitsWithOrWithoutAGraph) {
   const Log log = SmallLog();
   for (const DType precision : {DType::kBF16, DType::kF32}) {
@@ -177,7 +195,7 @@ TEST_P(TrainerTest, ReportsTheBestValidatedEpoch) {
   EXPECT_EQ(result.report.best_epoch, std::ranges::max_element(scores) - scores.begin() + 1);
   EXPECT_LT(result.report.best_epoch, 12);
 
-  const HeldOutEvents test = HoldOut(log, HeldOut::kTest);
+  const HeldOutEvents test = Split(log).HoldOut(HeldOut::kTest);
   const Model model = Must(Model::From(result.model, {.device = GetParam()}));
   EXPECT_EQ(Summarize(model.Rank(test.histories, test.targets), config.cutoffs),
             result.report.evaluation.test);
@@ -221,10 +239,11 @@ TEST(LearningRateTest, WarmsUpAndThenFollowsAHalfCosine) {
 TEST(RunConfigTest, SettlesAutoFromTheLog) {
   LogBuilder builder;
   for (const char* item : {"a", "a", "b", "c"}) builder.Add("user", item);
-  const RunConfig repeating = Resolve({}, builder.Build());
+  const Log log = builder.Build();
+  const RunConfig repeating = Resolve({}, Split(log));
   EXPECT_EQ(repeating.loss.exclude_seen, Toggle::kOff);
   EXPECT_EQ(repeating.model.time_anchor, std::nullopt);
-  const RunConfig fresh = Resolve({}, GenerateLog({.users = 5}));
+  const RunConfig fresh = Resolve({}, Split(GenerateLog({.users = 5})));
   EXPECT_EQ(fresh.loss.exclude_seen, Toggle::kOn);
   EXPECT_EQ(fresh.model.time_anchor, TimeAnchor::kPrevious);
 }

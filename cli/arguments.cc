@@ -1,0 +1,71 @@
+#include "reel/cli/arguments.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include <absl/strings/ascii.h>
+
+namespace reel::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A path such as day=2024-01-31/part.csv has an equals sign too.
+bool IsAssignment(const std::string& word) {
+  const size_t equals = word.find('=');
+  std::error_code error;
+  return equals != std::string::npos && word.find('/') > equals && !fs::exists(word, error);
+}
+
+std::string ExtensionOf(const std::string& path) {
+  return absl::AsciiStrToLower(fs::path(path).extension().string());
+}
+
+bool IsNamedLikeConfig(const std::string& path) {
+  return ExtensionOf(path) == ".yaml" || ExtensionOf(path) == ".yml";
+}
+
+bool IsNamedLikeLog(const std::string& path) {
+  constexpr std::array kExtensions = {".csv",   ".tsv",    ".txt", ".dat",     ".inter",
+                                      ".jsonl", ".ndjson", ".gz",  ".parquet", ".xlsx"};
+  return path == kStandardInput || std::ranges::count(kExtensions, ExtensionOf(path)) > 0;
+}
+
+// runs/views for exports/views.csv.gz.
+std::string OutputFor(const std::string& log) {
+  const std::string name = (fs::path(log) / "").parent_path().filename();
+  const std::string stem = name.substr(0, name.find_first_of(".*?[,"));
+  return stem.empty() || log == kStandardInput ? RunConfig().output : "runs/" + stem;
+}
+
+}  // namespace
+
+Arguments::Arguments(const std::vector<std::string>& words, std::vector<std::string> flagged_logs,
+                     bool has_log)
+    : logs(std::move(flagged_logs)) {
+  for (const std::string& word : words) {
+    const bool log_expected = has_log || IsNamedLikeLog(word);
+    if (!IsAssignment(word) && config.empty() && (IsNamedLikeConfig(word) || !log_expected)) {
+      config = word;
+    } else {
+      (IsAssignment(word) || !log_expected ? overrides : logs).push_back(word);
+    }
+  }
+}
+
+absl::StatusOr<RunConfig> Arguments::ReadConfig() const {
+  const auto sets = [&](const char* start) {
+    return std::ranges::any_of(
+        overrides, [&](const std::string& assignment) { return assignment.starts_with(start); });
+  };
+  if (!logs.empty() && sets("data.path="))
+    return internal::BadInput("the log is given twice: as ", logs.front(), " and by data.path");
+  REEL_ASSIGN_OR_RETURN(RunConfig run, ReadRunConfig(config, overrides));
+  if (!logs.empty()) run.data.paths = logs;
+  REEL_RETURN_IF_ERROR(run.data.Files().status());
+  if (config.empty() && !sets("output=")) run.output = OutputFor(run.data.paths.front());
+  return run;
+}
+
+}  // namespace reel::cli

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "reel/data/internal/column_names.h"
+
+namespace reel::internal {
+
+// A column that the reader will look for, with the value of its key.
+struct WantedColumn {
+  // Any of these will do.
+  std::vector<Role> roles;
+  std::string wanted;
+  bool required = true;
+};
+
+// What is known of a file beforehand.
+struct TableHints {
+  LogFormat format = LogFormat::kAuto;
+  std::string delimiter;
+  Toggle header = Toggle::kAuto;
+  std::vector<WantedColumn> columns;
+  // A log may be sequences, and a row that could be its header or an event is an error. Any other
+  // file is a table, and such a row is data.
+  bool for_log = true;
+};
+
+// Works out a file's form from its first lines, and moves `lines` past any title and header. A file
+// that is no table, or is empty, has the format kSequences.
+absl::StatusOr<TableForm> DetectTable(LineReader& lines, TableHints hints);
+
+// The end of an error about a table's columns, in case the file is no table at all.
+std::string_view AdviceOnSequences(const std::string& delimiter);
+
+// Whether nine in ten of the values that are not empty pass `test`, and there is one.
+bool NearlyAll(const Fields& values, bool (*test)(std::string_view));
+
+}  // namespace reel::internal

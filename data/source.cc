@@ -1,0 +1,149 @@
+#include "reel/data/source.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <span>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_split.h>
+#include <glob.h>
+
+#include "reel/core/internal/file.h"
+#include "reel/core/internal/status.h"
+
+namespace reel {
+namespace {
+
+namespace fs = std::filesystem;
+using Paths = std::vector<std::string>;
+
+bool Exists(const std::string& path) {
+  std::error_code error;
+  return fs::exists(path, error);
+}
+
+// Without hidden files, and markers such as Spark's _SUCCESS.
+absl::StatusOr<Paths> FilesIn(const std::string& directory) {
+  std::error_code error;
+  Paths files;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with('.') && !name.starts_with('_')) files.push_back(entry.path());
+  }
+  if (error) return internal::FileError(directory, "list", error.value());
+  if (files.empty()) return internal::BadInput(directory, ": the directory holds no files");
+  std::ranges::sort(files);
+  return files;
+}
+
+Paths Matches(const std::string& pattern) {
+  glob_t found{};
+  const absl::Cleanup release = [&] { globfree(&found); };
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): only GLOB_TILDE touches shared state
+  if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0) return {};
+  Paths files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  std::ranges::sort(files);
+  return files;
+}
+
+// A path that exists is taken at its word. One that is nothing at all is left for its reader to
+// report.
+absl::StatusOr<Paths> Expand(const std::string& path) {
+  if (path == kStandardInput) return Paths{path};
+  if (std::error_code error; fs::is_directory(path, error)) return FilesIn(path);
+  if (Exists(path)) return Paths{path};
+  if (Paths files = Matches(path); !files.empty()) return files;
+  const Paths listed = absl::StrSplit(path, ',');
+  return std::ranges::all_of(listed, Exists) ? listed : Paths{path};
+}
+
+void DeclareColumns(Keys keys, LogColumns& columns) {
+  keys.Add("user", columns.user,
+           "The user's column, by name or by number from 1. Guessed if empty.");
+  keys.Add("item", columns.item, "The item's column, likewise.");
+  keys.Add("time", columns.time, "The time's column, likewise; `none` keeps the file's order.");
+  keys.Add("rating", columns.rating, "The column that `data.filter.min_rating` tests, likewise.");
+  keys.Add("event", columns.event, "The column that `data.filter.events` tests, likewise.");
+}
+
+void DeclareFilter(Keys keys, LogFilter& filter) {
+  keys.Add("min_rating", filter.min_rating, "Keeps only the rows with at least this rating.");
+  keys.Add("events", filter.events, "Keeps only these types of event. If empty: all.");
+  keys.Add("k_core", filter.thinning.k_core, {0},
+           "Drops users and items with fewer events than this, until none is left.");
+  keys.Add("collapse_repeats", filter.thinning.collapse_repeats,
+           "Keeps only the first of a user's consecutive events with one item.");
+}
+
+}  // namespace
+
+void LogSource::Declare(Keys keys) {
+  keys.AddPaths(
+      "path", paths,
+      "The log: files, directories or patterns, relative to the working directory, or `-` "
+      "for standard input.");
+  keys.Choose(
+      "format", format,
+      {{"auto", LogFormat::kAuto},
+       {"table", LogFormat::kTable},
+       {"sequences", LogFormat::kSequences},
+       {"jsonl", LogFormat::kJsonLines}},
+      "`table` has an event a row, `sequences` has `user item item ...` a line, and `jsonl` "
+      "has a JSON object a line.");
+  keys.Add("encoding", encoding,
+           "A name that `iconv -l` lists. `auto` reads UTF-8, UTF-16 and Latin-1.");
+  keys.Choose("delimiter", delimiter,
+              {{"auto", ""},
+               {"comma", ","},
+               {"tab", "\t"},
+               {"semicolon", ";"},
+               {"pipe", "|"},
+               {"colons", "::"},
+               {"space", " "}},
+              "Between a table's fields.");
+  keys.Add("header", header, "Whether a table has a row that names its columns.");
+  DeclareColumns(keys.Section("columns"), columns);
+  keys.Choose("time_unit", time_unit,
+              {{"auto", TimeUnit::kAuto},
+               {"s", TimeUnit::kSeconds},
+               {"ms", TimeUnit::kMilliseconds},
+               {"us", TimeUnit::kMicroseconds},
+               {"ns", TimeUnit::kNanoseconds},
+               {"spreadsheet", TimeUnit::kSpreadsheetDays}},
+              "Of times that are numbers. `auto` tells by their size.");
+  keys.Choose("date_order", date_order,
+              {{"auto", DateOrder::kAuto},
+               {"day-first", DateOrder::kDayFirst},
+               {"month-first", DateOrder::kMonthFirst}},
+              "Of dates such as 01/02/2024. `auto` needs one date that allows a single reading.");
+  keys.Add("missing", missing,
+           "The texts that stand for no user or no item, as an empty field does.");
+  keys.Add("skip_malformed", skip_malformed,
+           "Skips and counts a malformed row, which is otherwise an error.");
+  DeclareFilter(keys.Section("filter"), filter);
+}
+
+absl::StatusOr<Paths> LogSource::Files() const {
+  Paths files;
+  std::set<fs::path> distinct;
+  for (const std::string& path : paths) {
+    if (path.empty()) continue;
+    REEL_ASSIGN_OR_RETURN(const Paths expanded, Expand(path));
+    for (const std::string& file : expanded) {
+      if (!distinct.insert(fs::path(file).lexically_normal()).second)
+        return internal::BadInput(file, ": given twice, so its events would count twice");
+      files.push_back(file);
+    }
+  }
+  if (files.empty()) return internal::BadInput("no log was given; pass --data, or set data.path");
+  return files;
+}
+
+std::string LogSource::Name() const {
+  if (paths.empty()) return "the log";
+  const std::string first = paths[0] == kStandardInput ? "standard input" : paths[0];
+  return paths.size() == 1 ? first : internal::Text(first, " and ", paths.size() - 1, " more");
+}
+
+}  // namespace reel

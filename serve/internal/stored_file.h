@@ -1,0 +1,38 @@
+// What the model file and the checkpoint share: a version, a checksum and the items.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "reel/core/internal/status.h"
+#include "reel/serve/model_file.h"
+
+namespace reel::internal {
+
+struct FileKind {
+  // "model" or "checkpoint".
+  const char* content;
+  int format_version;
+};
+
+absl::Status WriteStoredFile(const std::filesystem::path& path, FileKind kind, TensorFile file);
+
+// Refuses a file of another kind or version, and one that does not match its checksum.
+absl::StatusOr<TensorFile> ReadStoredFile(const std::filesystem::path& path, FileKind kind);
+
+// These two deal with `items` and `item_counts`.
+void PutItems(const StoredModel& model, TensorMap& tensors);
+absl::Status TakeItems(TensorMap& tensors, StoredModel& model);
+
+// Removes a tensor from `tensors`, and gives its elements.
+template <typename T>
+absl::StatusOr<std::vector<T>> Take(TensorMap& tensors, const std::string& name) {
+  const auto entry = tensors.extract(name);
+  if (entry.empty() || entry.mapped().dtype() != DTypeOf<T>()) {
+    return BadInput("there is no tensor of ", DTypeOf<T>(), " named ", name);
+  }
+  return entry.mapped().template ToVector<T>();
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,81 @@
+#include "reel/data/split.h"
+
+#include "reel/data/statistics.h"
+#include "reel/tests/data/logs.h"
+
+namespace reel {
+namespace {
+
+TEST(SplitTest, HoldsOutTheLastTwoEventsOfUsersWithThree) {
+  const Log log = LogOf({"abcd", "ba", "aae"});
+  const Split split(log);
+  const HeldOutEvents validation = split.HoldOut(HeldOut::kValidation);
+  const HeldOutEvents test = split.HoldOut(HeldOut::kTest);
+  EXPECT_THAT(validation.targets, ElementsAre(2, 0));
+  EXPECT_THAT(validation.histories[0].items, ElementsAre(0, 1));
+  EXPECT_THAT(test.targets, ElementsAre(3, 4));
+  EXPECT_THAT(test.users, ElementsAre(0, 2));
+  EXPECT_THAT(test.histories[0].times, ElementsAre(10, 20, 30));
+  EXPECT_EQ(validation.histories[0].request_time, 30);
+  EXPECT_EQ(test.histories[0].request_time, 40);
+  EXPECT_THAT(split.TrainingCounts(), ElementsAre(3, 2, 0, 0, 0));
+  EXPECT_EQ(split.TrainingRepeatRate(), 0);
+  EXPECT_EQ(Split(LogOf({"abaaxy"})).TrainingRepeatRate(), 0.5);
+}
+
+TEST(SplitTest, ByTimeTrainsOnThePastAndScoresEachPeriodsLastEvent) {
+  LogBuilder builder;
+  for (const auto& [user, item, time] :
+       std::vector<std::tuple<const char*, const char*, int64_t>>{{"0", "a", 1},
+                                                                  {"0", "b", 9},
+                                                                  {"0", "c", 10},
+                                                                  {"0", "d", 19},
+                                                                  {"0", "e", 20},
+                                                                  {"0", "f", 25},
+                                                                  {"1", "a", 5},
+                                                                  {"2", "b", 15},
+                                                                  {"2", "c", 30},
+                                                                  {"3", "a", 30}}) {
+    builder.Add(user, item, {time});
+  }
+  const Log log = builder.Build();
+  const Split split(log, Periods{10, 20});
+  EXPECT_THAT(split.TrainingCounts(), ElementsAre(2, 1, 0, 0, 0, 0));
+  EXPECT_THAT(split.HoldOut(HeldOut::kValidation).targets, ElementsAre(3));
+  const HeldOutEvents test = split.HoldOut(HeldOut::kTest);
+  EXPECT_THAT(test.users, ElementsAre(0, 2));
+  EXPECT_THAT(test.targets, ElementsAre(5, 2));
+  EXPECT_EQ(test.histories[0].size(), 5);
+  EXPECT_THAT(Outcome(Split(log, Periods{10, 99}).CheckHasTargets()),
+              HasSubstr("in the test period"));
+}
+
+TEST(SplitTest, PeriodsFollowSharesOrDates) {
+  const Log log = LogOf({"abcdefghij"});
+  const auto starts = [&](const SplitConfig& config) {
+    const Periods periods = Must(Split::Of(log, config)).periods().value_or(Periods());
+    return std::pair(periods.validation_from, periods.test_from);
+  };
+  EXPECT_THAT(starts({true, 0.3, 0.2}), ::testing::Pair(60, 90));
+  EXPECT_THAT(starts({.by_time = true, .test_from = "1970-01-01 00:01"}), ::testing::Pair(50, 60));
+  EXPECT_THAT(Outcome(Split::Of(log, {.by_time = true, .test_from = "5"})),
+              HasSubstr("no validation period"));
+  EXPECT_THAT(Outcome(Split::Of(log, {.by_time = true, .test_from = "May"})),
+              HasSubstr("data.split.test_from: "));
+  LogBuilder untimed;
+  untimed.Add("u", "a");
+  EXPECT_THAT(Outcome(Split::Of(untimed.Build(), {true})), HasSubstr("the log has no times"));
+}
+
+TEST(StatisticsTest, CountsLengthsAndRepeats) {
+  const LogStatistics statistics = StatisticsOf(LogOf({"aaba", "a", "bc", "abcdefghi"}));
+  EXPECT_THAT((std::array{statistics.shortest, statistics.median, statistics.percentile_90,
+                          statistics.longest}),
+              ElementsAre(1, 2, 9, 9));
+  EXPECT_EQ(statistics.mean, 4);
+  EXPECT_EQ(statistics.repeats, 2);
+  EXPECT_EQ(statistics.consecutive_repeats, 1);
+}
+
+}  // namespace
+}  // namespace reel

@@ -1,0 +1,135 @@
+#include "reel/tests/fuzz/targets.h"
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <sstream>
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "reel/core/error.h"
+#include "reel/data/item_file.h"
+#include "reel/data/read_log.h"
+#include "reel/serve/model.h"
+#include "reel/train/checkpoint.h"
+
+namespace reel {
+namespace {
+
+using std::string_literals::operator""s;
+
+// One file in memory, rewritten at each call.
+std::string PathOf(std::string_view bytes) {
+  static const std::string path =
+      "/proc/self/fd/" + std::to_string(memfd_create("input", MFD_CLOEXEC));
+  std::ofstream(path, std::ios::binary) << bytes;
+  return path;
+}
+
+bool Accepted(const absl::Status& status) {
+  Require(status.ok() || (!status.message().empty() &&
+                          status.message().find_first_of("\r\n") == absl::string_view::npos),
+          "Fuzz", "an error must be one line: ", status.message());
+  return status.ok();
+}
+
+// The first byte chooses the keys.
+bool RunLog(std::string_view bytes) {
+  if (bytes.empty()) return false;
+  const auto has = [keys = static_cast<unsigned>(bytes[0])](int bit) {
+    return ((keys >> bit) & 1) != 0;
+  };
+  LogSource source = {.paths = {PathOf(bytes.substr(1))}, .skip_malformed = has(0)};
+  if (has(1)) source.columns = {"1", "2", "3"};
+  if (has(2)) source.filter.thinning = {2, true};
+  if (has(3)) source.filter.min_rating = 3;
+  if (has(4)) source.time_unit = TimeUnit::kSpreadsheetDays;
+  if (has(5)) source.format = has(6) ? LogFormat::kTable : LogFormat::kJsonLines;
+  if (has(7)) source.header = has(6) ? Toggle::kOn : Toggle::kOff;
+  const absl::StatusOr<Log> log = ReadLog(source);
+  if (!Accepted(log.status())) return false;
+  for (int32_t user = 0; user < log->users().size(); ++user) {
+    const History history = log->history(user);
+    Require(history.size() >= std::max<int64_t>(source.filter.thinning.k_core, 1) &&
+                std::ranges::is_sorted(history.times) && !log->users()[user].empty() &&
+                !log->items()[history.items[0]].empty(),
+            "Fuzz", "user ", user, " has a history that cannot be");
+  }
+  return true;
+}
+
+std::vector<std::string> LogSeeds() {
+  return {
+      "\0Title\nuser_id,item_id,rating,timestamp\nu,\"a,\"\"b\"\"\n\",4,1700000000.5\nv,=\"007\",3,1.7e9\n"s,
+      "\1sep=;\r\nsession;sku;date;time\r\n1;caf\xe9;13.01.2024;8:26 PM\r\n1;b;01.02.24;08:26:00\r\n"s,
+      "\0"
+      "1::2::5::978300760\n1::3::4::978300761\n"s,
+      "\0{\"user\": {\"id\": 1}, \"item\": \"\\u00e9\", \"ts\": \"2024-01-31T20:26:00.5+01:00\", \"x\": [1, null]}\n"s,
+      "\4u a b a\nv a b\n"s,
+      "\0\xff\xfeu\0 \0a\0\n\0"s,
+      "\2u\ta\tWed, 31 Jan 2024 20:26:00 GMT\nu\tb\t45322.5\n"s};
+}
+
+bool RunItems(std::string_view bytes) {
+  const std::string path = PathOf(bytes);
+  Accepted(ReadItemIds(path).status());
+  Accepted(SplitIds("ids", std::string(bytes)).status());
+  return Accepted(ReadTitles({path}).status());
+}
+
+std::vector<std::string> ItemSeeds() {
+  return {"id,title\n1,\"a, b\"\n", "1::Toy::A|B\n2::Story::C\n",
+          "{\"sku\": 1, \"name\": \"a\"}\n"};
+}
+
+bool RunConfigText(std::string_view bytes) {
+  RunConfig config;
+  ConfigSchema schema(config);
+  Accepted(schema.Override(bytes));
+  if (!Accepted(schema.ReadYaml(std::string(bytes), "config")) || !Accepted(schema.Validate()))
+    return false;
+  RunConfig again;
+  const absl::Status reread = ConfigSchema(again).ReadYaml(schema.ToYaml(), "again");
+  Require(reread.ok(), "Fuzz", "a config must read what it wrote: ", reread.message());
+  return true;
+}
+
+std::vector<std::string> ConfigSeeds() {
+  RunConfig defaults;
+  return {ConfigSchema(defaults).ToYaml(),
+          "data: {path: [a, 'b c'], filter: {min_rating: 4}}\nmodel: &m\n  dim: 8 # narrow\n"};
+}
+
+// Without the checksum, which would turn every change away before the parsers behind it.
+std::string StoredFile(const char* name) {
+  std::ostringstream contents;
+  contents << std::ifstream(REEL_SOURCE_DIR "/tests/stored/1/"s + name, std::ios::binary).rdbuf();
+  std::string bytes = contents.str();
+  return bytes.replace(bytes.find("checksum"), 1, "_");
+}
+
+bool RunModel(std::string_view bytes) {
+  const absl::StatusOr<Model> model = Model::Load(PathOf(bytes), {.threads = 1});
+  if (model.ok()) model->Recommend({std::string(model->items()[0])}, 3);
+  return Accepted(model.status());
+}
+
+bool RunCheckpoint(std::string_view bytes) {
+  return Accepted(ReadCheckpoint(PathOf(bytes)).status());
+}
+
+constexpr std::array kTargets = {
+    FuzzTarget{"log", RunLog, LogSeeds},
+    FuzzTarget{"items", RunItems, ItemSeeds},
+    FuzzTarget{"config", RunConfigText, ConfigSeeds},
+    FuzzTarget{"model", RunModel, [] { return std::vector{StoredFile("model.safetensors")}; }},
+    FuzzTarget{"checkpoint", RunCheckpoint,
+               [] { return std::vector{StoredFile("checkpoint.safetensors")}; }},
+};
+
+}  // namespace
+
+std::span<const FuzzTarget> FuzzTargets() { return kTargets; }
+
+}  // namespace reel

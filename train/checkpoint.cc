@@ -1,0 +1,176 @@
+#include "reel/train/checkpoint.h"
+
+#include <array>
+#include <cmath>
+#include <span>
+
+#include "reel/core/internal/checksum.h"
+#include "reel/serve/internal/stored_file.h"
+
+namespace reel {
+namespace {
+
+using internal::BadInput;
+
+constexpr internal::FileKind kKind = {"checkpoint", kCheckpointFormatVersion};
+constexpr const char* kConfigKey = "config";
+constexpr const char* kProgressKey = "progress";
+constexpr const char* kLossCurve = "curves.loss";
+constexpr const char* kValidationCurve = "curves.validation";
+constexpr size_t kLossColumns = 4;
+
+// The parts of a checkpoint that are neither config nor tensors, as keys of a YAML text.
+struct Progress {
+  LogDigest log;
+  std::string machine;
+  double epoch_seconds = 0;
+  TrainingPosition position;
+
+  void Declare(Keys keys) {
+    constexpr Range<int64_t> kCount = {0, int64_t{1} << 53};
+    keys.Add("machine", machine, "");
+    keys.Add("epoch_seconds", epoch_seconds, {}, "");
+    keys.Add("epochs", position.epochs, kCount, "");
+    keys.Add("batches", position.batches, kCount, "");
+    keys.Add("steps", position.steps, kCount, "");
+    keys.Add("tokens", position.tokens, kCount, "");
+    for (const auto& [name, loss] :
+         {std::pair("epoch_loss", &position.epoch_loss), {"recent_loss", &position.recent_loss}}) {
+      keys.Section(name).Add("mean", loss->mean, {std::numeric_limits<double>::lowest()}, "");
+      keys.Section(name).Add("count", loss->count, kCount, "");
+    }
+    Keys digest = keys.Section("log");
+    digest.Add("users", log.users, kCount, "");
+    digest.Add("items", log.items, kCount, "");
+    digest.Add("events", log.events, kCount, "");
+    digest.Add("ids", log.ids, "");
+    digest.Add("histories", log.histories, "");
+    digest.Add("times", log.times, "");
+  }
+};
+
+template <typename Config>
+absl::Status ReadMetadata(const TensorFile& file, const char* key, Config& config) {
+  if (!file.metadata.contains(key))
+    return BadInput("not a Reel checkpoint: its metadata lacks ", key);
+  ConfigSchema schema(config);
+  REEL_RETURN_IF_ERROR(schema.ReadYaml(file.metadata.at(key), key));
+  return schema.Validate();
+}
+
+// Each group of tensors, with the prefix of its names.
+template <typename Self>
+auto GroupsOf(Self& checkpoint) {
+  return std::array{std::pair(std::string("latest."), &checkpoint.weights),
+                    std::pair(std::string("optimizer."), &checkpoint.optimizer),
+                    std::pair(std::string("best."), &checkpoint.best.weights)};
+}
+
+size_t ValidationColumns(const RunConfig& config) { return 2 + 3 * config.cutoffs.size(); }
+
+Tensor AsMatrix(const std::vector<double>& values, size_t columns) {
+  return Tensor::Of(values, Device::Cpu())
+      .Reshape({static_cast<int64_t>(values.size() / columns), static_cast<int64_t>(columns)});
+}
+
+void PutCurves(const Checkpoint& checkpoint, TensorMap& tensors) {
+  std::vector<double> values;
+  for (const auto& [step, epoch, loss, learning_rate] : checkpoint.curves.loss)
+    values.insert(values.end(), {static_cast<double>(step), epoch, loss, learning_rate});
+  tensors[kLossCurve] = AsMatrix(values, kLossColumns);
+  values.clear();
+  for (const auto& [step, epoch, metrics] : checkpoint.curves.validation) {
+    values.insert(values.end(), {static_cast<double>(step), static_cast<double>(epoch)});
+    for (const MetricsAtK& at : metrics)
+      values.insert(values.end(), {at.hit_rate, at.ndcg, at.mrr});
+  }
+  tensors[kValidationCurve] = AsMatrix(values, ValidationColumns(checkpoint.config));
+}
+
+absl::Status TakeCurves(TensorMap& tensors, Checkpoint& checkpoint) {
+  REEL_ASSIGN_OR_RETURN(const std::vector<double> loss,
+                        internal::Take<double>(tensors, kLossCurve));
+  REEL_ASSIGN_OR_RETURN(const std::vector<double> validation,
+                        internal::Take<double>(tensors, kValidationCurve));
+  const size_t columns = ValidationColumns(checkpoint.config);
+  if (loss.size() % kLossColumns != 0 || validation.size() % columns != 0)
+    return BadInput("its curves have the wrong shape");
+  for (size_t i = 0; i < loss.size(); i += kLossColumns)
+    checkpoint.curves.loss.push_back(
+        {std::llround(loss[i]), loss[i + 1], loss[i + 2], loss[i + 3]});
+  for (std::span rest = validation; !rest.empty(); rest = rest.subspan(columns)) {
+    Metrics metrics;
+    for (const int64_t k : checkpoint.config.cutoffs) {
+      const std::span at = rest.subspan(2 + 3 * metrics.size());
+      metrics.push_back({k, at[0], at[1], at[2]});
+    }
+    checkpoint.curves.validation.push_back({std::llround(rest[0]), std::llround(rest[1]), metrics});
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Checkpoint> Unpack(TensorFile file) {
+  RunConfig config;
+  Progress progress;
+  REEL_RETURN_IF_ERROR(ReadMetadata(file, kConfigKey, config));
+  REEL_RETURN_IF_ERROR(ReadMetadata(file, kProgressKey, progress));
+  Checkpoint checkpoint = {
+      .config = config,
+      .log = progress.log,
+      .machine = progress.machine,
+      .epoch_seconds = progress.epoch_seconds,
+      .position = progress.position,
+      .best = {config.model, config.exclude_seen == Toggle::kOn, config.precision}};
+  REEL_RETURN_IF_ERROR(internal::TakeItems(file.tensors, checkpoint.best));
+  REEL_RETURN_IF_ERROR(TakeCurves(file.tensors, checkpoint));
+  for (const auto& [prefix, group] : GroupsOf(checkpoint)) {
+    for (const auto& [name, tensor] : file.tensors) {
+      if (name.starts_with(prefix)) (*group)[name.substr(prefix.size())] = tensor;
+    }
+  }
+  if (checkpoint.best.weights.empty() != checkpoint.curves.validation.empty())
+    return BadInput("its best weights do not match its validations");
+  return checkpoint;
+}
+
+}  // namespace
+
+LogDigest DigestOf(const Log& log) {
+  internal::Checksum ids;
+  internal::Checksum histories;
+  internal::Checksum times;
+  for (const Vocabulary* vocabulary : {&log.users(), &log.items()})
+    ids.Add(vocabulary->text()).Add(vocabulary->offsets());
+  for (int32_t user = 0; user < log.users().size(); ++user) {
+    const History history = log.history(user);
+    histories.Add(std::array{history.size()}).Add(history.items);
+    times.Add(history.times);
+  }
+  return {log.users().size(), log.items().size(),   log.events(),
+          ids.ToString(),     histories.ToString(), times.ToString()};
+}
+
+absl::Status WriteCheckpoint(const std::filesystem::path& path, const Checkpoint& checkpoint) {
+  RunConfig config = checkpoint.config;
+  // The digest stands for the log. Paths need not be UTF-8, which a header must be.
+  config.data.paths.clear();
+  config.output = RunConfig().output;
+  config.titles.path = config.train.init_from = "";
+  Progress progress = {checkpoint.log, checkpoint.machine, checkpoint.epoch_seconds,
+                       checkpoint.position};
+  TensorFile file = {.metadata = {{kConfigKey, ConfigSchema(config).ToYaml()},
+                                  {kProgressKey, ConfigSchema(progress).ToYaml()}}};
+  internal::PutItems(checkpoint.best, file.tensors);
+  PutCurves(checkpoint, file.tensors);
+  for (const auto& [prefix, group] : GroupsOf(checkpoint)) {
+    for (const auto& [name, tensor] : *group) file.tensors[prefix + name] = tensor;
+  }
+  return WriteStoredFile(path, kKind, std::move(file));
+}
+
+absl::StatusOr<Checkpoint> ReadCheckpoint(const std::filesystem::path& path) {
+  REEL_ASSIGN_OR_RETURN(TensorFile file, ReadStoredFile(path, kKind));
+  return internal::At(path.string(), Unpack(std::move(file)));
+}
+
+}  // namespace reel

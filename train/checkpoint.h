@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include <absl/status/statusor.h>
+
+#include "reel/serve/model_file.h"
+#include "reel/train/config.h"
+#include "reel/train/curves.h"
+
+namespace reel {
+
+// The version of the checkpoint that this release writes.
+inline constexpr int kCheckpointFormatVersion = 1;
+
+// Enough of a log to tell whether another is the same, and if not then where it differs.
+struct LogDigest {
+  int64_t users = 0;
+  int64_t items = 0;
+  int64_t events = 0;
+  // Checksums.
+  std::string ids;
+  std::string histories;
+  std::string times;
+};
+
+LogDigest DigestOf(const Log& log);
+
+struct RunningMean {
+  double mean = 0;
+  int64_t count = 0;
+
+  void Add(double value) { mean += (value - mean) / static_cast<double>(++count); }
+};
+
+// How far a run has come. Crops, dropout and the learning rate all follow from it.
+struct TrainingPosition {
+  // Those that are finished, validation included.
+  int64_t epochs = 0;
+  // Of the epoch after those.
+  int64_t batches = 0;
+  int64_t steps = 0;
+  int64_t tokens = 0;
+  RunningMean epoch_loss;
+  // Since the latest point of the curve.
+  RunningMean recent_loss;
+};
+
+// All that resuming needs, with its tensors on the CPU.
+struct Checkpoint {
+  // With nothing left to `auto` but the device.
+  RunConfig config;
+  LogDigest log;
+  // What it was trained on, as in "NVIDIA H100 80GB HBM3, in bf16".
+  std::string machine;
+  double epoch_seconds = 0;
+  TrainingPosition position;
+  Curves curves;
+  // The Objective's latest.
+  TensorMap weights;
+  // AdamW::State.
+  TensorMap optimizer;
+  // It has no weights before the first validation.
+  StoredModel best;
+};
+
+// The format is safetensors; docs/files.md gives its layout. Writing is atomic.
+absl::Status WriteCheckpoint(const std::filesystem::path& path, const Checkpoint& checkpoint);
+absl::StatusOr<Checkpoint> ReadCheckpoint(const std::filesystem::path& path);
+
+}  // namespace reel

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "reel/data/item_file.h"
+#include "reel/data/read_log.h"
+#include "reel/train/config.h"
+#include "reel/train/report.h"
+
+namespace reel::internal {
+
+struct FinishedRun {
+  const RunConfig& config;
+  const RunReport& report;
+  const Log& log;
+  const LogReading& reading;
+  const Titles& titles;
+};
+
+// One page that loads nothing and runs no script.
+std::string HtmlReport(const FinishedRun& run);
+
+}  // namespace reel::internal

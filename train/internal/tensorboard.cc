@@ -1,0 +1,122 @@
+// The file is a run of records: a length, its checksum, that many bytes, and theirs. The bytes are
+// an Event of TensorFlow's event.proto. Reel writes six fields of three messages, which does not
+// warrant a dependency on protobuf.
+#include "reel/train/internal/tensorboard.h"
+
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <chrono>
+#include <utility>
+
+#include <unistd.h>
+
+#include "reel/core/internal/file.h"
+#include "reel/core/internal/status.h"
+
+namespace reel::internal {
+namespace {
+
+constexpr std::string_view kNameStart = "events.out.tfevents.";
+constexpr std::string_view kNameEnd = ".reel";
+
+// The numbers of fields in Event, Summary and Summary.Value.
+constexpr int kWallTime = 1;
+constexpr int kStep = 2;
+constexpr int kFileVersion = 3;
+constexpr int kSummary = 5;
+constexpr int kSummaryValue = 1;
+constexpr int kTag = 1;
+constexpr int kSimpleValue = 2;
+
+enum class Wire : uint8_t { kVarint = 0, kEightBytes = 1, kSized = 2, kFourBytes = 5 };
+
+template <typename T>
+std::string BytesOf(T value) {
+  const auto bytes = std::bit_cast<std::array<char, sizeof(T)>>(value);
+  return {bytes.begin(), bytes.end()};
+}
+
+std::string Varint(uint64_t value) {
+  std::string bytes;
+  for (; value > 127; value /= 128) bytes += static_cast<char>(128 + value % 128);
+  return bytes + static_cast<char>(value);
+}
+
+std::string Field(int number, Wire wire, const std::string& bytes) {
+  return Varint(8 * number + static_cast<int>(wire)) +
+         (wire == Wire::kSized ? Varint(bytes.size()) : "") + bytes;
+}
+
+// CRC-32C, rotated and offset as the record format has it.
+std::string ChecksumOf(const std::string& bytes) {
+  constexpr uint32_t kPolynomial = 0x82f63b78;
+  constexpr uint32_t kOffset = 0xa282ead8;
+  uint32_t crc = 0xffffffff;
+  for (const char byte : bytes) {
+    crc ^= static_cast<uint8_t>(byte);
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * kPolynomial);
+  }
+  return BytesOf<uint32_t>(std::rotr(~crc, 15) + kOffset);
+}
+
+double UnixSeconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+// TensorBoard reads a directory's files in order of name.
+EventFile::EventFile(const std::filesystem::path& directory)
+    : path_(directory /
+            Text(kNameStart, static_cast<int64_t>(UnixSeconds()), ".", getpid(), kNameEnd)),
+      file_(path_, std::ios::binary) {
+  AddEvent(Field(kFileVersion, Wire::kSized, "brain.Event:2"), 0);
+}
+
+bool EventFile::HasItsName(const std::filesystem::path& path) {
+  const std::string name = path.filename();
+  return name.starts_with(kNameStart) && name.ends_with(kNameEnd);
+}
+
+void EventFile::Add(const Curves& curves) {
+  for (; loss_points_ < curves.loss.size(); ++loss_points_) {
+    const LossPoint& point = curves.loss[loss_points_];
+    AddScalar("train/loss", point.loss, point.step);
+    AddScalar("train/learning_rate", point.learning_rate, point.step);
+  }
+  for (; validation_points_ < curves.validation.size(); ++validation_points_) {
+    const ValidationPoint& point = curves.validation[validation_points_];
+    Add("validation", point.metrics, point.step);
+  }
+}
+
+void EventFile::Add(std::string_view part, const Metrics& metrics, int64_t step) {
+  for (const MetricsAtK& at : metrics) {
+    AddScalar(Text(part, "/hr@", at.k), at.hit_rate, step);
+    AddScalar(Text(part, "/ndcg@", at.k), at.ndcg, step);
+    AddScalar(Text(part, "/mrr@", at.k), at.mrr, step);
+  }
+}
+
+absl::Status EventFile::Flush() {
+  if (unwritten_.empty() || file_ << std::exchange(unwritten_, "") << std::flush)
+    return absl::OkStatus();
+  return FileError(path_, "write", errno);
+}
+
+void EventFile::AddScalar(const std::string& tag, double value, int64_t step) {
+  const std::string scalar =
+      Field(kTag, Wire::kSized, tag) +
+      Field(kSimpleValue, Wire::kFourBytes, BytesOf(static_cast<float>(value)));
+  AddEvent(Field(kSummary, Wire::kSized, Field(kSummaryValue, Wire::kSized, scalar)), step);
+}
+
+void EventFile::AddEvent(const std::string& content, int64_t step) {
+  const std::string event = Field(kWallTime, Wire::kEightBytes, BytesOf(UnixSeconds())) +
+                            Field(kStep, Wire::kVarint, Varint(step)) + content;
+  const std::string length = BytesOf<uint64_t>(event.size());
+  unwritten_ += length + ChecksumOf(length) + event + ChecksumOf(event);
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,283 @@
+#include "reel/train/internal/training_loop.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "reel/core/context.h"
+#include "reel/core/internal/math.h"
+#include "reel/core/internal/status.h"
+#include "reel/serve/scoring.h"
+#include "reel/train/internal/warm_start.h"
+#include "reel/train/step.h"
+
+namespace reel::internal {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int64_t kProfiledSteps = 32;
+constexpr int64_t kLossPoints = 500;
+
+double SecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+template <typename Callback, typename Event>
+absl::Status Notify(const Callback& callback, const Event& event) {
+  return callback ? callback(event) : absl::OkStatus();
+}
+
+TensorMap CopiedToHost(TensorMap tensors) {
+  for (auto& [name, tensor] : tensors)
+    tensor = tensor.device().is_cuda() ? tensor.To(Device::Cpu()) : tensor.Clone();
+  return tensors;
+}
+
+bool AllFinite(const TensorMap& tensors) {
+  return std::ranges::all_of(tensors, [](const auto& entry) {
+    const Tensor& tensor = entry.second;
+    return tensor.dtype() != DType::kF32 ||
+           std::ranges::all_of(tensor.span<const float>(),
+                               [](float value) { return std::isfinite(value); });
+  });
+}
+
+class TrainingLoop {
+ public:
+  TrainingLoop(Checkpoint state, const Split& split, const Batcher& batcher,
+               const TrainOptions& options)
+      : state_(std::move(state)),
+        split_(split),
+        batcher_(batcher),
+        options_(options),
+        model_(config_.model, state_.best.items.size(), options.branches),
+        objective_(model_, config_.loss),
+        optimizer_(objective_, {.weight_decay = config_.train.weight_decay}),
+        step_(objective_, optimizer_, {config_.train.graph, options.profile ? kProfiledSteps : 0}),
+        steps_per_epoch_(std::ssize(Plan(1))) {}
+
+  absl::StatusOr<TrainResult> Run(const std::optional<StoredModel>& warm_start) {
+    if (options_.resume != nullptr) REEL_RETURN_IF_ERROR(At("cannot resume", Restore()));
+    if (warm_start) REEL_RETURN_IF_ERROR(WarmStart(*warm_start, state_.best.items, model_));
+    REEL_RETURN_IF_ERROR(Notify(options_.on_start, Start()));
+    if (!state_.best.weights.empty()) REEL_RETURN_IF_ERROR(Notify(options_.on_best, state_.best));
+    saved_at_ = Clock::now();
+    while (!Finished()) {
+      REEL_RETURN_IF_ERROR(TrainEpoch());
+      REEL_RETURN_IF_ERROR(EndEpoch());
+      if (Finished()) {
+        REEL_RETURN_IF_ERROR(Save());
+      } else if (PauseIsDue()) {
+        REEL_RETURN_IF_ERROR(Pause());
+      }
+    }
+    return TrainResult{state_.best, Report()};
+  }
+
+ private:
+  absl::Status Restore() {
+    const bool fits = position_.epochs < config_.train.epochs
+                          ? position_.batches < std::ssize(Plan(position_.epochs + 1))
+                          : !state_.curves.validation.empty();
+    if (!fits) return BadInput("the checkpoint's position lies outside the run");
+    REEL_RETURN_IF_ERROR(objective_.SetWeights(std::exchange(state_.weights, {})));
+    return optimizer_.SetState(std::exchange(state_.optimizer, {}));
+  }
+
+  TrainingStart Start() const {
+    int64_t parameters = 0;
+    for (const auto& [name, weight] : model_.Weights()) parameters += weight.size();
+    return {config_, state_.machine, parameters, batcher_.tokens_per_epoch(),
+            Progress(position_.epochs + 1)};
+  }
+
+  TrainingProgress Progress(int64_t epoch) const {
+    return {.epoch = std::min(epoch, config_.train.epochs),
+            .step = position_.steps,
+            .done = Done(position_.tokens),
+            .loss = position_.epoch_loss.mean,
+            .curves = &state_.curves};
+  }
+
+  RunReport Report() const {
+    RunReport report = {.curves = state_.curves,
+                        .best_epoch = state_.curves.Best()->epoch,
+                        .epochs = position_.epochs,
+                        .stopped_early = position_.epochs < config_.train.epochs,
+                        .epoch_seconds = state_.epoch_seconds,
+                        .tokens_per_epoch = batcher_.tokens_per_epoch(),
+                        .steps_per_epoch = steps_per_epoch_,
+                        .device = Context::Current().Describe(),
+                        .precision = Context::Current().precision()};
+    if (options_.profile)
+      report.profile = {step_.profiler().Means(), step_.profiler().runs(), step_.peak_bytes()};
+    return report;
+  }
+
+  std::vector<BatchPlan> Plan(int64_t epoch) const {
+    return batcher_.PlanEpoch(Random(KeyOf(config_, Stream::kCrops, epoch)));
+  }
+
+  double Done(int64_t tokens) const {
+    return static_cast<double>(tokens) /
+           static_cast<double>(batcher_.tokens_per_epoch() * config_.train.epochs);
+  }
+
+  bool Finished() const {
+    const int64_t patience = config_.train.patience;
+    return position_.epochs >= config_.train.epochs ||
+           (patience > 0 && position_.batches == 0 && state_.curves.SinceBest() >= patience);
+  }
+
+  absl::Status TrainEpoch() {
+    const TraceScope trace("epoch");
+    Clock::time_point start = Clock::now();
+    const int64_t tokens_before = position_.tokens;
+    const std::vector<BatchPlan> plans = Plan(position_.epochs + 1);
+    // Reading the losses waits for a GPU, so there it is done seldom. Meanwhile the host packs the
+    // next batches while the device works.
+    const int64_t most_pending = CurrentDevice().is_cuda() ? TrainingStep::kMostPending : 1;
+    for (const BatchPlan& plan : std::span(plans).subspan(position_.batches)) {
+      Queue(plan);
+      const bool last = &plan == &plans.back();
+      const bool pause = !last && PauseIsDue();
+      if (step_.pending() < most_pending && !last && !pause) continue;
+      REEL_RETURN_IF_ERROR(CollectLosses(last));
+      REEL_RETURN_IF_ERROR(Notify(options_.on_progress, Progress(position_.epochs + 1)));
+      if (!pause) continue;
+      const Clock::time_point paused = Clock::now();
+      REEL_RETURN_IF_ERROR(Pause());
+      start += Clock::now() - paused;
+    }
+    // The first epoch after a checkpoint may be a part of one.
+    epoch_seconds_.push_back(SecondsSince(start) *
+                             static_cast<double>(batcher_.tokens_per_epoch()) /
+                             static_cast<double>(position_.tokens - tokens_before));
+    return absl::OkStatus();
+  }
+
+  void Queue(const BatchPlan& plan) {
+    ++position_.batches;
+    pending_done_.push_back(Done(position_.tokens += TokensIn(plan)));
+    const auto rate = static_cast<float>(LearningRate(config_.train, pending_done_.back()));
+    const auto key =
+        static_cast<int64_t>(KeyOf(config_, Stream::kDropout, position_.steps + step_.pending()));
+    step_.Queue({.batch = batcher_.Pack(plan),
+                 .learning_rate = Tensor::Of<float>({rate}, Device::Cpu()),
+                 .noise_key = Tensor::Of<int64_t>({key}, Device::Cpu())});
+  }
+
+  absl::Status CollectLosses(bool ends_epoch) {
+    const int64_t steps_per_point = CeilDiv(steps_per_epoch_ * config_.train.epochs, kLossPoints);
+    const std::vector<float> losses = step_.TakeLosses();
+    const std::vector<double> done = std::exchange(pending_done_, {});
+    for (size_t i = 0; i < losses.size(); ++i) {
+      ++position_.steps;
+      if (!std::isfinite(losses[i])) return Diverged("the loss is");
+      position_.epoch_loss.Add(losses[i]);
+      position_.recent_loss.Add(losses[i]);
+      if (position_.recent_loss.count < steps_per_point && !(ends_epoch && i + 1 == losses.size()))
+        continue;
+      state_.curves.loss.push_back(
+          {position_.steps, done[i] * static_cast<double>(config_.train.epochs),
+           std::exchange(position_.recent_loss, {}).mean, LearningRate(config_.train, done[i])});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Diverged(std::string_view subject) const {
+    return absl::AbortedError(Text(subject, " not finite at step ", position_.steps, ", in epoch ",
+                                   Progress(position_.epochs + 1).epoch, "; try a lower train.lr"));
+  }
+
+  absl::Status EndEpoch() {
+    const int64_t epoch = position_.epochs + 1;
+    TrainingProgress progress = Progress(epoch);
+    progress.epoch_ended = true;
+    if (epoch % config_.train.eval_every == 0 || epoch == config_.train.epochs) {
+      REEL_RETURN_IF_ERROR(Validate(epoch));
+      progress.validation = state_.curves.validation.back().metrics;
+    }
+    position_ = {.epochs = epoch, .steps = position_.steps, .tokens = position_.tokens};
+    return Notify(options_.on_progress, progress);
+  }
+
+  absl::Status Validate(int64_t epoch) {
+    const TraceScope trace("validation");
+    const HeldOutEvents events = split_.HoldOut(HeldOut::kValidation);
+    // No loss has seen the latest update yet, and a model that it broke must not be kept.
+    if (BestAfterHistories(model_, std::span(events.histories).first(1), 1, false).front().empty())
+      return Diverged("the scores are");
+    const std::vector<int32_t> ranks =
+        RankAfterHistories(model_, events.histories, events.targets, state_.best.exclude_seen);
+    state_.curves.validation.push_back({position_.steps, epoch, Summarize(ranks, config_.cutoffs)});
+    if (state_.curves.SinceBest() > 0) return absl::OkStatus();
+    state_.best.weights = CopiedToHost(model_.Weights());
+    if (!AllFinite(state_.best.weights)) return Diverged("the weights are");
+    return Notify(options_.on_best, state_.best);
+  }
+
+  // To save a checkpoint, or to stop.
+  bool PauseIsDue() {
+    stopping_ = options_.should_stop && options_.should_stop();
+    return stopping_ ||
+           (options_.on_checkpoint && SecondsSince(saved_at_) >= config_.train.checkpoint_every);
+  }
+
+  absl::Status Pause() {
+    REEL_RETURN_IF_ERROR(Save());
+    if (!stopping_) return absl::OkStatus();
+    return absl::CancelledError(
+        Text("stopped after step ", position_.steps, ", in epoch ", position_.epochs + 1));
+  }
+
+  absl::Status Save() {
+    if (!epoch_seconds_.empty()) state_.epoch_seconds = Median(epoch_seconds_);
+    if (!options_.on_checkpoint) return absl::OkStatus();
+    state_.weights = CopiedToHost(objective_.Weights());
+    state_.optimizer = CopiedToHost(optimizer_.State());
+    if (!AllFinite(state_.weights)) return Diverged("the weights are");
+    REEL_RETURN_IF_ERROR(options_.on_checkpoint(state_));
+    state_.weights = state_.optimizer = {};
+    saved_at_ = Clock::now();
+    return absl::OkStatus();
+  }
+
+  // Its latest weights and optimizer are filled in only while it is being saved.
+  Checkpoint state_;
+  const RunConfig& config_ = state_.config;
+  TrainingPosition& position_ = state_.position;
+  const Split& split_;
+  const Batcher& batcher_;
+  const TrainOptions& options_;
+  Recommender model_;
+  Objective objective_;
+  AdamW optimizer_;
+  TrainingStep step_;
+  int64_t steps_per_epoch_;
+  // The share of all tokens that is done after each step whose loss has not been read.
+  std::vector<double> pending_done_;
+  std::vector<double> epoch_seconds_;
+  Clock::time_point saved_at_;
+  bool stopping_ = false;
+};
+
+}  // namespace
+
+uint64_t KeyOf(const RunConfig& config, Stream stream, int64_t index) {
+  return RandomBits(RandomBits(config.train.seed, static_cast<uint64_t>(stream)), index);
+}
+
+absl::StatusOr<TrainResult> RunTrainingLoop(Checkpoint state,
+                                            const std::optional<StoredModel>& warm_start,
+                                            const Split& split, const Batcher& batcher,
+                                            const TrainOptions& options) {
+  return TrainingLoop(std::move(state), split, batcher, options).Run(warm_start);
+}
+
+}  // namespace reel::internal
