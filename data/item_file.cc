@@ -79,7 +79,7 @@ absl::StatusOr<std::vector<std::string>> ReadItemIds(const std::string& path) {
   // No line holds a line break, so this makes each one a single field.
   TableForm form = {.delimiter = "\n", .width = 1};
   size_t column = 0;
-  for (const char* delimiter : {"\n", "\t", ",", ";"}) {
+  for (const char* delimiter : {"\n", "\t", ",", ";", "|"}) {
     const std::vector<Row> first = internal::Table(lines, {.delimiter = delimiter}).Peek(1);
     const internal::Fields names = first.empty() ? internal::Fields() : first[0].fields;
     std::vector<size_t> found = ColumnsFor(names, internal::kItemRole);

@@ -94,8 +94,13 @@ class LogReader {
 
  private:
   absl::Status ReadAnyForm(LineReader& lines, FileReading& file) {
-    REEL_ASSIGN_OR_RETURN(const internal::TableForm form,
+    REEL_ASSIGN_OR_RETURN(internal::TableForm form,
                           DetectTable(lines, internal::HintsFor(source_)));
+    // Of a table that was cut into parts, only the first has the header.
+    if (form.names.empty() && form.delimiter == latest_form_.delimiter &&
+        form.width == latest_form_.width)
+      form.names = latest_form_.names;
+    latest_form_ = form;
     file.format = form.format;
     file.delimiter = form.delimiter;
     file.header_line = form.header_line;
@@ -133,11 +138,14 @@ class LogReader {
   absl::Status ReadTable(LineReader& lines, const internal::TableForm& form, FileReading& file) {
     constexpr size_t kSampleRows = 1000;
     internal::Table table(lines, form);
-    const absl::StatusOr<EventColumns> columns =
-        FindEventColumns(form, table.Peek(kSampleRows), SourceFor(form));
+    const std::vector<internal::Row> sample = table.Peek(kSampleRows);
+    const absl::StatusOr<EventColumns> columns = FindEventColumns(form, sample, SourceFor(form));
     if (!columns.ok()) {
+      const bool names_ids = !ColumnsFor(form.names, internal::kUserRole).empty() ||
+                             !ColumnsFor(form.names, internal::kItemRole).empty();
       return lines.FaultAt(form.header_line > 0 ? form.header_line : lines.line_number(),
-                           columns.status().message(), internal::AdviceOnSequences(form.delimiter));
+                           columns.status().message(),
+                           names_ids ? "" : internal::AdviceOnSequences(form.delimiter));
     }
     const auto name = [&](internal::Column column) { return column ? NameOf(form, *column) : ""; };
     file.columns = {name(columns->user), name(columns->item), name(columns->time),
@@ -145,7 +153,7 @@ class LogReader {
     for (const std::string& guess : columns->guesses) Warn(guess);
     other_times_ = columns->other_times;
     REEL_RETURN_IF_ERROR(AgreeOnTimes(lines, columns->time.has_value()));
-    times_.StartFile(file.columns.time);
+    if (columns->time) times_.StartFile(file.columns.time, ValuesIn(sample, *columns->time));
 
     for (internal::Row row; table.Next(row);) {
       const absl::Status added =
@@ -257,6 +265,9 @@ class LogReader {
         (range->second < kYear || range->first > 300 * kYear))
       Warn("these do not look like Unix times; their order holds, but unless they are in " +
            reading_.time_unit + ", set data.time_unit");
+    if (range && range->first >= 0 && range->first < kYear && range->second > 15 * kYear)
+      Warn(
+          "some times lie in 1970, as a placeholder of 0 does; their events count as the earliest");
     if (2 * log.ties() > log.events() - log.users().size()) {
       Warn(Text(log.ties(), " of ", log.events(),
                 " events share their time with the user's event before, and keep the file's order",
@@ -270,6 +281,7 @@ class LogReader {
   LogReading& reading_;
   LogBuilder builder_;
   internal::TimeColumn times_;
+  internal::TableForm latest_form_;
   std::optional<bool> has_times_;
   // The place of the first date that could be read in two ways.
   std::string first_doubt_;

@@ -115,8 +115,9 @@ void LogSource::Declare(Keys keys) {
   keys.Choose("date_order", date_order,
               {{"auto", DateOrder::kAuto},
                {"day-first", DateOrder::kDayFirst},
-               {"month-first", DateOrder::kMonthFirst}},
-              "Of dates such as 01/02/2024. `auto` needs one date that allows a single reading.");
+               {"month-first", DateOrder::kMonthFirst},
+               {"year-first", DateOrder::kYearFirst}},
+              "Of dates such as 01/02/24. `auto` needs one date that allows a single reading.");
   keys.Add("missing", missing,
            "The texts that stand for no user or no item, as an empty field does.");
   keys.Add("skip_malformed", skip_malformed,

@@ -25,7 +25,7 @@ enum class TimeUnit : uint8_t {
 };
 
 // Of a date such as 01/02/2024.
-enum class DateOrder : uint8_t { kAuto, kDayFirst, kMonthFirst };
+enum class DateOrder : uint8_t { kAuto, kDayFirst, kMonthFirst, kYearFirst };
 
 // Each is a column's name, its number from 1, or empty to have it guessed.
 struct LogColumns {

@@ -152,10 +152,6 @@ LogDigest DigestOf(const Log& log) {
 
 absl::Status WriteCheckpoint(const std::filesystem::path& path, const Checkpoint& checkpoint) {
   RunConfig config = checkpoint.config;
-  // The digest stands for the log. Paths need not be UTF-8, which a header must be.
-  config.data.paths.clear();
-  config.output = RunConfig().output;
-  config.titles.path = config.train.init_from = "";
   Progress progress = {checkpoint.log, checkpoint.machine, checkpoint.epoch_seconds,
                        checkpoint.position};
   TensorFile file = {.metadata = {{kConfigKey, ConfigSchema(config).ToYaml()},

@@ -54,6 +54,12 @@ absl::Status CheckAffectsEvaluation(const std::string& assignment) {
 }  // namespace
 
 absl::StatusOr<RunReport> TrainRun(const RunConfig& config, const RunOptions& options) {
+  const std::string& init_from = config.train.init_from;
+  if (std::error_code error;
+      !init_from.empty() &&
+      fs::equivalent(ModelPathOf(init_from), ModelPathOf(config.output), error))
+    return BadInput(
+        "train.init_from is this run's own model, which it would replace; set another output");
   internal::RunDirectory directory(config.output);
   REEL_RETURN_IF_ERROR(directory.Claim(options.if_exists));
   TrainOptions train = options.train;

@@ -83,17 +83,19 @@ class Scanner {
 };
 
 struct Day {
+  // 0 if it comes after the time of day, as in C's asctime.
   int year = 0;
   int month = 0;
   int day = 0;
-  // Whether the month and the day might be the other way round.
+  // Whether the month and the day might be the other way round, and the year and the day.
   bool in_doubt = false;
+  bool has_short_year = false;
 };
 
+int FullYear(int two_digits) { return two_digits + (two_digits < 70 ? 2000 : 1900); }
+
 int ScanYear(Scanner& in) {
-  if (in.digits_ahead() != 2) return in.Number(4, 4);
-  const int year = in.Number(2, 2);
-  return year + (year < 70 ? 2000 : 1900);
+  return in.digits_ahead() == 2 ? FullYear(in.Number(2, 2)) : in.Number(4, 4);
 }
 
 Day ScanDay(Scanner& in) {
@@ -101,19 +103,24 @@ Day ScanDay(Scanner& in) {
   if (const int month = in.Word(kMonths); month != 0) {
     in.SkipAny(" .-");
     const int day = in.Number(1, 2);
+    Scanner ahead = in;
+    ahead.SkipAny(" ");
+    ahead.Number(1, 2);
+    if (ahead.Take(":") != 0) return {0, month, day};
     in.SkipAny(", -");
     return {ScanYear(in), month, day};
   }
   if (in.digits_ahead() >= 8) return {in.Number(4, 4), in.Number(2, 2), in.Number(2, 2)};
 
-  const bool year_first = in.digits_ahead() == 4;
-  const int first = year_first ? in.Number(4, 4) : in.Number(1, 2);
+  const size_t first_digits = in.digits_ahead();
+  const int first = in.Number(1, first_digits == 4 ? 4 : 2);
   const char separator = in.Take("-/. ");
   const int named = in.Word(kMonths);
   const int second = named != 0 ? named : in.Number(1, 2);
   in.Require(separator != 0 && (named != 0 || separator != ' ') && in.Take({&separator, 1}) != 0);
-  if (year_first) return {first, second, in.Number(1, 2)};
-  return {ScanYear(in), second, first, named == 0};
+  if (first_digits == 4) return {first, second, in.Number(1, 2)};
+  const bool has_short_year = named == 0 && first_digits == 2 && in.digits_ahead() == 2;
+  return {ScanYear(in), second, first, named == 0, has_short_year};
 }
 
 // Seconds east of UTC.
@@ -159,7 +166,7 @@ std::optional<Timestamp> At(int year, int month, int day, Timestamp time_of_day)
 
 DateReadings ParseDate(std::string_view text) {
   Scanner in(text);
-  const auto [year, month, day, in_doubt] = ScanDay(in);
+  auto [year, month, day, in_doubt, has_short_year] = ScanDay(in);
   Timestamp time_of_day;
   if (!in.at_end()) {
     in.Require(in.Take("Tt ,") != 0 ||
@@ -167,10 +174,16 @@ DateReadings ParseDate(std::string_view text) {
     in.SkipAny(" ");
     time_of_day = ScanTimeOfDay(in);
   }
+  if (year == 0) {
+    in.SkipAny(" ");
+    year = in.Number(4, 4);
+  }
   if (!in.succeeded()) return {};
   const std::optional<Timestamp> as_scanned = At(year, month, day, time_of_day);
-  // NOLINTNEXTLINE(readability-suspicious-call-argument): the other order
-  return {as_scanned, in_doubt ? At(year, day, month, time_of_day) : as_scanned};
+  if (!in_doubt) return {as_scanned, as_scanned, as_scanned};
+  return {as_scanned, At(year, /*month=*/day, /*day=*/month, time_of_day),
+          has_short_year ? At(FullYear(day), month, year % 100, time_of_day) : std::nullopt,
+          has_short_year};
 }
 
 bool IsTimeOfDay(std::string_view text) {

@@ -68,6 +68,13 @@ bool NamesAny(const Fields& row, const TableHints& hints) {
                              [&](const WantedColumn& column) { return Names(row, column); });
 }
 
+// Such a row above a header is no title.
+bool IsEventUnder(const Fields& header, const Fields& row) {
+  return row.size() == header.size() && std::ranges::count(row, "") == 0 &&
+         std::ranges::any_of(ColumnsFor(header, kTimeRole),
+                             [&](size_t column) { return LooksLikeTime(row[column]); });
+}
+
 std::optional<size_t> FindNamingRow(const Sample& sample, const TableHints& hints) {
   for (size_t index = 0; index < std::min(sample.rows.size(), kMostTitleRows); ++index) {
     const Fields& row = sample.rows[index].fields;
@@ -75,9 +82,13 @@ std::optional<size_t> FindNamingRow(const Sample& sample, const TableHints& hint
       return !column.required || Names(row, column);
     };
     // Values in a row of data can happen to be usual names.
-    if (row.size() > 1 && std::ranges::none_of(row, LooksLikeTime) &&
-        std::ranges::all_of(hints.columns, found))
-      return index;
+    if (row.size() < 2 || std::ranges::any_of(row, LooksLikeTime) ||
+        !std::ranges::all_of(hints.columns, found))
+      continue;
+    const auto is_event = [&](const Row& above) { return IsEventUnder(row, above.fields); };
+    return std::ranges::any_of(std::span(sample.rows).first(index), is_event)
+               ? std::nullopt
+               : std::optional(index);
   }
   return std::nullopt;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "reel/data/internal/date.h"
 #include "reel/data/internal/time_column.h"
@@ -14,9 +15,10 @@ std::string KeyOf(const Role& role) { return Text("data.columns.", role.name); }
 
 bool NameSuggestsTime(const std::string& name) {
   constexpr std::array kStarts = {"time", "Time", "TIME", "date", "Date", "DATE"};
-  constexpr std::array kEnds = {"timestamp", "_time", "_date", " time", " date", "Time", "Date",
-                                "_TIME",     "_DATE", "_at",   "edAt",  " at",   " At",  "_ts"};
-  return Simplified(name) != "timezone" &&
+  constexpr std::array kEnds = {"timestamp", "Timestamp", "_time", "_date", " time",
+                                " date",     "Time",      "Date",  "_TIME", "_DATE",
+                                "_at",       "edAt",      " at",   " At",   "_ts"};
+  return !Simplified(name).starts_with("timezone") &&
          (std::ranges::any_of(kStarts,
                               [&](const char* start) { return name.starts_with(start); }) ||
           std::ranges::any_of(kEnds, [&](const char* end) { return name.ends_with(end); }));
@@ -101,7 +103,7 @@ class Finder {
     REEL_ASSIGN_OR_RETURN(found_.time, Lookup(kTimeRole, wanted_.time));
     if (!found_.time) REEL_RETURN_IF_ERROR(GuessTimeByValues());
     if (!found_.time) return absl::OkStatus();
-    size_t time = *found_.time;
+    const size_t time = *found_.time;
     const Fields values = Values(time);
     if (wanted_.time.empty() && !values.empty() && FilledWidth(values) == 0) {
       found_.guesses.push_back(Text(Named(time),
@@ -110,43 +112,63 @@ class Finder {
       found_.time.reset();
       return absl::OkStatus();
     }
-    if (time > 0 && NearlyAll(values, IsTimeOfDay) && NearlyAll(Values(time - 1), IsDate))
-      found_.time = --time;
+    return JoinDayAndTimeOfDay(time);
+  }
+
+  // The other half of `time`, if that is half a time, is the nearest column that could be.
+  absl::Status JoinDayAndTimeOfDay(size_t time) {
     const auto is_day = [](std::string_view text) {
       return IsDate(text) && text.find(':') == std::string_view::npos;
     };
-    if (NearlyAll(Values(time), is_day) && NearlyAll(Values(time + 1), IsTimeOfDay))
-      found_.time_of_day = time + 1;
+    const bool has_day = NearlyAll(Values(time), is_day);
+    if (!has_day && !NearlyAll(Values(time), IsTimeOfDay)) return absl::OkStatus();
+    std::vector<size_t> halves = FreeColumns();
+    // A duration looks like a time of day too.
+    std::erase_if(halves, [&](size_t column) {
+      if (!has_day) return !NearlyAll(Values(column), is_day);
+      return !NearlyAll(Values(column), IsTimeOfDay) ||
+             (column != time + 1 && Simplified(NameOf(form_, column)) != "time");
+    });
+    if (halves.empty())
+      return has_day ? absl::OkStatus()
+                     : BadInput("column ", Named(time),
+                                " has times of day, but no column has their dates; set "
+                                "data.columns.time to another, or to none");
+    const size_t other = std::ranges::min(
+        halves, {}, [&](size_t column) { return std::max(column, time) - std::min(column, time); });
+    found_.time = has_day ? time : other;
+    found_.time_of_day = has_day ? other : time;
     return absl::OkStatus();
   }
 
   // A column such as "watch_time" may or may not say when an event happened, so unless its values
   // bear that out the user must decide.
   absl::Status GuessTimeByValues() {
-    const bool headed = !form_.names.empty();
     const std::vector<size_t> free = FreeColumns();
-    std::vector<size_t> dates;
-    std::vector<size_t> numbers;
-    std::vector<size_t> possible;
-    for (const size_t column : free) {
-      const Fields values = Values(column);
-      const bool suggested = headed && NameSuggestsTime(form_.names[column]);
-      const bool plausible = NearlyAll(values, LooksLikeTime);
-      if (plausible || suggested) possible.push_back(column);
-      if (NearlyAll(values, IsDate)) dates.push_back(column);
-      if (plausible && (suggested || !headed)) numbers.push_back(column);
-    }
-    // Long ids look like Unix times too, but a table's first two columns are seldom its time.
-    if (!headed && numbers.size() > 1)
-      std::erase_if(numbers, [](size_t column) { return column < 2; });
-    const std::vector<size_t>& likely =
-        headed || dates.empty() ? (numbers.empty() ? dates : numbers) : dates;
     const size_t ids_to_find = (user_ ? 0 : 1) + (item_ ? 0 : 1);
     if (free.size() <= ids_to_find) return absl::OkStatus();
-    if (likely.size() == 1) {
-      found_.time = likely.front();
-    } else if (!possible.empty()) {
-      return BadInput("column ", Named(possible.back()),
+    const bool headed = !form_.names.empty();
+    const auto has_dates = [&](size_t column) { return NearlyAll(Values(column), IsDate); };
+    const auto is_suggested = [&](size_t column) {
+      return NameSuggestsTime(NameOf(form_, column));
+    };
+    std::vector<size_t> likely = free;
+    std::erase_if(likely, [&](size_t column) { return !NearlyAll(Values(column), LooksLikeTime); });
+    // Long ids look like Unix times too. Without a header, dates go before them, and the first two
+    // columns are seldom the time.
+    if (!headed && std::ranges::any_of(likely, has_dates)) {
+      std::erase_if(likely, std::not_fn(has_dates));
+    } else if (!headed && likely.size() > 1 && likely.back() >= 2) {
+      std::erase_if(likely, [](size_t column) { return column < 2; });
+    }
+    const auto suggested = std::ranges::find_if(free, is_suggested);
+    if (likely.size() == 1 && (!headed || has_dates(likely[0]) || is_suggested(likely[0]))) {
+      found_.time = likely[0];
+      if (headed)
+        found_.guesses.push_back(
+            Text(Named(likely[0]), " counts as the time; data.columns.time chooses"));
+    } else if (!likely.empty() || suggested != free.end()) {
+      return BadInput("column ", Named(likely.empty() ? *suggested : likely.back()),
                       " could be the time; set data.columns.time to it, to another, or to none");
     } else if (ids_to_find > 0) {
       return BadInput(

@@ -16,7 +16,7 @@ struct EventColumns {
   size_t user = 0;
   size_t item = 0;
   Column time;
-  // Where the time's column has only the day, and the next one the rest.
+  // Where the time's column has only the day, and another the rest.
   Column time_of_day;
   Column rating;
   Column event;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include <nlohmann/json.hpp>
+
 #include "reel/core/internal/checksum.h"
 
 namespace reel::internal {
@@ -28,6 +30,12 @@ std::string ChecksumOf(const TensorFile& file) {
         .AddBytes(tensor.raw(), tensor.bytes());
   }
   return sum.ToString();
+}
+
+// What a header makes of a text, such as a path, that need not be UTF-8.
+std::string AsUtf8(const std::string& text) {
+  using nlohmann::json;
+  return json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace));
 }
 
 absl::Status Verify(const TensorFile& file, FileKind kind) {
@@ -56,6 +64,7 @@ absl::Status Verify(const TensorFile& file, FileKind kind) {
 
 absl::Status WriteStoredFile(const std::filesystem::path& path, FileKind kind, TensorFile file) {
   for (auto& [name, tensor] : file.tensors) tensor = tensor.To(Device::Cpu()).Contiguous();
+  for (auto& [key, value] : file.metadata) value = AsUtf8(value);
   file.metadata[kContentKey] = kind.content;
   file.metadata[kVersionKey] = std::to_string(kind.format_version);
   file.metadata[kChecksumKey] = ChecksumOf(file);

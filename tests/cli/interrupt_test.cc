@@ -139,6 +139,17 @@ TEST_F(InterruptTest, AChangedRunIsRefusedAndLeftAsItWas) {
   EXPECT_TRUE(state() == before);
 }
 
+TEST_F(InterruptTest, AFinishedRunIsNotReplacedByAccident) {
+  ASSERT_EQ(Reel("train tiny.yaml data.missing=k\xf6p").status, 0);
+  EXPECT_EQ(Reel("train tiny.yaml --resume").status, 0);
+  ExpectRefused("train tiny.yaml --overwrite train.init_from=run", "this run's own model");
+  ExpectRefused("train tiny.yaml --resume train.init_from=other",
+                "started without train.init_from");
+  fs::remove(Path(kCheckpoint));
+  ExpectRefused("train tiny.yaml --resume train.seed=2", "a finished run with another config");
+  EXPECT_EQ(Reel("train tiny.yaml --resume").status, 0);
+}
+
 TEST_F(InterruptTest, TwoRunsCannotShareADirectory) {
   const pid_t first = Start("train tiny.yaml train.epochs=1000000");
   Await(first, [&] { return fs::exists(Path("run/config.yaml")); });

@@ -1,6 +1,7 @@
 #include "reel/data/read_log.h"
 
 #include <iomanip>
+#include <ranges>
 
 #include "reel/tests/data/logs.h"
 
@@ -159,6 +160,8 @@ TEST(ReadLogTest, AsksWhereItWouldHaveToGuess) {
   EXPECT_THAT(Read("user,item,watch_time\nu,a,35\n"),
               HasSubstr("could be the time; set data.columns.time"));
   EXPECT_EQ(Read("user,item,bought_at\nu,a,1700000000\n"), "u: a@1700000000");
+  EXPECT_THAT(Read("user,item,release_date,watched\nu,a,2001-01-01,1700000000\n"),
+              HasSubstr("\"watched\" could be the time"));
   EXPECT_THAT(Read("ann,tea\n", {.columns = {"1", "2"}}), HasSubstr("set data.header"));
   EXPECT_EQ(Read("ann,tea\n", {.header = Toggle::kOff, .columns = {"1", "2"}}), "ann: tea");
   EXPECT_EQ(Read("user,item,sentiment,candidate_rank\nu,a,1,2\n"), "u: a");
@@ -184,6 +187,7 @@ TEST(ReadLogTest, AFaultHasItsFileLineAndCause) {
            {"user,item\n\"u\nv\",a\nu,b,c\nu,d\n", "log:4: expected 2 fields"},
            {"user,item\nu,\"a\nu,b\n", "log:2: a quote is opened and never closed"},
            {"user,item\nu,\"a\"b\n", "log:2: unexpected \"b\" after a closing quote"},
+           {"1,a,1700000000\nuser,item,time\n2,b,1700000001\n", "log:1: "},
            {"1 2\n3\n", "log:2: expected a user and then items, got only \"3\""},
            {"{\"user\": 1, \"item\": 2}\n{\"user\": 1,\n", "log:2: not valid JSON at character"},
            {"{\"user\": 1, \"item\": 2}\n{\"user\": 1, \"item\": [2]}\n",
@@ -241,6 +245,9 @@ TEST(ReadLogTest, ReadsSeveralFilesAsOneLog) {
                                                                  {directory.Path("*.csv*")},
                                                                  {first + "," + second}})
     EXPECT_EQ(read(paths), "u: a@0 b@86400 c@1036800");
+  EXPECT_EQ(read({directory.Write("a", "order,user,item,date\n1,u,a,45322\n"),
+                  directory.Write("b", "2,u,b,20240130\n")}),
+            "u: b@1706572800 a@1706659200");
   EXPECT_THAT(read({first, first}), StartsWith("1.csv: given twice"));
   EXPECT_THAT(read({second, directory.Write("3.csv", "user,item\nu,d\n")}),
               StartsWith("3.csv: this file has no times"));
@@ -274,6 +281,29 @@ TEST(ReadLogTest, ThinsUntilBothFiltersHold) {
   EXPECT_EQ(Read("u a x a b\nv a b\n", both), "u: a b; v: a b");
   EXPECT_THAT(ReadingOf("u a x a b\nv a b\n", both).skipped,
               ElementsAre(Pair("k_core", 1), Pair("repeat", 1)));
+}
+
+TEST(ReadLogTest, TheCoreIsWhatRepeatedPassesLeave) {
+  Random random(1);
+  for (int64_t k = 2; k <= 5; ++k) {
+    std::vector<std::pair<int64_t, int64_t>> events(200);
+    for (auto& event : events) event = {random.Below(40), random.Below(40)};
+    const auto as_text = [&] {
+      std::string text;
+      for (const auto& [user, item] : events)
+        text += std::to_string(user) + " " + std::to_string(item) + "\n";
+      return text;
+    };
+    const std::string thinned = Read(as_text(), {.filter = {.thinning = {k}}});
+    for (std::vector<std::pair<int64_t, int64_t>> before; before != events;) {
+      before = events;
+      std::erase_if(events, [&](const auto& event) {
+        return std::ranges::count(std::views::keys(before), event.first) < k ||
+               std::ranges::count(std::views::values(before), event.second) < k;
+      });
+    }
+    EXPECT_THAT(thinned, StartsWith(Read(as_text()))) << k;
+  }
 }
 
 TEST(ReadLogTest, AnyIdsComeBackFromAnyDialect) {

@@ -43,6 +43,8 @@ TEST(TimesTest, ReadsOneMomentInManyForms) {
                            "31-JAN-24 20:26",
                            "January 31, 2024 8:26 PM",
                            "Wed, 31 Jan 2024 20:26:00 GMT",
+                           "Wed Jan 31 20:26:00 +0000 2024",
+                           "202401312026",
                            "45322.8513888889"}) {
     EXPECT_EQ(ReadTimes({time}), "u: a@1706732760") << time;
   }
@@ -50,8 +52,11 @@ TEST(TimesTest, ReadsOneMomentInManyForms) {
   EXPECT_EQ(Read("user,item,date\nu,a,45322\n"), "u: a@1706659200");
   EXPECT_EQ(ReadTimes({"20240131"}), "u: a@1706659200");
   EXPECT_EQ(ReadTimes({"1/31/2024 12:00 AM", "1/30/2024 24:00"}), "u: a@1706659200 b@1706659200");
-  EXPECT_EQ(ReadTimes({"9999-12-31", "-1.5", "1969-12-31T23:59:59Z"}),
-            "u: b@-2 c@-1 a@253402214400");
+  EXPECT_EQ(ReadTimes({"9999-12-31", "1700000000", "1969-12-31T23:59:59Z"}),
+            "u: c@-1 b@1700000000 a@253402214400");
+  EXPECT_EQ(ReadTimes({"-1.5"}), "u: a@-2");
+  EXPECT_EQ(Read("Date,user,item,Time\n2024-01-31,u,a,20:26\n"), "u: a@1706732760");
+  EXPECT_EQ(Read("date,user,item,length\n2024-01-31,u,a,3:26\n"), "u: a@1706659200");
 }
 
 TEST(TimesTest, SortsAtFullPrecision) {
@@ -81,11 +86,22 @@ TEST(TimesTest, AnyDateSettlesTheOrderOfAllOthers) {
               HasSubstr("as data.date_order says"));
 }
 
+TEST(TimesTest, AsksWhetherAShortYearComesFirst) {
+  EXPECT_EQ(ReadTimes({"31/01/24", "01/02/24"}), "u: a@1706659200 b@1706745600");
+  EXPECT_THAT(ReadTimes({"24-01-31", "24-02-01"}),
+              StartsWith("log:2: \"24-01-31\" could start with its year; set data.date_order"));
+  EXPECT_EQ(ReadTimes({"24-01-31", "24-02-01"}, {.date_order = DateOrder::kYearFirst}),
+            "u: a@1706659200 b@1706745600");
+}
+
 TEST(TimesTest, AKeySetsTheUnit) {
   EXPECT_THAT(ReadTimes({"1700000000000", "5000"}),
               AllOf(StartsWith("log:3: by its size"), HasSubstr("data.time_unit")));
   EXPECT_EQ(ReadTimes({"1700000000000", "5000"}, {.time_unit = TimeUnit::kMilliseconds}),
             "u: b@5 a@1700000000");
+  EXPECT_EQ(ReadTimes({"0", "1700000000000", "1700000001000"}, {.skip_malformed = true}),
+            "u: b@1700000000 c@1700000001");
+  EXPECT_THAT(ReadTimes({"2024-01-31", "45322.5"}), HasSubstr("both dates and numbers"));
   EXPECT_EQ(ReadTimes({"45322"}), "u: a@45322");
   EXPECT_EQ(ReadTimes({"45322"}, {.time_unit = TimeUnit::kSpreadsheetDays}), "u: a@1706659200");
   EXPECT_EQ(ReadTimes({"20240131"}, {.time_unit = TimeUnit::kSeconds}), "u: a@20240131");
@@ -96,10 +112,11 @@ TEST(TimesTest, AKeySetsTheUnit) {
 TEST(TimesTest, RefusesWhatIsNoTime) {
   for (const char* time : {"nan", "inf", "1e99", "1e", ".", "0x10", "1,700,000", "2024-02-30",
                            "13/13/2024", "2024-01-31 25:00", "2024-01-31 13:00 PM",
-                           "2024-01-31 10:00 EST", "2024-01-31T", "20:26", "infinite-future"}) {
+                           "2024-01-31 10:00 EST", "2024-01-31T", "infinite-future"}) {
     EXPECT_THAT(ReadTimes({time}), AllOf(StartsWith("log:2: "), HasSubstr("is not a Unix time")))
         << time;
   }
+  EXPECT_THAT(ReadTimes({"20:26"}), HasSubstr("no column has their dates"));
   EXPECT_THAT(ReadTimes({"5", ""}), StartsWith("log:3: the time is empty"));
 }
 

@@ -68,7 +68,8 @@ std::vector<std::string> LogSeeds() {
       "\0{\"user\": {\"id\": 1}, \"item\": \"\\u00e9\", \"ts\": \"2024-01-31T20:26:00.5+01:00\", \"x\": [1, null]}\n"s,
       "\4u a b a\nv a b\n"s,
       "\0\xff\xfeu\0 \0a\0\n\0"s,
-      "\2u\ta\tWed, 31 Jan 2024 20:26:00 GMT\nu\tb\t45322.5\n"s};
+      "\2u\ta\tWed, 31 Jan 2024 20:26:00 GMT\nu\tb\t24-01-31\n"s,
+      "\0user item date\nu a 45322.5\n"s};
 }
 
 bool RunItems(std::string_view bytes) {

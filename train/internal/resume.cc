@@ -57,6 +57,10 @@ absl::Status CheckSameRun(const Checkpoint& checkpoint, const RunConfig& config,
     return BadInput("cannot resume, since the log has changed: ", difference,
                     keys.empty() ? "" : " (" + keys + ")", kAdvice);
   }
+  // The earlier model is not read again, so its path may change.
+  if (checkpoint.config.train.init_from.empty() && !config.train.init_from.empty())
+    return BadInput(
+        "cannot resume, since the config has changed: the run was started without train.init_from");
   if (const std::string changes = Changes(checkpoint.config, config, DecidesTraining);
       !changes.empty())
     return BadInput("cannot resume, since the config has changed: ", changes, kAdvice);

@@ -125,7 +125,10 @@ absl::StatusOr<std::optional<Checkpoint>> RunDirectory::LoadCheckpoint(
   const absl::Status fault = checkpoint.status();
   if (absl::IsInvalidArgument(fault) || absl::IsNotFound(fault)) {
     checkpoint = ReadCheckpoint(path_ / kPreviousCheckpointFile);
-    if (absl::IsNotFound(fault) && absl::IsNotFound(checkpoint.status())) return std::nullopt;
+    if (absl::IsNotFound(fault) && absl::IsNotFound(checkpoint.status())) {
+      repeats_finished_run_ = Exists(path_ / kMetricsFile);
+      return std::nullopt;
+    }
     if (!checkpoint.ok()) {
       return BadInput((absl::IsNotFound(fault) ? checkpoint.status() : fault).message(),
                       "; no other checkpoint is whole, so --overwrite must start afresh");
@@ -143,6 +146,11 @@ absl::Status RunDirectory::Start(RunConfig resolved, const Curves& curves) {
   MakeAbsolute(resolved.titles.path);
   MakeAbsolute(resolved.train.init_from);
   config_yaml_ = ConfigSchema(resolved).ToYaml();
+  if (repeats_finished_run_ && ReadFile(path_ / kConfigFile).value_or("") != config_yaml_) {
+    return absl::AlreadyExistsError(path_.string() +
+                                    ": the directory holds a finished run with another config and "
+                                    "no checkpoint; set another output, or pass --overwrite");
+  }
   if (!Exists(path_ / kConfigFile)) {
     provisional_.push_back(path_ / kConfigFile);
     REEL_RETURN_IF_ERROR(WriteFileAtomically(path_ / kConfigFile, config_yaml_));

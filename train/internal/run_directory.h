@@ -46,6 +46,8 @@ class RunDirectory {
   std::string config_yaml_;
   std::optional<EventFile> events_;
   bool resumed_ = false;
+  // Whether it was to be resumed, but has finished and lost its checkpoint.
+  bool repeats_finished_run_ = false;
   bool taken_over_ = false;
   // Whether kCheckpointFile is whole and this run's.
   bool has_checkpoint_ = false;
