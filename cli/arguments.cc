@@ -6,6 +6,8 @@
 
 #include <absl/strings/ascii.h>
 
+#include "reel/train/run.h"
+
 namespace reel::cli {
 namespace {
 
@@ -47,7 +49,9 @@ Arguments::Arguments(const std::vector<std::string>& words, std::vector<std::str
   for (const std::string& word : words) {
     const bool log_expected = has_log || IsNamedLikeLog(word);
     if (!IsAssignment(word) && config.empty() && (IsNamedLikeConfig(word) || !log_expected)) {
-      config = word;
+      // A run's directory stands for its config.
+      std::error_code error;
+      config = fs::is_directory(word, error) ? (fs::path(word) / kConfigFile).string() : word;
     } else {
       (IsAssignment(word) || !log_expected ? overrides : logs).push_back(word);
     }

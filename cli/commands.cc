@@ -12,13 +12,14 @@
 namespace reel::cli {
 
 absl::Status TrainCommand::Run() const {
+  WatchForSignals();
   const Arguments arguments(words, logs, !logs.empty());
   REEL_ASSIGN_OR_RETURN(RunConfig config, arguments.ReadConfig());
   config.titles.path = titles.value_or(config.titles.path);
 
   ProgressDisplay display;
   const auto on_start = [&](const TrainingStart& start) {
-    CatchStopSignals();
+    StopGently();
     if (resume && start.progress.step == 0)
       std::cerr << "There is no checkpoint yet, so the run starts afresh\n";
     return display.Start(start);
@@ -47,7 +48,9 @@ absl::Status TrainCommand::Run() const {
 }
 
 absl::Status EvaluateCommand::Run() const {
-  REEL_ASSIGN_OR_RETURN(const Evaluation evaluation, EvaluateRun(run, overrides));
+  std::vector<std::string> keys = overrides;
+  if (log) keys.push_back("data.path=" + *log);
+  REEL_ASSIGN_OR_RETURN(const Evaluation evaluation, EvaluateRun(run, keys));
   for (const std::string& caveat : evaluation.caveats) Warn(caveat);
   if (json) {
     std::cout << ToJson(evaluation);

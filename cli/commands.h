@@ -24,6 +24,7 @@ struct TrainCommand {
 
 struct InspectCommand {
   std::vector<std::string> words;
+  std::vector<std::string> logs;
   bool json = false;
   bool events = false;
 
@@ -33,6 +34,7 @@ struct InspectCommand {
 struct EvaluateCommand {
   std::string run;
   std::vector<std::string> overrides;
+  std::optional<std::string> log;
   bool json = false;
 
   absl::Status Run() const;

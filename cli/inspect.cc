@@ -50,6 +50,7 @@ void PrintJson(const Log& log, const LogReading& reading) {
                  {"mean", statistics.mean},
                  {"p90", statistics.percentile_90},
                  {"max", statistics.longest}}},
+               {"rare_items", statistics.rare_items},
                {"repeats", statistics.repeats},
                {"consecutive_repeats", statistics.consecutive_repeats},
                {"ties", log.ties()},
@@ -115,13 +116,14 @@ void PrintSummary(const Log& log, const LogReading& reading) {
                            : "none, so events keep the file's order");
   PrintLine("events", log.events());
   PrintLine("users", log.users().size());
-  PrintLine("items", log.items().size());
+  const LogStatistics statistics = StatisticsOf(log);
+  PrintLine("items", log.items().size(), ", of which ", statistics.rare_items,
+            " have under three events");
   PrintLine("rows skipped", reading.skipped.empty() ? "none" : reading.DescribeSkipped());
   std::string types;
   for (const auto& [type, rows] : reading.event_types)
     types += Text(types.empty() ? "" : ", ", Quoted(type), " ", rows);
   if (!types.empty()) PrintLine("event types", types);
-  const LogStatistics statistics = StatisticsOf(log);
   PrintLine("lengths", absl::StrFormat("min %d, median %d, mean %.1f, 90th percentile %d, max %d",
                                        statistics.shortest, statistics.median, statistics.mean,
                                        statistics.percentile_90, statistics.longest));
@@ -135,7 +137,7 @@ void PrintSummary(const Log& log, const LogReading& reading) {
 }  // namespace
 
 absl::Status InspectCommand::Run() const {
-  REEL_ASSIGN_OR_RETURN(const RunConfig config, Arguments(words, {}, true).ReadConfig());
+  REEL_ASSIGN_OR_RETURN(const RunConfig config, Arguments(words, logs, true).ReadConfig());
   LogReading reading;
   REEL_ASSIGN_OR_RETURN(const Log log, ReadLog(config.data, reading));
   REEL_ASSIGN_OR_RETURN(const Split split, Split::Of(log, config.split));

@@ -45,13 +45,14 @@ void AddFlags(CLI::App& app, TrainCommand& command) {
                                      "Go on from the output directory's checkpoint, if it has one");
   app.add_flag("--overwrite", command.overwrite, "Replace an earlier run in the output directory")
       ->excludes(resume);
+  app.footer("Example: reel train --data views.csv output=runs/views train.epochs=20");
   app.add_flag("--profile", command.profile, "Also print the time of a step by op, and its memory");
 }
 
 void AddFlags(CLI::App& app, InspectCommand& command) {
   app.add_option("arguments", command.words,
-                 "LOG... [key=value]..., or a config that names the log")
-      ->required();
+                 "LOG... [key=value]..., or a config that names the log");
+  AddRepeatable(app, "--data", command.logs, "The log, as for train");
   CLI::Option* json = app.add_flag("--json", command.json, "Print JSON instead of a summary");
   app.add_flag("--events", command.events,
                "Print user,item,timestamp in the order that training sees")
@@ -62,6 +63,7 @@ void AddFlags(CLI::App& app, EvaluateCommand& command) {
   app.add_option("run", command.run, "The directory of a run")->required();
   app.add_option("key=value", command.overrides,
                  "device, precision, threads, data.* or evaluation.cutoffs");
+  app.add_option("--data", command.log, "Another log than the run's own");
   app.add_flag("--json", command.json, "Print JSON instead of a table");
 }
 
@@ -123,6 +125,12 @@ int Main(int argc, char** argv) {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
+  } catch (const CLI::ExtrasError& error) {
+    const char* advice =
+        app.get_subcommands().empty()
+            ? "; `reel --help` lists the commands"
+            : "; see --help. Settings are written as in train.epochs=3, and `reel keys` lists them";
+    return Complain(error.what() + std::string(advice), kExitBadInput);
   } catch (const CLI::ParseError& error) {
     return Complain(std::string(error.what()) + "; see --help", kExitBadInput);
   }

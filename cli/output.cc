@@ -37,11 +37,9 @@ std::string Inert(const std::string& title) {
 }
 
 std::vector<std::pair<std::string, std::string>> Roles(const LogColumns& columns) {
-  std::vector<std::pair<std::string, std::string>> roles = {{"user", columns.user},
-                                                            {"item", columns.item},
-                                                            {"time", columns.time},
-                                                            {"rating", columns.rating},
-                                                            {"event", columns.event}};
+  std::vector<std::pair<std::string, std::string>> roles = {
+      {"user", columns.user},     {"item", columns.item},   {"time", columns.time},
+      {"rating", columns.rating}, {"event", columns.event}, {"order", columns.order}};
   std::erase_if(roles, [](const auto& role) { return role.second.empty(); });
   return roles;
 }
@@ -95,8 +93,8 @@ void PrintEvaluation(const Evaluation& evaluation) {
   }
   std::cout << '\n';
   PrintRow("test", evaluation.test);
-  PrintRow("validation", evaluation.validation);
   PrintRow("popularity", evaluation.popularity);
+  PrintRow("validation", evaluation.validation);
   const Protocol& protocol = evaluation.protocol;
   std::cout << absl::StrFormat("%s on %d of %d users, ranking all %d items%s.\n",
                                protocol.periods

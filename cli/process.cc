@@ -6,30 +6,32 @@
 #include <fstream>
 #include <sstream>
 #include <string>
+#include <thread>
 
 #include <unistd.h>
 
 namespace reel::cli {
 namespace {
 
-// Since boot, or 0. A handler may read this clock.
+std::atomic<bool> stops_gently = false;
+std::atomic<bool> stop_was_asked = false;
+
+// Since boot, or 0.
 std::chrono::nanoseconds Uptime() {
   timespec now{};
   clock_gettime(CLOCK_BOOTTIME, &now);
   return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
 }
 
-// The uptime at the first signal, or 0.
-std::atomic<std::chrono::nanoseconds::rep> stop_asked_at = 0;
-static_assert(decltype(stop_asked_at)::is_always_lock_free);
-
-void OnStopSignal(int signal) {
-  const std::chrono::nanoseconds now = Uptime();
-  std::chrono::nanoseconds::rep first = 0;
-  if (stop_asked_at.compare_exchange_strong(first, now.count()) ||
-      now - std::chrono::nanoseconds(first) < std::chrono::seconds(1))
-    return;
+void AwaitSignals(sigset_t signals) {
+  int signal = 0;
+  std::chrono::nanoseconds first(0);
+  while (sigwait(&signals, &signal) == 0 && stops_gently) {
+    if (!stop_was_asked.exchange(true)) first = Uptime();
+    if (Uptime() - first >= std::chrono::seconds(1)) break;
+  }
   static_cast<void>(std::signal(signal, SIG_DFL));
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   static_cast<void>(std::raise(signal));
 }
 
@@ -48,15 +50,23 @@ std::chrono::steady_clock::time_point ProcessStart() {
   return now - std::chrono::duration_cast<std::chrono::nanoseconds>(Uptime() - start);
 }
 
-void CatchStopSignals() {
-  struct sigaction action{};
-  action.sa_handler = OnStopSignal;
-  action.sa_flags = SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+// A thread waits for them, since a handler would run on the stack of one that computes. Some of
+// oneDNN's kernels keep data just where its frame would go.
+void WatchForSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::thread(AwaitSignals, signals).detach();
+}
+
+void StopGently() {
+  stops_gently = true;
   // Ctrl-C ends the `tee` that stderr goes to as well, and that must not prevent the checkpoint.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
 }
 
-bool StopWasAsked() { return stop_asked_at != 0; }
+bool StopWasAsked() { return stop_was_asked; }
 
 }  // namespace reel::cli

@@ -13,9 +13,18 @@ ProgressDisplay::ProgressDisplay() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 absl::Status ProgressDisplay::Start(const TrainingStart& start) {
   std::cerr << absl::StrFormat("Training %d parameters on %s\n", start.parameters, start.machine);
-  if (start.progress.step > 0)
+  if (start.kept_items > 0) {
+    std::cerr << absl::StrFormat("Starting from %s: %d items keep their rows, and %d are new\n",
+                                 start.config.train.init_from, start.kept_items,
+                                 start.items - start.kept_items);
+  }
+  if (start.progress.done >= 1) {
+    std::cerr
+        << "The checkpoint is that of the last epoch, so only the results are written again\n";
+  } else if (start.progress.step > 0) {
     std::cerr << absl::StrFormat("Resuming after step %d, in epoch %d\n", start.progress.step,
                                  start.progress.epoch);
+  }
   done_at_start_ = start.progress.done;
   epochs_ = start.config.train.epochs;
   started_ = Clock::now();
@@ -33,6 +42,7 @@ absl::Status ProgressDisplay::Update(const TrainingProgress& progress) {
       absl::StrAppendFormat(&line, "  validation HR@%d %.4f NDCG@%d %.4f", at.k, at.hit_rate, at.k,
                             at.ndcg);
     }
+    if (!on_terminal_ && progress.done < 1) line += "  " + TimeLeft(progress);
     std::cerr << line + '\n';
   }
   if (on_terminal_ && progress.done >= 1) {
@@ -43,16 +53,20 @@ absl::Status ProgressDisplay::Update(const TrainingProgress& progress) {
   return absl::OkStatus();
 }
 
+std::string ProgressDisplay::TimeLeft(const TrainingProgress& progress) const {
+  const double elapsed = std::chrono::duration<double>(Clock::now() - started_).count();
+  const auto left =
+      static_cast<int64_t>(elapsed * (1 - progress.done) / (progress.done - done_at_start_));
+  return absl::StrFormat("%d:%02d left", left / 60, left % 60);
+}
+
 void ProgressDisplay::DrawBar(const TrainingProgress& progress) {
   constexpr int kWidth = 24;
   drawn_ = Clock::now();
-  const double elapsed = std::chrono::duration<double>(drawn_ - started_).count();
-  const auto left =
-      static_cast<int64_t>(elapsed * (1 - progress.done) / (progress.done - done_at_start_));
-  std::cerr << absl::StrFormat(
-      "\r[%-*s] %3.0f%%  epoch %d/%d  loss %.4f  %d:%02d left\x1b[K", kWidth,
-      std::string(static_cast<size_t>(progress.done * kWidth), '#'), 100 * progress.done,
-      progress.epoch, epochs_, progress.loss, left / 60, left % 60);
+  std::cerr << absl::StrFormat("\r[%-*s] %3.0f%%  epoch %d/%d  loss %.4f  %s\x1b[K", kWidth,
+                               std::string(static_cast<size_t>(progress.done * kWidth), '#'),
+                               100 * progress.done, progress.epoch, epochs_, progress.loss,
+                               TimeLeft(progress));
   bar_shown_ = true;
 }
 

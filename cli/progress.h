@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 
 #include "reel/train/trainer.h"
 
@@ -23,6 +24,7 @@ class ProgressDisplay {
  private:
   using Clock = std::chrono::steady_clock;
 
+  std::string TimeLeft(const TrainingProgress& progress) const;
   void DrawBar(const TrainingProgress& progress);
 
   bool on_terminal_;

@@ -61,13 +61,27 @@ RecommendConfig StartingKeys(const std::optional<RunConfig>& run, const Ids& log
   return config;
 }
 
-void WarnOfLostFilters(const LogFilter& trained, const LogFilter& now) {
-  const auto warn = [](const char* key) {
-    Warn("the model was trained with data.filter.", key, ", and this log is read without it");
-  };
-  if (trained.min_rating && !now.min_rating) warn("min_rating");
-  if (!trained.events.empty() && now.events.empty()) warn("events");
-  if (trained.thinning.collapse_repeats && !now.thinning.collapse_repeats) warn("collapse_repeats");
+// Of the run's keys that chose or ordered its events, and that this log is read without.
+void WarnOfLostKeys(LogSource trained, LogSource now) {
+  LogSource defaults;
+  const auto unset = ConfigSchema(defaults).Values();
+  const auto before = ConfigSchema(trained).Values();
+  const auto after = ConfigSchema(now).Values();
+  std::string lost;
+  for (const char* key : {"columns.time", "columns.order", "columns.rating", "columns.event",
+                          "filter.min_rating", "filter.events", "filter.collapse_repeats"}) {
+    if (before.at(key) != unset.at(key) && after.at(key) == unset.at(key))
+      lost += internal::Text(" data.", key, "=", before.at(key));
+  }
+  if (!lost.empty())
+    Warn("the run's log was read with", lost, "; pass those that apply to this one");
+}
+
+void WarnOfMissingTitles(const Titles& titles, const std::string& path, const Vocabulary& items) {
+  const auto known = std::ranges::count_if(
+      titles, [&](const auto& entry) { return items.Find(entry.first).has_value(); });
+  if (2 * known < items.size())
+    Warn(path, " has titles for only ", known, " of the model's ", items.size(), " items");
 }
 
 absl::StatusOr<Model> LoadModel(const fs::path& run, const RecommendConfig& config) {
@@ -90,6 +104,7 @@ absl::StatusOr<Ids> Gather(const std::string& flag, const IdLists& given, const 
   }
   for (const std::string& file : given.files) {
     REEL_ASSIGN_OR_RETURN(const Ids more, ReadItemIds(file));
+    if (more.empty()) Warn(file, " holds no ids");
     ids.insert(ids.end(), more.begin(), more.end());
   }
   return ids;
@@ -209,7 +224,8 @@ absl::Status RecommendCommand::Run() const {
   if (!arguments.config.empty() || (input.empty() && !arguments.logs.empty()))
     return BadInput(
         "command line: expected key=value, got ",
-        internal::Quoted(arguments.config.empty() ? arguments.logs[0] : arguments.config));
+        internal::Quoted(arguments.config.empty() ? arguments.logs[0] : arguments.config),
+        "; ids in a list need commas between");
   // A model file is all that this needs, so a config that is absent or broken is no fault.
   const absl::StatusOr<RunConfig> read = ReadRunConfig(fs::path(run) / kConfigFile);
   const std::optional<RunConfig> trained = read.ok() ? std::optional(*read) : std::nullopt;
@@ -222,17 +238,13 @@ absl::Status RecommendCommand::Run() const {
   REEL_ASSIGN_OR_RETURN(answering.time, RequestTime(at, model));
   REEL_ASSIGN_OR_RETURN(answering.among, ShortlistOf(*this, model));
   if (!config.titles.path.empty()) {
-    REEL_ASSIGN_OR_RETURN(answering.printer.titles, ReadTitles(config.titles));
-    const auto known = [&](const auto& entry) {
-      return model.items().Find(entry.first).has_value();
-    };
-    if (std::ranges::none_of(answering.printer.titles.value_or(Titles()), known))
-      Warn(config.titles.path,
-           " has a title for none of the model's items; check titles.columns.item");
+    REEL_ASSIGN_OR_RETURN(Titles found, ReadTitles(config.titles));
+    WarnOfMissingTitles(found, config.titles.path, model.items());
+    answering.printer.titles = std::move(found);
   }
   if (input.empty()) return AnswerHistory(answering, history, times);
   config.data.paths = arguments.logs;
-  if (trained) WarnOfLostFilters(trained->data.filter, config.data.filter);
+  if (trained) WarnOfLostKeys(trained->data, config.data);
   return AnswerLog(answering, config.data);
 }
 

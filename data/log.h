@@ -93,6 +93,9 @@ class LogBuilder {
   // Gives each event so far its time, for a reader that knows them only at the end.
   void SetTimes(std::vector<Timestamp> times);
 
+  // Keeps the events at `places`, counted from 0, as if they had been added in that order.
+  void Reorder(const std::vector<size_t>& places);
+
   Thinned Thin(const Thinning& thinning);
 
   // Sorts each user's events by time, keeping ties in the order that they were added.

@@ -97,14 +97,23 @@ void LogBuilder::Add(std::string_view user, std::string_view item, Timestamp tim
 
 void LogBuilder::SetTimes(std::vector<Timestamp> times) { events_->times = std::move(times); }
 
+void LogBuilder::Reorder(const std::vector<size_t>& places) {
+  auto& [users, items, times] = *events_;
+  Require(places.empty() || std::ranges::max(places) <
+                                (times.empty() ? users.column.size()
+                                               : std::min(times.size(), users.column.size())),
+          "LogBuilder", "a place lies beyond the events or their times");
+  users.column = Picked(users.column, places);
+  items.column = Picked(items.column, places);
+  if (!times.empty()) times = Picked(times, places);
+}
+
 Thinned LogBuilder::Thin(const Thinning& thinning) {
   if (thinning.k_core <= 1 && !thinning.collapse_repeats) return {};
-  auto& [users, items, times] = *events_;
+  const auto& [users, items, times] = *events_;
   std::vector<size_t> order = GroupByUser(users.column, users.numbers.size(), times).order;
   const Thinned thinned = internal::Thin(thinning, users.column, items.column, order);
-  users.column = Picked(users.column, order);
-  items.column = Picked(items.column, order);
-  if (!times.empty()) times = Picked(times, order);
+  Reorder(order);
   return thinned;
 }
 

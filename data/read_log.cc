@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include <absl/strings/str_split.h>
 
 #include "reel/core/internal/status.h"
+#include "reel/core/random.h"
 #include "reel/data/internal/event_columns.h"
 #include "reel/data/internal/time_column.h"
 #include "reel/data/internal/timestamp.h"
@@ -76,7 +78,9 @@ class LogReader {
   absl::StatusOr<Log> Finish() {
     REEL_ASSIGN_OR_RETURN(std::vector<Timestamp> times,
                           internal::At(first_doubt_, times_.Finish()));
+    const size_t timed_events = times.size();
     builder_.SetTimes(std::move(times));
+    BreakTies(timed_events);
     reading_.time_unit = times_.Describe();
     const Thinned thinned = builder_.Thin(source_.filter.thinning);
     Skip(kRepeat, thinned.repeats);
@@ -93,6 +97,17 @@ class LogReader {
   }
 
  private:
+  // The sort by time keeps whatever order ties are put in here.
+  void BreakTies(size_t timed_events) {
+    if (order_keys_.empty() && !(source_.shuffle_ties && timed_events > 0)) return;
+    std::vector<size_t> places(std::max(timed_events, order_keys_.size()));
+    std::iota(places.begin(), places.end(), 0);
+    if (source_.shuffle_ties) Random(0).Shuffle(std::span(places));
+    if (!order_keys_.empty())
+      std::ranges::stable_sort(places, {}, [&](size_t place) { return order_keys_[place]; });
+    builder_.Reorder(places);
+  }
+
   absl::Status ReadAnyForm(LineReader& lines, FileReading& file) {
     REEL_ASSIGN_OR_RETURN(internal::TableForm form,
                           DetectTable(lines, internal::HintsFor(source_)));
@@ -111,9 +126,9 @@ class LogReader {
 
   absl::Status ReadSequences(LineReader& lines) {
     if (lines.Peek() == nullptr) return absl::OkStatus();
-    if (source_.filter.min_rating || !source_.filter.events.empty())
-      return BadInput(lines.name(),
-                      ": sequences have no ratings or event types for data.filter to test");
+    if (source_.filter.min_rating || !source_.filter.events.empty() ||
+        !source_.columns.order.empty())
+      return BadInput(lines.name(), ": sequences have no columns to filter or order by");
     REEL_RETURN_IF_ERROR(AgreeOnTimes(lines, false));
     std::vector<absl::string_view> words;
     for (const std::string* line = nullptr; (line = lines.Peek()) != nullptr; lines.Skip()) {
@@ -148,8 +163,8 @@ class LogReader {
                            names_ids ? "" : internal::AdviceOnSequences(form.delimiter));
     }
     const auto name = [&](internal::Column column) { return column ? NameOf(form, *column) : ""; };
-    file.columns = {name(columns->user), name(columns->item), name(columns->time),
-                    name(columns->rating), name(columns->event)};
+    file.columns = {name(columns->user),   name(columns->item),  name(columns->time),
+                    name(columns->rating), name(columns->event), name(columns->order)};
     for (const std::string& guess : columns->guesses) Warn(guess);
     other_times_ = columns->other_times;
     REEL_RETURN_IF_ERROR(AgreeOnTimes(lines, columns->time.has_value()));
@@ -186,22 +201,31 @@ class LogReader {
       return BadInput("the ", HasZeroByte(user) ? "user" : "item", " is not a text or a number");
     if (columns.event && !KeepsEventType(row[*columns.event])) return Skipped(kEventType);
     if (columns.rating && source_.filter.min_rating) {
-      const std::string& text = row[*columns.rating];
-      if (internal::IsMissing(text, source_)) return Skipped(kRating);
-      double rating = 0;
-      if (!absl::SimpleAtod(absl::StrReplaceAll(text, {{",", "."}}), &rating) ||
-          !std::isfinite(rating))
-        return BadInput("the rating ", Quoted(text), " is not a number");
-      if (rating < *source_.filter.min_rating) return Skipped(kRating);
+      REEL_ASSIGN_OR_RETURN(const bool kept, KeepsRating(row[*columns.rating]));
+      if (!kept) return Skipped(kRating);
     }
+    const auto order_key =
+        columns.order ? internal::ParseBillionths(row[*columns.order]) : std::nullopt;
+    if (columns.order && !order_key)
+      return BadInput("the order ", Quoted(row[*columns.order]), " is not a number");
     if (columns.time) {
       const std::string& time = row[*columns.time];
       const bool in_two = columns.time_of_day && !row[*columns.time_of_day].empty();
       REEL_RETURN_IF_ERROR(in_two ? times_.Add(time + ' ' + row[*columns.time_of_day])
                                   : times_.Add(time));
     }
+    if (order_key) order_keys_.push_back(*order_key);
     builder_.Add(user, item);
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<bool> KeepsRating(const std::string& text) const {
+    if (internal::IsMissing(text, source_)) return false;
+    double rating = 0;
+    if (!absl::SimpleAtod(absl::StrReplaceAll(text, {{",", "."}}), &rating) ||
+        !std::isfinite(rating))
+      return BadInput("the rating ", Quoted(text), " is not a number");
+    return rating >= source_.filter.min_rating;
   }
 
   bool KeepsEventType(const std::string& type) {
@@ -268,19 +292,27 @@ class LogReader {
     if (range && range->first >= 0 && range->first < kYear && range->second > 15 * kYear)
       Warn(
           "some times lie in 1970, as a placeholder of 0 does; their events count as the earliest");
-    if (2 * log.ties() > log.events() - log.users().size()) {
+    if (2 * log.ties() > log.events() - log.users().size() && order_keys_.empty() &&
+        !source_.shuffle_ties) {
       Warn(Text(log.ties(), " of ", log.events(),
-                " events share their time with the user's event before, and keep the file's order",
-                other_times_.empty() ? ""
-                                     : "; if " + Quoted(other_times_.front()) +
-                                           " is finer, set data.columns.time to it"));
+                " events have the time of the user's event before, so the model learns the file's "
+                "order and is scored on it; ",
+                other_times_.empty() ? "if that order means nothing, set data.shuffle_ties=true"
+                                     : "if " + Quoted(other_times_.front()) +
+                                           " gives the true order, set data.columns.order to it"));
     }
+    if (const auto dropped = reading_.skipped.find(kCore.key);
+        dropped != reading_.skipped.end() && dropped->second > log.events())
+      Warn(Text("the k-core keeps only ", log.events(), " of ", log.events() + dropped->second,
+                " events; try a lower data.filter.k_core"));
   }
 
   LogSource source_;
   LogReading& reading_;
   LogBuilder builder_;
   internal::TimeColumn times_;
+  // Of every event, if there is a column for them.
+  std::vector<absl::int128> order_keys_;
   internal::TableForm latest_form_;
   std::optional<bool> has_times_;
   // The place of the first date that could be read in two ways.

@@ -65,6 +65,9 @@ void DeclareColumns(Keys keys, LogColumns& columns) {
   keys.Add("time", columns.time, "The time's column, likewise; `none` keeps the file's order.");
   keys.Add("rating", columns.rating, "The column that `data.filter.min_rating` tests, likewise.");
   keys.Add("event", columns.event, "The column that `data.filter.events` tests, likewise.");
+  keys.Add("order", columns.order,
+           "A column of numbers that orders events with the same time. If empty, the file's order "
+           "does.");
 }
 
 void DeclareFilter(Keys keys, LogFilter& filter) {
@@ -122,6 +125,9 @@ void LogSource::Declare(Keys keys) {
            "The texts that stand for no user or no item, as an empty field does.");
   keys.Add("skip_malformed", skip_malformed,
            "Skips and counts a malformed row, which is otherwise an error.");
+  keys.Add("shuffle_ties", shuffle_ties,
+           "Puts events with the same time in a fixed random order, where the file's order means "
+           "nothing.");
   DeclareFilter(keys.Section("filter"), filter);
 }
 

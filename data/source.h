@@ -35,6 +35,8 @@ struct LogColumns {
   std::string time;
   std::string rating;
   std::string event;
+  // Never guessed.
+  std::string order;
 };
 
 struct LogFilter {
@@ -59,6 +61,7 @@ struct LogSource {
   std::vector<std::string> missing = {"NA",   "N/A",  "#N/A", "NaN", "nan",
                                       "NULL", "null", "None", "\\N"};
   bool skip_malformed = false;
+  bool shuffle_ties = false;
   LogFilter filter;
 
   void Declare(Keys keys);

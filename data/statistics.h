@@ -13,6 +13,8 @@ struct LogStatistics {
   int64_t percentile_90 = 0;
   int64_t longest = 0;
   double mean = 0;
+  // With under three events.
+  int64_t rare_items = 0;
   // Events with an item that their user has had before, and those that follow it directly.
   int64_t repeats = 0;
   int64_t consecutive_repeats = 0;

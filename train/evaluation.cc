@@ -89,9 +89,17 @@ std::vector<Example> ExamplesOf(const Model& model, const Log& log, const Ranked
 }
 
 void AddCaveats(const HeldOutEvents& test, Evaluation& evaluation) {
-  if (evaluation.validation.front().ndcg <= evaluation.validation_popularity.front().ndcg)
-    evaluation.caveats.emplace_back(
-        "on validation the model does no better than recommending the most popular items");
+  constexpr int64_t kFewUsers = 100;
+  const bool loses_test = evaluation.test.front().ndcg <= evaluation.popularity.front().ndcg;
+  if (loses_test ||
+      evaluation.validation.front().ndcg <= evaluation.validation_popularity.front().ndcg) {
+    evaluation.caveats.push_back(
+        internal::Text("on ", loses_test ? "test" : "validation",
+                       " the model does no better than recommending the most popular items"));
+  }
+  if (std::ssize(test.targets) < kFewUsers)
+    evaluation.caveats.push_back(
+        internal::Text("with only ", test.targets.size(), " test users, the metrics are rough"));
   int64_t repeats = 0;
   for (size_t user = 0; user < test.targets.size(); ++user) {
     if (test.targets[user] >= 0 && test.targets[user] == test.histories[user].items.back())
@@ -100,7 +108,8 @@ void AddCaveats(const HeldOutEvents& test, Evaluation& evaluation) {
   if (10 * repeats > std::ssize(test.targets) && !evaluation.protocol.exclude_seen) {
     evaluation.caveats.push_back(
         internal::Text(repeats, " of ", test.targets.size(),
-                       " test targets repeat the item just before them, which flatters the model; "
+                       " test targets repeat the item just before them, and are hits for any model "
+                       "that repeats it; "
                        "data.filter.collapse_repeats=true leaves such events out"));
   }
 }

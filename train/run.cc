@@ -102,6 +102,8 @@ absl::StatusOr<Evaluation> EvaluateRun(const fs::path& directory,
                                        const BranchFactories& branches) {
   for (const std::string& assignment : overrides)
     REEL_RETURN_IF_ERROR(CheckAffectsEvaluation(assignment));
+  if (std::error_code error; fs::is_regular_file(directory, error))
+    return BadInput(directory.string(), ": evaluation needs a run's directory, not a file");
   REEL_ASSIGN_OR_RETURN(const RunConfig config,
                         ReadRunConfig(directory / kConfigFile, overrides, branches));
   REEL_ASSIGN_OR_RETURN(const Device device, FindDevice(config.device));

@@ -95,6 +95,10 @@ absl::StatusOr<TrainResult> Train(const RunConfig& config, const Log& log,
                                                    .branches = options.branches}));
   RunReport& report = result.report;
   report.evaluation = Evaluate(model, split, config.cutoffs);
+  if (!config.train.init_from.empty() && config.split.by_time)
+    report.evaluation.caveats.emplace_back(
+        "if the model of train.init_from was trained on the held-out periods, the metrics flatter "
+        "this one");
   report.total_seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - options.started).count();
   return result;

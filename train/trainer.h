@@ -39,6 +39,9 @@ struct TrainingStart {
   std::string machine;
   int64_t parameters = 0;
   int64_t tokens_per_epoch = 0;
+  int64_t items = 0;
+  // Those whose rows come from train.init_from.
+  int64_t kept_items = 0;
   // Its step is 0 unless the run is resumed.
   TrainingProgress progress;
 };

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -191,8 +192,12 @@ absl::StatusOr<TableForm> DetectDelimited(LineReader& lines, const TableHints& h
     const Sample& sample = samples.emplace_back(lines, delimiter);
     if (sample.rows.empty()) return TableForm{.delimiter = delimiter};
     if (hints.header == Toggle::kOff) continue;
-    if (const std::optional<size_t> index = FindNamingRow(sample, hints))
-      return UnderHeader(lines, sample, *index);
+    const std::optional<size_t> index = FindNamingRow(sample, hints);
+    // The free text in a table can have "user" and "product" among its words.
+    const bool in_prose =
+        delimiter == " " && index > 0 &&
+        std::any_of(samples.begin(), samples.end() - 1, std::mem_fn(&Sample::is_regular));
+    if (index && !in_prose) return UnderHeader(lines, sample, *index);
   }
   const Sample* sample = ChooseByRegularity(samples, hints);
   if (sample == nullptr) return TableForm{.format = LogFormat::kSequences};

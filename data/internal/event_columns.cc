@@ -37,6 +37,9 @@ class Finder {
   absl::StatusOr<EventColumns> Find() {
     REEL_ASSIGN_OR_RETURN(user_, Lookup(kUserRole, wanted_.user));
     REEL_ASSIGN_OR_RETURN(item_, Lookup(kItemRole, wanted_.item));
+    if (!wanted_.order.empty()) {
+      REEL_ASSIGN_OR_RETURN(found_.order, Lookup({"order"}, wanted_.order));
+    }
     if (!form_.names.empty()) {
       if (wanted_.user.empty()) REEL_RETURN_IF_ERROR(ConsiderSessions());
       if (!user_) return NoSuchColumn(form_, kUserRole, KeyOf(kUserRole));
@@ -52,6 +55,7 @@ class Finder {
                                                    source_.filter.min_rating.has_value()));
     REEL_ASSIGN_OR_RETURN(found_.event,
                           ForFilter(kEventRole, wanted_.event, !source_.filter.events.empty()));
+
     for (const size_t column : FreeColumns()) {
       if (NameSuggestsTime(NameOf(form_, column)))
         found_.other_times.push_back(NameOf(form_, column));
@@ -71,7 +75,7 @@ class Finder {
     std::vector<size_t> columns;
     for (size_t column = 0; column < form_.width; ++column) {
       if (column != user_ && column != item_ && column != found_.time &&
-          column != found_.time_of_day)
+          column != found_.time_of_day && column != found_.order)
         columns.push_back(column);
     }
     return columns;

@@ -20,6 +20,7 @@ struct EventColumns {
   Column time_of_day;
   Column rating;
   Column event;
+  Column order;
   // Others whose names suggest a time.
   Fields other_times;
   // A sentence for each guess that the user should check.

@@ -82,6 +82,10 @@ TEST_F(InterruptTest, SigintAndSigtermSaveAndStop) {
     fs::remove_all(Path("run"));
     const pid_t process = Start("train tiny.yaml train.epochs=1000000 train.checkpoint_every=1e9");
     Await(process, [&] { return fs::exists(Path(kModel)); });
+    // A handler would now and then corrupt a matrix product, so there must be none.
+    const std::string status = Contents("/proc/" + std::to_string(process) + "/status");
+    EXPECT_EQ(
+        std::stoull(status.substr(status.find("SigCgt:") + 7), nullptr, 16) >> (signal - 1) & 1, 0);
     kill(process, signal);
     const Finished stopped = Wait(process);
     EXPECT_EQ(stopped.status, 1);

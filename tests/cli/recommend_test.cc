@@ -76,6 +76,8 @@ TEST_F(RecommendTest, ReadsTheRunsOwnLogWithItsKeysAndAnyOtherAfresh) {
   EXPECT_EQ(RowsOf(Reel("recommend run --input odd.csv").out).size(), 500);
   EXPECT_EQ(Reel("recommend run --input odd.csv").out,
             Reel("recommend run --input - <log.csv").out);
+  EXPECT_THAT(Reel("recommend run --input log.csv").err,
+              HasSubstr("was read with data.columns.time=when"));
 }
 
 class HitRateTest : public ProgramTest, public ::testing::WithParamInterface<Device> {};

@@ -93,7 +93,9 @@ TEST_F(ReelTest, TrainsWithoutAConfig) {
 
   ASSERT_EQ(Reel("train tiny.yaml --data - <log.csv").status, 0);
   ExpectRefused("evaluate run", "read its log from standard input");
-  EXPECT_EQ(Reel("evaluate run data.path=log.csv").status, 0);
+  EXPECT_EQ(Reel("evaluate run --data log.csv").status, 0);
+  EXPECT_THAT(Reel("train run --data log.csv more.jsonl train.init_from=run output=warm").err,
+              HasSubstr("Starting from run: 40 items keep their rows, and 0 are new"));
 }
 
 TEST_F(ReelTest, InspectShowsWhatWasUnderstood) {

@@ -73,7 +73,9 @@ TEST(ReadLogTest, SessionsStandInForUsersWhoAreMostlyAnonymous) {
 TEST(ReadLogTest, GuessesTheColumnsOfATableWithoutAHeaderAndSaysSo) {
   for (const char* contents :
        {"1::7::5::978300000\n1::8::4::978300001\n", "1\t7\t5\t978300000\n1\t8\t4\t978300001\n",
-        "1 7 5 978300000\n1 8 4 978300001\n", "1;7;4,5;978300000\n1;8;3,5;978300001\n",
+        "1 7 5 978300000\n1 8 4 978300001\n",
+        "1,7,978300000,fine\n1,8,978300001,a product for any user\n",
+        "1;7;4,5;978300000\n1;8;3,5;978300001\n",
         "1,2000-12-31T22:00:00Z,7,0\n1,2000-12-31T22:00:01Z,8,0\n",
         "1\t978300000\t30.2\t-97.7\t7\n1\t978300001\t30.3\t-97.6\t8\n"}) {
     EXPECT_EQ(Read(contents), "1: 7@978300000 8@978300001") << contents;
@@ -150,8 +152,23 @@ TEST(ReadLogTest, TiesAndTablesWithoutTimesKeepTheFilesOrder) {
   EXPECT_EQ(Read("user,item\nu,c\nu,a\n"), "u: c a");
   EXPECT_EQ(Read("user,item,timestamp\nu,c,\nu,a,\n"), "u: c a");
   EXPECT_EQ(Read("user,item,time\nu,c,5\nu,a,4\n", {.columns = {.time = "none"}}), "u: c a");
-  EXPECT_THAT(ReadingOf("user,item,timeframe,date\nu,c,9,2024-01-01\nu,a,5,2024-01-01\n").warnings,
-              ElementsAre(HasSubstr("if \"timeframe\" is finer")));
+  EXPECT_THAT(
+      ReadingOf("user,item,timeframe,date\nu,c,9,2024-01-01\nu,a,5,2024-01-01\n").warnings,
+      ElementsAre(HasSubstr("if \"timeframe\" gives the true order, set data.columns.order")));
+}
+
+TEST(ReadLogTest, AColumnOrChanceCanOrderTiesInstead) {
+  const std::string table =
+      "user,item,time,n\nu,a,5,30\nu,b,5,4\nu,c,5,4\nu,d,5,-1\nu,e,4,99\nu,f,6,0\n";
+  EXPECT_EQ(Read(table, {.columns = {.order = "n"}}), "u: e@4 d@5 b@5 c@5 a@5 f@6");
+  EXPECT_EQ(Read(table, {.columns = {.time = "none", .order = "n"}}), "u: d f b c a e");
+  EXPECT_THAT(Read(table + "u,g,7,x\n", {.columns = {.order = "n"}}),
+              StartsWith("log:8: the order \"x\""));
+  const std::string shuffled = Read(table, {.shuffle_ties = true});
+  EXPECT_THAT(shuffled,
+              AllOf(::testing::MatchesRegex("u: e@4( [a-d]@5){4} f@6"), Not(Read(table))));
+  EXPECT_EQ(Read(table, {.shuffle_ties = true}), shuffled);
+  EXPECT_EQ(Read("u a b c d\n", {.shuffle_ties = true}), "u: a b c d");
 }
 
 TEST(ReadLogTest, AsksWhereItWouldHaveToGuess) {

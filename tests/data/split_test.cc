@@ -73,6 +73,7 @@ TEST(StatisticsTest, CountsLengthsAndRepeats) {
                           statistics.longest}),
               ElementsAre(1, 2, 9, 9));
   EXPECT_EQ(statistics.mean, 4);
+  EXPECT_EQ(statistics.rare_items, 7);
   EXPECT_EQ(statistics.repeats, 2);
   EXPECT_EQ(statistics.consecutive_repeats, 1);
 }

@@ -40,8 +40,9 @@ bool RunLog(std::string_view bytes) {
   const auto has = [keys = static_cast<unsigned>(bytes[0])](int bit) {
     return ((keys >> bit) & 1) != 0;
   };
-  LogSource source = {.paths = {PathOf(bytes.substr(1))}, .skip_malformed = has(0)};
-  if (has(1)) source.columns = {"1", "2", "3"};
+  LogSource source = {
+      .paths = {PathOf(bytes.substr(1))}, .skip_malformed = has(0), .shuffle_ties = has(4)};
+  if (has(1)) source.columns = {.user = "1", .item = "2", .time = "3", .order = has(3) ? "4" : ""};
   if (has(2)) source.filter.thinning = {2, true};
   if (has(3)) source.filter.min_rating = 3;
   if (has(4)) source.time_unit = TimeUnit::kSpreadsheetDays;

@@ -64,7 +64,8 @@ class TrainingLoop {
   absl::StatusOr<TrainResult> Run(const std::optional<StoredModel>& warm_start) {
     if (options_.resume != nullptr) REEL_RETURN_IF_ERROR(At("cannot resume", Restore()));
     if (warm_start) REEL_RETURN_IF_ERROR(WarmStart(*warm_start, state_.best.items, model_));
-    REEL_RETURN_IF_ERROR(Notify(options_.on_start, Start()));
+    REEL_RETURN_IF_ERROR(
+        Notify(options_.on_start, Start(warm_start ? warm_start->items.size() : 0)));
     if (!state_.best.weights.empty()) REEL_RETURN_IF_ERROR(Notify(options_.on_best, state_.best));
     saved_at_ = Clock::now();
     while (!Finished()) {
@@ -89,10 +90,15 @@ class TrainingLoop {
     return optimizer_.SetState(std::exchange(state_.optimizer, {}));
   }
 
-  TrainingStart Start() const {
+  TrainingStart Start(int64_t kept_items) const {
     int64_t parameters = 0;
     for (const auto& [name, weight] : model_.Weights()) parameters += weight.size();
-    return {config_, state_.machine, parameters, batcher_.tokens_per_epoch(),
+    return {config_,
+            state_.machine,
+            parameters,
+            batcher_.tokens_per_epoch(),
+            model_.items(),
+            kept_items,
             Progress(position_.epochs + 1)};
   }
 
