@@ -28,10 +28,17 @@ bool IsNamedLikeConfig(const std::string& path) {
   return ExtensionOf(path) == ".yaml" || ExtensionOf(path) == ".yml";
 }
 
-bool IsNamedLikeLog(const std::string& path) {
+bool IsRunDirectory(const std::string& path) {
+  std::error_code error;
+  return fs::exists(fs::path(path) / kConfigFile, error);
+}
+
+bool LooksLikeLog(const std::string& path) {
   constexpr std::array kExtensions = {".csv",   ".tsv",    ".txt", ".dat",     ".inter",
                                       ".jsonl", ".ndjson", ".gz",  ".parquet", ".xlsx"};
-  return path == kStandardInput || std::ranges::count(kExtensions, ExtensionOf(path)) > 0;
+  std::error_code error;
+  return path == kStandardInput || std::ranges::count(kExtensions, ExtensionOf(path)) > 0 ||
+         fs::is_directory(path, error);
 }
 
 // runs/views for exports/views.csv.gz.
@@ -47,11 +54,12 @@ Arguments::Arguments(const std::vector<std::string>& words, std::vector<std::str
                      bool has_log)
     : logs(std::move(flagged_logs)) {
   for (const std::string& word : words) {
-    const bool log_expected = has_log || IsNamedLikeLog(word);
-    if (!IsAssignment(word) && config.empty() && (IsNamedLikeConfig(word) || !log_expected)) {
-      // A run's directory stands for its config.
-      std::error_code error;
-      config = fs::is_directory(word, error) ? (fs::path(word) / kConfigFile).string() : word;
+    const bool log_expected = has_log || LooksLikeLog(word);
+    if (config.empty() && IsRunDirectory(word)) {
+      config = fs::path(word) / kConfigFile;
+    } else if (config.empty() && !IsAssignment(word) &&
+               (IsNamedLikeConfig(word) || !log_expected)) {
+      config = word;
     } else {
       (IsAssignment(word) || !log_expected ? overrides : logs).push_back(word);
     }

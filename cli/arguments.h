@@ -13,7 +13,7 @@ namespace reel::cli {
 // into one flag and many such words.
 struct Arguments {
   // `flagged_logs` were given by a flag. Unless a log is known to be among the words, the first
-  // that is not named like one is the config.
+  // that does not look like one is the config. A run's directory stands for its config.
   Arguments(const std::vector<std::string>& words, std::vector<std::string> flagged_logs,
             bool has_log);
 

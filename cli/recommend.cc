@@ -167,6 +167,8 @@ absl::Status AnswerHistory(const Answering& answering, const std::string& histor
         request.time, texts.empty() ? std::nullopt : std::optional(request.times.back()),
         "needs the times of the history; pass --times"));
   }
+  if (!times && request.history.size() > 1 && answering.model.config().time_anchor)
+    Warn("the model was trained with times; without --times, these events count as simultaneous");
   for (const std::string& id : request.history) {
     if (!answering.model.items().Find(id))
       Warn("skipped ", internal::Quoted(id), ", which the model does not know");

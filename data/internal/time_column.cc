@@ -128,6 +128,7 @@ absl::Status TimeColumn::AddDate(std::string_view text, const DateReadings& read
   if (given_order_ == DateOrder::kAuto)
     FollowYearFirst(text, has_short_year ? year_first : std::nullopt);
   file_.has_dates = true;
+  order_matters_ |= day_first != month_first || day_first != year_first;
   times_.push_back(*time);
   return absl::OkStatus();
 }
@@ -196,7 +197,7 @@ absl::StatusOr<std::vector<Timestamp>> TimeColumn::Finish() {
 std::string TimeColumn::Describe() const {
   std::string text;
   for (const std::string_view form : forms_) {
-    const bool ordered = form == "dates" && order_ != DateOrder::kAuto;
+    const bool ordered = form == "dates" && order_matters_ && order_ != DateOrder::kAuto;
     text +=
         Text(text.empty() ? "" : " and ", ordered ? NameOf(order_) : "", ordered ? " " : "", form);
   }

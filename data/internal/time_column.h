@@ -70,6 +70,8 @@ class TimeColumn {
   TimeUnit given_unit_;
   DateOrder given_order_;
   DateOrder order_;
+  // Whether some date is not the same in every order, as those of ISO 8601 are.
+  bool order_matters_ = false;
   // The date that settled the order, or else the first that is in doubt.
   std::string example_;
   File file_;

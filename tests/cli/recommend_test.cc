@@ -34,7 +34,8 @@ TEST_F(RecommendTest, PrintsCsv) {
   EXPECT_THAT(single.out,
               ::testing::MatchesRegex(
                   "user,rank,item,score\n,1,item[0-9]+,[-0-9.e]+\n,2,item[0-9]+,[-0-9.e]+\n"));
-  EXPECT_THAT(single.err, HasSubstr("skipped \"nothing\""));
+  EXPECT_THAT(single.err, AllOf(HasSubstr("skipped \"nothing\""), HasSubstr("without --times")));
+  EXPECT_EQ(Reel("recommend run --history item1,item2 --times 1700000000,1700000060").err, "");
   EXPECT_EQ(Reel("recommend run/model.safetensors --history item1,item2 -k 2").out, single.out);
   EXPECT_THAT(Reel("recommend run --history ''").err,
               HasSubstr("the history is empty, so these are the most popular"));

@@ -17,6 +17,12 @@ std::string ReadTimes(const std::vector<std::string>& times, const LogSource& so
   return Read(table, named);
 }
 
+TEST(TimesTest, NamesTheOrderOfDatesOnlyWhereItMatters) {
+  const LogSource day_first = {.date_order = DateOrder::kDayFirst};
+  EXPECT_EQ(ReadingOf("user,item,time\nu,a,01/02/2024\n", day_first).time_unit, "day-first dates");
+  EXPECT_EQ(ReadingOf("user,item,time\nu,a,2024-01-02\n", day_first).time_unit, "dates");
+}
+
 TEST(TimesTest, ReadsOneMomentInManyForms) {
   for (const char* time : {"1706732760",
                            "1706732760.25",
