@@ -65,7 +65,7 @@ class LogReader {
   absl::Status ReadFile(const std::string& path) {
     LineReader lines(path, source_.encoding);
     FileReading& file = reading_.files.emplace_back(FileReading{lines.name()});
-    const absl::Status outcome = ReadAnyForm(lines, file);
+    absl::Status outcome = ReadAnyForm(lines, file);
     // What a file that is cut short seems to hold is beside the point.
     REEL_RETURN_IF_ERROR(lines.status());
     file.encoding = lines.stream().encoding();
@@ -99,7 +99,7 @@ class LogReader {
  private:
   // The sort by time keeps whatever order ties are put in here.
   void BreakTies(size_t timed_events) {
-    if (order_keys_.empty() && !(source_.shuffle_ties && timed_events > 0)) return;
+    if (order_keys_.empty() && (!source_.shuffle_ties || timed_events == 0)) return;
     std::vector<size_t> places(std::max(timed_events, order_keys_.size()));
     std::iota(places.begin(), places.end(), 0);
     if (source_.shuffle_ties) Random(0).Shuffle(std::span(places));
@@ -168,7 +168,8 @@ class LogReader {
     for (const std::string& guess : columns->guesses) Warn(guess);
     other_times_ = columns->other_times;
     REEL_RETURN_IF_ERROR(AgreeOnTimes(lines, columns->time.has_value()));
-    if (columns->time) times_.StartFile(file.columns.time, ValuesIn(sample, *columns->time));
+    if (const internal::Column time = columns->time)
+      times_.StartFile(file.columns.time, ValuesIn(sample, *time));
 
     for (internal::Row row; table.Next(row);) {
       const absl::Status added =

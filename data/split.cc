@@ -28,8 +28,7 @@ void ForEachTrainingEvent(const Split& split, const Visit& visit) {
 // The time of the earliest among the latest `count` events that precede `end`, or `end` if none
 // does.
 int64_t StartOfLatest(std::vector<int64_t>& times, int64_t count, int64_t end) {
-  const auto last =
-      std::partition(times.begin(), times.end(), [&](int64_t time) { return time < end; });
+  const auto last = std::ranges::partition(times, [&](int64_t time) { return time < end; }).begin();
   if (last == times.begin()) return end;
   const auto first = last - std::clamp<int64_t>(count, 1, last - times.begin());
   std::nth_element(times.begin(), first, last);

@@ -79,8 +79,9 @@ class Splitter {
 
   bool ContinueOnNextLine() {
     const std::string* next = record_.lines < kMostLinesInRecord ? line_(record_.lines) : nullptr;
-    if (next == nullptr || (continued_bytes_ += next->size()) > LineReader::kLongestLine)
-      return false;
+    if (next == nullptr) return false;
+    continued_bytes_ += next->size();
+    if (continued_bytes_ > LineReader::kLongestLine) return false;
     if (quotes_may_be_text() && IsWholeRow(*line_(0)) && IsWholeRow(*next)) return false;
     rest_ = *next;
     ++record_.lines;

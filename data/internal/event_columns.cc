@@ -212,7 +212,7 @@ class Finder {
 
   // Unless a filter needs it, a column that cannot be told is no fault.
   absl::StatusOr<Column> ForFilter(const Role& role, const std::string& wanted, bool needed) const {
-    const absl::StatusOr<Column> column = Lookup(role, wanted);
+    absl::StatusOr<Column> column = Lookup(role, wanted);
     if (!needed && wanted.empty()) return column.value_or(Column());
     if (column.ok() && !*column) return NoSuchColumn(form_, role, KeyOf(role));
     return column;

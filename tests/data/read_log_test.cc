@@ -38,12 +38,11 @@ TEST(ReadLogTest, ReadsTheSameTableInManyForms) {
            "Views by user, 2024\nExported: 2024-01-31\n\nuser;item;time\nu;b;20\nu;a;10\n",
            "sep=;\nReport;;;\n;;;\nuser;item;time;\nu;=\"b\";20;\nu;a;10;\nTotal;;;\n;;;\n",
            "user,item,time\nu,b,20,\nu,a,10,\n",
-           R"({"user": "u", "item": "b", "ts": 20, "tags": [{"item": "c"}]})"
-           "\n\n"
-           R"({"ts": "10", "item": "a", "user": "u"})",
-           R"({"user": {"id": "u"}, "properties": {"product_id": "b"}, "time": 2e1})"
-           "\n"
-           R"({"user": {"id": "u"}, "properties": {"product_id": "a"}, "time": 10})"}) {
+           R"({"user": "u", "item": "b", "ts": 20, "tags": [{"item": "c"}]}
+
+              {"ts": "10", "item": "a", "user": "u"})",
+           R"({"user": {"id": "u"}, "properties": {"product_id": "b"}, "time": 2e1}
+              {"user": {"id": "u"}, "properties": {"product_id": "a"}, "time": 10})"}) {
     EXPECT_EQ(Read(contents), "u: a@10 b@20") << contents;
   }
 }
@@ -257,11 +256,9 @@ TEST(ReadLogTest, ReadsSeveralFilesAsOneLog) {
     const absl::StatusOr<Log> log = ReadLog({paths});
     return log.ok() ? Described(*log) : directory.Relative(Outcome(log));
   };
-  for (const auto& paths : std::vector<std::vector<std::string>>{{first, second},
-                                                                 {directory.Path("")},
-                                                                 {directory.Path("*.csv*")},
-                                                                 {first + "," + second}})
-    EXPECT_EQ(read(paths), "u: a@0 b@86400 c@1036800");
+  const std::vector<std::vector<std::string>> spellings = {
+      {first, second}, {directory.Path("")}, {directory.Path("*.csv*")}, {first + "," + second}};
+  for (const auto& paths : spellings) EXPECT_EQ(read(paths), "u: a@0 b@86400 c@1036800");
   EXPECT_EQ(read({directory.Write("a", "order,user,item,date\n1,u,a,45322\n"),
                   directory.Write("b", "2,u,b,20240130\n")}),
             "u: b@1706572800 a@1706659200");

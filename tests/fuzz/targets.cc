@@ -37,7 +37,7 @@ bool Accepted(const absl::Status& status) {
 // The first byte chooses the keys.
 bool RunLog(std::string_view bytes) {
   if (bytes.empty()) return false;
-  const auto has = [keys = static_cast<unsigned>(bytes[0])](int bit) {
+  const auto has = [keys = static_cast<unsigned char>(bytes[0])](int bit) {
     return ((keys >> bit) & 1) != 0;
   };
   LogSource source = {

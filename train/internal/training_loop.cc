@@ -187,8 +187,8 @@ class TrainingLoop {
       if (!std::isfinite(losses[i])) return Diverged("the loss is");
       position_.epoch_loss.Add(losses[i]);
       position_.recent_loss.Add(losses[i]);
-      if (position_.recent_loss.count < steps_per_point && !(ends_epoch && i + 1 == losses.size()))
-        continue;
+      const bool last_of_epoch = ends_epoch && i + 1 == losses.size();
+      if (position_.recent_loss.count < steps_per_point && !last_of_epoch) continue;
       state_.curves.loss.push_back(
           {position_.steps, done[i] * static_cast<double>(config_.train.epochs),
            std::exchange(position_.recent_loss, {}).mean, LearningRate(config_.train, done[i])});
