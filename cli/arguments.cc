@@ -6,6 +6,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include "reel/core/internal/file.h"
 #include "reel/train/run.h"
 
 namespace reel::cli {
@@ -16,8 +17,7 @@ namespace fs = std::filesystem;
 // A path such as day=2024-01-31/part.csv has an equals sign too.
 bool IsAssignment(const std::string& word) {
   const size_t equals = word.find('=');
-  std::error_code error;
-  return equals != std::string::npos && word.find('/') > equals && !fs::exists(word, error);
+  return equals != std::string::npos && word.find('/') > equals && !internal::Exists(word);
 }
 
 std::string ExtensionOf(const std::string& path) {
@@ -29,8 +29,7 @@ bool IsNamedLikeConfig(const std::string& path) {
 }
 
 bool IsRunDirectory(const std::string& path) {
-  std::error_code error;
-  return fs::exists(fs::path(path) / kConfigFile, error);
+  return internal::Exists(fs::path(path) / kConfigFile);
 }
 
 bool LooksLikeLog(const std::string& path) {

@@ -16,12 +16,8 @@ namespace reel {
 namespace {
 
 namespace fs = std::filesystem;
+using internal::Exists;
 using Paths = std::vector<std::string>;
-
-bool Exists(const std::string& path) {
-  std::error_code error;
-  return fs::exists(path, error);
-}
 
 // Without hidden files, and markers such as Spark's _SUCCESS.
 absl::StatusOr<Paths> FilesIn(const std::string& directory) {

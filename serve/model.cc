@@ -24,6 +24,18 @@ int64_t UnknownEvents(const History& history) {
   return std::ranges::count_if(history.items, [](int32_t item) { return item < 0; });
 }
 
+bool HasNoKnownItem(const History& history) { return UnknownEvents(history) == history.size(); }
+
+std::vector<ScoredIndex> FirstAmong(const std::vector<ScoredIndex>& ranking, int64_t k,
+                                    const Shortlist& among) {
+  std::vector<ScoredIndex> first;
+  for (const ScoredIndex entry : ranking) {
+    if (std::ssize(first) == k) break;
+    if (among.PlaceOf(entry.item)) first.push_back(entry);
+  }
+  return first;
+}
+
 // Every item with its share of the events, commonest first.
 std::vector<ScoredIndex> ByPopularity(const std::vector<int64_t>& counts) {
   const double total = std::max(std::accumulate(counts.begin(), counts.end(), 0.0), 1.0);
@@ -101,11 +113,10 @@ std::vector<Recommendation> Model::RecommendEach(std::span<const History> histor
   const std::vector<std::vector<ScoredIndex>> best = state_->Run([&] {
     return BestAfterHistories(state_->recommender, histories, k, excludes_seen(), among);
   });
+  // With a short list this walks the whole catalogue, so it is done only if someone needs it.
   std::vector<ScoredIndex> popular;
-  for (const ScoredIndex entry : state_->popular) {
-    if (std::ssize(popular) == k) break;
-    if (among.PlaceOf(entry.item)) popular.push_back(entry);
-  }
+  if (std::ranges::any_of(histories, HasNoKnownItem))
+    popular = FirstAmong(state_->popular, k, among);
 
   std::vector<Recommendation> answers(histories.size());
   for (size_t user = 0; user < histories.size(); ++user) {
@@ -125,7 +136,7 @@ std::vector<int32_t> Model::Rank(std::span<const History> histories,
       [&] { return RankAfterHistories(state_->recommender, histories, targets, excludes_seen()); });
   const std::vector<ScoredIndex>& popular = state_->popular;
   for (size_t user = 0; user < histories.size(); ++user) {
-    if (targets[user] < 0 || UnknownEvents(histories[user]) < histories[user].size()) continue;
+    if (targets[user] < 0 || !HasNoKnownItem(histories[user])) continue;
     ranks[user] =
         static_cast<int32_t>(std::ranges::find(popular, targets[user], &ScoredIndex::item) -
                              popular.begin()) +

@@ -7,8 +7,9 @@
 namespace reel {
 namespace {
 
+using internal::kConfigKey;
+
 constexpr internal::FileKind kKind = {"model", kModelFormatVersion};
-constexpr const char* kConfigKey = "config";
 
 // The part of a run's config that serving needs, under the same keys.
 struct ServingConfig {
@@ -46,12 +47,8 @@ absl::Status CheckConfigFitsWeights(const StoredModel& model) {
 }
 
 absl::StatusOr<StoredModel> Unpack(TensorFile file) {
-  if (!file.metadata.contains(kConfigKey))
-    return internal::BadInput("not a Reel model: its metadata lacks ", kConfigKey);
   ServingConfig config;
-  ConfigSchema schema(config);
-  REEL_RETURN_IF_ERROR(schema.ReadYaml(file.metadata[kConfigKey], kConfigKey));
-  REEL_RETURN_IF_ERROR(schema.Validate());
+  REEL_RETURN_IF_ERROR(ReadMetadata(file, kKind, kConfigKey, ConfigSchema(config)));
 
   StoredModel model = {
       .config = config.model, .exclude_seen = config.exclude_seen, .precision = config.precision};

@@ -11,9 +11,9 @@ namespace reel {
 namespace {
 
 using internal::BadInput;
+using internal::kConfigKey;
 
 constexpr internal::FileKind kKind = {"checkpoint", kCheckpointFormatVersion};
-constexpr const char* kConfigKey = "config";
 constexpr const char* kProgressKey = "progress";
 constexpr const char* kLossCurve = "curves.loss";
 constexpr const char* kValidationCurve = "curves.validation";
@@ -48,15 +48,6 @@ struct Progress {
     digest.Add("times", log.times, "");
   }
 };
-
-template <typename Config>
-absl::Status ReadMetadata(const TensorFile& file, const char* key, Config& config) {
-  if (!file.metadata.contains(key))
-    return BadInput("not a Reel checkpoint: its metadata lacks ", key);
-  ConfigSchema schema(config);
-  REEL_RETURN_IF_ERROR(schema.ReadYaml(file.metadata.at(key), key));
-  return schema.Validate();
-}
 
 // Each group of tensors, with the prefix of its names.
 template <typename Self>
@@ -112,8 +103,8 @@ absl::Status TakeCurves(TensorMap& tensors, Checkpoint& checkpoint) {
 absl::StatusOr<Checkpoint> Unpack(TensorFile file) {
   RunConfig config;
   Progress progress;
-  REEL_RETURN_IF_ERROR(ReadMetadata(file, kConfigKey, config));
-  REEL_RETURN_IF_ERROR(ReadMetadata(file, kProgressKey, progress));
+  REEL_RETURN_IF_ERROR(ReadMetadata(file, kKind, kConfigKey, ConfigSchema(config)));
+  REEL_RETURN_IF_ERROR(ReadMetadata(file, kKind, kProgressKey, ConfigSchema(progress)));
   Checkpoint checkpoint = {
       .config = config,
       .log = progress.log,

@@ -62,6 +62,11 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t m
   return contents;
 }
 
+bool Exists(const std::filesystem::path& path) {
+  std::error_code error;
+  return std::filesystem::exists(path, error);
+}
+
 absl::Status RenameDurably(const std::filesystem::path& from, const std::filesystem::path& to) {
   if (std::rename(from.c_str(), to.c_str()) != 0) return FileError(to, "write", errno);
   // Not every file system can sync a directory, and the rename has happened either way.

@@ -18,6 +18,9 @@ absl::Status FileError(const std::filesystem::path& path, std::string_view actio
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path,
                                      size_t most_bytes = std::string::npos);
 
+// False too if there is no telling.
+bool Exists(const std::filesystem::path& path);
+
 // Replaces `to` at one stroke, in a way that outlasts a power cut.
 absl::Status RenameDurably(const std::filesystem::path& from, const std::filesystem::path& to);
 

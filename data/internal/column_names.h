@@ -30,14 +30,13 @@ inline constexpr Role kSessionRole = {"session", "session usersession sid"};
 inline constexpr Role kItemRole = {
     "item",
     "item iid aid movie product article sku stockcode book track song video business venue news "
-    "recipe "
-    "game app anime content parentasin | asin isbn | artist location poi page post | itemname "
-    "productname trackname"};
+    "recipe game app anime content parentasin | asin isbn | artist location poi page post | "
+    "itemname productname trackname"};
 inline constexpr Role kTimeRole = {
     "time",
     "timestamp ts unixtime unixtimestamp utctimestamp unixreviewtime timems timestampms "
-    "eventtimestamp | time "
-    "datetime eventtime createdat | date eventdate invoicedate orderdate tdat"};
+    "eventtimestamp | time datetime eventtime createdat | date eventdate invoicedate orderdate "
+    "tdat"};
 inline constexpr Role kRatingRole = {"rating", "rating overall stars bookrating | score"};
 inline constexpr Role kEventRole = {
     "event",

@@ -38,12 +38,15 @@ std::string AsUtf8(const std::string& text) {
   return json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace));
 }
 
+absl::Status Lacks(FileKind kind, const char* key) {
+  return BadInput("not a Reel ", kind.content, ": its metadata lacks ", key);
+}
+
 absl::Status Verify(const TensorFile& file, FileKind kind) {
   const auto metadata = [&](const char* key, const char* otherwise) {
     return file.metadata.contains(key) ? file.metadata.at(key) : otherwise;
   };
-  if (!file.metadata.contains(kVersionKey))
-    return BadInput("not a Reel ", kind.content, ": its metadata lacks ", kVersionKey);
+  if (!file.metadata.contains(kVersionKey)) return Lacks(kind, kVersionKey);
   if (const std::string content = metadata(kContentKey, kind.content); content != kind.content)
     return BadInput("not a Reel ", kind.content, ", but a ", Quoted(content));
   if (const std::string version = metadata(kVersionKey, "");
@@ -75,6 +78,13 @@ absl::StatusOr<TensorFile> ReadStoredFile(const std::filesystem::path& path, Fil
   REEL_ASSIGN_OR_RETURN(TensorFile file, ReadSafetensors(path));
   REEL_RETURN_IF_ERROR(At(path.string(), Verify(file, kind)));
   return file;
+}
+
+absl::Status ReadMetadata(const TensorFile& file, FileKind kind, const char* key,
+                          ConfigSchema schema) {
+  if (!file.metadata.contains(key)) return Lacks(kind, key);
+  REEL_RETURN_IF_ERROR(schema.ReadYaml(file.metadata.at(key), key));
+  return schema.Validate();
 }
 
 void PutItems(const StoredModel& model, TensorMap& tensors) {

@@ -5,10 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "reel/core/config.h"
 #include "reel/core/internal/status.h"
 #include "reel/serve/model_file.h"
 
 namespace reel::internal {
+
+inline constexpr const char* kConfigKey = "config";
 
 struct FileKind {
   // "model" or "checkpoint".
@@ -20,6 +23,10 @@ absl::Status WriteStoredFile(const std::filesystem::path& path, FileKind kind, T
 
 // Refuses a file of another kind or version, and one that does not match its checksum.
 absl::StatusOr<TensorFile> ReadStoredFile(const std::filesystem::path& path, FileKind kind);
+
+// Sets the schema's keys from the YAML under `key` in the metadata, and validates them.
+absl::Status ReadMetadata(const TensorFile& file, FileKind kind, const char* key,
+                          ConfigSchema schema);
 
 // These two deal with `items` and `item_counts`.
 void PutItems(const StoredModel& model, TensorMap& tensors);

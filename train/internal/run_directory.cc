@@ -22,11 +22,6 @@ namespace fs = std::filesystem;
 constexpr const char* kLockFile = ".lock";
 constexpr const char* kNextCheckpointFile = "checkpoint.safetensors.partial";
 
-bool Exists(const fs::path& path) {
-  std::error_code error;
-  return fs::exists(path, error);
-}
-
 absl::Status Remove(const fs::path& path) {
   return unlink(path.c_str()) == 0 || errno == ENOENT ? absl::OkStatus()
                                                       : FileError(path, "remove", errno);
