@@ -1,7 +1,6 @@
 #include "reel/data/read_log.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 #include <optional>
