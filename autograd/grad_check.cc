@@ -1,8 +1,11 @@
 #include "reel/autograd/grad_check.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <iomanip>
+#include <iterator>
+#include <limits>
 #include <numeric>
 #include <ostream>
 #include <utility>
@@ -39,6 +42,8 @@ class Substitution {
   std::vector<std::pair<Tensor*, Tensor>> originals_;
 };
 
+bool IsFloatTensor(const Tensor& tensor) { return tensor.defined() && IsFloat(tensor.dtype()); }
+
 Tensor RandomF64(const Shape& shape, double deviation, Random& random) {
   Tensor tensor = Tensor::Empty(shape, DType::kF64, Device::Cpu());
   for (double& value : tensor.span<double>()) value = deviation * random.Normal();
@@ -53,14 +58,54 @@ std::string IndexText(const Shape& shape, int64_t element) {
   return "[" + absl::StrJoin(index, ", ") + "]";
 }
 
+// The element at which two values are furthest apart, of those that are too far.
+class WorstElement {
+ public:
+  void Consider(int64_t element, double actual, double expected, double tolerance) {
+    const double excess = actual == expected ? 0 : std::abs(actual - expected) / tolerance;
+    if (excess <= excess_ || std::isnan(excess_)) return;
+    excess_ = excess;
+    element_ = element;
+    actual_ = actual;
+    expected_ = expected;
+  }
+
+  // Empty if there is none.
+  std::string Describe(std::string_view name, const Shape& shape, std::string_view actual_is,
+                       std::string_view expected_is) const {
+    if (element_ < 0) return "";
+    return Text(std::setprecision(9), name, IndexText(shape, element_), ": ", actual_is, " ",
+                actual_, ", ", expected_is, " ", expected_);
+  }
+
+ private:
+  // In multiples of the tolerance.
+  double excess_ = 1;
+  int64_t element_ = -1;
+  double actual_ = 0;
+  double expected_ = 0;
+};
+
+// A step along some consecutive elements of a tensor.
+struct Move {
+  int64_t first = 0;
+  std::span<const double> by;
+};
+
+// Checks a function whose float variables are f64, under a context on the CPU.
 class Checker {
  public:
   Checker(const std::function<Tensor()>& function, const GradCheckOptions& options)
       : function_(function), options_(options), random_(options.seed) {}
 
-  GradCheckResult Run(const std::vector<Parameter>& variables) {
-    const std::vector<Tensor> gradients = TapeGradients(variables);
-    for (size_t i = 0; i < variables.size(); ++i) Compare(variables[i], gradients[i]);
+  // The first `inputs` variables are inputs, and the rest parameters.
+  GradCheckResult Run(const std::vector<Parameter>& variables, size_t inputs) {
+    std::ranges::copy_if(variables, std::back_inserter(floats_),
+                         [](const Parameter& variable) { return IsFloatTensor(*variable.value); });
+    if (floats_.empty()) return {.failures = {"there is no float input or parameter to check"}};
+    const std::vector<Tensor> gradients = Differentiate();
+    for (size_t i = 0; i < floats_.size(); ++i) Compare(floats_[i], gradients[i]);
+    if (options_.device) CompareOn(*options_.device, variables, inputs);
     return result_;
   }
 
@@ -70,107 +115,189 @@ class Checker {
     return function_();
   }
 
-  std::vector<Tensor> TapeGradients(const std::vector<Parameter>& variables) {
+  // The gradient of each float variable, and then the output. The first call draws the direction.
+  std::vector<Tensor> Differentiate() {
     Tape tape;
-    for (const Parameter& variable : variables) tape.Watch(*variable.value);
+    for (const Parameter& variable : floats_) tape.Watch(*variable.value);
     const Tensor output = Evaluate();
-    Require(output.dtype() == DType::kF64, "GradCheck", "f64 inputs must give an f64 output, got ",
-            output);
-    direction_ = RandomF64(output.shape(), 1, random_);
-    const bool recorded = Tape::Recording({output}) != nullptr;
-    if (recorded) tape.Backward(output, direction_);
-    std::vector<Tensor> gradients;
-    gradients.reserve(variables.size());
-    for (const Parameter& variable : variables) {
-      gradients.push_back(recorded ? tape.GradientOf(*variable.value)
-                                   : Tensor::Zeros(variable.value->shape(), DType::kF64));
+    if (!direction_.defined()) {
+      Require(output.dtype() == DType::kF64, "GradCheck",
+              "f64 inputs must give an f64 output, got ", output);
+      direction_ = RandomF64(output.shape(), 1, random_).To(DType::kBF16).To(DType::kF64);
     }
-    return gradients;
+    const bool recorded = Tape::Recording({output}) != nullptr;
+    if (recorded) tape.Backward(output, direction_.To(output.dtype()).To(output.device()));
+    std::vector<Tensor> results;
+    for (const auto& [name, value, is_table] : floats_) {
+      results.push_back(recorded ? tape.GradientOf(*value)
+                                 : Tensor::Zeros(value->shape(), value->dtype()));
+    }
+    results.push_back(output);
+    return results;
   }
 
-  // Subtracts before summing, so that outputs that `value` does not reach add no rounding error.
-  double Slope(double& value) const {
-    const double original = value;
-    value = original + options_.step;
-    const std::vector<double> above = Evaluate().ToVector<double>();
-    value = original - options_.step;
-    const std::vector<double> below = Evaluate().ToVector<double>();
-    value = original;
+  // Subtracts before summing, so that outputs that the move does not reach add no rounding error.
+  double Slope(const Tensor& variable, Move move) const {
+    const std::span values = variable.span<double>().subspan(move.first, move.by.size());
+    const std::vector<double> original(values.begin(), values.end());
+    const auto evaluate_at = [&](double step) {
+      for (size_t i = 0; i < values.size(); ++i) values[i] = original[i] + step * move.by[i];
+      return Evaluate().ToVector<double>();
+    };
+    const std::vector<double> above = evaluate_at(options_.step);
+    const std::vector<double> below = evaluate_at(-options_.step);
+    std::ranges::copy(original, values.begin());
     const std::span direction = direction_.span<const double>();
     double rise = 0;
     for (size_t i = 0; i < direction.size(); ++i) rise += (above[i] - below[i]) * direction[i];
     return rise / (2 * options_.step);
   }
 
-  std::vector<int64_t> ChooseElements(int64_t size) {
+  double ToleranceAt(double numeric) const {
+    return options_.absolute + options_.relative * std::abs(numeric);
+  }
+
+  std::vector<int64_t> SampleElements(int64_t size) {
     std::vector<int64_t> elements(size);
     std::iota(elements.begin(), elements.end(), 0);
     if (size > options_.most_elements) {
       random_.Shuffle(std::span(elements));
       elements.resize(options_.most_elements);
     }
+    result_.elements_checked += std::ssize(elements);
     return elements;
   }
 
-  void Compare(const Parameter& variable, const Tensor& gradient) {
-    const std::vector<double> taped = gradient.ToVector<double>();
-    const std::span values = variable.value->span<double>();
-    std::string failure;
-    double worst = 1;  // in multiples of the tolerance
-    for (const int64_t element : ChooseElements(gradient.size())) {
-      const double numeric = Slope(values[element]);
-      const double excess = std::abs(taped[element] - numeric) /
-                            (options_.absolute + options_.relative * std::abs(numeric));
-      ++result_.elements_checked;
-      if (excess <= worst || std::isnan(worst)) continue;
-      worst = excess;
-      failure = Text(std::setprecision(9), variable.name, IndexText(gradient.shape(), element),
-                     ": the tape gives ", taped[element], ", finite differences give ", numeric);
+  // The element behind the first projection that disagrees, found by halving that.
+  std::vector<int64_t> SuspectElements(const Tensor& variable, std::span<const double> taped) {
+    result_.elements_checked += variable.size();
+    // NaNs are the worst of errors.
+    const auto error_of = [&](Move move) {
+      const double projected =
+          std::transform_reduce(move.by.begin(), move.by.end(), taped.begin() + move.first, 0.0);
+      const double error = std::abs(projected - Slope(variable, move));
+      return std::isnan(error) ? std::numeric_limits<double>::infinity() : error;
+    };
+    const double weight = 1 / std::sqrt(static_cast<double>(taped.size()));
+    const double usual_slope =
+        weight * std::sqrt(std::transform_reduce(taped.begin(), taped.end(), taped.begin(), 0.0));
+    std::vector<double> by(taped.size());
+    for (int64_t projection = 0; projection < options_.projections && !by.empty(); ++projection) {
+      std::ranges::generate(by, [&] { return random_.Below(2) == 0 ? weight : -weight; });
+      Move move = {0, by};
+      if (std::isfinite(usual_slope) && error_of(move) <= ToleranceAt(usual_slope)) continue;
+      while (move.by.size() > 1) {
+        const size_t half = move.by.size() / 2;
+        const Move left = {move.first, move.by.first(half)};
+        const Move right = {move.first + std::ssize(left.by), move.by.subspan(half)};
+        move = error_of(left) >= error_of(right) ? left : right;
+      }
+      return {move.first};
     }
+    return {};
+  }
+
+  void Compare(const Parameter& variable, const Tensor& gradient) {
+    constexpr std::array kUnit = {1.0};
+    const std::vector<double> taped = gradient.ToVector<double>();
+    WorstElement worst;
+    for (const int64_t element : options_.projections > 0 ? SuspectElements(*variable.value, taped)
+                                                          : SampleElements(gradient.size())) {
+      const double numeric = Slope(*variable.value, {element, kUnit});
+      worst.Consider(element, taped[element], numeric, ToleranceAt(numeric));
+    }
+    std::string failure = worst.Describe(variable.name, gradient.shape(), "the tape gives",
+                                         "finite differences give");
     if (failure.empty() && !taped.empty()) failure = CheckZeros(variable.name, taped);
     if (!failure.empty()) result_.failures.push_back(failure);
+  }
+
+  bool ExpectsZero(const std::string& name) const {
+    return std::ranges::count(options_.expect_zero, name) > 0;
   }
 
   std::string CheckZeros(const std::string& name, const std::vector<double>& gradient) const {
     const bool zero =
         std::ranges::all_of(gradient, [&](double g) { return std::abs(g) <= options_.absolute; });
-    const bool expected = std::ranges::count(options_.expect_zero, name) > 0;
-    if (zero == expected) return "";
+    if (zero == ExpectsZero(name)) return "";
     return name + (zero
                        ? ": the gradient is zero throughout; list it in expect_zero if it should be"
                        : ": the gradient was expected to be zero, but is not");
   }
 
+  void CompareOn(Device device, const std::vector<Parameter>& variables, size_t inputs) {
+    // Both runs start from values that the precision holds exactly.
+    for (const Parameter& variable : floats_)
+      variable.value->CopyFrom(variable.value->To(options_.precision));
+    const std::vector<Tensor> expected = Differentiate();
+
+    Context context({.device = device, .precision = options_.precision, .check_memory = true});
+    const ContextScope scope(context);
+    Substitution substitution;
+    for (size_t i = 0; i < variables.size(); ++i) {
+      Tensor value = *variables[i].value;
+      if (IsFloatTensor(value)) value = value.To(i < inputs ? options_.precision : DType::kF32);
+      substitution.Replace(variables[i].value, value.To(device));
+    }
+    const std::vector<Tensor> actual = Differentiate();
+    const std::string actual_is = Text(options_.precision, " on ", device, " gives");
+    for (size_t i = 0; i < floats_.size(); ++i)
+      CompareWithF64(floats_[i].name, actual[i], expected[i], actual_is);
+    CompareWithF64("the output", actual.back(), expected.back(), actual_is);
+  }
+
+  void CompareWithF64(const std::string& name, const Tensor& actual, const Tensor& expected,
+                      std::string_view actual_is) {
+    Require(actual.shape() == expected.shape(), "GradCheck", name, " is ", actual, " but also ",
+            expected);
+    const std::vector<double> found = actual.ToVector<double>();
+    const std::vector<double> wanted = expected.ToVector<double>();
+    // A gradient that cancels to zero does so only up to the rounding of its terms.
+    double scale = ExpectsZero(name) ? 1 : 0;
+    for (const double value : wanted) scale = std::max(scale, std::abs(value));
+    const double tolerance =
+        scale * options_.device_tolerance.value_or(options_.precision == DType::kF32 ? 1e-4 : 3e-2);
+    WorstElement worst;
+    for (int64_t i = 0; i < actual.size(); ++i) worst.Consider(i, found[i], wanted[i], tolerance);
+    const std::string failure = worst.Describe(name, actual.shape(), actual_is, "f64 gives");
+    if (!failure.empty()) result_.failures.push_back(failure);
+  }
+
   const std::function<Tensor()>& function_;
   const GradCheckOptions& options_;
   Random random_;
+  std::vector<Parameter> floats_;
   Tensor direction_;
   GradCheckResult result_;
 };
+
+GradCheckResult Check(const std::function<Tensor()>& function,
+                      const std::vector<Parameter>& variables, size_t inputs,
+                      const GradCheckOptions& options) {
+  Require(options.step > 0 && options.most_elements > 0 && options.projections >= 0, "GradCheck",
+          "step and most_elements must be positive, and projections not negative");
+  Context context({.check_memory = true});
+  const ContextScope scope(context);
+  Substitution substitution;
+  for (const Parameter& variable : variables) {
+    if (!variable.value->defined()) continue;
+    const Tensor copy = variable.value->To(Device::Cpu()).Clone();
+    substitution.Replace(variable.value, IsFloatTensor(copy) ? copy.To(DType::kF64) : copy);
+  }
+  return Checker(function, options).Run(variables, inputs);
+}
 
 }  // namespace
 
 GradCheckResult GradCheckFunction(const std::function<Tensor()>& function,
                                   const std::vector<Parameter>& variables,
                                   const GradCheckOptions& options) {
-  Require(options.step > 0 && options.most_elements > 0, "GradCheck",
-          "step and most_elements must be positive");
-  Context context({.check_memory = true});
-  const ContextScope scope(context);
-  Substitution substitution;
-  std::vector<Parameter> floats;
-  for (const Parameter& variable : variables) {
-    if (!variable.value->defined()) continue;
-    const Tensor copy = variable.value->To(Device::Cpu()).Clone();
-    substitution.Replace(variable.value, IsFloat(copy.dtype()) ? copy.To(DType::kF64) : copy);
-    if (IsFloat(copy.dtype())) floats.push_back(variable);
-  }
-  if (floats.empty()) return {.failures = {"there is no float input or parameter to check"}};
-  return Checker(function, options).Run(floats);
+  return Check(function, variables, variables.size(), options);
 }
 
 GradCheckResult GradCheckModule(Module& module, const std::function<Tensor()>& function,
                                 std::vector<Parameter> inputs, const GradCheckOptions& options) {
+  const size_t count = inputs.size();
   Random random(MixBits(options.seed));
   Substitution substitution;
   for (const Parameter& parameter : module.Parameters()) {
@@ -180,7 +307,7 @@ GradCheckResult GradCheckModule(Module& module, const std::function<Tensor()>& f
     substitution.Replace(parameter.value, RandomF64(shape, deviation, random));
     inputs.push_back(parameter);
   }
-  return GradCheckFunction(function, inputs, options);
+  return Check(function, inputs, count, options);
 }
 
 std::ostream& operator<<(std::ostream& out, const GradCheckResult& result) {

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <functional>
 #include <iosfwd>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,9 +20,19 @@ struct GradCheckOptions {
   double relative = 1e-5;
   // A tensor with more elements than this has that many checked, chosen at random.
   int64_t most_elements = 512;
+  // If positive, each tensor is instead moved as a whole, along this many random directions. That
+  // reaches every element in two evaluations a direction, however large the module is.
+  int64_t projections = 0;
   uint64_t seed = 1;
   // Tensors whose gradient is meant to be zero throughout. For any other, that is a failure.
   std::vector<std::string> expect_zero;
+
+  // If set, the function also runs there in `precision`, and its output and gradients are compared
+  // with those in f64. Parameters are f32, and the inputs have the precision.
+  std::optional<Device> device;
+  DType precision = DType::kF32;
+  // For that, relative to a tensor's largest element. By default 1e-4 in f32, and 3e-2 in bf16.
+  std::optional<double> device_tolerance;
 };
 
 struct GradCheckResult {
@@ -51,9 +62,6 @@ GradCheckResult GradCheckModule(Module& module, const std::function<Tensor()>& f
 
 namespace internal {
 
-inline Tensor ValuesOf(const Tensor& tensor) { return tensor; }
-inline Tensor ValuesOf(const Jagged& jagged) { return jagged.values(); }
-
 void AddVariables(int position, Tensor& input, std::vector<Parameter>& variables);
 
 template <typename Bundle>
@@ -73,7 +81,7 @@ GradCheckResult GradCheck(const GradCheckOptions& options, M& module, Inputs... 
   std::vector<Parameter> variables;
   int position = 0;
   (internal::AddVariables(position++, inputs, variables), ...);
-  const auto function = [&] { return internal::ValuesOf(module(inputs...)); };
+  const auto function = [&]() -> Tensor { return internal::ValuesOf(module(inputs...)); };
   return GradCheckModule(module, function, variables, options);
 }
 

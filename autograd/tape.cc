@@ -4,12 +4,15 @@
 #include <string>
 
 #include "reel/autograd/internal/gradient_sum.h"
+#include "reel/core/context.h"
 #include "reel/core/error.h"
+#include "reel/core/internal/change_log.h"
 #include "reel/core/profile.h"
 
 namespace reel {
 namespace {
 
+using internal::ChangeLog;
 using internal::GradientSum;
 
 thread_local Tape* innermost_tape = nullptr;
@@ -18,14 +21,7 @@ bool CoversStorage(const Tensor& tensor) {
   return tensor.contiguous() && tensor.size() == tensor.storage()->size;
 }
 
-// Whether two layouts of one storage are column ranges that share no element.
-bool AreDisjointColumns(const Layout& a, const Layout& b) {
-  const auto [left, right] =
-      std::minmax(a, b, [](const Layout& x, const Layout& y) { return x.offset < y.offset; });
-  const int64_t distance = right.offset - left.offset;
-  return a.row_stride == b.row_stride && distance >= left.shape.cols() &&
-         distance + right.shape.cols() <= a.row_stride;
-}
+std::string BackwardOf(const std::string& op) { return "the backward pass of " + op; }
 
 }  // namespace
 
@@ -78,14 +74,17 @@ Tensor Gradient::OverwriteLater(std::shared_ptr<DeferredWork> work) {
 Tensor Gradient::Scratch() const { return Tensor::Empty(layout_.shape, dtype_, device_); }
 
 struct Tape::Entry {
-  std::string op;
+  ChangeLog::Moment moment;
+  const Storage* output;
   GradientSum* output_sum;
   Layout output_layout;
   std::vector<Gradient> inputs;
   BackwardFunction backward;
 };
 
-Tape::Tape() : outer_(std::exchange(innermost_tape, this)) {}
+Tape::Tape() : outer_(innermost_tape), changes_(std::make_unique<ChangeLog>()) {
+  innermost_tape = this;
+}
 
 Tape::~Tape() { innermost_tape = outer_; }
 
@@ -111,23 +110,33 @@ void Tape::OfferRounded(const Tensor& tensor, const Tensor& rounded) {
 }
 
 Tensor Tape::Rounded(const Tensor& tensor, DType dtype) {
-  if (innermost_tape == nullptr || !tensor.defined()) return tensor.To(dtype);
-  const auto found = innermost_tape->rounded_.find(tensor.storage().get());
-  if (found == innermost_tape->rounded_.end() || found->second.dtype() != dtype)
-    return tensor.To(dtype);
-  Layout layout = tensor.layout();
-  layout.offset += found->second.layout().offset;
-  return found->second.View(layout);
+  if (!tensor.defined() || tensor.dtype() == dtype) return tensor;
+  if (innermost_tape != nullptr) {
+    const auto found = innermost_tape->rounded_.find(tensor.storage().get());
+    if (found != innermost_tape->rounded_.end() && found->second.dtype() == dtype) {
+      Layout layout = tensor.layout();
+      layout.offset += found->second.layout().offset;
+      return found->second.View(layout);
+    }
+  }
+  return Context::For(tensor.device()).Rounded(tensor, dtype);
 }
 
 void Tape::Backward(const Tensor& output, const Tensor& seed) {
-  Require(!finished_, "Backward", "this tape has already been run and freed");
   GradientSum* sum = Find(output);
+  if (finished_) {
+    Fail(sum != nullptr && !sum->maker().empty() ? BackwardOf(sum->maker()) : "Backward",
+         "this tape has already been run and freed; record the forward pass again on a new one");
+  }
   Require(sum != nullptr, "Backward", output, " does not depend on any watched tensor");
   Require(seed.defined() ? seed.shape() == output.shape() : output.size() == 1, "Backward", output,
           " needs a seed of its shape, got ", seed);
   finished_ = true;
   rounded_.clear();
+  changes_->Close();
+  // No op saved these two kinds, though backward functions get to see them.
+  changes_->Forget(seed);
+  for (const auto& [storage, leaf] : sums_) changes_->Forget(leaf->destination());
   sum->Add(output.layout(), seed.defined()
                                 ? seed
                                 : Tensor::Full(output.shape(), 1, output.dtype(), output.device()));
@@ -136,15 +145,19 @@ void Tape::Backward(const Tensor& output, const Tensor& seed) {
   for (const auto& [storage, leaf] : sums_) leaf->FinishDestination();
 }
 
-void Tape::Run(Entry entry) {
+void Tape::Run(Entry entry) const {
   if (entry.output_sum->empty()) return;
-  const TraceScope trace(entry.op, Pass::kBackward);
+  const std::string& op = entry.output_sum->maker();
+  const TraceScope trace(op, Pass::kBackward);
+  if (changes_->ChangedSince(entry.moment, entry.output, entry.output_layout))
+    Fail(BackwardOf(op), "its result has since been changed in place");
   try {
+    const ChangeLog::Guard guard(*changes_, entry.moment);
     entry.backward(entry.output_sum->Read(entry.output_layout), entry.inputs);
   } catch (const OutOfMemory&) {
     throw;
   } catch (const Error& error) {
-    Fail("the backward pass of " + entry.op, error.what());
+    Fail(BackwardOf(op), error.what());
   }
   // Let go first: a gradient that was merely passed on can then be added to in place.
   entry.backward = nullptr;
@@ -181,11 +194,13 @@ void Tape::Append(std::string_view op, const Tensor& output, std::span<const Ten
     slot.dtype_ = inputs[i].dtype();
     slot.device_ = inputs[i].device();
     slot.aliased_ = std::ranges::any_of(std::span(slots).first(i), [&](const Gradient& earlier) {
-      return earlier.sum_ == slot.sum_ && !AreDisjointColumns(earlier.layout_, slot.layout_);
+      return earlier.sum_ == slot.sum_ && MayOverlap(earlier.layout_, slot.layout_);
     });
   }
-  entries_.push_back(
-      {std::string(op), &Track(output), output.layout(), std::move(slots), std::move(backward)});
+  GradientSum& sum = Track(output);
+  sum.set_maker(op);
+  entries_.push_back({changes_->Tick(), output.storage().get(), &sum, output.layout(),
+                      std::move(slots), std::move(backward)});
 }
 
 GradientSum* Tape::Find(const Tensor& tensor) const {

@@ -15,6 +15,7 @@
 
 namespace reel {
 namespace internal {
+class ChangeLog;
 class GradientSum;
 }  // namespace internal
 
@@ -83,6 +84,9 @@ class Gradient {
 //   Tensor gradient = tape.GradientOf(weight);
 //
 // Only ops that depend on a watched tensor are recorded. Where tapes nest, the innermost records.
+//
+// Changing a tensor in place is not recorded. If this thread changes one that an op has saved or
+// made, Backward throws an Error that names the op.
 class Tape {
  public:
   using BackwardFunction = std::function<void(const Tensor&, std::span<Gradient>)>;
@@ -100,7 +104,8 @@ class Tape {
   // Offers a copy of a watched tensor in a narrower dtype, so that ops need not each make their
   // own. Neither may change until Backward, which ends the offer.
   void OfferRounded(const Tensor& tensor, const Tensor& rounded);
-  // `tensor` in `dtype`: from a copy that the innermost tape was offered, or else by Tensor::To.
+  // `tensor` in `dtype`: from a copy that the innermost tape was offered, or else by
+  // Context::Rounded.
   static Tensor Rounded(const Tensor& tensor, DType dtype);
 
   // This tape's one instance of a kind of DeferredWork.
@@ -133,10 +138,11 @@ class Tape {
 
   internal::GradientSum* Find(const Tensor& tensor) const;
   internal::GradientSum& Track(const Tensor& tensor);
-  static void Run(Entry entry);
+  void Run(Entry entry) const;
 
   Tape* outer_;
   bool finished_ = false;
+  std::unique_ptr<internal::ChangeLog> changes_;
   std::vector<Entry> entries_;
   // Gradients are kept by storage, so a view's gradient is the same view of its base's.
   std::unordered_map<const Storage*, std::unique_ptr<internal::GradientSum>> sums_;

@@ -12,16 +12,20 @@
 
 #include "reel/benchmarks/matrix_cases.h"
 #include "reel/benchmarks/op_cases.h"
+#include "reel/benchmarks/stream_cases.h"
 #include "reel/core/context.h"
 
 namespace reel::bench {
 namespace {
 
 constexpr std::string_view kUsage = R"(usage: reel_bench [FILTER]
+       reel_bench [cpu/]stream [MODEL_FILE]
 
 Times the cases whose names start with FILTER, such as conv or conv_step/B1_. They run on a GPU in
 bf16, unless FILTER starts with f32/, f16/, cpu/ (f32), cpu/bf16/ or cpu/f16/. The cases of the
 loss and of attention take no prefix.
+
+`stream` times serving event by event, on a GPU or on one core.
 )";
 constexpr int kExitBadUsage = 2;
 
@@ -39,6 +43,20 @@ constexpr std::array<Suite, 6> kSuites = {{{"cpu/bf16/", false, DType::kBF16},
                                            {"f32/", true, DType::kF32},
                                            {"f16/", true, DType::kF16},
                                            {"", true, DType::kBF16}}};
+
+bool IsStream(std::string_view filter) { return filter == "stream" || filter == "cpu/stream"; }
+
+int RunStreams(const std::string& filter, const char* model) {
+  for (const auto& [name, us, floor, events] :
+       TimeStreams(filter == "stream" ? Device::Cuda() : Device::Cpu(), model)) {
+    std::cout
+        << absl::StrFormat(
+               R"({"case": "%s/%s", "us": %.2f, "floor_us": %.2f, "events_per_second": %.0f})",
+               filter, name, us, floor, 1e6 * static_cast<double>(events) / us)
+        << '\n';
+  }
+  return EXIT_SUCCESS;
+}
 
 int Run(std::string_view filter) {
   const Suite& suite = *std::ranges::find_if(
@@ -95,11 +113,13 @@ int main(int argc, char** argv) {
     std::cout << kUsage;
     return EXIT_SUCCESS;
   }
-  if (argc > 2) {
+  if (argc > (reel::bench::IsStream(filter) ? 3 : 2)) {
     std::cerr << kUsage;
     return reel::bench::kExitBadUsage;
   }
   try {
+    if (reel::bench::IsStream(filter))
+      return reel::bench::RunStreams(argv[1], argc > 2 ? argv[2] : "");
     return reel::bench::Run(filter);
   } catch (const std::exception& error) {
     std::cerr << "reel_bench: " << error.what() << '\n';

@@ -50,8 +50,7 @@ std::chrono::steady_clock::time_point ProcessStart() {
   return now - std::chrono::duration_cast<std::chrono::nanoseconds>(Uptime() - start);
 }
 
-// A thread waits for them, since a handler would run on the stack of one that computes. Some of
-// oneDNN's kernels keep data just where its frame would go.
+// A thread waits for them, so that a second one ends the process even in the middle of an op.
 void WatchForSignals() {
   sigset_t signals;
   sigemptyset(&signals);

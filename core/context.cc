@@ -23,6 +23,10 @@ std::unique_ptr<internal::DeviceContext> MakeBackend(const ContextOptions& optio
               (options.precision == DType::kBF16 && options.device.is_cuda()),
           "Context", options.device, " cannot compute in ", options.precision);
   Require(options.threads >= 0, "Context", "cannot run on ", options.threads, " threads");
+  Require(options.max_cached_bytes >= 0, "Context", "cannot cache ", options.max_cached_bytes,
+          " bytes");
+  Require(!options.cuda_stream || options.device.is_cuda(), "Context",
+          "a CUDA stream needs a GPU as the device, got ", options.device);
 #ifdef REEL_WITH_CUDA
   if (options.device.is_cuda()) return std::make_unique<internal::CudaContext>(options);
 #endif
@@ -49,6 +53,13 @@ Context& Context::For(Device device) {
   return ThreadContext();
 }
 
+CUstream_st* Context::cuda_stream() const {
+#ifdef REEL_WITH_CUDA
+  if (device().is_cuda()) return static_cast<internal::CudaContext&>(backend()).stream();
+#endif
+  Fail("Context", device(), " has no CUDA stream");
+}
+
 std::string Context::Describe() const { return backend().Describe(); }
 void Context::Synchronize() const { backend().Synchronize(); }
 
@@ -63,6 +74,16 @@ double Context::Time(const std::function<void()>& work) const {
   const std::shared_ptr<void> end = backend().Now();
   Synchronize();
   return backend().SecondsBetween(start.get(), end.get());
+}
+
+void Context::Freeze(const Tensor& weight) {
+  const Shape whole = {weight.storage()->size};
+  frozen_[weight.storage()] = weight.View({whole, 0, whole.cols()}).To(precision());
+}
+
+Tensor Context::Rounded(const Tensor& tensor, DType dtype) const {
+  const auto found = dtype == precision() ? frozen_.find(tensor.storage()) : frozen_.end();
+  return found != frozen_.end() ? found->second.View(tensor.layout()) : tensor.To(dtype);
 }
 
 std::optional<Noise> Context::DrawNoise() {

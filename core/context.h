@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +11,9 @@
 #include "reel/core/device.h"
 #include "reel/core/random.h"
 #include "reel/core/tensor.h"
+
+// What a cudaStream_t points to.
+struct CUstream_st;
 
 namespace reel {
 namespace internal {
@@ -25,6 +30,11 @@ struct ContextOptions {
   uint64_t seed = 0;
   // CPU threads; 0 takes OpenMP's default.
   int threads = 0;
+  // The cudaStream_t on which a GPU's work is queued. It must be of that device, and outlive the
+  // context. Without one the context makes its own.
+  std::optional<CUstream_st*> cuda_stream;
+  // The most freed memory that is kept for reuse.
+  int64_t max_cached_bytes = std::numeric_limits<int64_t>::max();
   // For tests: fills each new tensor with NaNs, and gives it memory of its own and of its exact
   // size, so that a read of what was never written or lies out of bounds shows.
   bool check_memory = false;
@@ -56,6 +66,9 @@ class Context {
   DType precision() const { return options_.precision; }
   Random& random() { return random_; }
 
+  // Where an op of your own queues its kernels. Throws on the CPU.
+  CUstream_st* cuda_stream() const;
+
   // "NVIDIA H100 80GB HBM3", or "CPU, 2 threads".
   std::string Describe() const;
 
@@ -70,6 +83,12 @@ class Context {
   // The most bytes in use since the last call, apart from those that graphs own.
   int64_t TakePeakBytes() const;
   void ReleaseCachedMemory() const;
+
+  // Rounds a weight that will not change again to precision(), so that ops need not at every call.
+  // The context keeps both.
+  void Freeze(const Tensor& weight);
+  // `tensor` in `dtype`: from such a copy, or else by Tensor::To.
+  Tensor Rounded(const Tensor& tensor, DType dtype) const;
 
   // Fresh noise for one op, or none outside a NoiseScope.
   std::optional<Noise> DrawNoise();
@@ -86,6 +105,7 @@ class Context {
   Noise noise_;
   Profiler* profiler_ = nullptr;
   std::unique_ptr<internal::DeviceContext> backend_;
+  std::map<std::shared_ptr<const Storage>, Tensor> frozen_;
 };
 
 // Makes a context current on this thread until the end of the scope.

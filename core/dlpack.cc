@@ -94,6 +94,8 @@ Tensor FromDLPack(DLManagedTensor* managed) {
   const int64_t stride = ImportRowStride(source, shape);
   const int64_t span = shape.size() == 0 ? 0 : (shape.rows() - 1) * stride + shape.cols();
   Require(source.data != nullptr || span == 0, "FromDLPack", shape, " has no data");
+  Require((reinterpret_cast<uintptr_t>(source.data) + source.byte_offset) % SizeOf(dtype) == 0,
+          "FromDLPack", "the memory is not aligned for ", dtype);
 
   const std::shared_ptr<void> memory(static_cast<std::byte*>(source.data) + source.byte_offset,
                                      [managed](void*) {

@@ -90,4 +90,15 @@ class Jagged {
   Segments segments_;
 };
 
+namespace internal {
+
+// Lets a template treat a Jagged as its tensor.
+inline Tensor ValuesOf(const Jagged& jagged) { return jagged.values(); }
+template <typename Other>
+Other ValuesOf(const Other& other) {
+  return other;
+}
+
+}  // namespace internal
+
 }  // namespace reel

@@ -7,12 +7,14 @@
 #include <utility>
 
 #include "reel/core/error.h"
+#include "reel/core/internal/change_log.h"
 #include "reel/core/internal/copy_kernels.h"
 #include "reel/core/internal/dispatch.h"
 
 namespace reel {
 namespace {
 
+using internal::ChangeLog;
 using internal::DeviceContext;
 
 DeviceContext& ContextOf(const Tensor& tensor) { return Context::For(tensor.device()).backend(); }
@@ -50,7 +52,19 @@ void CopyAcrossDevices(const Tensor& source, const Tensor& target) {
   if (!direct) CopyOnDevice(to, target);
 }
 
+int64_t EndOf(const Layout& layout) {
+  return layout.offset + (layout.shape.rows() - 1) * layout.row_stride + layout.shape.cols();
+}
+
 }  // namespace
+
+bool MayOverlap(const Layout& a, const Layout& b) {
+  const auto [left, right] = std::ranges::minmax(a, b, {}, &Layout::offset);
+  if (a.shape.size() == 0 || b.shape.size() == 0 || EndOf(left) <= right.offset) return false;
+  const int64_t distance = right.offset - left.offset;
+  return a.row_stride != b.row_stride || distance < left.shape.cols() ||
+         distance + right.shape.cols() > a.row_stride;
+}
 
 Tensor Tensor::Empty(const Shape& shape, DType dtype, Device device) {
   return Wrap(Context::For(device).backend().Allocate(shape.size() * SizeOf(dtype)), shape, dtype,
@@ -72,10 +86,13 @@ Tensor Tensor::Full(const Shape& shape, double value, DType dtype, Device device
 
 Tensor Tensor::Wrap(std::shared_ptr<void> memory, const Shape& shape, DType dtype, Device device) {
   Require(memory != nullptr || shape.size() == 0, "Wrap", "no memory for ", dtype, shape);
+  Require(reinterpret_cast<uintptr_t>(memory.get()) % SizeOf(dtype) == 0, "Wrap",
+          "the memory is not aligned for ", dtype);
   Tensor tensor;
   tensor.storage_ =
       std::make_shared<Storage>(Storage{std::move(memory), shape.size(), dtype, device});
   tensor.layout_ = {.shape = shape, .row_stride = shape.cols()};
+  ChangeLog::NoteNew(tensor);
   return tensor;
 }
 
@@ -92,6 +109,7 @@ const std::shared_ptr<const Storage>& Tensor::storage() const {
 
 void* Tensor::raw() const {
   if (!defined() || storage_->memory == nullptr) return nullptr;
+  ChangeLog::CheckRead(*this);
   return static_cast<std::byte*>(storage_->memory.get()) + layout_.offset * SizeOf(dtype());
 }
 
@@ -100,16 +118,16 @@ void* Tensor::RawAs(DType dtype) const {
   return raw();
 }
 
-void Tensor::RequireContiguousOnCpu() const {
+void Tensor::Expose(bool writable) const {
   Require(contiguous() && !device().is_cuda(), "span", "needs a contiguous CPU tensor, got ",
           *this);
+  if (writable) ChangeLog::NoteExposed(*this);
 }
 
 Tensor Tensor::View(const Layout& layout) const {
   const Shape& shape = layout.shape;
-  const int64_t end = layout.offset + (shape.rows() - 1) * layout.row_stride + shape.cols();
   const bool inside = layout.offset >= 0 && layout.row_stride >= shape.cols() &&
-                      end <= storage()->size && (shape.rank() > 1 || layout.contiguous());
+                      EndOf(layout) <= storage()->size && (shape.rank() > 1 || layout.contiguous());
   Require(inside || shape.size() == 0, "View", shape, " at offset ", layout.offset, " with stride ",
           layout.row_stride, " does not fit the storage of ", *this);
   Tensor view = *this;
@@ -170,6 +188,7 @@ void Tensor::CopyFrom(const Tensor& source) const {
   Require(convertible && shape() == source.shape(), "CopyFrom", "cannot copy ", source, " to ",
           *this);
   if (size() == 0) return;
+  MarkChanged();
   if (device() == source.device()) {
     CopyOnDevice(source, *this);
   } else {
@@ -181,14 +200,18 @@ void Tensor::AddFrom(const Tensor& source) const {
   Require(IsFloat(dtype()) && IsFloat(source.dtype()) && shape() == source.shape() &&
               device() == source.device(),
           "AddFrom", "cannot add ", source, " to ", *this);
+  MarkChanged();
   internal::Dispatch(*this, [&](auto& context) { Convert(context, source, *this, true); });
 }
 
 void Tensor::SetZero() const {
   if (size() == 0) return;
+  MarkChanged();
   const int64_t runs = contiguous() ? 1 : rows();
   ContextOf(*this).SetBytes(BytesOf(*this), runs, bytes() / runs, 0);
 }
+
+void Tensor::MarkChanged() const { ChangeLog::NoteChanged(*this); }
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   if (!tensor.defined()) return out << "an undefined tensor";

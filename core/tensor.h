@@ -4,6 +4,7 @@
 #include <iosfwd>
 #include <memory>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include "reel/core/device.h"
@@ -28,6 +29,9 @@ struct Layout {
 
   bool contiguous() const { return shape.rows() <= 1 || row_stride == shape.cols(); }
 };
+
+// False if two layouts of one storage are rows, or columns, that share no element.
+bool MayOverlap(const Layout& a, const Layout& b);
 
 // An array with a run-time dtype and device. Copies are cheap and share their elements, and `const`
 // protects the handle, not the elements.
@@ -54,6 +58,12 @@ class Tensor {
   // A contiguous tensor over existing memory, which the pointer's owner keeps alive.
   static Tensor Wrap(std::shared_ptr<void> memory, const Shape& shape, DType dtype, Device device);
 
+  // The same over memory that the caller keeps alive for as long as the tensor or a view is in use.
+  template <typename T>
+  static Tensor Borrow(T* memory, const Shape& shape, Device device = Device::Cpu()) {
+    return Wrap({std::shared_ptr<void>(), memory}, shape, DTypeOf<T>(), device);
+  }
+
   bool defined() const { return storage_ != nullptr; }
   DType dtype() const { return storage()->dtype; }
   Device device() const { return storage()->device; }
@@ -75,10 +85,11 @@ class Tensor {
     return static_cast<T*>(RawAs(DTypeOf<T>()));
   }
 
-  // The elements of a contiguous CPU tensor.
+  // The elements of a contiguous CPU tensor. To read them, make T const: otherwise a tape in scope
+  // keeps a copy, to see whether they change.
   template <typename T>
   std::span<T> span() const {
-    RequireContiguousOnCpu();
+    Expose(!std::is_const_v<T>);
     return {data<T>(), static_cast<size_t>(size())};
   }
 
@@ -113,11 +124,14 @@ class Tensor {
   void CopyFrom(const Tensor& source) const;
   void AddFrom(const Tensor& source) const;
   void SetZero() const;
+  // Tells the tapes in scope of a change that is made through raw() or data(), which they cannot
+  // see.
+  void MarkChanged() const;
 
  private:
   static Tensor FromHost(const void* values, int64_t size, DType dtype, Device device);
   void* RawAs(DType dtype) const;
-  void RequireContiguousOnCpu() const;
+  void Expose(bool writable) const;
 
   std::shared_ptr<const Storage> storage_;
   Layout layout_;

@@ -8,4 +8,5 @@ reel_add_library(data
   PUBLIC reel::core
   PRIVATE
     absl::cleanup absl::flat_hash_map absl::function_ref absl::int128 absl::strings absl::time
-    nlohmann_json::nlohmann_json ZLIB::ZLIB)
+    ZLIB::ZLIB
+  HEADER_ONLY nlohmann_json::nlohmann_json)

@@ -1,8 +1,10 @@
 #include "reel/models/branch.h"
 
+#include <array>
+
 #include "reel/core/error.h"
 #include "reel/core/internal/status.h"
-#include "reel/ops/attention/attention.h"
+#include "reel/ops/attention/cached_attention.h"
 #include "reel/ops/conv/conv.h"
 #include "reel/ops/dropout/dropout.h"
 #include "reel/ops/elementwise/elementwise.h"
@@ -19,11 +21,25 @@ class ConvBranch final : public Branch {
         dropout_(config.dropout),
         project_({.in = config.dim, .out = config.dim}) {}
 
-  Jagged Forward(const Jagged& x) const override {
-    return x + project_(dropout_(Silu(Lazy(conv_(LayerNorm(x))))));
+  Jagged Forward(const Jagged& x) const override { return Finish(x, conv_(LayerNorm(x))); }
+
+  std::optional<BranchCache> NewCache(int64_t slots, DType dtype) const override {
+    return BranchCache{conv_.NewCache(slots, dtype)};
+  }
+
+  Jagged Continue(const Jagged& x, const BranchCache& cache,
+                  const StreamPlaces& places) const override {
+    const ConvCache past = {cache[0], places.slots, places.provisional, places.restart};
+    const Jagged normed = LayerNorm(x);
+    return Finish(
+        x, places.single_rows ? x.With(conv_.Step(normed.values(), past)) : conv_(normed, past));
   }
 
  private:
+  Jagged Finish(const Jagged& x, const Jagged& mixed) const {
+    return x + project_(dropout_(Silu(Lazy(mixed))));
+  }
+
   void Declare(Members& members) override {
     members.Add("mix", conv_);
     members.Add("project", project_);
@@ -44,13 +60,30 @@ class AttentionBranch final : public Branch {
         project_({.in = config.dim, .out = config.dim}) {}
 
   Jagged Forward(const Jagged& x) const override {
-    const Jagged projected = Silu(uvqk_(LayerNorm(Lazy(x))));
-    const auto [u, v, q, k] = projected.Split<4>();
-    const Jagged attended = CausalAttention(q, k, v, options_);
-    return x + project_(dropout_(u * LayerNorm(Lazy(attended))));
+    const auto [u, v, q, k] = Project(x);
+    return Finish(x, u, CausalAttention(q, k, v, options_));
+  }
+
+  std::optional<BranchCache> NewCache(int64_t slots, DType dtype) const override {
+    return BranchCache{Tensor::Empty({slots, options_.max_len, 2 * uvqk_.weight().cols()}, dtype)};
+  }
+
+  Jagged Continue(const Jagged& x, const BranchCache& cache,
+                  const StreamPlaces& places) const override {
+    const auto [u, v, q, k] = Project(x);
+    const AttentionCache past = {cache[0], places.slots, places.starts, places.provisional};
+    return Finish(x, u, CachedAttention(q, k, v, options_, past));
   }
 
  private:
+  std::array<Jagged, 4> Project(const Jagged& x) const {
+    return Jagged(Silu(uvqk_(LayerNorm(Lazy(x))))).Split<4>();
+  }
+
+  Jagged Finish(const Jagged& x, const Jagged& gate, const Jagged& attended) const {
+    return x + project_(dropout_(gate * LayerNorm(Lazy(attended))));
+  }
+
   void Declare(Members& members) override {
     members.Add("uvqk", uvqk_);
     members.Add("project", project_);
@@ -62,7 +95,7 @@ class AttentionBranch final : public Branch {
   Linear project_;
 };
 
-class FeedForwardBranch final : public Branch {
+class FeedForwardBranch final : public RowwiseBranch {
  public:
   explicit FeedForwardBranch(const ModelConfig& config)
       : expand_({.in = config.dim, .out = 2 * config.ffn * config.dim}),
@@ -90,6 +123,15 @@ std::unique_ptr<Branch> Make(const ModelConfig& config) {
 }
 
 }  // namespace
+
+std::optional<BranchCache> Branch::NewCache(int64_t /*slots*/, DType /*dtype*/) const {
+  return std::nullopt;
+}
+
+Jagged Branch::Continue(const Jagged& /*x*/, const BranchCache& /*cache*/,
+                        const StreamPlaces& /*places*/) const {
+  Fail("Branch", "one that overrides NewCache must override Continue too");
+}
 
 BranchFactories BuiltInBranches() {
   return {{"conv", Make<ConvBranch>},

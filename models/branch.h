@@ -3,7 +3,9 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include <absl/status/status.h>
 
@@ -13,6 +15,23 @@
 
 namespace reel {
 
+// Where the sequences of a batch stand in the streams that they continue.
+struct StreamPlaces {
+  // Each sequence's slot in the caches. None comes up twice.
+  Indices slots;
+  // How many rows came before each sequence. With its own, they are at most max_len.
+  Indices starts;
+  // Whether all of those are zero. Then the slots hold what other streams left there.
+  bool restart = false;
+  // Whether to leave the caches untouched.
+  bool provisional = false;
+  // Whether each sequence is one row.
+  bool single_rows = false;
+};
+
+// What a branch remembers of the streams in some slots.
+using BranchCache = std::vector<Tensor>;
+
 // One residual branch of a block. It returns x plus its own contribution, and no row of the result
 // may depend on a later row or on another sequence.
 class Branch : public Module {
@@ -20,6 +39,26 @@ class Branch : public Module {
   virtual Jagged Forward(const Jagged& x) const = 0;
 
   Jagged operator()(const Jagged& x) const { return Forward(x); }
+
+  // A branch that overrides these two is incremental. Streams serve any other by encoding the
+  // history again. `dtype` is that of x.
+  virtual std::optional<BranchCache> NewCache(int64_t slots, DType dtype) const;
+  // What Forward would give for these rows, after the earlier ones of their streams. Threads call
+  // it at once for different slots.
+  virtual Jagged Continue(const Jagged& x, const BranchCache& cache,
+                          const StreamPlaces& places) const;
+};
+
+// A branch in which no row depends on another, so that it is incremental as it is.
+class RowwiseBranch : public Branch {
+ public:
+  std::optional<BranchCache> NewCache(int64_t /*slots*/, DType /*dtype*/) const final {
+    return BranchCache();
+  }
+  Jagged Continue(const Jagged& x, const BranchCache& /*cache*/,
+                  const StreamPlaces& /*places*/) const final {
+    return Forward(x);
+  }
 };
 
 // The branches that `model.branches` can name. Training and loading a model take the same map.

@@ -2,9 +2,11 @@
 
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include <absl/strings/str_cat.h>
 
+#include "reel/core/context.h"
 #include "reel/core/error.h"
 
 namespace reel {
@@ -42,6 +44,27 @@ Jagged Recommender::Encode(const Jagged& items, const EventTimes& times) const {
   return norm_(x);
 }
 
+std::optional<std::vector<BranchCache>> Recommender::NewCaches(int64_t slots) const {
+  std::vector<BranchCache> caches;
+  for (const auto& [name, branch] : branches_) {
+    std::optional<BranchCache> cache = branch->NewCache(slots, Context::Current().precision());
+    if (!cache) return std::nullopt;
+    caches.push_back(*std::move(cache));
+  }
+  return caches;
+}
+
+Jagged Recommender::Continue(const Jagged& items, EventTimes times,
+                             const std::vector<BranchCache>& caches,
+                             const StreamPlaces& places) const {
+  Require(caches.size() == branches_.size(), "Recommender", "the caches are another model's");
+  times.starts = places.starts;
+  Jagged x = WithPositions(items_(items), times);
+  for (size_t i = 0; i < caches.size(); ++i)
+    x = branches_[i].branch->Continue(x, caches[i], places);
+  return norm_(x);
+}
+
 Tensor Recommender::Queries(const Tensor& states) const {
   return config_.cosine > 0 ? CosineNormalize(states) : states;
 }
@@ -61,8 +84,9 @@ Recommender::Positions Recommender::MakePositions(const ModelConfig& config) {
 }
 
 Jagged Recommender::WithPositions(const Jagged& x, const EventTimes& times) const {
-  return uses_times() ? std::get<TimestampPositionEmbedding>(positions_)(x, times)
-                      : std::get<PositionEmbedding>(positions_)(x);
+  if (uses_times()) return std::get<TimestampPositionEmbedding>(positions_)(x, times);
+  const auto& positions = std::get<PositionEmbedding>(positions_);
+  return times.starts.defined() ? positions.From(times.starts, x) : positions(x);
 }
 
 void Recommender::Declare(Members& members) {

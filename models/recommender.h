@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -25,6 +26,13 @@ class Recommender : public Module {
   // The state after each event, [rows, dim]. `items` is i32 [rows]. `times` are in seconds, and are
   // read only if uses_times().
   Jagged Encode(const Jagged& items, const EventTimes& times = {}) const;
+
+  // A cache for each branch, with room for `slots` streams. None unless all are incremental.
+  std::optional<std::vector<BranchCache>> NewCaches(int64_t slots) const;
+  // Encode, for events that follow those in the caches. Under the anchor kPrevious it also reads
+  // `times.before`.
+  Jagged Continue(const Jagged& items, EventTimes times, const std::vector<BranchCache>& caches,
+                  const StreamPlaces& places) const;
 
   // With cosine scores these two have rows of unit length.
   Tensor Queries(const Tensor& states) const;

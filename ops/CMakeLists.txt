@@ -1,5 +1,6 @@
 # An op's folder holds x.cc, x_cpu.cc and x_cuda.cu.
-set(families attention conv dropout elementwise embedding loss norm position ranking top_targets)
+set(families
+  attention conv dropout elementwise embedding layout loss norm position ranking reduce top_targets)
 foreach(family IN LISTS families)
   list(APPEND sources ${family}/${family}.cc ${family}/${family}_cpu.cc)
   list(APPEND cuda_sources ${family}/${family}_cuda.cu)
@@ -8,13 +9,15 @@ endforeach()
 reel_add_library(ops
   SOURCES
     ${sources}
-    internal/checks.cc internal/gemm.cc internal/gemm_cpu.cc internal/scatter_cpu.cc
-    internal/score_tiles.cc internal/sum_rows_cpu.cc
+    attention/cached_cpu.cc
+    elementwise/arithmetic.cc elementwise/losses.cc
+    internal/checks.cc internal/few_rows_cpu.cc internal/gemm.cc internal/gemm_cpu.cc
+    internal/scatter_cpu.cc internal/score_tiles.cc internal/sum_rows_cpu.cc
     lazy/fused_linear.cc lazy/lazy.cc
     linear/linear.cc linear/weight_gradients.cc
   CUDA_SOURCES
     ${cuda_sources}
-    attention/backward_mma.cu attention/forward_mma.cu
+    attention/backward_mma.cu attention/cached_cuda.cu attention/forward_mma.cu
     conv/generated_mma.cu conv/step_cuda.cu
     internal/gemm_cuda.cc internal/scatter_cuda.cu internal/sort_rows_cuda.cu
     internal/sum_rows_cuda.cu

@@ -6,21 +6,33 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "reel/core/context.h"
 #include "reel/data/log.h"
 #include "reel/models/branch.h"
 #include "reel/serve/model_file.h"
 #include "reel/serve/shortlist.h"
 
 namespace reel {
+namespace internal {
+class Engine;
+}  // namespace internal
 
 struct ModelOptions {
   Device device;
-  // CPU threads; 0 takes OpenMP's default.
-  int threads = 0;
+  // The CPU threads of one call; 0 takes OpenMP's default. With 1, Reel starts none of its own.
+  int threads = 1;
+  // How many calls compute at once on the CPU, while any more wait. 0 takes as many as fill the
+  // cores. On a GPU calls take turns.
+  int concurrency = 0;
+  // The cudaStream_t on which a GPU's work is queued. It must outlive the model.
+  std::optional<CUstream_st*> cuda_stream;
+  // The most freed memory that is kept for reuse, over all calls.
+  int64_t max_cached_bytes = int64_t{1} << 30;
   // Replace the settings that the model was trained with.
   std::optional<bool> exclude_seen;
   std::optional<DType> precision;
@@ -52,17 +64,19 @@ struct Recommendation {
   bool by_popularity = false;
 };
 
-// A trained recommender, ready to answer: raw ids in, raw ids out. Threads may share one; their
-// calls take turns.
+// Of the tensors on a model's device, its stream pools' included.
+struct MemoryUse {
+  int64_t bytes_in_use = 0;
+  int64_t bytes_cached = 0;
+};
+
+// A trained recommender, ready to answer: raw ids in, raw ids out. Copies share it, and any number
+// of threads may call it. A call that throws, as with OutOfMemory, leaves it usable.
 class Model {
  public:
   static absl::StatusOr<Model> Load(const std::filesystem::path& path,
                                     const ModelOptions& options = {});
   static absl::StatusOr<Model> From(StoredModel stored, const ModelOptions& options = {});
-
-  Model(Model&& other) noexcept;
-  Model& operator=(Model&& other) noexcept;
-  ~Model();
 
   // `history` is oldest first.
   Recommendation Recommend(const std::vector<std::string>& history, int64_t k,
@@ -83,16 +97,21 @@ class Model {
   // expects.
   std::vector<std::string> CaveatsOn(const Log& log) const;
 
+  MemoryUse memory() const;
+  void ReleaseCachedMemory() const;
+  // Waits for the work that has been queued on a GPU.
+  void Synchronize() const;
+
   const Vocabulary& items() const;
   const ModelConfig& config() const;
   bool excludes_seen() const;
 
  private:
-  struct State;
+  friend class StreamPool;
 
-  explicit Model(std::unique_ptr<State> state);
+  explicit Model(std::shared_ptr<const internal::Engine> engine) : engine_(std::move(engine)) {}
 
-  std::unique_ptr<State> state_;
+  std::shared_ptr<const internal::Engine> engine_;
 };
 
 }  // namespace reel

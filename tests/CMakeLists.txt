@@ -24,9 +24,38 @@ target_compile_definitions(reel_fuzzer PRIVATE REEL_SOURCE_DIR="${PROJECT_SOURCE
 target_link_libraries(reel_fuzzer PRIVATE reel::reel -fsanitize=fuzzer)
 set_target_properties(reel_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
+# The few tests that scripts/check-threads needs.
+add_executable(reel_host_tests EXCLUDE_FROM_ALL serve/host_test.cc serve/models.cc support.cc)
+reel_set_compile_options(reel_host_tests)
+target_link_libraries(reel_host_tests PRIVATE reel::serve reel::testing GTest::gmock_main absl::strings)
+set_target_properties(reel_host_tests PROPERTIES
+  EXPORT_COMPILE_COMMANDS OFF RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+
+# reel_test_output(<name> <regex> <command>...)
+function(reel_test_output name expected)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}")
+endfunction()
+
+reel_test_output(Examples.Embed "^([^\n]+ [-0-9.e]+\n)+$"
+  embed "${CMAKE_CURRENT_SOURCE_DIR}/stored/1/model.safetensors" 1 2)
+reel_test_output(Examples.Stream "ann: bread, bob: rice, ann again: jam" stream)
+reel_test_output(Examples.TrainingLoop "9[7-9]. of 1000" training_loop)
+reel_test_output(Examples.LanguageModel "Grain of Sand.*Wild Flower.*Eternity in an hour" language_model)
+add_test(NAME Examples.CustomModule COMMAND gated_mean_test)
+reel_test_output(Examples.CustomModuleTrains "after .+ comes ." sh -c "\"$0\" generate | \"$@\""
+  $<TARGET_FILE:reel_cli> $<TARGET_FILE:train_gated_mean>
+  "${PROJECT_SOURCE_DIR}/examples/custom_module/config.yaml" data.path=-)
+
+add_test(NAME Docs.CodeCompiles
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/docs/compile_code" "${CMAKE_CXX_COMPILER}" "-I${REEL_INCLUDE_DIR}"
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+
 if(REEL_BUILD_BENCHMARKS)
-  add_test(NAME Bench.PrintsACase COMMAND reel_bench cpu/position_bwd/small)
-  set_tests_properties(Bench.PrintsACase PROPERTIES
-    PASS_REGULAR_EXPRESSION "{\"case\": \"cpu/position_bwd/small\", \"us\": [0-9.]+, \"floor_us\": [0-9.]+")
+  set(times "\"us\": [0-9.]+, \"floor_us\": [0-9.]+")
+  reel_test_output(Bench.PrintsACase "{\"case\": \"cpu/position_bwd/small\", ${times}"
+    reel_bench cpu/position_bwd/small)
+  reel_test_output(Bench.TimesStreams "cpu/stream/event_to_top10\", ${times}"
+    reel_bench cpu/stream "${CMAKE_CURRENT_SOURCE_DIR}/stored/1/model.safetensors")
 endif()
 add_test(NAME Scripts.FetchData COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/scripts/fetch_data_test")

@@ -12,5 +12,6 @@ reel_add_library(train
     internal/tensorboard.cc internal/training_loop.cc internal/warm_start.cc
   CUDA_SOURCES adamw_cuda.cu
   PUBLIC reel::serve
-  PRIVATE absl::str_format absl::strings nlohmann_json::nlohmann_json)
+  PRIVATE absl::str_format absl::strings
+  HEADER_ONLY nlohmann_json::nlohmann_json)
 target_include_directories(reel_train PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

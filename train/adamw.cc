@@ -93,6 +93,7 @@ void AdamW::Step(const Tensor& learning_rate) {
           "AdamW", "the learning rate must be one f32 on ", steps_.device(), ", got ",
           learning_rate);
   const TraceScope trace("AdamW");
+  for (const Watched& parameter : watched_) parameter.value.MarkChanged();
   const Tensor scratch = steps_.EmptyLike({sizeof(internal::AdamWStep)}, DType::kU8);
   auto* step = static_cast<internal::AdamWStep*>(scratch.raw());
   internal::Dispatch(steps_, [&](auto& context) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "reel/autograd/tape.h"
@@ -18,6 +20,12 @@ class GradientSum {
 
   bool empty() const { return written_.empty(); }
   bool kept() const { return kept_; }
+
+  // The op that made the storage. Empty if none did.
+  const std::string& maker() const { return maker_; }
+  void set_maker(std::string_view op) { maker_ = op; }
+  // Undefined unless KeepIn was called.
+  Tensor destination() const { return has_destination_ ? buffer_ : Tensor(); }
 
   // Makes Release do nothing.
   void Keep() { kept_ = true; }
@@ -50,6 +58,7 @@ class GradientSum {
   int64_t size_;
   DType dtype_;
   Device device_;
+  std::string maker_;
 
   Tensor buffer_;
   // Which columns hold values, seeing the buffer as a matrix of this many columns.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <new>
 #include <utility>
 
 #include <absl/strings/str_format.h>
@@ -22,14 +23,14 @@ double Mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20);
 
 }  // namespace
 
-CachingAllocator::CachingAllocator(MemorySource source, bool cache)
-    : source_(std::move(source)), cache_(cache) {}
+CachingAllocator::CachingAllocator(MemorySource source, int64_t max_cached_bytes)
+    : source_(std::move(source)), max_cached_bytes_(max_cached_bytes) {}
 
 CachingAllocator::~CachingAllocator() { ReleaseCacheLocked(); }
 
 std::shared_ptr<void> CachingAllocator::Allocate(int64_t bytes) {
   if (bytes == 0) return nullptr;
-  const Block block = Take(cache_ ? SizeClass(bytes) : bytes);
+  const Block block = Take(max_cached_bytes_ > 0 ? SizeClass(bytes) : bytes);
   return {block.memory, [self = shared_from_this(), block](void*) { self->Return(block); }};
 }
 
@@ -58,14 +59,19 @@ CachingAllocator::Block CachingAllocator::Take(int64_t bytes) {
   return block;
 }
 
-void CachingAllocator::Return(Block block) {
+void CachingAllocator::Return(Block block) noexcept {
   const std::scoped_lock lock(mutex_);
   bytes_in_use_ -= block.bytes;
-  if (cache_) {
+  try {
     free_blocks_.emplace(block.bytes, block.memory);
     bytes_cached_ += block.bytes;
-  } else {
+  } catch (const std::bad_alloc&) {
     source_.free(block.memory);
+  }
+  while (bytes_cached_ > max_cached_bytes_) {
+    const auto largest = free_blocks_.extract(std::prev(free_blocks_.end()));
+    source_.free(largest.mapped());
+    bytes_cached_ -= largest.key();
   }
 }
 

@@ -24,8 +24,9 @@ struct MemorySource {
 // Blocks keep their allocator alive, and may be freed from any thread.
 class CachingAllocator : public std::enable_shared_from_this<CachingAllocator> {
  public:
-  // Without `cache`, every block has its exact size and goes straight back to the source.
-  CachingAllocator(MemorySource source, bool cache);
+  // A block that takes the cache past `max_cached_bytes` pushes out the largest. With no cache,
+  // every block has its exact size.
+  CachingAllocator(MemorySource source, int64_t max_cached_bytes);
   ~CachingAllocator();
   CachingAllocator(const CachingAllocator&) = delete;
   CachingAllocator& operator=(const CachingAllocator&) = delete;
@@ -46,11 +47,11 @@ class CachingAllocator : public std::enable_shared_from_this<CachingAllocator> {
   };
 
   Block Take(int64_t bytes);
-  void Return(Block block);
+  void Return(Block block) noexcept;
   void ReleaseCacheLocked();
 
   const MemorySource source_;
-  const bool cache_;
+  const int64_t max_cached_bytes_;
   mutable std::mutex mutex_;
   std::multimap<int64_t, void*> free_blocks_;
   int64_t bytes_in_use_ = 0;

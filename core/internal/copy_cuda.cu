@@ -20,4 +20,10 @@ void Fill(CudaContext& context, double value, const Tensor& target) {
               });
 }
 
+void Deliver(CudaContext& context, const Parcel& parcel, void* target) {
+  ForEachIndex(
+      context, parcel.size,
+      [parcel, to = static_cast<char*>(target)] __device__(int64_t i) { to[i] = parcel.bytes[i]; });
+}
+
 }  // namespace reel::internal

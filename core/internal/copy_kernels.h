@@ -11,4 +11,14 @@ void Convert(CudaContext& context, const Tensor& source, const Tensor& target, b
 void Fill(CpuContext& context, double value, const Tensor& target);
 void Fill(CudaContext& context, double value, const Tensor& target);
 
+// Bytes that are few enough to travel as a kernel's argument, which is far quicker than a copy.
+struct Parcel {
+  static constexpr int kMostBytes = 2048;
+
+  alignas(16) char bytes[kMostBytes];
+  int size;
+};
+
+void Deliver(CudaContext& context, const Parcel& parcel, void* target);
+
 }  // namespace reel::internal

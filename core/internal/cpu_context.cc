@@ -7,6 +7,14 @@
 
 #include <omp.h>
 
+#include "reel/core/internal/signals.h"
+
+// Null unless the program runs under ThreadSanitizer.
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming)
+extern "C" [[gnu::weak]] void __tsan_acquire(void* address);
+extern "C" [[gnu::weak]] void __tsan_release(void* address);
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming)
+
 namespace reel::internal {
 namespace {
 
@@ -27,8 +35,25 @@ std::byte* Row(ByteRows rows, int64_t row) {
 }  // namespace
 
 CpuContext::CpuContext(const ContextOptions& options)
-    : DeviceContext(HostMemory(), options.check_memory),
+    : DeviceContext(HostMemory(), options),
       threads_(options.threads > 0 ? options.threads : omp_get_max_threads()) {}
+
+// ThreadSanitizer cannot see how OpenMP orders a team's work, and so is told.
+[[gnu::no_sanitize("thread")]] void CpuContext::RunOnThreads(
+    int64_t count, const std::function<void(int64_t)>& task) const {
+  const SignalsHeld signals;
+  const bool sanitized = __tsan_acquire != nullptr;
+  char start = 0;
+  char end = 0;
+  if (sanitized) __tsan_release(&start);
+#pragma omp parallel for schedule(static) num_threads(threads_)
+  for (int64_t index = 0; index < count; ++index) {
+    if (sanitized) __tsan_acquire(&start);
+    task(index);
+    if (sanitized) __tsan_release(&end);
+  }
+  if (sanitized) __tsan_acquire(&end);
+}
 
 std::string CpuContext::Describe() const {
   return "CPU, " + std::to_string(threads_) + (threads_ == 1 ? " thread" : " threads");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "reel/core/context.h"
 #include "reel/core/internal/device_context.h"
 
@@ -11,6 +13,9 @@ class CpuContext final : public DeviceContext {
   explicit CpuContext(const ContextOptions& options);
 
   int threads() const { return threads_; }
+
+  // Calls `task(index)` for each index in [0, count), dividing them evenly among the threads.
+  void RunOnThreads(int64_t count, const std::function<void(int64_t)>& task) const;
 
   std::string Describe() const override;
   void Activate() override {}

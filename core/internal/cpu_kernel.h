@@ -70,10 +70,9 @@ void ParallelFor(const CpuContext& context, int64_t count, int64_t cost, const B
     RunVectorized(body, 0, count);
     return;
   }
-#pragma omp parallel for schedule(static) num_threads(context.threads())
-  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+  context.RunOnThreads(chunks, [&](int64_t chunk) {
     RunVectorized(body, count * chunk / chunks, count * (chunk + 1) / chunks);
-  }
+  });
 }
 
 // Covers a matrix with calls of `body(row, begin, end)`, cutting up long rows so that a vector is
@@ -87,6 +86,13 @@ void ForEachRun(const CpuContext& context, const Extent& extent, const Body& bod
     const int64_t begin = (index - row * runs) * kLongestRun;
     body(row, begin, std::min(begin + kLongestRun, extent.cols));
   });
+}
+
+// Asks for `count` elements that are about to be read.
+template <typename T>
+void Prefetch(const T* values, int64_t count) {
+  constexpr int64_t kPerLine = 64 / sizeof(T);
+  for (int64_t i = 0; i < count; i += kPerLine) __builtin_prefetch(values + i);
 }
 
 // target += factor * source.

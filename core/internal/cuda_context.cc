@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <limits>
+#include <utility>
 
 #include <absl/strings/str_cat.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include "reel/core/internal/copy_kernels.h"
 #include "reel/core/internal/cuda_check.h"
 
 namespace reel::internal {
@@ -71,12 +74,15 @@ std::string CudaContext::WhyUnavailable(int index) {
 }
 
 CudaContext::CudaContext(const ContextOptions& options)
-    : DeviceContext(DeviceMemory(options.device.cuda_index()), options.check_memory),
+    : DeviceContext(DeviceMemory(options.device.cuda_index()), options),
       index_(options.device.cuda_index()),
       multiprocessors_(Attribute(cudaDevAttrMultiProcessorCount, index_)),
       shared_bytes_(Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, index_)) {
   Activate();
-  stream_ = MakeStream();
+  // The host's stream is pointed to, and not owned.
+  stream_ = options.cuda_stream
+                ? std::shared_ptr<CUstream_st>(std::shared_ptr<void>(), *options.cuda_stream)
+                : MakeStream();
   upload_stream_ = MakeStream();
   blas_ = Own<cublasLtContext>("start-up", cublasLtCreate, cublasLtDestroy);
   blas_workspace_ = Allocate(kBlasWorkspaceBytes);
@@ -139,6 +145,12 @@ void CudaContext::Copy(ByteRows source, ByteRows target, int64_t rows, int64_t w
 
 void CudaContext::Upload(void* target, int64_t bytes, const std::function<void(void*)>& write) {
   RequireNotCapturing("copy from the host");
+  if (bytes <= Parcel::kMostBytes) {
+    Parcel parcel = {.size = static_cast<int>(bytes)};
+    write(parcel.bytes);
+    Deliver(*this, parcel, target);
+    return;
+  }
   if (bytes > kMostStagingBytes) {
     const auto host = std::make_unique_for_overwrite<std::byte[]>(bytes);
     write(host.get());
@@ -151,6 +163,7 @@ void CudaContext::Upload(void* target, int64_t bytes, const std::function<void(v
   Check(cudaEventSynchronize(buffer.drained.get()), "queued work");
   if (buffer.bytes < bytes) {
     const int64_t capacity = std::max(bytes, kLeastStagingBytes);
+    buffer.bytes = 0;
     buffer.host = Own<void>(
         "pinning memory", [&](void** memory) { return cudaMallocHost(memory, capacity); },
         cudaFreeHost);
@@ -184,14 +197,19 @@ std::function<void()> CudaContext::Capture(std::function<void()> work) {
   RequireNotCapturing("capture another graph");
   // Every replay writes the addresses that were handed out during capture, so they come from a pool
   // that serves nothing else. The relaxed mode lets that pool call cudaMalloc meanwhile.
-  const auto pool = std::make_shared<CachingAllocator>(DeviceMemory(index_), true);
-  Check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeRelaxed), "starting a capture");
+  const auto pool =
+      std::make_shared<CachingAllocator>(DeviceMemory(index_), std::numeric_limits<int64_t>::max());
+  // Not on the usual stream, to which the host's other threads may be adding work.
+  const std::shared_ptr<CUstream_st> recorder = MakeStream();
+  Check(cudaStreamBeginCapture(recorder.get(), cudaStreamCaptureModeRelaxed), "starting a capture");
+  const std::shared_ptr<CUstream_st> usual_stream = std::exchange(stream_, recorder);
   const std::shared_ptr<CachingAllocator> usual = ExchangeAllocator(pool);
   capturing_ = true;
   const auto finish = [&](cudaGraph_t* graph) {
     capturing_ = false;
     ExchangeAllocator(usual);
-    return cudaStreamEndCapture(stream(), graph);
+    stream_ = usual_stream;
+    return cudaStreamEndCapture(recorder.get(), graph);
   };
   try {
     work();

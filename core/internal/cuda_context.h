@@ -6,7 +6,6 @@
 #include "reel/core/internal/device_context.h"
 
 // What CUDA's handles point to, declared here so that ops can dispatch without CUDA's headers.
-struct CUstream_st;
 struct CUevent_st;
 struct cublasLtContext;
 

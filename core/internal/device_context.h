@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "reel/core/context.h"
 #include "reel/core/internal/allocator.h"
 
 namespace reel::internal {
@@ -57,9 +58,10 @@ class DeviceContext {
   virtual std::function<void()> Capture(std::function<void()> work) = 0;
 
  protected:
-  DeviceContext(MemorySource source, bool check_memory)
-      : allocator_(std::make_shared<CachingAllocator>(std::move(source), !check_memory)),
-        poison_(check_memory) {}
+  DeviceContext(MemorySource source, const ContextOptions& options)
+      : allocator_(std::make_shared<CachingAllocator>(
+            std::move(source), options.check_memory ? 0 : options.max_cached_bytes)),
+        poison_(options.check_memory) {}
 
   std::shared_ptr<CachingAllocator> ExchangeAllocator(std::shared_ptr<CachingAllocator> allocator) {
     return std::exchange(allocator_, std::move(allocator));

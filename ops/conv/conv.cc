@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/dispatch.h"
@@ -11,7 +10,7 @@
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/mma/panel.h"
-#include "reel/ops/linear/weight_gradients.h"
+#include "reel/ops/internal/weight_gradients.h"
 
 namespace reel {
 namespace {
@@ -46,13 +45,7 @@ void RequireCache(const ConvCache& cache, int64_t sequences, const Tensor& x,
   RequireLikeX("the cache", cache.values, kernels.shape().WithRows(slots), x);
   if (!cache.slots.defined()) return;
   internal::RequireIndices(kOp, "slots", cache.slots, sequences, x.device());
-  std::vector<bool> taken(slots);
-  for (const int64_t slot : cache.slots.known()) {
-    Require(slot >= -1 && slot < slots, kOp, "there is no slot ", slot, " in ", cache.values);
-    if (slot < 0 || cache.provisional) continue;
-    Require(!taken[slot], kOp, "two sequences would write slot ", slot);
-    taken[slot] = true;
-  }
+  internal::RequireSlots(kOp, cache.slots, cache.values, -1, !cache.provisional);
 }
 
 DynamicConvOptions Checked(const DynamicConvOptions& options) {
@@ -116,6 +109,7 @@ Jagged DynamicConvolve(const Jagged& x, const Tensor& kernels, const ConvCache& 
     const int64_t sequences = x.segments().sequences();
     RequireCache(cache, sequences, values, kernels);
     conv.past = values.EmptyLike({sequences * kernels.shape()[2], values.cols()}, values.dtype());
+    if (!cache.provisional) cache.values.MarkChanged();
     Dispatch(values, [&](auto& context) { AdvanceCache(context, conv, cache); });
   }
 
@@ -134,6 +128,7 @@ Tensor DynamicConvolveStep(const Tensor& x, const Tensor& kernels, const ConvCac
   RequireCache(cache, x.rows(), x, kernels);
   Require(Tape::Recording({x, kernels}) == nullptr, kOp,
           "a step has no backward pass; under a tape, convolve sequences of one row");
+  if (!cache.provisional) cache.values.MarkChanged();
   Tensor out = x.EmptyLike();
   Dispatch(out, [&](auto& context) { ConvolveStep(context, {x, kernels, cache, out}); });
   return out;

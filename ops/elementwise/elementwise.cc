@@ -1,68 +1,34 @@
 #include "reel/ops/elementwise/elementwise.h"
 
-#include <array>
-
-#include "reel/autograd/tape.h"
-#include "reel/core/internal/dispatch.h"
-#include "reel/core/profile.h"
-#include "reel/ops/elementwise/elementwise_kernels.h"
-#include "reel/ops/internal/checks.h"
+#include "reel/ops/elementwise/apply_kernels.h"
 #include "reel/ops/internal/sum_rows.h"
 
 namespace reel {
 namespace {
 
-using internal::RequireFloats;
+using internal::ApplyFormula;
+using internal::Curve;
 using internal::RequireMatrix;
 using internal::RequireOperand;
 
-// Runs `formula` on its inputs and then its outputs.
-template <typename F, typename... Operands>
-void Apply(const F& formula, const Operands&... operands) {
-  static_assert(sizeof...(Operands) == F::kInputs + F::kOutputs);
-  const std::array tensors = {operands...};
-  internal::Dispatch(tensors[0], [&](auto& context) { Map(context, formula, tensors); });
+template <typename Forward, typename Backward>
+Tensor ApplyUnary(std::string_view op, const Tensor& x, Forward forward, Backward backward) {
+  const TraceScope trace(op);
+  internal::RequireFloats(op, "x", x);
+  Tensor y = x.EmptyLike();
+  ApplyFormula(forward, x, y);
+  Record(op, y, {x}, [x, backward](const Tensor& dy, Gradient& dx) {
+    ApplyFormula(backward, x, dy, dx.Overwrite());
+  });
+  return y;
 }
 
-Tensor OutputFor(std::string_view op, const Tensor& a, const Tensor& b) {
-  RequireFloats(op, "a", a);
-  RequireOperand(op, "b", b, a.shape(), a);
-  return SizeOf(a.dtype()) >= SizeOf(b.dtype()) ? a.EmptyLike() : b.EmptyLike();
+Tensor ApplyCurve(std::string_view op, Curve curve, const Tensor& x) {
+  return ApplyUnary(op, x, internal::CurveFormula{.curve = curve},
+                    internal::CurveBackwardFormula{.curve = curve});
 }
 
 }  // namespace
-
-Tensor operator+(const Tensor& a, const Tensor& b) {
-  const TraceScope trace("Add");
-  Tensor y = OutputFor("Add", a, b);
-  Apply(internal::AddFormula(), a, b, y);
-  Record("Add", y, {a, b}, [](const Tensor& dy, Gradient& da, Gradient& db) {
-    da.Add(dy);
-    db.Add(dy);
-  });
-  return y;
-}
-
-Tensor operator*(const Tensor& a, const Tensor& b) {
-  const TraceScope trace("Multiply");
-  Tensor y = OutputFor("Multiply", a, b);
-  Apply(internal::MultiplyFormula(), a, b, y);
-  Record("Multiply", y, {a, b}, [a, b](const Tensor& dy, Gradient& da, Gradient& db) {
-    Apply(internal::MultiplyBackwardFormula(), a, b, dy, da.Overwrite(), db.Overwrite());
-  });
-  return y;
-}
-
-Tensor Scale(const Tensor& x, double factor) {
-  const TraceScope trace("Scale");
-  RequireFloats("Scale", "x", x);
-  const internal::ScaleFormula formula = {.factor = factor};
-  Tensor y = x.EmptyLike();
-  Apply(formula, x, y);
-  Record("Scale", y, {x},
-         [formula](const Tensor& dy, Gradient& dx) { Apply(formula, dy, dx.Overwrite()); });
-  return y;
-}
 
 Tensor Cast(const Tensor& x, DType dtype) {
   const TraceScope trace("Cast");
@@ -80,10 +46,10 @@ Tensor ScaleAndShift(const Tensor& x, const Tensor& weight, const Tensor& bias) 
   RequireOperand(kOp, "weight", weight, {x.cols()}, x);
   RequireOperand(kOp, "bias", bias, {x.cols()}, x);
   Tensor y = x.EmptyLike();
-  Apply(internal::MultiplyAddFormula(), x, weight, bias, y);
+  ApplyFormula(internal::MultiplyAddFormula(), x, weight, bias, y);
   Record(kOp, y, {x, weight, bias},
          [x, weight](const Tensor& dy, Gradient& dx, Gradient& dweight, Gradient& dbias) {
-           if (dx) Apply(internal::MultiplyFormula(), dy, weight, dx.Overwrite());
+           if (dx) ApplyFormula(internal::MultiplyFormula(), dy, weight, dx.Overwrite());
            if (dweight || dbias)
              internal::SumRows({{dy, dweight.Overwrite(), x}, {dy, dbias.Overwrite()}});
          });
@@ -91,15 +57,18 @@ Tensor ScaleAndShift(const Tensor& x, const Tensor& weight, const Tensor& bias) 
 }
 
 Tensor Silu(const Tensor& x) {
-  const TraceScope trace("Silu");
-  RequireFloats("Silu", "x", x);
-  Tensor y = x.EmptyLike();
-  Apply(internal::SiluFormula(), x, y);
-  Record("Silu", y, {x}, [x](const Tensor& dy, Gradient& dx) {
-    Apply(internal::SiluBackwardFormula(), x, dy, dx.Overwrite());
-  });
-  return y;
+  return ApplyUnary("Silu", x, internal::SiluFormula(), internal::SiluBackwardFormula());
 }
+
+Tensor Relu(const Tensor& x) { return ApplyCurve("Relu", Curve::kRelu, x); }
+Tensor Sigmoid(const Tensor& x) { return ApplyCurve("Sigmoid", Curve::kSigmoid, x); }
+Tensor Tanh(const Tensor& x) { return ApplyCurve("Tanh", Curve::kTanh, x); }
+Tensor Gelu(const Tensor& x) { return ApplyCurve("Gelu", Curve::kGelu, x); }
+Tensor Softplus(const Tensor& x) { return ApplyCurve("Softplus", Curve::kSoftplus, x); }
+Tensor Abs(const Tensor& x) { return ApplyCurve("Abs", Curve::kAbs, x); }
+Tensor Exp(const Tensor& x) { return ApplyCurve("Exp", Curve::kExp, x); }
+Tensor Ln(const Tensor& x) { return ApplyCurve("Ln", Curve::kLn, x); }
+Tensor Sqrt(const Tensor& x) { return ApplyCurve("Sqrt", Curve::kSqrt, x); }
 
 Tensor SwiGlu(const Tensor& x) {
   const TraceScope trace("SwiGlu");
@@ -108,11 +77,11 @@ Tensor SwiGlu(const Tensor& x) {
   const Tensor gate = x.Columns(0, x.cols() / 2);
   const Tensor value = x.Columns(x.cols() / 2, x.cols());
   Tensor y = gate.EmptyLike();
-  Apply(internal::SwiGluFormula(), gate, value, y);
+  ApplyFormula(internal::SwiGluFormula(), gate, value, y);
   Record("SwiGlu", y, {gate, value},
          [gate, value](const Tensor& dy, Gradient& dgate, Gradient& dvalue) {
-           Apply(internal::SwiGluBackwardFormula(), gate, value, dy, dgate.Overwrite(),
-                 dvalue.Overwrite());
+           ApplyFormula(internal::SwiGluBackwardFormula(), gate, value, dy, dgate.Overwrite(),
+                        dvalue.Overwrite());
          });
   return y;
 }

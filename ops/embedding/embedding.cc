@@ -32,6 +32,16 @@ Tensor GatherRows(const Tensor& table, const Tensor& ids, double scale) {
   return LookUp(kOp, table, ids, scale, internal::ActivationType(table));
 }
 
+void SetRows(const Tensor& table, const Tensor& ids, const Tensor& rows) {
+  constexpr std::string_view kOp = "SetRows";
+  const TraceScope trace(kOp);
+  internal::RequireMatrix(kOp, "table", table);
+  internal::RequireOperand(kOp, "rows", rows, {ids.size(), table.cols()}, table);
+  internal::RequireIds(kOp, "ids", ids, {ids.size()}, table.device(), table.rows());
+  table.MarkChanged();
+  internal::Dispatch(table, [&](auto& context) { PutRows(context, rows, ids, table); });
+}
+
 Tensor LastRows(const Jagged& x) {
   const TraceScope trace("LastRows");
   internal::RequireMatrix("LastRows", "x", x.values());

@@ -10,6 +10,10 @@ namespace reel {
 // precision.
 Tensor GatherRows(const Tensor& table, const Tensor& ids, double scale = 1);
 
+// table[ids[i]] = rows[i], in place and without a gradient. A negative id is passed over, and no
+// other may come up twice.
+void SetRows(const Tensor& table, const Tensor& ids, const Tensor& rows);
+
 // The last row of each sequence, [sequences, dim]. An empty sequence gives zeros.
 Tensor LastRows(const Jagged& x);
 

@@ -16,6 +16,17 @@ void Gather(CpuContext& context, const Tensor& table, const Tensor& ids, double 
   });
 }
 
+void PutRows(CpuContext& context, const Tensor& rows, const Tensor& ids, const Tensor& table) {
+  const int32_t* targets = ids.data<int32_t>();
+  WithFloatType(table.dtype(), [&]<typename T>() {
+    const Matrix<const T> from(rows);
+    const Matrix<T> to(table);
+    ParallelFor(context, from.rows, from.cols, [&](int64_t row) {
+      if (targets[row] >= 0) std::copy_n(from[row], from.cols, to[targets[row]]);
+    });
+  });
+}
+
 void FindLastRows(CpuContext& context, const LastRowFinder& finder) {
   ParallelFor(context, finder.segments.sequences(), 1, finder);
 }

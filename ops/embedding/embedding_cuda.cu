@@ -1,4 +1,4 @@
-// A thread gathers one pack. Bound by memory.
+// A thread moves one pack. Bound by memory.
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/embedding/embedding_kernels.h"
 
@@ -14,6 +14,16 @@ void Gather(CudaContext& context, const Tensor& table, const Tensor& ids, double
         const int32_t id = wanted[row];
         to.Store(row, col, id >= 0 && id < from.rows ? from.Load(id, col) * factor : Pack());
       });
+}
+
+void PutRows(CudaContext& context, const Tensor& rows, const Tensor& ids, const Tensor& table) {
+  const FloatMatrix from(rows);
+  const int32_t* targets = ids.data<int32_t>();
+  const FloatMatrix to(table);
+  ForEachPack(context, from, [=] __device__(int64_t row, int64_t col) {
+    const int32_t id = targets[row];
+    if (id >= 0 && id < to.rows) to.Store(id, col, from.Load(row, col));
+  });
 }
 
 void FindLastRows(CudaContext& context, const LastRowFinder& finder) {

@@ -24,4 +24,7 @@ struct LastRowFinder {
 void FindLastRows(CpuContext& context, const LastRowFinder& finder);
 void FindLastRows(CudaContext& context, const LastRowFinder& finder);
 
+void PutRows(CpuContext& context, const Tensor& rows, const Tensor& ids, const Tensor& table);
+void PutRows(CudaContext& context, const Tensor& rows, const Tensor& ids, const Tensor& table);
+
 }  // namespace reel::internal

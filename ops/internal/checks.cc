@@ -1,5 +1,7 @@
 #include "reel/ops/internal/checks.h"
 
+#include <vector>
+
 #include "reel/core/context.h"
 
 namespace reel::internal {
@@ -34,6 +36,18 @@ void RequireIndices(std::string_view op, std::string_view name, const Indices& i
   RequireExactly(op, name, indices.tensor(), DType::kI64, {count}, device);
 }
 
+void RequireSlots(std::string_view op, const Indices& slots, const Tensor& cache, int64_t least,
+                  bool written) {
+  const std::span known = slots.known();
+  std::vector<bool> taken(written && known.size() > 1 ? cache.rows() : 0);
+  for (const int64_t slot : known) {
+    Require(slot >= least && slot < cache.rows(), op, "there is no slot ", slot, " in ", cache);
+    if (slot < 0 || taken.empty()) continue;
+    Require(!taken[slot], op, "two sequences would write slot ", slot);
+    taken[slot] = true;
+  }
+}
+
 void RequireExactly(std::string_view op, std::string_view name, const Tensor& tensor, DType dtype,
                     const Shape& shape, Device device) {
   Require(tensor.defined() && tensor.dtype() == dtype && tensor.shape() == shape &&
@@ -42,11 +56,11 @@ void RequireExactly(std::string_view op, std::string_view name, const Tensor& te
 }
 
 void RequireIds(std::string_view op, std::string_view name, const Tensor& ids, const Shape& shape,
-                Device device, int64_t count) {
+                Device device, int64_t count, std::string_view counted) {
   RequireExactly(op, name, ids, DType::kI32, shape, device);
   if (device.is_cuda()) return;
   for (const int32_t id : ids.span<const int32_t>()) {
-    Require(id < count, op, name, " holds id ", id, ", but the table has ", count, " rows");
+    Require(id < count, op, name, " holds id ", id, ", but the table has ", count, " ", counted);
   }
 }
 

@@ -28,6 +28,10 @@ void RequireOperand(std::string_view op, std::string_view name, const Tensor& ot
 void RequireIndices(std::string_view op, std::string_view name, const Indices& indices,
                     int64_t count, Device device);
 
+// `slots` name rows of `cache`, from `least` on, and if they are to be written none of them twice.
+void RequireSlots(std::string_view op, const Indices& slots, const Tensor& cache, int64_t least,
+                  bool written);
+
 // `tensor` has exactly this dtype and shape, is contiguous, and is on `device`.
 void RequireExactly(std::string_view op, std::string_view name, const Tensor& tensor, DType dtype,
                     const Shape& shape, Device device);
@@ -35,7 +39,7 @@ void RequireExactly(std::string_view op, std::string_view name, const Tensor& te
 // `ids` are i32 as above, and below `count`; a negative id stands for none. Values on a GPU cannot
 // be read here: kernels there treat an id that is too large as none.
 void RequireIds(std::string_view op, std::string_view name, const Tensor& ids, const Shape& shape,
-                Device device, int64_t count);
+                Device device, int64_t count, std::string_view counted = "rows");
 
 // The dtype of activations that are made from `source`: for f32, the context's precision.
 DType ActivationType(const Tensor& source);

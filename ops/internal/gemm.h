@@ -2,6 +2,7 @@
 #pragma once
 
 #include "reel/core/internal/kernel.h"
+#include "reel/core/internal/signals.h"
 
 namespace reel::internal {
 
@@ -32,6 +33,9 @@ void Gemm(const Product& product);
 void Gemm(CpuContext& context, const Product& product);
 void Gemm(CudaContext& context, const Product& product);
 
+// Takes the products that are too short for oneDNN to be quick, and returns whether this is one.
+bool TryFewRows(CpuContext& context, const Product& product);
+
 // A block of a row-major matrix in host memory.
 template <typename T>
 struct HostBlock {
@@ -52,7 +56,7 @@ void HostGemm(GemmSize size, HostBlock<const float> a, HostBlock<const float> b,
 void HostGemm(GemmSize size, HostBlock<const double> a, HostBlock<const double> b,
               HostBlock<double> out, bool add);
 
-// Has HostGemm use the context's threads until the end of the scope.
+// Has HostGemm use the context's threads, safe from signals, until the end of the scope.
 class HostGemmThreads {
  public:
   explicit HostGemmThreads(const CpuContext& context);
@@ -61,6 +65,7 @@ class HostGemmThreads {
   HostGemmThreads& operator=(const HostGemmThreads&) = delete;
 
  private:
+  SignalsHeld signals_;
   int outer_;
 };
 

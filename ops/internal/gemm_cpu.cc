@@ -48,6 +48,7 @@ HostGemmThreads::HostGemmThreads(const CpuContext& context) : outer_(omp_get_max
 HostGemmThreads::~HostGemmThreads() { omp_set_num_threads(outer_); }
 
 void Gemm(CpuContext& context, const Product& product) {
+  if (TryFewRows(context, product)) return;
   const HostGemmThreads threads(context);
   WithFloatType(product.out.dtype(), [&]<typename T>() {
     const Matrix<T> out(product.out);

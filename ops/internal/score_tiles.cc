@@ -10,6 +10,8 @@ namespace reel::internal {
 namespace {
 
 constexpr int64_t kTensorCoreMultiple = 8;
+// Up to this many, a copy of the table would cost more than it saves.
+constexpr int64_t kFewRows = 8;
 
 Tensor PaddedCopy(const Tensor& table, DType dtype) {
   const int64_t rows = RoundUp(table.rows(), kTensorCoreMultiple);
@@ -47,7 +49,9 @@ void RequireScorable(std::string_view op, const Tensor& states, const Tensor& ta
 
 ScoreTiles::ScoreTiles(const Tensor& states, const Tensor& table)
     : states_(states),
-      table_(states.device().is_cuda() ? PaddedCopy(table, states.dtype()) : table),
+      table_(states.device().is_cuda() && states.rows() > kFewRows
+                 ? PaddedCopy(table, states.dtype())
+                 : table.To(states.dtype())),
       items_(table.rows()),
       tile_rows_(TileRows(states.rows(), table)) {}
 

@@ -15,7 +15,7 @@ class ScoreTiles {
  public:
   ScoreTiles(const Tensor& states, const Tensor& table);
 
-  // The table in the states' dtype. On a GPU it ends in rows of zeros, up to a count that suits
+  // The table in the states' dtype. On a GPU it may end in rows of zeros, up to a count that suits
   // tensor cores.
   const Tensor& table() const { return table_; }
   int64_t items() const { return items_; }

@@ -2,10 +2,10 @@
 
 #include "reel/core/internal/dispatch.h"
 #include "reel/core/profile.h"
+#include "reel/ops/internal/lazy_chain.h"
 #include "reel/ops/internal/mma/panel.h"
-#include "reel/ops/lazy/chain.h"
+#include "reel/ops/internal/weight_gradients.h"
 #include "reel/ops/lazy/fused_linear_kernels.h"
-#include "reel/ops/linear/weight_gradients.h"
 
 namespace reel::internal {
 namespace {

@@ -5,7 +5,7 @@
 #include "reel/core/error.h"
 #include "reel/ops/dropout/dropout.h"
 #include "reel/ops/elementwise/elementwise.h"
-#include "reel/ops/lazy/chain.h"
+#include "reel/ops/internal/lazy_chain.h"
 #include "reel/ops/linear/linear.h"
 #include "reel/ops/norm/norm.h"
 

@@ -20,7 +20,7 @@ struct Chain;
 //   LayerNorm, Silu, times a factor, Dropout, [the Linear], and Silu or plus a residual
 //
 // SwiGlu stands for the second and third. An op that does not fit that order starts another kernel,
-// and what cannot be fused runs on its own; docs/library.md has the limits.
+// and what cannot be fused runs on its own; docs/modules.md has the limits.
 //
 // Converting to a Tensor or a Jagged runs what is left, under the tape and the NoiseScope of that
 // moment, and reports any misuse.

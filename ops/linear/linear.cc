@@ -1,5 +1,6 @@
 #include "reel/ops/linear/linear.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "reel/autograd/tape.h"
@@ -9,7 +10,7 @@
 #include "reel/ops/internal/gemm.h"
 #include "reel/ops/internal/mma/panel.h"
 #include "reel/ops/internal/sum_rows.h"
-#include "reel/ops/linear/weight_gradients.h"
+#include "reel/ops/internal/weight_gradients.h"
 
 namespace reel {
 
@@ -52,6 +53,27 @@ Tensor ApplyLinear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
            }
            if (dbias) internal::SumRows(dy, dbias.Overwrite());
          });
+  return y;
+}
+
+Tensor MatMul(const Tensor& a, const Tensor& b) {
+  constexpr std::string_view kOp = "MatMul";
+  const TraceScope trace(kOp);
+  internal::RequireFloats(kOp, "a", a);
+  internal::RequireOperand(kOp, "b", b, b.shape(), a);
+  Require(a.rank() == 2 && b.rank() == 2 && a.cols() == b.rows(), kOp, "cannot multiply ", a,
+          " and ", b);
+  Require(a.dtype() == b.dtype() || SizeOf(a.dtype()) != SizeOf(b.dtype()), kOp, "cannot combine ",
+          a, " and ", b);
+  const DType dtype = std::ranges::min(a.dtype(), b.dtype(), {}, SizeOf);
+  const Tensor left = Tape::Rounded(a, dtype);
+  const Tensor right = Tape::Rounded(b, dtype);
+  Tensor y = a.EmptyLike({a.rows(), b.cols()}, dtype);
+  Gemm({Plain(left), Plain(right), y});
+  Record(kOp, y, {a, b}, [left, right](const Tensor& dy, Gradient& da, Gradient& db) {
+    if (da) Gemm({Plain(dy), Transposed(right), da.Overwrite()});
+    if (db) Gemm({Transposed(left), Plain(dy), db.Overwrite()});
+  });
   return y;
 }
 

@@ -12,6 +12,9 @@ namespace reel {
 // The product runs in x's dtype. f32 parameters are rounded to it, and get f32 gradients.
 Tensor ApplyLinear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
+// a [rows, depth] · b [depth, cols], in the narrower of their dtypes.
+Tensor MatMul(const Tensor& a, const Tensor& b);
+
 struct LinearOptions {
   int64_t in = 0;
   int64_t out = 0;

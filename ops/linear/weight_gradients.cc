@@ -1,4 +1,4 @@
-#include "reel/ops/linear/weight_gradients.h"
+#include "reel/ops/internal/weight_gradients.h"
 
 #include <utility>
 

@@ -5,7 +5,7 @@
 // by memory.
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/internal/mma/product.cuh"
-#include "reel/ops/linear/weight_gradients.h"
+#include "reel/ops/internal/weight_gradients.h"
 
 namespace reel::internal {
 namespace {

@@ -63,6 +63,11 @@ void RequireTargets(const Indices& num_targets, const Segments& segments, int64_
   }
 }
 
+void RequireStarts(std::string_view op, const Indices& starts, const Segments& segments) {
+  internal::RequireIndices(op, "starts", starts, segments.sequences(), segments.device());
+  for (const int64_t start : starts.known()) Require(start >= 0, op, "starts holds ", start);
+}
+
 void RequireTimes(const EventTimes& times, const Segments& segments,
                   const TimestampOptions& options) {
   internal::RequireExactly(kTimestampOp, "the times of events", times.events, DType::kI64,
@@ -71,9 +76,26 @@ void RequireTimes(const EventTimes& times, const Segments& segments,
     internal::RequireExactly(kTimestampOp, "the times of requests", times.requests, DType::kI64,
                              {segments.sequences()}, segments.device());
   }
+  if (times.starts.defined()) {
+    Require(options.anchor != TimeAnchor::kLast, kTimestampOp,
+            "under the anchor kLast a sequence cannot go on from an earlier call");
+    RequireStarts(kTimestampOp, times.starts, segments);
+    if (options.anchor == TimeAnchor::kPrevious) {
+      internal::RequireExactly(kTimestampOp, "the times before", times.before, DType::kI64,
+                               {segments.sequences()}, segments.device());
+    }
+  }
   if (!times.num_targets.defined()) return;
   Require(options.anchor == TimeAnchor::kLast, kTimestampOp, "num_targets needs the anchor kLast");
   RequireTargets(times.num_targets, segments, options.interleave_targets ? 2 : 1);
+}
+
+Tensor SumWithPositions(const Tensor& x, const Tensor& table, double scale,
+                        const internal::Positions& positions) {
+  Require(std::isfinite(scale), kPositionOp, "the scale must be finite, got ", scale);
+  Tensor out = x.EmptyLike();
+  Dispatch(out, [&](auto& context) { AddTableRows(context, {x, scale, out}, positions, table); });
+  return out;
 }
 
 Tensor NewTable(std::string_view op, int64_t rows, int64_t dim) {
@@ -87,7 +109,6 @@ Jagged AddPositions(const Jagged& x, const Tensor& table, double scale, const In
   const TraceScope trace(kPositionOp);
   const Tensor& values = x.values();
   RequireTable(kPositionOp, "the table", table, values);
-  Require(std::isfinite(scale), kPositionOp, "the scale must be finite, got ", scale);
   if (high_inds.defined()) {
     internal::RequireIndices(kPositionOp, "high_inds", high_inds, x.segments().sequences(),
                              values.device());
@@ -98,9 +119,7 @@ Jagged AddPositions(const Jagged& x, const Tensor& table, double scale, const In
   }
 
   const internal::Positions positions = {x.segments(), high_inds, table.rows()};
-  const Tensor out = values.EmptyLike();
-  Dispatch(out,
-           [&](auto& context) { AddTableRows(context, {values, scale, out}, positions, table); });
+  const Tensor out = SumWithPositions(values, table, scale, positions);
   Record(kPositionOp, out, {values, table},
          [positions, scale](const Tensor& dy, Gradient& dx, Gradient& dtable) {
            internal::ScaledRows scaled = {.x = dy, .scale = scale};
@@ -117,9 +136,21 @@ Jagged AddPositions(const Jagged& x, const Tensor& table, double scale, const In
   return x.With(out);
 }
 
+Jagged AddPositionsFrom(const Indices& starts, const Jagged& x, const Tensor& table, double scale) {
+  const TraceScope trace(kPositionOp);
+  RequireTable(kPositionOp, "the table", table, x.values());
+  RequireStarts(kPositionOp, starts, x.segments());
+  Require(Tape::Recording({x.values(), table}) == nullptr, kPositionOp,
+          "going on from an earlier call has no backward pass");
+  return x.With(
+      SumWithPositions(x.values(), table, scale,
+                       {.segments = x.segments(), .table_rows = table.rows(), .starts = starts}));
+}
+
 void EventTimes::CollectTensors(std::vector<Tensor*>& tensors) {
-  tensors.insert(tensors.end(), {&events, &requests});
+  tensors.insert(tensors.end(), {&events, &requests, &before});
   num_targets.CollectTensors(tensors);
+  starts.CollectTensors(tensors);
 }
 
 Jagged AddTimestampPositions(const Jagged& x, const EventTimes& times, const Tensor& position_table,
@@ -143,6 +174,8 @@ Jagged AddTimestampPositions(const Jagged& x, const EventTimes& times, const Ten
       .times = times.events.data<int64_t>(),
       .requests = options.anchor == TimeAnchor::kRequest ? times.requests.data<int64_t>() : nullptr,
       .num_targets = times.num_targets.tensor().data<int64_t>(),
+      .starts = times.starts.tensor().data<int64_t>(),
+      .before = times.before.data<int64_t>(),
       .last_position = position_table.rows() - 1,
       .position_ids = position_ids.data<int32_t>(),
       .time_ids = time_ids.data<int32_t>()};

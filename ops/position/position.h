@@ -17,6 +17,11 @@ namespace reel {
 Jagged AddPositions(const Jagged& x, const Tensor& table, double scale = 1,
                     const Indices& high_inds = {});
 
+// The same for sequences that go on from an earlier call: sequence b begins at i = starts[b]. It
+// has no backward pass, and throws if a tape needs one.
+Jagged AddPositionsFrom(const Indices& starts, const Jagged& x, const Tensor& table,
+                        double scale = 1);
+
 enum class BucketFunction : uint8_t { kSqrt, kLn };
 
 // Maps a gap in time to one of `buckets + 1` rows, as exact arithmetic would:
@@ -58,6 +63,11 @@ struct EventTimes {
   Tensor requests;
   // For kLast, and optional: how many targets end each sequence. They share one position.
   Indices num_targets;
+  // For the other anchors, and optional: sequence b goes on from an earlier call, and begins at
+  // i = starts[b].
+  Indices starts;
+  // With those, for kPrevious, i64 [sequences]: the time of the event before each sequence's first.
+  Tensor before;
 
   void CollectTensors(std::vector<Tensor*>& tensors);
 };
@@ -83,6 +93,9 @@ class PositionEmbedding : public Module {
 
   Jagged operator()(const Jagged& x, const Indices& high_inds = {}) const {
     return AddPositions(x, positions_, scale_, high_inds);
+  }
+  Jagged From(const Indices& starts, const Jagged& x) const {
+    return AddPositionsFrom(starts, x, positions_, scale_);
   }
 
  private:

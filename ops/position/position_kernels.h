@@ -11,7 +11,14 @@ struct Positions {
   Segments segments;
   Indices high_inds;
   int64_t table_rows = 0;
+  // Only for the forward pass.
+  Indices starts;
 };
+
+// The position of a sequence's first row, from 0 to `last`.
+REEL_HOST_DEVICE inline int64_t StartOf(const int64_t* starts, int64_t sequence, int64_t last) {
+  return starts == nullptr ? 0 : static_cast<int64_t>(std::min<uint64_t>(starts[sequence], last));
+}
 
 class PositionsView {
  public:
@@ -19,6 +26,7 @@ class PositionsView {
       : segments_(positions.segments),
         high_inds_(segments_.sequences() > 0 ? positions.high_inds.tensor().data<int64_t>()
                                              : nullptr),
+        starts_(positions.starts.tensor().data<int64_t>()),
         last_(positions.table_rows - 1) {}
 
   REEL_HOST_DEVICE const SegmentsView& segments() const { return segments_; }
@@ -34,13 +42,15 @@ class PositionsView {
   REEL_HOST_DEVICE int32_t operator()(int /*table*/, int64_t row) const {
     const int32_t owner = segments_.Owner(row);
     const int32_t sequence = std::max(owner, 0);
-    const auto position = static_cast<int32_t>(row - segments_.Begin(sequence));
+    const auto position =
+        static_cast<int32_t>(row - segments_.Begin(sequence) + StartOf(starts_, sequence, last_));
     return std::min(position, Highest(sequence)) | std::min(owner, 0);
   }
 
  private:
   SegmentsView segments_;
   const int64_t* high_inds_;
+  const int64_t* starts_;
   int64_t last_;
 };
 
@@ -61,7 +71,7 @@ struct TableRowFinder {
     const RowRange rows = segments.Sequence(owner);
     const int64_t i = row - rows.begin;
     if (options.anchor != TimeAnchor::kLast || i < options.context)
-      return std::min(i, last_position);
+      return std::min(i + StartOf(starts, owner, last_position), last_position);
     const int64_t targets = num_targets == nullptr
                                 ? 0
                                 : std::min(std::max<int64_t>(num_targets[owner], 0), rows.size());
@@ -79,6 +89,8 @@ struct TableRowFinder {
       later = row + 1 < rows.end ? times[row + 1] : requests[owner];
     } else if (row > rows.begin) {
       earlier = times[row - 1];
+    } else if (starts != nullptr && starts[owner] > 0) {
+      earlier = before[owner];
     }
     return BucketOf(earlier, later, options.time);
   }
@@ -88,6 +100,8 @@ struct TableRowFinder {
   const int64_t* times;
   const int64_t* requests;
   const int64_t* num_targets;
+  const int64_t* starts;
+  const int64_t* before;
   int64_t last_position;
   int32_t* position_ids;
   int32_t* time_ids;

@@ -1,8 +1,10 @@
 #include "reel/autograd/grad_check.h"
 
+#include "reel/ops/conv/conv.h"
 #include "reel/ops/dropout/dropout.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/linear/linear.h"
+#include "reel/ops/norm/norm.h"
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -76,6 +78,73 @@ TEST_P(GradCheckTest, AnOpThatRecordsNothingFails) {
   EXPECT_THAT(GradCheckFunction([&] { return x.Clone(); }, {{"x", &x}}).failures,
               ElementsAre(HasSubstr("the tape gives 0,")));
   EXPECT_THAT(GradCheckFunction([&] { return x; }, {}), Not(Passes()));
+}
+
+enum class Fault : uint8_t { kNone, kWrongSign, kMissingTerm, kDroppedAccumulation, kLeak };
+
+// y[i] = x[i] * x[i] + x[i - 1], within each sequence of a column. Its backward pass has a fault.
+Tensor SquarePlusPrevious(const Jagged& x, Fault fault) {
+  const std::vector<double> in = x.values().ToVector<double>();
+  const std::vector<int32_t> owners = x.segments().owners().ToVector<int32_t>();
+  const auto follows = [=](int64_t i) { return i > 0 && owners[i] == owners[i - 1]; };
+  Tensor y = Tabulate(std::ssize(in), 1, [&](int64_t i, int64_t) {
+    return in[i] * in[i] + (follows(i) ? in[i - 1] : 0);
+  });
+  Record("SquarePlusPrevious", y, {x.values()}, [=](const Tensor& dy, Gradient& dx) {
+    const std::span incoming = dy.span<const double>();
+    const std::span out = dx.Overwrite().span<double>();
+    for (int64_t i = 0; i < dy.size(); ++i) {
+      out[i] = (fault == Fault::kWrongSign ? -2 : 2) * in[i] * incoming[i];
+      if (fault == Fault::kMissingTerm || !(fault == Fault::kLeak ? i > 0 : follows(i))) continue;
+      out[i - 1] = (fault == Fault::kDroppedAccumulation ? 0 : out[i - 1]) + incoming[i];
+    }
+  });
+  return y;
+}
+
+GradCheckResult CheckWith(Fault fault, const std::vector<int64_t>& lengths,
+                          const GradCheckOptions& options) {
+  Tensor x = RandomJagged(lengths, 1).values();
+  return GradCheckFunction([&] { return SquarePlusPrevious({x, SegmentsOf(lengths)}, fault); },
+                           {{"x", &x}}, options);
+}
+
+TEST(PlantedFaultTest, EachIsFoundByElementAndByProjection) {
+  for (const int64_t projections : {0, 2}) {
+    const GradCheckOptions options = {.projections = projections};
+    EXPECT_THAT(CheckWith(Fault::kNone, {3, 0, 7}, options), Passes());
+    for (const Fault fault :
+         {Fault::kWrongSign, Fault::kMissingTerm, Fault::kDroppedAccumulation}) {
+      EXPECT_THAT(CheckWith(fault, {3, 0, 7}, options).failures,
+                  ElementsAre(::testing::MatchesRegex(
+                      R"(x\[., 0\]: the tape gives .*, finite differences give .*)")));
+    }
+    EXPECT_THAT(CheckWith(Fault::kLeak, {3, 0, 7}, options).failures,
+                ElementsAre(HasSubstr("x[2, 0]: ")));
+  }
+}
+
+TEST(PlantedFaultTest, ProjectionsFindOneWrongElementAmongMany) {
+  EXPECT_THAT(CheckWith(Fault::kNone, {12345, 7000}, {.projections = 1}), Passes());
+  EXPECT_THAT(CheckWith(Fault::kLeak, {12345, 7000}, {.projections = 1}).failures,
+              ElementsAre(HasSubstr("x[12344, 0]: ")));
+}
+
+TEST_P(GradCheckTest, ComparesADevicesGradientsWithF64) {
+  const DType narrowest = GetParam().is_cuda() ? DType::kBF16 : DType::kF32;
+  for (const DType precision : {DType::kF32, narrowest}) {
+    const GradCheckOptions options = {
+        .projections = 1, .device = GetParam(), .precision = precision};
+    DynamicConv conv({.dim = 64, .width = 4});
+    EXPECT_THAT(GradCheck(options, conv, RandomJagged({30, 0, 70}, 64, 3)), Passes());
+
+    // Right in f64, as a fault in a GPU's kernel would be.
+    Tensor x = RandomNormal({4, 3});
+    const auto faulty = [&] { return Identity(LayerNorm(x), x.dtype() == DType::kF64 ? 1 : 0.9); };
+    EXPECT_THAT(
+        GradCheckFunction(faulty, {{"x", &x}}, options).failures,
+        ElementsAre(::testing::MatchesRegex(R"(x\[., .\]: b?f.. on c.* gives .*, f64 gives .*)")));
+  }
 }
 
 TEST(ModuleTest, SetWeightsTakesAllOrNothing) {

@@ -70,6 +70,15 @@ TEST_P(TensorTest, MisuseIsNamed) {
   EXPECT_THAT([] { return Shape({int64_t{1} << 40, int64_t{1} << 40}); }, Fails("too large"));
 }
 
+TEST_P(TensorTest, BorrowsMemoryWithoutACopy) {
+  const Tensor owner = Tensor::Of<float>({1, 2, 3, 4});
+  Tensor::Borrow(owner.data<float>(), {2, 2}, GetParam()).Columns(1, 2).SetZero();
+  EXPECT_THAT(owner.ToVector<float>(), ElementsAre(1, 0, 3, 0));
+  EXPECT_THAT([] { Tensor::Borrow<float>(nullptr, {2}); }, Fails("no memory for f32[2]"));
+  const std::shared_ptr<void> odd(owner.storage()->memory, static_cast<char*>(owner.raw()) + 1);
+  EXPECT_THAT([&] { Tensor::Wrap(odd, {1}, DType::kF32, GetParam()); }, Fails("not aligned"));
+}
+
 TEST_P(TensorTest, CrossesDLPackWithoutACopy) {
   const int64_t before = Context::Current().bytes_in_use();
   {

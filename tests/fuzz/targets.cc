@@ -9,8 +9,10 @@
 #include <unistd.h>
 
 #include "reel/core/error.h"
+#include "reel/core/internal/checksum.h"
 #include "reel/data/item_file.h"
 #include "reel/data/read_log.h"
+#include "reel/serve/internal/stream_events.h"
 #include "reel/serve/model.h"
 #include "reel/train/checkpoint.h"
 
@@ -103,11 +105,15 @@ std::vector<std::string> ConfigSeeds() {
           "data: {path: [a, 'b c'], filter: {min_rating: 4}}\nmodel: &m\n  dim: 8 # narrow\n"};
 }
 
-// Without the checksum, which would turn every change away before the parsers behind it.
-std::string StoredFile(const char* name) {
+std::string StoredBytes(const char* name) {
   std::ostringstream contents;
   contents << std::ifstream(REEL_SOURCE_DIR "/tests/stored/1/"s + name, std::ios::binary).rdbuf();
-  std::string bytes = contents.str();
+  return contents.str();
+}
+
+// Without the checksum, which would turn every change away before the parsers behind it.
+std::string StoredFile(const char* name) {
+  std::string bytes = StoredBytes(name);
   return bytes.replace(bytes.find("checksum"), 1, "_");
 }
 
@@ -121,6 +127,21 @@ bool RunCheckpoint(std::string_view bytes) {
   return Accepted(ReadCheckpoint(PathOf(bytes)).status());
 }
 
+// It is given a checksum, likewise.
+bool RunStream(std::string_view bytes) {
+  const Vocabulary items({"12", "3", "7"});
+  const auto events = internal::StreamEvents::Restore(
+      std::string(bytes) + internal::Checksum().Add(bytes).ToString(), items);
+  Require(!events.ok() || internal::StreamEvents::Restore(events->Save(items), items).ok(), "Fuzz",
+          "a stream must restore what it saved");
+  return Accepted(events.status());
+}
+
+std::vector<std::string> StreamSeeds() {
+  const std::string saved = StoredBytes("stream.bin");
+  return {saved.substr(0, saved.size() - 8)};
+}
+
 constexpr std::array kTargets = {
     FuzzTarget{"log", RunLog, LogSeeds},
     FuzzTarget{"items", RunItems, ItemSeeds},
@@ -128,6 +149,7 @@ constexpr std::array kTargets = {
     FuzzTarget{"model", RunModel, [] { return std::vector{StoredFile("model.safetensors")}; }},
     FuzzTarget{"checkpoint", RunCheckpoint,
                [] { return std::vector{StoredFile("checkpoint.safetensors")}; }},
+    FuzzTarget{"stream", RunStream, StreamSeeds},
 };
 
 }  // namespace

@@ -92,7 +92,7 @@ TEST_P(ElementwiseTest, CoversALongVector) {
 
 TEST_P(ElementwiseTest, NamesMismatchedShapes) {
   EXPECT_THAT([] { return RandomNormal({2, 3}) + RandomNormal({3, 2}); },
-              Fails("Add: b must be [2, 3]"));
+              Fails("Add: cannot combine f32[2, 3]"));
   EXPECT_THAT([] { return SwiGlu(RandomNormal({2, 3})); }, Fails("even number of columns"));
   EXPECT_THAT([] { return Silu(Tensor::Of<int32_t>({1})); }, Fails("Silu: x must be f32"));
 }

@@ -1,8 +1,7 @@
 #include "reel/serve/model.h"
 
-#include <thread>
-
 #include "reel/models/recommender.h"
+#include "reel/tests/serve/models.h"
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -19,12 +18,6 @@ StoredModel Untrained() {
     stored.weights[name] = weight.To(Device::Cpu());
   }
   return stored;
-}
-
-std::vector<std::string> IdsOf(const Recommendation& recommendation) {
-  std::vector<std::string> ids(recommendation.items.size());
-  std::ranges::transform(recommendation.items, ids.begin(), &Recommendation::Item::id);
-  return ids;
 }
 
 TEST(ModelFileTest, RoundTrips) {
@@ -139,18 +132,6 @@ TEST_P(ModelTest, ABatchAgreesWithSingleHistoriesAndWithRanks) {
   });
   EXPECT_THAT(model.Rank(histories, runners_up), Each(2));
   EXPECT_EQ(IdsOf(answers.back()), IdsOf(model.RecommendEach({&histories.back(), 1}, 2)[0]));
-}
-
-TEST_P(ModelTest, ThreadsMayShareOne) {
-  const Model model = Must(Model::From(Untrained(), {.device = GetParam(), .threads = 1}));
-  const std::vector<std::string> expected = IdsOf(model.Recommend({"c", "7"}, 4));
-  std::vector<std::jthread> threads(4);
-  for (std::jthread& thread : threads) {
-    thread = std::jthread([&] {
-      for (int call = 0; call < 5; ++call)
-        EXPECT_EQ(IdsOf(model.Recommend({"c", "7"}, 4)), expected);
-    });
-  }
 }
 
 }  // namespace

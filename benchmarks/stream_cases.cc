@@ -1,0 +1,183 @@
+#include "reel/benchmarks/stream_cases.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <functional>
+#include <numeric>
+
+#include "reel/benchmarks/timing.h"
+#include "reel/core/error.h"
+#include "reel/core/internal/cpu_kernel.h"
+#include "reel/models/recommender.h"
+#include "reel/serve/streams.h"
+
+namespace reel::bench {
+namespace {
+
+// Streams grow from the first length to the second while they are timed.
+constexpr int64_t kShortest = 80;
+constexpr int64_t kLongest = 120;
+constexpr int64_t kUsualLength = (kShortest + kLongest) / 2;
+constexpr int64_t kTop = 10;
+
+template <typename T>
+T Must(absl::StatusOr<T> result) {
+  Require(result.ok(), "stream", result.status().message());
+  return *std::move(result);
+}
+
+StoredModel UntrainedMl1m() {
+  constexpr int kItems = 3416;
+  std::vector<std::string> ids(kItems);
+  for (int item = 0; item < kItems; ++item) ids[item] = std::to_string(item + 1);
+  std::ranges::sort(ids);
+  const ModelConfig config = {.time_anchor = std::nullopt};
+  return {.config = config,
+          .exclude_seen = true,
+          .items = Vocabulary({ids.begin(), ids.end()}),
+          .item_counts = std::vector<int64_t>(kItems, 1),
+          .weights = Recommender(config, kItems).Weights()};
+}
+
+class Stopwatch {
+ public:
+  void Time(const std::function<void()>& work) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    laps_.push_back(
+        std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+            .count());
+  }
+
+  double Median() {
+    std::ranges::sort(laps_);
+    return laps_[laps_.size() / 2];
+  }
+
+ private:
+  std::vector<double> laps_;
+};
+
+// The processor's quickest pass over some floats.
+void ReadOnce(std::span<const float> values) {
+  constexpr int64_t kRun = 64;
+  constexpr int64_t kAhead = 1024;
+  std::array<float, kRun> sums = {};
+  internal::RunVectorized(
+      [&](int64_t) {
+        std::array<float, kRun> local = {};
+        for (int64_t run = 0; run + kRun <= std::ssize(values); run += kRun) {
+          internal::Prefetch(&values[std::min(run + kAhead, std::ssize(values) - kRun)], kRun);
+          for (int64_t i = 0; i < kRun; ++i) local[i] += values[run + i];
+        }
+        sums = local;
+      },
+      0, 1);
+  Require(std::reduce(sums.begin(), sums.end()) > 0, "stream", "nothing was read");
+}
+
+class StreamBench {
+ public:
+  StreamBench(Device device, const StoredModel& stored)
+      : device_(device), model_(Must(Model::From(stored, {.device = device}))) {
+    for (const auto& [name, weight] : stored.weights) weights_ += weight.size();
+    if (!device.is_cuda()) return;
+    Context context({.device = device});
+    const ContextScope scope(context);
+    bytes_per_microsecond_ = CopyRate();
+  }
+
+  // Users take turns, so that no cache holds one's keys until its next event.
+  StreamResult EventToTop() {
+    constexpr int64_t kUsers = 32;
+    StreamPool pool(model_, {.slots = kUsers});
+    const std::vector<Stream> streams = Fill(pool);
+    const std::vector<float> floats(device_.is_cuda() ? 0 : weights_, 1);
+    Stopwatch watch;
+    Stopwatch reading;
+    for (int64_t length = kShortest; length < kLongest; ++length) {
+      for (const Stream stream : streams) {
+        watch.Time([&, item = AnyItem()] {
+          pool.Append(stream, item, length);
+          pool.Recommend(stream, kTop);
+        });
+      }
+      // In between, so that both feel the same neighbours.
+      for (int64_t i = 0; i < kUsers && !floats.empty(); ++i)
+        reading.Time([&] { ReadOnce(floats); });
+    }
+    return {"event_to_top10", watch.Median(), floats.empty() ? OnGpu(weights_) : reading.Median()};
+  }
+
+  StreamResult HistoryToTop() {
+    Stopwatch watch;
+    for (int64_t i = 0; i < 200; ++i) {
+      std::vector<std::string> history(kUsualLength);
+      std::ranges::generate(history, [&] { return AnyItem(); });
+      watch.Time([&] { model_.Recommend(history, kTop); });
+    }
+    return {"history_to_top10", watch.Median()};
+  }
+
+  // One event for each of `users`, waited for.
+  StreamResult Append(int64_t users) {
+    StreamPool pool(model_, {.slots = users});
+    std::vector<Stream> streams = Fill(pool);
+    Stopwatch watch;
+    for (int64_t length = kShortest; length < kLongest; ++length) {
+      random_.Shuffle(std::span(streams));
+      std::vector<StreamEvent> events;
+      events.reserve(users);
+      for (const Stream stream : streams) events.push_back({stream, AnyItem(), length});
+      watch.Time([&] {
+        pool.AppendEach(events);
+        model_.Synchronize();
+      });
+    }
+    const ModelConfig& config = model_.config();
+    const int64_t cached = users * kUsualLength * config.blocks * 2 * config.dim;
+    return {"append/B" + std::to_string(users), watch.Median(),
+            device_.is_cuda() ? OnGpu(cached) : 0, users};
+  }
+
+ private:
+  std::string_view AnyItem() {
+    return model_.items()[static_cast<int32_t>(random_.Below(model_.items().size()))];
+  }
+
+  std::vector<Stream> Fill(StreamPool& pool) {
+    std::vector<Stream> streams(pool.slots());
+    std::vector<StreamEvent> events;
+    for (Stream& stream : streams) {
+      stream = Must(pool.Open());
+      for (int64_t time = 0; time < kShortest; ++time) events.push_back({stream, AnyItem(), time});
+    }
+    pool.AppendEach(events);
+    model_.Synchronize();
+    return streams;
+  }
+
+  double OnGpu(int64_t values) const {
+    return static_cast<double>(values * SizeOf(DType::kBF16)) / bytes_per_microsecond_;
+  }
+
+  Device device_;
+  Model model_;
+  int64_t weights_ = 0;
+  double bytes_per_microsecond_ = 0;
+  Random random_{1};
+};
+
+}  // namespace
+
+std::vector<StreamResult> TimeStreams(Device device, const std::filesystem::path& model) {
+  StreamBench bench(device, model.empty() ? UntrainedMl1m() : Must(ReadModelFile(model)));
+  std::vector<StreamResult> results = {bench.EventToTop(), bench.HistoryToTop(), bench.Append(64)};
+  if (device.is_cuda()) {
+    for (const int64_t users : {1024, 4096, 16384}) results.push_back(bench.Append(users));
+  }
+  return results;
+}
+
+}  // namespace reel::bench

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "reel/core/tensor.h"
+
+namespace reel::internal {
+
+// Remembers which tensors this thread changes in place while it is in scope, and when. That lets a
+// tape refuse to read a saved tensor that is no longer what was saved, without being told what each
+// op has saved.
+class ChangeLog {
+ public:
+  // Counts the calls of Tick.
+  using Moment = int64_t;
+
+  ChangeLog();
+  ~ChangeLog();
+  ChangeLog(const ChangeLog&) = delete;
+  ChangeLog& operator=(const ChangeLog&) = delete;
+
+  // What Tensor tells every log in scope. An exposed tensor is one that the host may or may not be
+  // about to write.
+  static void NoteNew(const Tensor& tensor);
+  static void NoteChanged(const Tensor& tensor);
+  static void NoteExposed(const Tensor& tensor);
+  static void CheckRead(const Tensor& tensor);
+
+  Moment Tick() { return ++now_; }
+  // Stops taking notes, and finds out which exposed tensors were written.
+  void Close();
+  void Forget(const Tensor& tensor);
+
+  // Whether this part of a storage that existed at `moment` has changed since.
+  bool ChangedSince(Moment moment, const Storage* storage, const Layout& layout) const;
+
+  // Until the end of its scope, taking the address of a tensor that has changed since `moment`
+  // throws.
+  class Guard {
+   public:
+    Guard(const ChangeLog& log, Moment moment);
+    ~Guard();
+    Guard(const Guard&) = delete;
+    Guard& operator=(const Guard&) = delete;
+
+   private:
+    friend class ChangeLog;
+
+    const ChangeLog& log_;
+    Moment moment_;
+    const Guard* outer_;
+  };
+
+ private:
+  struct Change {
+    Moment moment;
+    Layout layout;
+  };
+
+  struct History {
+    // Keeps another storage from taking this one's address.
+    std::weak_ptr<const Storage> identity;
+    Moment made = -1;
+    std::vector<Change> changes;
+  };
+
+  struct Snapshot {
+    Moment moment;
+    Tensor tensor;
+    std::string bytes;
+  };
+
+  // Calls `note(log, history)` for each log that is taking notes.
+  template <typename Note>
+  static void Tell(const Tensor& tensor, const Note& note);
+
+  ChangeLog* outer_;
+  bool open_ = true;
+  Moment now_ = 0;
+  std::unordered_map<const Storage*, History> histories_;
+  std::vector<Snapshot> snapshots_;
+};
+
+}  // namespace reel::internal

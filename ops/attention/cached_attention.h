@@ -1,0 +1,27 @@
+#pragma once
+
+#include "reel/ops/attention/attention.h"
+
+namespace reel {
+
+// The keys and values of each sequence's earlier rows, which carry attention from one call to the
+// next.
+struct AttentionCache {
+  // Contiguous [slots, capacity, 2 * heads * head_dim] in q's dtype: a row's key, then its value.
+  // What lies past a slot's length is never read.
+  Tensor values;
+  // Each sequence's slot. Only a provisional call may name one twice.
+  Indices slots;
+  // How many rows of each sequence are there already.
+  Indices starts;
+  // Read the cache, but leave it untouched.
+  bool provisional = false;
+};
+
+// CausalAttention for sequences that go on from the cache, to which their rows are then added. Any
+// split of a sequence into chunks gives the result of one pass, to rounding. It has no backward
+// pass, and throws if a tape needs one.
+Jagged CachedAttention(const Jagged& q, const Jagged& k, const Jagged& v,
+                       const AttentionOptions& options, const AttentionCache& cache);
+
+}  // namespace reel

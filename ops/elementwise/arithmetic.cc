@@ -1,0 +1,93 @@
+#include "reel/ops/elementwise/arithmetic.h"
+
+#include <utility>
+
+#include "reel/ops/elementwise/apply_kernels.h"
+#include "reel/ops/layout/layout.h"
+
+namespace reel {
+namespace {
+
+using internal::ApplyFormula;
+
+// Two operands in one shape, and a result that is yet to be written.
+struct Operands {
+  Tensor a;
+  Tensor b;
+  Tensor y;
+};
+
+Operands Align(std::string_view op, Tensor a, Tensor b) {
+  internal::RequireFloats(op, "a", a);
+  internal::RequireOperand(op, "b", b, b.shape(), a);
+  if (a.shape() != b.shape()) {
+    const bool a_fits = CanBroadcast(a.shape(), b.shape());
+    const bool b_fits = CanBroadcast(b.shape(), a.shape());
+    Require(a_fits || b_fits, op, "cannot combine ", a, " and ", b,
+            ": they need one shape, unless one is a scalar, a row or a column of the other");
+    if (b_fits && (!a_fits || a.rank() > b.rank())) {
+      b = Broadcast(b, a.shape());
+    } else {
+      a = Broadcast(a, b.shape());
+    }
+  }
+  Tensor y = internal::WiderOf(a, b).EmptyLike();
+  return {std::move(a), std::move(b), std::move(y)};
+}
+
+template <typename Forward, typename Backward>
+Tensor Combine(std::string_view op, const Tensor& left, const Tensor& right) {
+  const TraceScope trace(op);
+  const Operands operands = Align(op, left, right);
+  return internal::ApplyBinary<Forward, Backward>(op, operands.a, operands.b, operands.y);
+}
+
+}  // namespace
+
+Tensor operator+(const Tensor& a, const Tensor& b) {
+  const TraceScope trace("Add");
+  const auto [left, right, y] = Align("Add", a, b);
+  ApplyFormula(internal::AddFormula{.factor = 1}, left, right, y);
+  Record("Add", y, {left, right}, [](const Tensor& dy, Gradient& da, Gradient& db) {
+    da.Add(dy);
+    db.Add(dy);
+  });
+  return y;
+}
+
+Tensor operator-(const Tensor& a, const Tensor& b) {
+  const TraceScope trace("Subtract");
+  const auto [left, right, y] = Align("Subtract", a, b);
+  ApplyFormula(internal::AddFormula{.factor = -1}, left, right, y);
+  Record("Subtract", y, {left, right}, [](const Tensor& dy, Gradient& da, Gradient& db) {
+    da.Add(dy);
+    if (db) ApplyFormula(internal::ScaleFormula{.factor = -1}, dy, db.Overwrite());
+  });
+  return y;
+}
+
+Tensor operator*(const Tensor& a, const Tensor& b) {
+  return Combine<internal::MultiplyFormula, internal::MultiplyBackwardFormula>("Multiply", a, b);
+}
+
+Tensor operator/(const Tensor& a, const Tensor& b) {
+  return Combine<internal::DivideFormula, internal::DivideBackwardFormula>("Divide", a, b);
+}
+
+Tensor operator/(double a, const Tensor& b) {
+  internal::RequireFloats("Divide", "b", b);
+  return Tensor::Full(b.shape(), a, b.dtype(), b.device()) / b;
+}
+
+Tensor Scale(const Tensor& x, double factor, double shift) {
+  const TraceScope trace("Scale");
+  internal::RequireFloats("Scale", "x", x);
+  Tensor y = x.EmptyLike();
+  ApplyFormula(internal::ScaleFormula{.factor = factor, .shift = shift}, x, y);
+  Record("Scale", y, {x}, [factor](const Tensor& dy, Gradient& dx) {
+    ApplyFormula(internal::ScaleFormula{.factor = factor}, dy, dx.Overwrite());
+  });
+  return y;
+}
+
+}  // namespace reel

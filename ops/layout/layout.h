@@ -1,0 +1,27 @@
+// Ops that move elements without changing them. Slices are views: see Tensor::Rows and Columns.
+#pragma once
+
+#include <vector>
+
+#include "reel/core/jagged.h"
+
+namespace reel {
+
+// Whether `from` is `to`, a scalar (one element), or for `to` [rows, cols] a row ([cols] or
+// [1, cols]) or a column ([rows, 1]).
+bool CanBroadcast(const Shape& from, const Shape& to);
+// Repeats `x` until it fills such a shape.
+Tensor Broadcast(const Tensor& x, const Shape& shape);
+
+// Of a matrix.
+Tensor Transpose(const Tensor& x);
+
+// Along axis 0, tensors whose rows have one shape. Along axis 1, matrices of one height.
+Tensor Concat(const std::vector<Tensor>& parts, int axis);
+// Side by side, as the sequences of the first. Jagged::Split undoes it.
+Jagged Concat(const std::vector<Jagged>& parts);
+
+// out[i, 0] = x[i, ids[i]], for i32 `ids` [rows]. A negative id gives zero. GatherRows takes rows.
+Tensor GatherColumns(const Tensor& x, const Tensor& ids);
+
+}  // namespace reel

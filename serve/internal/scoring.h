@@ -1,0 +1,61 @@
+// Scores the whole catalogue after each of many histories, a batch at a time, on the current
+// device.
+//
+// The model sees the latest max_len known items of a history. `exclude_seen` leaves out all of its
+// items, however old. A history without times counts as happening at one moment, which is also that
+// of its request.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "reel/data/log.h"
+#include "reel/models/recommender.h"
+#include "reel/serve/shortlist.h"
+
+namespace reel::internal {
+
+// The CPU's batches stay within its cache; a GPU's are large enough to hide their launches.
+inline int64_t MostBatchRows() { return CurrentDevice().is_cuda() ? 65536 : 4096; }
+
+// Whom to score for.
+struct Audience {
+  std::span<const History> histories;
+  // Optional: for each, more items that count as seen.
+  std::span<const std::span<const int32_t>> earlier;
+  // Optional: the queries of users [first, end), in place of those from encoding their histories.
+  std::function<Tensor(size_t first, size_t end)> queries;
+};
+
+struct ScoredIndex {
+  int32_t item = 0;
+  float score = 0;
+};
+
+class Scorer {
+ public:
+  // `model` must outlive this, and keep its weights.
+  Scorer(const Recommender& model, bool exclude_seen);
+
+  bool excludes_seen() const { return exclude_seen_; }
+
+  // The rank of each history's target, as RankTargets defines it.
+  std::vector<int32_t> Rank(std::span<const History> histories,
+                            std::span<const int32_t> targets) const;
+
+  // Up to `k` items for each user, best first.
+  std::vector<std::vector<ScoredIndex>> Best(const Audience& audience, int64_t k,
+                                             const Shortlist& among) const;
+
+ private:
+  template <typename Visit>
+  void ForEachBatch(const Audience& audience, const Shortlist& among, const Visit& visit) const;
+
+  const Recommender& model_;
+  bool exclude_seen_;
+  Tensor item_vectors_;
+};
+
+}  // namespace reel::internal

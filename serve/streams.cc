@@ -1,0 +1,283 @@
+#include "reel/serve/streams.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <iterator>
+#include <limits>
+#include <mutex>
+#include <utility>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include "reel/core/error.h"
+#include "reel/core/internal/status.h"
+#include "reel/serve/internal/engine.h"
+#include "reel/serve/internal/stream_caches.h"
+#include "reel/serve/internal/stream_events.h"
+
+namespace reel {
+namespace {
+
+using internal::StreamEvents;
+using internal::Stretch;
+
+constexpr std::string_view kOp = "StreamPool";
+
+struct Slot {
+  // These two belong to the pool's mutex, and the rest to the call that has made the slot busy.
+  // The ticket is that of the handle that has it open, or else 0.
+  uint64_t ticket = 0;
+  bool busy = false;
+
+  // How many events of the window are in the device's caches.
+  int64_t cached = 0;
+  StreamEvents events;
+};
+
+// The longest start of `requests` that names no stream twice.
+template <typename SlotOf>
+std::span<const StreamRequest> DistinctStart(std::span<const StreamRequest> requests,
+                                             const SlotOf& slot_of) {
+  absl::flat_hash_set<int64_t> named;
+  size_t count = 0;
+  while (count < requests.size() && named.insert(slot_of(requests[count])).second) ++count;
+  return requests.first(count);
+}
+
+}  // namespace
+
+class StreamPool::State {
+ public:
+  // Has the streams that some events or requests name to itself, until the end of the scope.
+  class Claim {
+   public:
+    template <typename Entry>
+    Claim(State& pool, std::span<const Entry> entries) : pool_(pool) {
+      slots_.reserve(entries.size());
+      std::unique_lock lock(pool.mutex_);
+      pool.released_.wait(lock, [&] {
+        return std::ranges::none_of(
+            entries, [&](const Entry& entry) { return pool.Find(entry.stream).busy; });
+      });
+      for (const Entry& entry : entries) {
+        if (!std::exchange(pool.slots_[entry.stream.slot_].busy, true))
+          slots_.push_back(entry.stream.slot_);
+      }
+    }
+    Claim(State& pool, const StreamRequest& one) : Claim(pool, std::span(&one, 1)) {}
+    ~Claim() {
+      const std::scoped_lock lock(pool_.mutex_);
+      for (const int64_t slot : slots_) pool_.slots_[slot].busy = false;
+      pool_.released_.notify_all();
+    }
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+
+    // Each once.
+    std::span<const int64_t> slots() const { return slots_; }
+    Slot& first() const { return pool_.slots_[slots_.front()]; }
+
+   private:
+    State& pool_;
+    std::vector<int64_t> slots_;
+  };
+
+  State(std::shared_ptr<const internal::Engine> engine, const StreamOptions& options)
+      : engine_(std::move(engine)), rule_{.max_len = engine_->recommender().config().max_len} {
+    Require(options.slots > 0 && options.slots <= std::numeric_limits<int32_t>::max(), kOp,
+            "cannot have ", options.slots, " slots");
+    Require(!options.slide || (*options.slide >= 1 && *options.slide <= rule_.max_len), kOp,
+            "slide must be from 1 to the model's max_len of ", rule_.max_len, ", got ",
+            options.slide.value_or(0));
+    engine_->contexts().Run([&] {
+      const Recommender& model = engine_->recommender();
+      if (auto caches = model.NewCaches(options.slots))
+        caches_.emplace(model, *std::move(caches), options.slots, options.graph);
+    });
+    rule_.slide = options.slide.value_or(caches_ ? std::max<int64_t>(rule_.max_len / 4, 1) : 1);
+    slots_.resize(options.slots);
+    for (int64_t slot = options.slots - 1; slot >= 0; --slot) free_.push_back(slot);
+    indices_.reserve(items().size());
+    for (int32_t item = 0; item < items().size(); ++item) indices_.emplace(items()[item], item);
+  }
+
+  const Vocabulary& items() const { return engine_->items(); }
+  bool incremental() const { return caches_.has_value(); }
+  int64_t slots() const { return std::ssize(slots_); }
+
+  int64_t open_streams() {
+    const std::scoped_lock lock(mutex_);
+    return slots() - std::ssize(free_);
+  }
+
+  absl::StatusOr<Stream> Open(StreamEvents events) {
+    events.Drop(rule_.Dropped(events.window().size()));
+    const std::scoped_lock lock(mutex_);
+    if (free_.empty()) {
+      return absl::ResourceExhaustedError(internal::Text(
+          "all ", slots(),
+          " slots of the stream pool are taken; close a stream, or make a pool with more"));
+    }
+    Stream stream;
+    stream.pool_ = this;
+    stream.slot_ = free_.back();
+    stream.ticket_ = ++tickets_;
+    free_.pop_back();
+    slots_[stream.slot_] = {.ticket = stream.ticket_, .events = std::move(events)};
+    return stream;
+  }
+
+  void Close(Stream stream) {
+    std::unique_lock lock(mutex_);
+    released_.wait(lock, [&] { return !Find(stream).busy; });
+    Find(stream) = {};
+    free_.push_back(stream.slot_);
+  }
+
+  void Append(std::span<const StreamEvent> events) {
+    const Claim claim(*this, events);
+    std::vector<StreamEvents::Mark> marks(claim.slots().size());
+    std::ranges::transform(claim.slots(), marks.begin(),
+                           [&](int64_t slot) { return slots_[slot].events.mark(); });
+    try {
+      for (const auto& [stream, item, time] : events) {
+        const auto found = indices_.find(item);
+        slots_[stream.slot_].events.Add(found != indices_.end() ? found->second : -1, time);
+      }
+      CatchUp(claim.slots());
+    } catch (...) {
+      for (size_t i = 0; i < marks.size(); ++i) slots_[claim.slots()[i]].events.Rewind(marks[i]);
+      throw;
+    }
+    for (const int64_t slot : claim.slots()) {
+      StreamEvents& kept = slots_[slot].events;
+      kept.Drop(rule_.Dropped(kept.window().size()));
+    }
+  }
+
+  // `requests` names no stream twice.
+  std::vector<Recommendation> Recommend(std::span<const StreamRequest> requests, int64_t k,
+                                        const Shortlist& among) {
+    const Claim claim(*this, requests);
+    CatchUp(claim.slots());
+    std::vector<History> windows;
+    std::vector<std::span<const int32_t>> earlier;
+    for (const auto& [stream, time] : requests) {
+      const StreamEvents& events = slots_[stream.slot_].events;
+      windows.push_back(events.window());
+      if (time) windows.back().request_time = time;
+      earlier.push_back(events.earlier());
+    }
+    internal::Audience audience = {windows, earlier};
+    if (caches_) {
+      audience.queries = [&](size_t first, size_t end) {
+        return caches_->QueriesAfter(claim.slots().subspan(first, end - first),
+                                     audience.histories.subspan(first, end - first));
+      };
+    }
+    std::vector<Recommendation> answers = engine_->Recommend(audience, k, among);
+    for (size_t i = 0; i < answers.size(); ++i)
+      answers[i].unknown_events = slots_[claim.slots()[i]].events.unknown_events();
+    return answers;
+  }
+
+ private:
+  // Under the mutex.
+  Slot& Find(Stream stream) {
+    Require(stream.pool_ == this && stream.slot_ < slots(), kOp,
+            "the stream was not opened by this pool");
+    Require(slots_[stream.slot_].ticket == stream.ticket_, kOp, "the stream has been closed");
+    return slots_[stream.slot_];
+  }
+
+  // Brings the caches up to the windows that are left once the rule has dropped its events.
+  void CatchUp(std::span<const int64_t> slots) {
+    if (!caches_) return;
+    std::vector<Stretch> stretches;
+    stretches.reserve(slots.size());
+    for (const int64_t index : slots) {
+      Slot& slot = slots_[index];
+      const History all = slot.events.window();
+      const int64_t dropped = rule_.Dropped(all.size());
+      const int64_t begin = dropped > 0 ? 0 : slot.cached;
+      const int64_t end = caches_->Cacheable(all.size() - dropped);
+      if (begin < end)
+        stretches.push_back({index, all.Slice(dropped, all.size() - dropped), begin, end});
+      // Should this fail, there is no telling what the caches hold.
+      if (begin < end || dropped > 0) slot.cached = 0;
+    }
+    if (stretches.empty()) return;
+    engine_->contexts().Run([&] { caches_->Commit(stretches); });
+    for (const Stretch& stretch : stretches) slots_[stretch.slot].cached = stretch.end;
+  }
+
+  std::shared_ptr<const internal::Engine> engine_;
+  internal::WindowRule rule_;
+  absl::flat_hash_map<std::string_view, int32_t> indices_;
+  std::optional<internal::StreamCaches> caches_;
+
+  std::mutex mutex_;
+  std::condition_variable released_;
+  std::vector<Slot> slots_;
+  std::vector<int64_t> free_;
+  uint64_t tickets_ = 0;
+};
+
+StreamPool::StreamPool(const Model& model, const StreamOptions& options)
+    : state_(std::make_unique<State>(model.engine_, options)) {}
+StreamPool::StreamPool(StreamPool&& other) noexcept = default;
+StreamPool& StreamPool::operator=(StreamPool&& other) noexcept = default;
+StreamPool::~StreamPool() = default;
+
+absl::StatusOr<Stream> StreamPool::Open() { return state_->Open({}); }
+void StreamPool::Close(Stream stream) { state_->Close(stream); }
+
+void StreamPool::Reset(Stream stream) {
+  const State::Claim claim(*state_, {stream});
+  claim.first().events = {};
+  claim.first().cached = 0;
+}
+
+void StreamPool::Append(Stream stream, std::string_view item, std::optional<int64_t> time) {
+  const StreamEvent event = {stream, item, time};
+  AppendEach({&event, 1});
+}
+
+void StreamPool::AppendEach(std::span<const StreamEvent> events) { state_->Append(events); }
+
+Recommendation StreamPool::Answer(const StreamRequest& request, int64_t k,
+                                  const Shortlist& among) const {
+  return std::move(state_->Recommend({&request, 1}, k, among).front());
+}
+
+std::vector<Recommendation> StreamPool::RecommendEach(std::span<const StreamRequest> requests,
+                                                      int64_t k, const Shortlist& among) const {
+  std::vector<Recommendation> answers;
+  while (answers.size() < requests.size()) {
+    const std::span round =
+        DistinctStart(requests.subspan(answers.size()),
+                      [](const StreamRequest& request) { return request.stream.slot_; });
+    std::ranges::move(state_->Recommend(round, k, among), std::back_inserter(answers));
+  }
+  return answers;
+}
+
+std::string StreamPool::Save(Stream stream) const {
+  return State::Claim(*state_, {stream}).first().events.Save(state_->items());
+}
+
+absl::StatusOr<Stream> StreamPool::Restore(std::string_view saved) {
+  REEL_ASSIGN_OR_RETURN(StreamEvents events, StreamEvents::Restore(saved, state_->items()));
+  return state_->Open(std::move(events));
+}
+
+int64_t StreamPool::WindowOf(Stream stream) const {
+  return State::Claim(*state_, {stream}).first().events.window().size();
+}
+
+int64_t StreamPool::slots() const { return state_->slots(); }
+int64_t StreamPool::open_streams() const { return state_->open_streams(); }
+bool StreamPool::incremental() const { return state_->incremental(); }
+
+}  // namespace reel

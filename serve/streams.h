@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "reel/serve/model.h"
+
+namespace reel {
+
+struct StreamOptions {
+  // How many streams may be open at once.
+  int64_t slots = 1024;
+  // How many of its oldest events a stream drops when it would pass the model's max_len. It then
+  // encodes the rest again, so an event costs max_len / slide steps on average. With 1, a stream
+  // always sees what a whole history does. The default is a quarter of max_len, or 1 for a model
+  // that is not incremental.
+  std::optional<int64_t> slide;
+  // Replays a single event's step on a GPU as one CUDA graph. It changes no result.
+  bool graph = true;
+};
+
+// A handle to an open stream of a StreamPool. Using it after Close, or with another pool, throws.
+class Stream {
+ public:
+  Stream() = default;
+
+  bool operator==(const Stream&) const = default;
+
+ private:
+  friend class StreamPool;
+
+  const void* pool_ = nullptr;
+  int64_t slot_ = 0;
+  uint64_t ticket_ = 0;
+};
+
+struct StreamEvent {
+  Stream stream;
+  // A raw id. One that the model does not know is skipped, and counted.
+  std::string_view item;
+  // Unix seconds; by default those of the stream's event before.
+  std::optional<int64_t> time;
+};
+
+struct StreamRequest {
+  Stream stream;
+  // When the next item is wanted; by default at the last event. Only `request` models read it.
+  std::optional<int64_t> time;
+};
+
+// Serves users event by event. Each open stream holds one user's caches in a slot, so that a new
+// event takes one step instead of a pass over the history. Up to max_len events, a stream answers
+// as Model::Answer does for its whole history, to rounding.
+//
+// Threads may share a pool. Calls that name the same stream take turns.
+class StreamPool {
+ public:
+  // Reserves every slot's memory, or throws OutOfMemory.
+  explicit StreamPool(const Model& model, const StreamOptions& options = {});
+  StreamPool(StreamPool&& other) noexcept;
+  StreamPool& operator=(StreamPool&& other) noexcept;
+  ~StreamPool();
+
+  // A stream without events, or ResourceExhausted if every slot is taken.
+  absl::StatusOr<Stream> Open();
+  void Close(Stream stream);
+  // Forgets the stream's events.
+  void Reset(Stream stream);
+
+  // If one of these throws, none of its events has been added. They do not wait for a GPU.
+  void Append(Stream stream, std::string_view item, std::optional<int64_t> time = std::nullopt);
+  // A stream may come up any number of times, with its oldest event first.
+  void AppendEach(std::span<const StreamEvent> events);
+
+  Recommendation Recommend(Stream stream, int64_t k, const Shortlist& among = {}) const {
+    return Answer({stream}, k, among);
+  }
+  Recommendation Answer(const StreamRequest& request, int64_t k, const Shortlist& among = {}) const;
+  std::vector<Recommendation> RecommendEach(std::span<const StreamRequest> requests, int64_t k,
+                                            const Shortlist& among = {}) const;
+
+  // The events that matter to the stream's future, by their raw ids, so that any pool can restore
+  // them: one on another device, or for another model.
+  std::string Save(Stream stream) const;
+  // Opens a stream from those bytes. Its next use encodes it.
+  absl::StatusOr<Stream> Restore(std::string_view saved);
+
+  // How many of the stream's latest events the model sees.
+  int64_t WindowOf(Stream stream) const;
+
+  int64_t slots() const;
+  int64_t open_streams() const;
+  // False if a branch of the model has no incremental step. Then each request encodes its window.
+  bool incremental() const;
+
+ private:
+  class State;
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace reel

@@ -1,0 +1,242 @@
+// The ops that Reel's own model does not need, but a user's module may.
+#include <numeric>
+
+#include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/elementwise/losses.h"
+#include "reel/ops/embedding/embedding.h"
+#include "reel/ops/layout/layout.h"
+#include "reel/ops/linear/linear.h"
+#include "reel/ops/reduce/reduce.h"
+#include "reel/tests/support.h"
+
+namespace reel {
+namespace {
+
+using In = const OpArguments&;
+using Element = std::function<double(In, int64_t row, int64_t col)>;
+
+// Rows that are more than a block of threads wide, and no multiple of a pack.
+constexpr int64_t kRows = 5;
+constexpr int64_t kCols = 267;
+
+OpInput Full() { return OpInput::Rows({kCols}); }
+
+OpCase Case(std::string name, std::vector<OpInput> inputs, std::function<Tensor(In)> op,
+            const Element& element, int64_t rows = kRows, int64_t cols = kCols) {
+  return {.name = std::move(name),
+          .batch = {{kRows}},
+          .inputs = std::move(inputs),
+          .op = std::move(op),
+          .plain = [=](In in) {
+            return Tabulate(rows, cols, [&](int64_t i, int64_t j) { return element(in, i, j); });
+          }};
+}
+
+OpCase Unary(std::string name, Tensor (*op)(const Tensor&), double (*plain)(double)) {
+  return Case(
+      std::move(name), {Full()}, [=](In in) { return op(in[0]); },
+      [=](In in, int64_t i, int64_t j) { return plain(in.At(0, i, j)); });
+}
+
+double PlainSigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+std::vector<OpCase> UnaryCases() {
+  return {Unary("Relu", Relu, [](double x) { return std::max(x, 0.0); }),
+          Unary("Sigmoid", Sigmoid, PlainSigmoid),
+          Unary("Tanh", Tanh, [](double x) { return std::tanh(x); }),
+          Unary("Gelu", Gelu, [](double x) { return x * (1 + std::erf(x / std::sqrt(2))) / 2; }),
+          Unary("Softplus", Softplus, [](double x) { return std::log(1 + std::exp(x)); }),
+          Unary("Abs", Abs, [](double x) { return std::abs(x); }),
+          Unary("Exp", Exp, [](double x) { return std::exp(x); }),
+          Unary(
+              "Ln", [](const Tensor& x) { return Ln(1 + Abs(x)); },
+              [](double x) { return std::log(1 + std::abs(x)); }),
+          Unary(
+              "Sqrt", [](const Tensor& x) { return Sqrt(x * x + 1); },
+              [](double x) { return std::hypot(x, 1); }),
+          Unary(
+              "Numbers", [](const Tensor& x) { return (3 - x) / 4 - 2 / (9 + -x) - 1; },
+              [](double x) { return (3 - x) / 4 - 2 / (9 - x) - 1; })};
+}
+
+// Of (a - b) / (8 + b) + b * a, where b has a `row` and a `col` for each of a's, or one for all.
+OpCase Arithmetic(std::string name, OpInput b, int64_t row, int64_t col) {
+  return Case(
+      std::move(name), {Full(), std::move(b)},
+      [](In in) {
+        return ((in.Sequences(0) - in[1]) / (8 + in[1]) + in[1] * in.Sequences(0)).values();
+      },
+      [=](In in, int64_t i, int64_t j) {
+        const double x = in.At(0, i, j);
+        const double y = in.At(1, i * row, j * col);
+        return (x - y) / (8 + y) + y * x;
+      });
+}
+
+std::vector<OpCase> BinaryCases() {
+  return {
+      Arithmetic("SameShape", Full(), 1, 1),
+      Arithmetic("Vector", OpInput::Weight({kCols}), 0, 1),
+      Arithmetic("Row", OpInput::Weight({1, kCols}), 0, 1),
+      Arithmetic("Column", OpInput::Rows({1}), 1, 0),
+      Arithmetic("Scalar", OpInput::Weight({}), 0, 0),
+      Case(
+          "SquaredError", {Full(), Full()},
+          [](In in) { return SquaredError(in[0], in[1], Reduction::kNone); },
+          [](In in, int64_t i, int64_t j) { return std::pow(in.At(0, i, j) - in.At(1, i, j), 2); }),
+      Case(
+          "BinaryCrossEntropy", {Full(), Full()},
+          [](In in) { return BinaryCrossEntropy(in[0], in[1], Reduction::kNone); },
+          [](In in, int64_t i, int64_t j) {
+            const double p = PlainSigmoid(in.At(0, i, j));
+            return -in.At(1, i, j) * std::log(p) - (1 - in.At(1, i, j)) * std::log(1 - p);
+          }),
+      Case(
+          "MatMul", {Full(), OpInput::Weight({kCols, 7})},
+          [](In in) { return MatMul(in[0], in[1]); },
+          [](In in, int64_t i, int64_t j) {
+            return SumOver(kCols, [&](int64_t k) { return in.At(0, i, k) * in.At(1, k, j); });
+          },
+          kRows, 7)};
+}
+
+// Of input 0 along `axis`, or of all of it where that is -1. The values that this draws have no tie
+// for a maximum, at which there would be no slope to check.
+OpCase Reduced(const std::string& name, int axis, Tensor (*whole)(const Tensor&),
+               Tensor (*along)(const Tensor&, int), double (*plain)(const std::vector<double>&)) {
+  return Case(
+      name + (axis < 0 ? "" : "Along" + std::to_string(axis)), {OpInput::Rows({kCols}, 3)},
+      [=](In in) { return axis < 0 ? whole(in[0]).Reshape({1, 1}) : along(in[0], axis); },
+      [=](In in, int64_t i, int64_t j) {
+        std::vector<double> values;
+        for (int64_t at = 0; at < kRows * kCols; ++at) {
+          if (axis < 0 || (axis == 0 ? at % kCols == j : at / kCols == i))
+            values.push_back(in.At(0, at / kCols, at % kCols));
+        }
+        return plain(values);
+      },
+      axis == 1 ? kRows : 1, axis == 0 ? kCols : 1);
+}
+
+double PlainSoftmax(In in, int64_t i, int64_t j) {
+  return std::exp(in.At(0, i, j)) /
+         SumOver(kCols, [&](int64_t k) { return std::exp(in.At(0, i, k)); });
+}
+
+std::vector<OpCase> ReductionCases() {
+  std::vector<OpCase> cases = {
+      Case(
+          "Softmax", {Full()}, [](In in) { return Softmax(in[0]); }, PlainSoftmax),
+      Case(
+          "LogSoftmax", {Full()}, [](In in) { return LogSoftmax(in[0]); },
+          [](In in, int64_t i, int64_t j) { return std::log(PlainSoftmax(in, i, j)); })};
+  using Values = const std::vector<double>&;
+  for (const int axis : {-1, 0, 1}) {
+    cases.push_back(
+        Reduced("Sum", axis, Sum, Sum, [](Values v) { return std::reduce(v.begin(), v.end()); }));
+    cases.push_back(Reduced("Mean", axis, Mean, Mean, [](Values v) {
+      return std::reduce(v.begin(), v.end()) / static_cast<double>(v.size());
+    }));
+    cases.push_back(Reduced("Max", axis, Max, Max, [](Values v) { return std::ranges::max(v); }));
+  }
+  return cases;
+}
+
+std::vector<OpCase> LayoutCases() {
+  static const std::vector<int32_t> picks = {3, -1, 266, 0, 3};
+  return {
+      Case(
+          "Transpose", {Full()}, [](In in) { return Transpose(in[0]); },
+          [](In in, int64_t i, int64_t j) { return in.At(0, j, i); }, kCols, kRows),
+      Case(
+          "ConcatColumns", {Full(), OpInput::Rows({3})},
+          [](In in) { return Concat({in[1], in[0].Columns(5, 9), in[1]}, 1); },
+          [](In in, int64_t i, int64_t j) {
+            return j >= 3 && j < 7 ? in.At(0, i, j + 2) : in.At(1, i, j % 7);
+          },
+          kRows, 10),
+      Case(
+          "ConcatRows", {Full(), OpInput::Weight({2, kCols})},
+          [](In in) { return Concat({in[1], in[0].Rows(0, 0), in[0].Rows(1, 5)}, 0); },
+          [](In in, int64_t i, int64_t j) { return i < 2 ? in.At(1, i, j) : in.At(0, i - 1, j); },
+          6),
+      Case(
+          "GatherColumns", {Full()}, [](In in) { return GatherColumns(in[0], Tensor::Of(picks)); },
+          [](In in, int64_t i, int64_t) { return picks[i] < 0 ? 0 : in.At(0, i, picks[i]); }, kRows,
+          1)};
+}
+
+REEL_TEST_OP(Unary, UnaryCases());
+REEL_TEST_OP(Binary, BinaryCases());
+REEL_TEST_OP(Reduction, ReductionCases());
+REEL_TEST_OP(Layout, LayoutCases());
+
+REEL_TEST_ON_EACH_DEVICE(GeneralOpsTest);
+
+Tensor MatrixOf(const std::vector<float>& values, int64_t rows) {
+  return Tensor::Of(values).Reshape({rows, std::ssize(values) / rows});
+}
+
+TEST_P(GeneralOpsTest, ExtremeValuesStayFinite) {
+  const float infinity = std::numeric_limits<float>::infinity();
+  const Tensor logits = Tensor::Of<float>({1000, -1000, 1000});
+  EXPECT_THAT(
+      BinaryCrossEntropy(logits, Tensor::Of<float>({1, 0, 0}), Reduction::kNone).ToVector<float>(),
+      ElementsAre(0, 0, 1000));
+  EXPECT_THAT(Softplus(logits).ToVector<float>(), ElementsAre(1000, 0, 1000));
+  EXPECT_THAT(Softmax(Tensor::Of<float>({1000, -infinity, 1000})).ToVector<float>(),
+              ElementsAre(0.5, 0, 0.5));
+  EXPECT_THAT(LogSoftmax(Tensor::Of<float>({1000, -1000})).ToVector<float>(),
+              ElementsAre(0, -2000));
+}
+
+TEST_P(GeneralOpsTest, LossesReduce) {
+  const Tensor a = Tensor::Of<float>({1, 2, 3, 4});
+  EXPECT_EQ(SquaredError(a, a * 2, Reduction::kSum).Item(), 30);
+  EXPECT_EQ(SquaredError(a, a * 2).Item(), 7.5);
+  EXPECT_NEAR(BinaryCrossEntropy(a * 0, a / 4).Item(), std::numbers::ln2, 1e-6);
+}
+
+TEST_P(GeneralOpsTest, ArgMaxTakesTheFirstAndANan) {
+  const float infinity = std::numeric_limits<float>::infinity();
+  const Tensor x = MatrixOf({1, 7, 7, -infinity, -infinity, -infinity, 9, std::nanf(""), 0}, 3);
+  EXPECT_THAT(ArgMax(x).ToVector<int32_t>(), ElementsAre(1, 0, 1));
+}
+
+TEST_P(GeneralOpsTest, TakeTensorsWithoutRows) {
+  const Tensor none = Tensor::Zeros({0, 3}, DType::kF32);
+  const Tensor row = RandomNormal({3});
+  Tape tape;
+  tape.Watch(row);
+  const Tensor y = Softmax(Concat({none * row, none}, 1));
+  EXPECT_THAT(Sum(y, 0).ToVector<float>(), AllOf(::testing::SizeIs(6), Each(0)));
+  const Tensor loss = Mean(MatMul(Transpose(y), y)) + Mean(y);
+  EXPECT_EQ(loss.Item(), 0);
+  tape.Backward(loss);
+  EXPECT_THAT(tape.GradientOf(row).ToVector<float>(), ElementsAre(0, 0, 0));
+}
+
+TEST_P(GeneralOpsTest, SetRowsWritesInPlace) {
+  const Tensor table = RowNumbers(3);
+  SetRows(table, Tensor::Of<int32_t>({2, -1, 0}), MatrixOf({7, 8, 9}, 3));
+  EXPECT_THAT(table.ToVector<float>(), ElementsAre(9, 1, 7));
+}
+
+TEST_P(GeneralOpsTest, MisuseNamesTheOpAndTheShapes) {
+  const Tensor x = RandomNormal({2, 3});
+  EXPECT_THAT([&] { return x - RandomNormal({2}); }, Fails("Subtract: cannot combine f32[2, 3]"));
+  EXPECT_THAT([&] { return MatMul(x, x); }, Fails("MatMul: cannot multiply f32[2, 3]"));
+  EXPECT_THAT([&] { return Sum(x, 2); }, Fails("Sum: needs axis 0 or 1 of a matrix, got axis 2"));
+  EXPECT_THAT([&] { return Max(x.Rows(0, 0), 0); }, Fails("Max: f32[0, 3]"));
+  EXPECT_THAT([&] { return Concat({x, Transpose(x)}, 1); },
+              Fails("Concat: each part must be [2, 2]"));
+  EXPECT_THAT([&] { return Concat({}, 0); }, Fails("Concat: there are no parts"));
+  EXPECT_THAT([&] { return Broadcast(x, {4, 3}); }, Fails("no scalar, row or column of [4, 3]"));
+  EXPECT_THAT([&] { return SquaredError(x, x.Rows(0, 1)); },
+              Fails("SquaredError: targets must be [2, 3]"));
+  EXPECT_THAT([&] { return GatherColumns(x, Tensor::Of<int32_t>({0})); },
+              Fails("GatherColumns: ids must be"));
+}
+
+}  // namespace
+}  // namespace reel
