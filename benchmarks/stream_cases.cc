@@ -88,36 +88,33 @@ class StreamBench {
     bytes_per_microsecond_ = CopyRate();
   }
 
-  // Users take turns, so that no cache holds one's keys until its next event.
-  StreamResult EventToTop() {
+  // From an event, and from a whole history. The two alternate with the floor, so that all feel the
+  // same neighbours. Users take turns, so that no cache holds one's keys until its next event.
+  std::vector<StreamResult> ToTop() {
     constexpr int64_t kUsers = 32;
     StreamPool pool(model_, {.slots = kUsers});
     const std::vector<Stream> streams = Fill(pool);
     const std::vector<float> floats(device_.is_cuda() ? 0 : weights_, 1);
-    Stopwatch watch;
+    Stopwatch event;
+    Stopwatch whole;
     Stopwatch reading;
     for (int64_t length = kShortest; length < kLongest; ++length) {
       for (const Stream stream : streams) {
-        watch.Time([&, item = AnyItem()] {
+        event.Time([&, item = AnyItem()] {
           pool.Append(stream, item, length);
           pool.Recommend(stream, kTop);
         });
       }
-      // In between, so that both feel the same neighbours.
+      std::vector<std::string> history(length + 1);
+      for (int64_t i = 0; i < kUsers / 4; ++i) {
+        std::ranges::generate(history, [&] { return AnyItem(); });
+        whole.Time([&] { model_.Recommend(history, kTop); });
+      }
       for (int64_t i = 0; i < kUsers && !floats.empty(); ++i)
         reading.Time([&] { ReadOnce(floats); });
     }
-    return {"event_to_top10", watch.Median(), floats.empty() ? OnGpu(weights_) : reading.Median()};
-  }
-
-  StreamResult HistoryToTop() {
-    Stopwatch watch;
-    for (int64_t i = 0; i < 200; ++i) {
-      std::vector<std::string> history(kUsualLength);
-      std::ranges::generate(history, [&] { return AnyItem(); });
-      watch.Time([&] { model_.Recommend(history, kTop); });
-    }
-    return {"history_to_top10", watch.Median()};
+    const double floor = floats.empty() ? OnGpu(weights_) : reading.Median();
+    return {{"event_to_top10", event.Median(), floor}, {"history_to_top10", whole.Median(), floor}};
   }
 
   // One event for each of `users`, waited for.
@@ -173,7 +170,8 @@ class StreamBench {
 
 std::vector<StreamResult> TimeStreams(Device device, const std::filesystem::path& model) {
   StreamBench bench(device, model.empty() ? UntrainedMl1m() : Must(ReadModelFile(model)));
-  std::vector<StreamResult> results = {bench.EventToTop(), bench.HistoryToTop(), bench.Append(64)};
+  std::vector<StreamResult> results = bench.ToTop();
+  results.push_back(bench.Append(64));
   if (device.is_cuda()) {
     for (const int64_t users : {1024, 4096, 16384}) results.push_back(bench.Append(users));
   }

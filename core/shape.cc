@@ -12,7 +12,10 @@ namespace reel {
 Shape::Shape(std::span<const int64_t> dims) : rank_(static_cast<int>(dims.size())) {
   Require(dims.size() <= kMaxRank, "Shape", dims.size(), " dimensions, but at most ", kMaxRank,
           " are supported");
-  std::ranges::copy(dims, dims_.begin());
+  int64_t bits = 0;
+  for (int axis = 0; axis < rank_; ++axis) bits |= dims_[axis] = dims[axis];
+  // Nearly every shape is so small that it needs no division.
+  if (bits >= 0 && bits < (int64_t{1} << 14)) return;
   int64_t room = int64_t{1} << 59;  // so that a size in bytes cannot overflow either
   for (const int64_t dim : dims) {
     Require(dim >= 0, "Shape", *this, " has a negative size");

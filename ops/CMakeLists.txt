@@ -13,6 +13,7 @@ reel_add_library(ops
     elementwise/arithmetic.cc elementwise/losses.cc
     internal/checks.cc internal/few_rows_cpu.cc internal/gemm.cc internal/gemm_cpu.cc
     internal/scatter_cpu.cc internal/score_tiles.cc internal/sum_rows_cpu.cc
+    internal/table_sketch.cc
     lazy/fused_linear.cc lazy/lazy.cc
     linear/linear.cc linear/weight_gradients.cc
   CUDA_SOURCES
@@ -21,7 +22,7 @@ reel_add_library(ops
     conv/generated_mma.cu conv/step_cuda.cu
     internal/gemm_cuda.cc internal/scatter_cuda.cu internal/sort_rows_cuda.cu
     internal/sum_rows_cuda.cu
-    lazy/backward_mma.cu lazy/forward_mma.cu
+    lazy/backward_mma.cu lazy/few_rows_cuda.cu lazy/forward_mma.cu
     linear/weight_gradients_mma.cu
     loss/hidden_cuda.cu loss/states_mma.cu loss/table_mma.cu
     position/backward_cuda.cu

@@ -26,7 +26,7 @@ double Mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20);
 CachingAllocator::CachingAllocator(MemorySource source, int64_t max_cached_bytes)
     : source_(std::move(source)), max_cached_bytes_(max_cached_bytes) {}
 
-CachingAllocator::~CachingAllocator() { ReleaseCacheLocked(); }
+CachingAllocator::~CachingAllocator() { TrimLocked(0); }
 
 std::shared_ptr<void> CachingAllocator::Allocate(int64_t bytes) {
   if (bytes == 0) return nullptr;
@@ -38,16 +38,17 @@ CachingAllocator::Block CachingAllocator::Take(int64_t bytes) {
   const std::scoped_lock lock(mutex_);
   Block block = {nullptr, bytes};
   // Among equals take the latest freed, which is the likeliest to be in the processor's cache.
-  const auto fit = free_blocks_.lower_bound(bytes);
-  if (fit != free_blocks_.end() && fit->first < 2 * bytes) {
-    const auto latest = std::prev(free_blocks_.upper_bound(fit->first));
-    block = {latest->second, latest->first};
-    free_blocks_.erase(latest);
+  for (auto fit = free_blocks_.lower_bound(bytes);
+       fit != free_blocks_.end() && fit->first < 2 * bytes; ++fit) {
+    if (fit->second.empty()) continue;
+    block = {fit->second.back(), fit->first};
+    fit->second.pop_back();
     bytes_cached_ -= block.bytes;
+    break;
   }
   if (block.memory == nullptr) block.memory = source_.allocate(bytes);
   if (block.memory == nullptr) {
-    ReleaseCacheLocked();
+    TrimLocked(0);
     block.memory = source_.allocate(bytes);
   }
   if (block.memory == nullptr) {
@@ -63,27 +64,29 @@ void CachingAllocator::Return(Block block) noexcept {
   const std::scoped_lock lock(mutex_);
   bytes_in_use_ -= block.bytes;
   try {
-    free_blocks_.emplace(block.bytes, block.memory);
+    free_blocks_[block.bytes].push_back(block.memory);
     bytes_cached_ += block.bytes;
   } catch (const std::bad_alloc&) {
     source_.free(block.memory);
   }
-  while (bytes_cached_ > max_cached_bytes_) {
-    const auto largest = free_blocks_.extract(std::prev(free_blocks_.end()));
-    source_.free(largest.mapped());
-    bytes_cached_ -= largest.key();
-  }
+  TrimLocked(max_cached_bytes_);
 }
 
 void CachingAllocator::ReleaseCache() {
   const std::scoped_lock lock(mutex_);
-  ReleaseCacheLocked();
+  TrimLocked(0);
 }
 
-void CachingAllocator::ReleaseCacheLocked() {
-  for (const auto& [bytes, memory] : free_blocks_) source_.free(memory);
-  free_blocks_.clear();
-  bytes_cached_ = 0;
+void CachingAllocator::TrimLocked(int64_t bytes) {
+  while (bytes_cached_ > bytes) {
+    auto& [size, blocks] = *free_blocks_.rbegin();
+    if (!blocks.empty()) {
+      source_.free(blocks.back());
+      blocks.pop_back();
+      bytes_cached_ -= size;
+    }
+    if (blocks.empty()) free_blocks_.erase(std::prev(free_blocks_.end()));
+  }
 }
 
 int64_t CachingAllocator::bytes_in_use() const {

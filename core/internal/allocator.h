@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 namespace reel::internal {
 
@@ -48,12 +49,14 @@ class CachingAllocator : public std::enable_shared_from_this<CachingAllocator> {
 
   Block Take(int64_t bytes);
   void Return(Block block) noexcept;
-  void ReleaseCacheLocked();
+  // Frees the largest blocks, until the cache has at most `bytes`.
+  void TrimLocked(int64_t bytes);
 
   const MemorySource source_;
   const int64_t max_cached_bytes_;
   mutable std::mutex mutex_;
-  std::multimap<int64_t, void*> free_blocks_;
+  // By size, with the latest freed last. A list stays when it is empty, since it will fill again.
+  std::map<int64_t, std::vector<void*>> free_blocks_;
   int64_t bytes_in_use_ = 0;
   int64_t bytes_cached_ = 0;
   int64_t peak_bytes_ = 0;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "reel/core/internal/cpu_kernel.h"
 #include "reel/ops/attention/cached_kernels.h"
@@ -6,8 +7,66 @@
 namespace reel::internal {
 namespace {
 
-// How many rows ahead of its use a key is asked for.
-constexpr int64_t kLookAhead = 6;
+// One head of one row, which meets its keys a tile at a time.
+template <typename T>
+class Query {
+ public:
+  Query(const Attention& attention, const T* query, T* sum)
+      : softmax_(attention.kind == AttentionKind::kSoftmax),
+        scale_(static_cast<T>(attention.scale)),
+        width_(attention.head_dim),
+        query_(query),
+        sum_(sum) {
+    std::fill_n(sum_, width_, 0);
+  }
+
+  // `key_of` and `value_of` give this head's part of a row.
+  template <typename KeyOf, typename ValueOf>
+  void Meet(RowRange rows, const KeyOf& key_of, const ValueOf& value_of) {
+    std::array<T, kTile> weights;
+    for (int64_t first = rows.begin; first < rows.end; first += kTile) {
+      const int64_t count = std::min(kTile, rows.end - first);
+      for (int64_t i = 0; i < count; ++i) {
+        Prefetch(value_of(first + i), width_);
+        weights[i] = Dot(query_, key_of(first + i), width_);
+      }
+      Weigh(weights.data(), count);
+      for (int64_t i = 0; i < count; ++i) {
+        Prefetch(key_of(std::min(first + kTile + i, rows.end - 1)), width_);
+        AddScaled(value_of(first + i), weights[i], width_, sum_);
+      }
+    }
+  }
+
+  void Finish() const {
+    if (total_ > 0) Rescale(sum_, width_, 1 / total_);
+  }
+
+ private:
+  static constexpr int64_t kTile = 16;
+
+  // Softmax's weights are relative to the highest score so far, so the sums decay when that rises.
+  void Weigh(T* scores, int64_t count) {
+    if (!softmax_) {
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) scores[i] = scale_ * SiluValue(scores[i]);
+      return;
+    }
+    const T peak = std::max(peak_, scale_ * Largest(scores, count));
+    const T decay = Exp(peak_ - peak);
+    Rescale(sum_, width_, decay);
+    total_ = total_ * decay + Exponentiate(scores, count, scale_, peak);
+    peak_ = peak;
+  }
+
+  bool softmax_;
+  T scale_;
+  int64_t width_;
+  const T* query_;
+  T* sum_;
+  T peak_ = std::numeric_limits<T>::lowest();
+  T total_ = 0;
+};
 
 template <typename T>
 void AttendAs(CpuContext& context, const Attention& attention, const CachedRows& rows,
@@ -21,29 +80,19 @@ void AttendAs(CpuContext& context, const Attention& attention, const CachedRows&
   constexpr int64_t kUsualKeys = 64;
   ParallelFor(context, out.rows * attention.heads, kUsualKeys * width, [&](int64_t task) {
     const int64_t row = task / attention.heads;
-    const int64_t key_col = task % attention.heads * width;
-    const int64_t value_col = out.cols + key_col;
+    const int64_t col = task % attention.heads * width;
+    const auto cached_key = [&](int64_t i) { return cache[i] + col; };
+    const auto cached_value = [&](int64_t i) { return cache[i] + out.cols + col; };
+    const auto key = [&](int64_t i) { return k[i] + col; };
+    const auto value = [&](int64_t i) { return v[i] + col; };
     const auto [past, present, target] = rows.Of(row);
-    T* sum = out[row] + key_col;
-    std::fill_n(sum, width, 0);
-    RunningWeights<T> weights = {attention.kind == AttentionKind::kSoftmax,
-                                 static_cast<T>(attention.scale)};
-    const auto meet = [&](const T* key, const T* value) {
-      const auto [decay, weight] = weights.Next(Dot(q[row] + key_col, key, width));
-      if (decay != 1) Rescale(sum, width, decay);
-      AddScaled(value, weight, width, sum);
-    };
-    for (int64_t i = past.begin; i < past.end; ++i) {
-      const T* ahead = cache[std::min(i + kLookAhead, past.end - 1)];
-      Prefetch(ahead + key_col, width);
-      Prefetch(ahead + value_col, width);
-      meet(cache[i] + key_col, cache[i] + value_col);
-    }
-    for (int64_t i = present.begin; i < present.end; ++i) meet(k[i] + key_col, v[i] + key_col);
-    if (weights.total > 0) Rescale(sum, width, 1 / weights.total);
+    Query<T> query(attention, q[row] + col, out[row] + col);
+    query.Meet(past, cached_key, cached_value);
+    query.Meet(present, key, value);
+    query.Finish();
     if (target < 0) return;
-    std::copy_n(k[row] + key_col, width, cache[target] + key_col);
-    std::copy_n(v[row] + key_col, width, cache[target] + value_col);
+    std::copy_n(key(row), width, cached_key(target));
+    std::copy_n(value(row), width, cached_value(target));
   });
 }
 

@@ -9,16 +9,29 @@ namespace {
 // The keys that a thread has in flight.
 constexpr int kBatch = 4;
 
-// What one group has summed.
+// What one group has summed. Softmax's weights are relative to the highest score so far, so the
+// sums decay when that rises.
 struct Share {
   __device__ void Meet(const RowLanes& lanes, const Pack& key, const Pack& value) {
-    const auto [decay, weight] = weights.Next(lanes.Sum(query.Dot(key)));
+    const float score = lanes.Sum(query.Dot(key));
+    if (!softmax) {
+      sum += value * (scale * SiluValue(score));
+      return;
+    }
+    const float earlier = peak;
+    peak = fmaxf(peak, scale * score);
+    const float decay = Exp(earlier - peak);
+    const float weight = Exp(scale * score - peak);
     sum = sum * decay + value * weight;
+    total = total * decay + weight;
   }
 
   Pack query;
-  RunningWeights<float> weights;
+  bool softmax;
+  float scale;
   Pack sum = {};
+  float peak = std::numeric_limits<float>::lowest();
+  float total = 0;
 };
 
 struct CachedBlock {
@@ -34,7 +47,7 @@ struct CachedBlock {
     const auto [past, present, target] = rows.Of(row);
 
     const RowLanes lanes;
-    Share share = {q.Columns(key_col, head_dim).Load(row, col), {softmax, scale}};
+    Share share = {q.Columns(key_col, head_dim).Load(row, col), softmax, scale};
     // From the last group down, which has the least of the cache to read.
     for (int64_t i = row - (blockDim.y - 1 - threadIdx.y); present.Contains(i); i -= blockDim.y) {
       const Pack key = keys.Load(i, col);
@@ -80,8 +93,8 @@ struct CachedBlock {
     const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
     sums[thread] = share.sum;
     if (threadIdx.x == 0) {
-      peaks[threadIdx.y] = share.weights.peak;
-      totals[threadIdx.y] = share.weights.total;
+      peaks[threadIdx.y] = share.peak;
+      totals[threadIdx.y] = share.total;
     }
     __syncthreads();
     if (thread >= head_dim) return;

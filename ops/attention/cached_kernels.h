@@ -45,30 +45,6 @@ class CachedRows {
   bool writes_;
 };
 
-// Turns one query's scores into weights, a key at a time. Softmax's are relative to the highest
-// score so far, so what has been summed decays when that rises.
-template <typename T>
-struct RunningWeights {
-  struct Step {
-    T decay;
-    T weight;
-  };
-
-  REEL_HOST_DEVICE Step Next(T score) {
-    if (!softmax) return {1, scale * SiluValue(score)};
-    const T earlier = peak;
-    peak = std::max(peak, scale * score);
-    const Step step = {Exp(earlier - peak), Exp(scale * score - peak)};
-    total = total * step.decay + step.weight;
-    return step;
-  }
-
-  bool softmax;
-  T scale;
-  T peak = std::numeric_limits<T>::lowest();
-  T total = 0;
-};
-
 // `cache` is the matrix that `rows` speaks of.
 void AttendWithCache(CpuContext& context, const Attention& attention, const CachedRows& rows,
                      const Tensor& cache);

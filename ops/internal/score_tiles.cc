@@ -10,8 +10,6 @@ namespace reel::internal {
 namespace {
 
 constexpr int64_t kTensorCoreMultiple = 8;
-// Up to this many, a copy of the table would cost more than it saves.
-constexpr int64_t kFewRows = 8;
 
 Tensor PaddedCopy(const Tensor& table, DType dtype) {
   const int64_t rows = RoundUp(table.rows(), kTensorCoreMultiple);
@@ -47,11 +45,10 @@ void RequireScorable(std::string_view op, const Tensor& states, const Tensor& ta
           "cannot score the ", table.rows(), " items of ", table);
 }
 
-ScoreTiles::ScoreTiles(const Tensor& states, const Tensor& table)
+ScoreTiles::ScoreTiles(const Tensor& states, const Tensor& table, bool pad)
     : states_(states),
-      table_(states.device().is_cuda() && states.rows() > kFewRows
-                 ? PaddedCopy(table, states.dtype())
-                 : table.To(states.dtype())),
+      table_(states.device().is_cuda() && pad ? PaddedCopy(table, states.dtype())
+                                              : table.To(states.dtype())),
       items_(table.rows()),
       tile_rows_(TileRows(states.rows(), table)) {}
 

@@ -13,10 +13,10 @@ void RequireScorable(std::string_view op, const Tensor& states, const Tensor& ta
 // lets the loss and ranking see every score without holding them all.
 class ScoreTiles {
  public:
-  ScoreTiles(const Tensor& states, const Tensor& table);
+  // With `pad`, a GPU's table ends in rows of zeros, up to a count that suits tensor cores.
+  ScoreTiles(const Tensor& states, const Tensor& table, bool pad = true);
 
-  // The table in the states' dtype. On a GPU it may end in rows of zeros, up to a count that suits
-  // tensor cores.
+  // In the states' dtype.
   const Tensor& table() const { return table_; }
   int64_t items() const { return items_; }
 

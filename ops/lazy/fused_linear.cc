@@ -83,7 +83,10 @@ Tensor FusedLinear(const Chain& chain) {
   Tape* tape = Tape::Recording(inputs);
   if (tape != nullptr) layer.multiplied = layer.input.IsPlain() ? x : x.EmptyLike();
   Tensor out = x.EmptyLike({x.rows(), chain.weight.rows()}, x.dtype());
-  DispatchOnCuda(out, [&](auto& context) { ApplyFused(context, layer, chain.residual, out); });
+  DispatchOnCuda(out, [&](auto& context) {
+    if (!TryApplyToFewRows(context, layer, chain.residual, out))
+      ApplyFused(context, layer, chain.residual, out);
+  });
   if (tape == nullptr) return out;
 
   Record(name, out, inputs,

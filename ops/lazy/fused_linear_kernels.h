@@ -44,6 +44,9 @@ struct FusedGradients {
 
 void ApplyFused(CudaContext& context, const FusedLayer& layer, const Tensor& residual,
                 const Tensor& out);
+// The same where that would mostly wait. Returns whether it took the layer.
+bool TryApplyToFewRows(CudaContext& context, const FusedLayer& layer, const Tensor& residual,
+                       const Tensor& out);
 void ApplyFusedBackward(CudaContext& context, const FusedLayer& layer,
                         const FusedGradients& gradients);
 

@@ -17,7 +17,8 @@ void ForEachMaskedTile(std::string_view op, const Tensor& states, const Tensor& 
                        const Jagged& excluded, const Visit& visit) {
   const TraceScope trace(op);
   internal::RequireScorable(op, states, table);
-  const internal::ScoreTiles tiles(states, table);
+  // For a few users, copying the table would cost more than padding it saves.
+  const internal::ScoreTiles tiles(states, table, /*pad=*/states.rows() > 8);
   if (excluded.defined()) {
     internal::RequireIds(op, "excluded", excluded.values(), {excluded.values().size()},
                          states.device(), tiles.items());
@@ -34,7 +35,22 @@ void ForEachMaskedTile(std::string_view op, const Tensor& states, const Tensor& 
   });
 }
 
+// Ids and scores lie side by side, in i32 [2, users, k], so that one copy moves both.
+TopItems HalvesOf(const Tensor& both) {
+  const Shape shape = {both.shape()[1], both.shape()[2]};
+  const std::shared_ptr<void> second(both.storage()->memory, both.Rows(1, 2).raw());
+  return {both.Rows(0, 1).Reshape(shape), Tensor::Wrap(second, shape, DType::kF32, both.device())};
+}
+
 }  // namespace
+
+TopItems TopItems::To(Device device) const {
+  const bool side_by_side = ids.rank() == 2 && ids.shape() == scores.shape() &&
+                            ids.storage()->size == 2 * ids.size() &&
+                            scores.raw() == ids.data<int32_t>() + ids.size();
+  if (!side_by_side) return {ids.To(device), scores.To(device)};
+  return HalvesOf(ids.View({{2, ids.rows(), ids.cols()}, 0, ids.size()}).To(device));
+}
 
 Tensor RankTargets(const Tensor& states, const Tensor& table, const Tensor& targets,
                    const Jagged& excluded) {
@@ -54,8 +70,7 @@ TopItems FindTopItems(const Tensor& states, const Tensor& table, int64_t k,
   constexpr std::string_view kOp = "FindTopItems";
   internal::RequireMatrix(kOp, "states", states);
   Require(k > 0, kOp, "k must be positive, got ", k);
-  const Shape shape = {states.rows(), k};
-  TopItems best = {states.EmptyLike(shape, DType::kI32), states.EmptyLike(shape, DType::kF32)};
+  TopItems best = HalvesOf(states.EmptyLike({2, states.rows(), k}, DType::kI32));
   ForEachMaskedTile(kOp, states, table, excluded, [&](auto& context, RowRange users, auto scores) {
     SelectBest(context, scores,
                {best.ids.Rows(users.begin, users.end), best.scores.Rows(users.begin, users.end)});

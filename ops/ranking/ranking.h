@@ -20,6 +20,8 @@ Tensor RankTargets(const Tensor& states, const Tensor& table, const Tensor& targ
                    const Jagged& excluded = {});
 
 struct TopItems {
+  TopItems To(Device device) const;
+
   Tensor ids;     // i32 [users, k]; -1 once the items have run out
   Tensor scores;  // f32 [users, k]; -inf there
 };

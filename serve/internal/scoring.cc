@@ -69,7 +69,8 @@ Jagged SeenBy(const Audience& audience, size_t first, size_t end, const Shortlis
 Scorer::Scorer(const Recommender& model, bool exclude_seen)
     : model_(model),
       exclude_seen_(exclude_seen),
-      item_vectors_(model.ItemVectors().To(Context::Current().precision())) {}
+      item_vectors_(model.ItemVectors().To(Context::Current().precision())),
+      sketch_(CurrentDevice().is_cuda() ? std::nullopt : TableSketch::Of(item_vectors_)) {}
 
 // Calls `visit(first user, queries, excluded)` for each batch.
 template <typename Visit>
@@ -111,20 +112,38 @@ std::vector<std::vector<ScoredIndex>> Scorer::Best(const Audience& audience, int
   if (!among.has_all() && listed.empty()) return best;
   Require(among.has_all() || listed.back() < model_.items(), "Shortlist",
           "it was made for another model");
+  // The sketch is read whole, which a short list does not repay.
+  if (sketch_ && best.size() == 1 &&
+      (among.has_all() || 16 * std::ssize(listed) > model_.items())) {
+    ForEachBatch(audience, among, [&](int64_t, const Tensor& query, const Jagged& excluded) {
+      const std::vector<int32_t> few =
+          sketch_->Contenders(query.span<const float>(), k, listed,
+                              excluded.defined() ? excluded.values().span<const int32_t>()
+                                                 : std::span<const int32_t>());
+      if (!few.empty()) Choose(query, GatherRows(item_vectors_, Tensor::Of(few)), few, k, {}, best);
+    });
+    return best;
+  }
   const Tensor table =
       among.has_all() ? item_vectors_ : GatherRows(item_vectors_, Tensor::Of(listed));
-  const auto scale = static_cast<float>(model_.score_scale());
-  k = std::min(k, table.rows());
   ForEachBatch(audience, among, [&](int64_t first, const Tensor& queries, const Jagged& excluded) {
-    const TopItems top = FindTopItems(queries, table, k, excluded);
-    const std::vector<int32_t> ids = top.ids.ToVector<int32_t>();
-    const std::vector<float> scores = top.scores.ToVector<float>();
-    for (int64_t i = 0; i < std::ssize(ids); ++i) {
-      if (ids[i] < 0) continue;
-      best[first + i / k].push_back({among.has_all() ? ids[i] : listed[ids[i]], scale * scores[i]});
-    }
+    Choose(queries, table, listed, k, excluded, std::span(best).subspan(first));
   });
   return best;
+}
+
+void Scorer::Choose(const Tensor& queries, const Tensor& table, std::span<const int32_t> listed,
+                    int64_t k, const Jagged& excluded,
+                    std::span<std::vector<ScoredIndex>> best) const {
+  k = std::min(k, table.rows());
+  const TopItems top = FindTopItems(queries, table, k, excluded).To(Device::Cpu());
+  const std::span ids = top.ids.span<const int32_t>();
+  const std::span scores = top.scores.span<const float>();
+  const auto scale = static_cast<float>(model_.score_scale());
+  for (int64_t i = 0; i < std::ssize(ids); ++i) {
+    if (ids[i] >= 0)
+      best[i / k].push_back({listed.empty() ? ids[i] : listed[ids[i]], scale * scores[i]});
+  }
 }
 
 }  // namespace reel::internal

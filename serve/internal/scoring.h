@@ -8,11 +8,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "reel/data/log.h"
 #include "reel/models/recommender.h"
+#include "reel/ops/internal/table_sketch.h"
 #include "reel/serve/shortlist.h"
 
 namespace reel::internal {
@@ -52,10 +54,15 @@ class Scorer {
  private:
   template <typename Visit>
   void ForEachBatch(const Audience& audience, const Shortlist& among, const Visit& visit) const;
+  // Appends to `best`, for each query. `listed` says which item each row of `table` is, unless it
+  // is empty.
+  void Choose(const Tensor& queries, const Tensor& table, std::span<const int32_t> listed,
+              int64_t k, const Jagged& excluded, std::span<std::vector<ScoredIndex>> best) const;
 
   const Recommender& model_;
   bool exclude_seen_;
   Tensor item_vectors_;
+  std::optional<TableSketch> sketch_;
 };
 
 }  // namespace reel::internal

@@ -100,22 +100,23 @@ std::vector<OpCase> BinaryCases() {
           kRows, 7)};
 }
 
-// Of input 0 along `axis`, or of all of it where that is -1. The values that this draws have no tie
-// for a maximum, at which there would be no slope to check.
+// Of input 0 along `axis`, or of all of it where that is -1.
 OpCase Reduced(const std::string& name, int axis, Tensor (*whole)(const Tensor&),
                Tensor (*along)(const Tensor&, int), double (*plain)(const std::vector<double>&)) {
+  // Among many columns one would have a tie for its maximum, and so no slope.
+  const int64_t cols = axis == 0 ? 19 : kCols;
   return Case(
-      name + (axis < 0 ? "" : "Along" + std::to_string(axis)), {OpInput::Rows({kCols}, 3)},
+      name + (axis < 0 ? "" : "Along" + std::to_string(axis)), {OpInput::Rows({cols})},
       [=](In in) { return axis < 0 ? whole(in[0]).Reshape({1, 1}) : along(in[0], axis); },
       [=](In in, int64_t i, int64_t j) {
         std::vector<double> values;
-        for (int64_t at = 0; at < kRows * kCols; ++at) {
-          if (axis < 0 || (axis == 0 ? at % kCols == j : at / kCols == i))
-            values.push_back(in.At(0, at / kCols, at % kCols));
+        for (int64_t at = 0; at < kRows * cols; ++at) {
+          if (axis < 0 || (axis == 0 ? at % cols == j : at / cols == i))
+            values.push_back(in.At(0, at / cols, at % cols));
         }
         return plain(values);
       },
-      axis == 1 ? kRows : 1, axis == 0 ? kCols : 1);
+      axis == 1 ? kRows : 1, axis == 0 ? cols : 1);
 }
 
 double PlainSoftmax(In in, int64_t i, int64_t j) {

@@ -136,6 +136,31 @@ TEST(LazyCudaTest, ManyBranchesAreFusedAndMatchTheirParts) {
 
 REEL_TEST_ON_EACH_DEVICE(LazyTest);
 
+// Without a tape and without dropout, these take a kernel of their own on each device.
+TEST_P(LazyTest, AFewRowsMatchF64) {
+  const DType dtype = GetParam().is_cuda() ? DType::kBF16 : DType::kF32;
+  const auto check = [&](const auto& formula, int64_t x_parts) {
+    for (const auto& [rows, in, out] :
+         {std::array<int64_t, 3>{1, 128, 512}, {3, 40, 13}, {4, 40, 24}, {8, 392, 72}}) {
+      OpArguments narrow;
+      OpArguments wide;
+      for (const Shape& shape : {Shape{rows, x_parts * in}, Shape{out, in}, Shape{out},
+                                 Shape{rows, in}, Shape{rows, out}}) {
+        const Tensor values = RandomNormal(shape).To(dtype);
+        narrow.inputs.push_back(shape.rows() == rows ? values : values.To(DType::kF32));
+        wide.inputs.push_back(values.To(Device::Cpu()).To(DType::kF64));
+      }
+      EXPECT_THAT(Tensor(formula(Lazy(narrow[0]), narrow)),
+                  IsNear(formula(wide[0], wide), dtype == DType::kF32 ? 2e-5 : 1.5e-2))
+          << in;
+    }
+  };
+  check(kPlain, 1);
+  check(kGatedNorm, 1);
+  check(kSwiGlu, 2);
+  check(kEveryStep, 1);
+}
+
 TEST_P(LazyTest, KeepsTheSequences) {
   const Jagged x = RandomJagged({2, 3}, 8);
   const Jagged y = x + Linear({.in = 8, .out = 8})(Dropout(0.5)(Lazy(x)));
@@ -150,7 +175,7 @@ TEST_P(LazyTest, NamesWhatIsWrong) {
   EXPECT_THAT([&]() -> Tensor { return ApplyLinear(ApplyDropout(Lazy(x), 1), weight); },
               Fails("Dropout: the rate must be in [0, 1)"));
   EXPECT_THAT([&]() -> Tensor { return weight + ApplyLinear(Lazy(x), weight); },
-              Fails("Add: b must be [8, 8]"));
+              Fails("Add: cannot combine f32[8, 8]"));
   EXPECT_THAT([&]() -> Jagged { return Silu(Lazy(x)); }, Fails("has no sequences"));
 }
 

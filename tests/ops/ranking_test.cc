@@ -64,6 +64,19 @@ TEST_P(RankingTest, MatchesASortOfAllScores) {
   }
 }
 
+TEST_P(RankingTest, TakesLongListsAndScoresThatCrowdInFewShares) {
+  // A GPU's thread looks at every 256th item.
+  std::vector<float> scores(256 * 300);
+  for (size_t item = 0; item < scores.size(); ++item) scores[item] = static_cast<float>(item % 256);
+  for (const int64_t k : {2, 10, 256, 400}) {
+    const TopItems top = FindTopItems(Column({1}), Column(scores), k).To(Device::Cpu());
+    for (int64_t place = 0; place < k; ++place) {
+      ASSERT_EQ(top.ids.span<const int32_t>()[place], 255 - place / 300 + 256 * (place % 300)) << k;
+      ASSERT_EQ(top.scores.span<const float>()[place], 255 - place / 300);
+    }
+  }
+}
+
 TEST_P(RankingTest, EachTileKeepsItsOwnUsers) {
   constexpr int32_t kUsers = 1100;
   std::vector<float> scores(8201);
