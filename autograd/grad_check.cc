@@ -128,6 +128,7 @@ class Checker {
     const bool recorded = Tape::Recording({output}) != nullptr;
     if (recorded) tape.Backward(output, direction_.To(output.dtype()).To(output.device()));
     std::vector<Tensor> results;
+    results.reserve(floats_.size() + 1);
     for (const auto& [name, value, is_table] : floats_) {
       results.push_back(recorded ? tape.GradientOf(*value)
                                  : Tensor::Zeros(value->shape(), value->dtype()));

@@ -87,7 +87,7 @@ Tensor Context::Rounded(const Tensor& tensor, DType dtype) const {
 }
 
 std::optional<Noise> Context::DrawNoise() {
-  if (!noise_.key.defined()) return std::nullopt;
+  if (!has_noise()) return std::nullopt;
   return Noise{noise_.key, noise_.site++};
 }
 

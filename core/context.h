@@ -90,6 +90,7 @@ class Context {
   // `tensor` in `dtype`: from such a copy, or else by Tensor::To.
   Tensor Rounded(const Tensor& tensor, DType dtype) const;
 
+  bool has_noise() const { return noise_.key.defined(); }
   // Fresh noise for one op, or none outside a NoiseScope.
   std::optional<Noise> DrawNoise();
 

@@ -14,7 +14,7 @@ reel_add_library(ops
     internal/checks.cc internal/few_rows_cpu.cc internal/gemm.cc internal/gemm_cpu.cc
     internal/scatter_cpu.cc internal/score_tiles.cc internal/sum_rows_cpu.cc
     internal/table_sketch.cc
-    lazy/fused_linear.cc lazy/lazy.cc
+    lazy/fused_linear.cc lazy/lazy.cc lazy/one_row_cpu.cc
     linear/linear.cc linear/weight_gradients.cc
   CUDA_SOURCES
     ${cuda_sources}

@@ -24,7 +24,8 @@ using internal::Stretch;
 
 constexpr std::string_view kOp = "StreamPool";
 
-struct Slot {
+// Threads that use different slots share no cache line.
+struct alignas(64) Slot {
   // These two belong to the pool's mutex, and the rest to the call that has made the slot busy.
   // The ticket is that of the handle that has it open, or else 0.
   uint64_t ticket = 0;
@@ -136,15 +137,19 @@ class StreamPool::State {
   }
 
   void Append(std::span<const StreamEvent> events) {
+    // Short loops, so that their cache misses overlap.
+    std::vector<int32_t> items(events.size());
+    std::ranges::transform(events, items.begin(), [&](const StreamEvent& event) {
+      const auto found = indices_.find(event.item);
+      return found != indices_.end() ? found->second : -1;
+    });
     const Claim claim(*this, events);
     std::vector<StreamEvents::Mark> marks(claim.slots().size());
     std::ranges::transform(claim.slots(), marks.begin(),
-                           [&](int64_t slot) { return slots_[slot].events.mark(); });
+                           [&](int64_t slot) { return slots_[slot].events.PrepareToAdd(); });
     try {
-      for (const auto& [stream, item, time] : events) {
-        const auto found = indices_.find(item);
-        slots_[stream.slot_].events.Add(found != indices_.end() ? found->second : -1, time);
-      }
+      for (size_t i = 0; i < events.size(); ++i)
+        slots_[events[i].stream.slot_].events.Add(items[i], events[i].time);
       CatchUp(claim.slots());
     } catch (...) {
       for (size_t i = 0; i < marks.size(); ++i) slots_[claim.slots()[i]].events.Rewind(marks[i]);

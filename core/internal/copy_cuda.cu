@@ -3,6 +3,17 @@
 #include "reel/core/internal/launch.cuh"
 
 namespace reel::internal {
+namespace {
+
+__global__ void IdleKernel() {}
+
+}  // namespace
+
+int LoadedPtxVersion() {
+  cudaFuncAttributes compiled{};
+  Check(cudaFuncGetAttributes(&compiled, IdleKernel), "loading a kernel");
+  return compiled.ptxVersion;
+}
 
 void Convert(CudaContext& context, const Tensor& source, const Tensor& target, bool add) {
   const FloatMatrix from(source);

@@ -21,4 +21,7 @@ struct Parcel {
 
 void Deliver(CudaContext& context, const Parcel& parcel, void* target);
 
+// That of the kernels for the current GPU, which are all built alike.
+int LoadedPtxVersion();
+
 }  // namespace reel::internal

@@ -15,6 +15,8 @@ namespace reel::internal {
 namespace {
 
 constexpr int kOldestArchitecture = 8;
+constexpr int kFirstPtxThatWaits = 90;
+constexpr int kFirstRuntimeThatCaptures = 12030;
 constexpr int64_t kLeastStagingBytes = int64_t{1} << 20;
 constexpr int64_t kMostStagingBytes = int64_t{16} << 20;
 
@@ -79,6 +81,8 @@ CudaContext::CudaContext(const ContextOptions& options)
       multiprocessors_(Attribute(cudaDevAttrMultiProcessorCount, index_)),
       shared_bytes_(Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, index_)) {
   Activate();
+  launches_early_ =
+      LoadedPtxVersion() >= kFirstPtxThatWaits && CUDART_VERSION >= kFirstRuntimeThatCaptures;
   // The host's stream is pointed to, and not owned.
   stream_ = options.cuda_stream
                 ? std::shared_ptr<CUstream_st>(std::shared_ptr<void>(), *options.cuda_stream)

@@ -26,6 +26,8 @@ class CudaContext final : public DeviceContext {
   int multiprocessors() const { return multiprocessors_; }
   // The most shared memory that a block can have.
   int shared_bytes() const { return shared_bytes_; }
+  // Whether the code that this GPU runs lets a kernel be placed before the previous one has ended.
+  bool launches_early() const { return launches_early_; }
 
   // Scratch memory for cuBLASLt. Being fixed, it also fixes which algorithms qualify.
   static constexpr int64_t kBlasWorkspaceBytes = int64_t{32} << 20;
@@ -60,6 +62,7 @@ class CudaContext final : public DeviceContext {
   int index_;
   int multiprocessors_;
   int shared_bytes_;
+  bool launches_early_ = false;
   std::shared_ptr<CUstream_st> stream_;
   std::shared_ptr<CUstream_st> upload_stream_;
   std::shared_ptr<cublasLtContext> blas_;

@@ -62,15 +62,8 @@ __global__ void __launch_bounds__(kMostThreads, kResident)
 // is how many blocks must fit in the registers of one multiprocessor.
 template <int kMostThreads = kBlockThreads, int kResident = 0, typename Body>
 void ForEachBlock(CudaContext& context, Grid grid, const Body& body) {
-  constexpr int kFirstPtxThatWaits = 90;
-  constexpr int kFirstRuntimeThatCaptures = 12030;
-  const auto kernel = BlockKernel<kMostThreads, kResident, Body>;
-  cudaFuncAttributes compiled{};
-  Check(cudaFuncGetAttributes(&compiled, kernel), "loading a kernel");
-
-  grid.early =
-      compiled.ptxVersion >= kFirstPtxThatWaits && CUDART_VERSION >= kFirstRuntimeThatCaptures;
-  Launch(context, kernel, grid, body);
+  grid.early = context.launches_early();
+  Launch(context, BlockKernel<kMostThreads, kResident, Body>, grid, body);
 }
 
 template <typename Body>

@@ -1,14 +1,12 @@
-// The product of a few rows with a transposed matrix, which is all that an event's step multiplies.
-// Bound by reading the matrix. That is asked for well ahead, and passes once for all rows.
+#include "reel/ops/internal/few_rows_cpu.h"
+
 #include "reel/core/internal/cpu_lanes.h"
-#include "reel/ops/internal/gemm.h"
 
 namespace reel::internal {
 
 #ifdef __x86_64__
 namespace {
 
-constexpr int64_t kMostRows = 4;
 constexpr int kLanes = 8;
 
 // The dot products of `x` with eight rows of `weights`.
@@ -30,44 +28,50 @@ constexpr int kLanes = 8;
   return _mm256_permute2f128_ps(low, high, 0x20) + _mm256_permute2f128_ps(low, high, 0x31);
 }
 
-struct FewRows {
-  // Writes eight columns. The last eight overlap those before, so that all round alike.
-  [[REEL_AVX2]] void operator()(int64_t col) const {
-    const int64_t first = std::min(col, out.cols - kLanes);
-    for (int64_t row = 0; row < out.rows; ++row) {
-      __m256 sums = EightDots(x[row], weights[first], weights.stride, x.cols);
-      if (bias != nullptr) sums += _mm256_loadu_ps(bias + first);
-      if (first == col) {
-        _mm256_storeu_ps(out[row] + col, sums);
-      } else {
-        for (int64_t i = col; i < out.cols; ++i) out[row][i] = sums[i - first];
-      }
+}  // namespace
+
+bool SuitsFewRows(const Tensor& weights) {
+  return weights.dtype() == DType::kF32 && weights.cols() > 0 && weights.cols() % kLanes == 0 &&
+         weights.rows() >= kLanes && HasEightLanes();
+}
+
+[[REEL_AVX2, gnu::flatten]] void MultiplyRow(const float* x, const Matrix<const float>& weights,
+                                             const float* bias, RowRange outputs, float* out) {
+  for (int64_t col = outputs.begin; col < outputs.end; col += kLanes) {
+    // The last eight overlap those before, so that all round alike.
+    const int64_t first = std::min(col, weights.rows - kLanes);
+    __m256 sums = EightDots(x, weights[first], weights.stride, weights.cols);
+    if (bias != nullptr) sums += _mm256_loadu_ps(bias + first);
+    if (first == col) {
+      _mm256_storeu_ps(out + col, sums);
+    } else {
+      for (int64_t i = col; i < weights.rows; ++i) out[i] = sums[i - first];
     }
   }
-
-  Matrix<const float> x;
-  Matrix<const float> weights;
-  const float* bias;
-  Matrix<float> out;
-};
-
-}  // namespace
+}
+#else
+bool SuitsFewRows(const Tensor& /*weights*/) { return false; }
+void MultiplyRow(const float* /*x*/, const Matrix<const float>& /*weights*/, const float* /*bias*/,
+                 RowRange /*outputs*/, float* /*out*/) {}
 #endif
 
-bool TryFewRows([[maybe_unused]] CpuContext& context, [[maybe_unused]] const Product& product) {
-#ifdef __x86_64__
+bool TryFewRows(CpuContext& context, const Product& product) {
+  constexpr int64_t kMostRows = 4;
+  constexpr int64_t kStrip = 32;
   const auto& [a, b, out, add, bias] = product;
-  if (out.dtype() == DType::kF32 && !a.transposed && b.transposed && !add &&
-      a.rows() <= kMostRows && a.cols() % kLanes == 0 && b.cols() >= kLanes && HasEightLanes()) {
-    const FewRows kernel = {Matrix<const float>(a.matrix), Matrix<const float>(b.matrix),
-                            bias.data<float>(), Matrix<float>(out)};
-    // Counted so that only a large matrix is worth waking the threads.
-    ParallelFor(context, CeilDiv(b.cols(), kLanes), a.cols(),
-                [&](int64_t group) { kernel(group * kLanes); });
-    return true;
-  }
-#endif
-  return false;
+  if (a.transposed || !b.transposed || add || a.rows() > kMostRows || !SuitsFewRows(b.matrix))
+    return false;
+  const Matrix<const float> x(a.matrix);
+  const Matrix<const float> weights(b.matrix);
+  const Matrix<float> to(out);
+  const float* shifts = bias.data<float>();
+  // Counted so that only a large matrix is worth waking the threads.
+  ParallelFor(context, CeilDiv(to.cols, kStrip), 2 * x.cols, [&](int64_t strip) {
+    const RowRange outputs = {strip * kStrip, std::min((strip + 1) * kStrip, to.cols)};
+    for (int64_t row = 0; row < to.rows; ++row)
+      MultiplyRow(x[row], weights, shifts, outputs, to[row]);
+  });
+  return true;
 }
 
 }  // namespace reel::internal

@@ -33,9 +33,6 @@ void Gemm(const Product& product);
 void Gemm(CpuContext& context, const Product& product);
 void Gemm(CudaContext& context, const Product& product);
 
-// Takes the products that are too short for oneDNN to be quick, and returns whether this is one.
-bool TryFewRows(CpuContext& context, const Product& product);
-
 // A block of a row-major matrix in host memory.
 template <typename T>
 struct HostBlock {

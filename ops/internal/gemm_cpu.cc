@@ -3,6 +3,7 @@
 
 #include "reel/core/error.h"
 #include "reel/core/internal/cpu_kernel.h"
+#include "reel/ops/internal/few_rows_cpu.h"
 #include "reel/ops/internal/gemm.h"
 
 namespace reel::internal {

@@ -48,4 +48,8 @@ bool FusesEnd(const Chain& chain);
 // A chain of which they take everything, as one op.
 Tensor FusedLinear(const Chain& chain);
 
+// The same on the CPU, where only a single row outside training gains by it.
+bool FusesOneRow(const Chain& chain);
+Tensor FusedOneRow(const Chain& chain);
+
 }  // namespace reel::internal

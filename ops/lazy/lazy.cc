@@ -38,6 +38,7 @@ Chain& Chain::Extend(Lazy& lazy, Stage first, Stage last) {
 }
 
 Tensor Chain::Run() const {
+  if (FusesOneRow(*this)) return FusedOneRow(*this);
   Chain middle = *this;
   if (norm_epsilon && !FusesNorm(x, *norm_epsilon)) {
     middle.x = LayerNorm(x, *norm_epsilon);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <vector>
 
 #include "reel/serve/internal/context_pool.h"
@@ -31,7 +31,7 @@ class Engine {
  private:
   mutable ContextPool contexts_;
   Recommender recommender_;
-  std::optional<Scorer> scorer_;
+  std::unique_ptr<const Scorer> scorer_;
   Vocabulary items_;
   // Every item with its share of the events, commonest first.
   std::vector<ScoredIndex> popular_;

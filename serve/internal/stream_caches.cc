@@ -75,6 +75,7 @@ StreamCaches::Pass StreamCaches::Pack(std::span<const Stretch* const> stretches,
   const size_t count = stretches.size();
   std::vector<int32_t> items;
   std::vector<int64_t> times;
+  items.reserve(count);
   std::vector<int64_t> lengths(count);
   std::vector<int64_t> slots(count);
   std::vector<int64_t> starts(count);

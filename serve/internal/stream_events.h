@@ -34,9 +34,14 @@ class StreamEvents {
     int64_t time = 0;
   };
 
+  // Also has the processor fetch what Add will write.
+  Mark PrepareToAdd() const {
+    __builtin_prefetch(items_.data() + items_.size(), 1);
+    __builtin_prefetch(times_.data() + times_.size(), 1);
+    return {std::ssize(items_), unknown_events_, time_};
+  }
   // An item that the model does not know is -1.
   void Add(int32_t item, std::optional<int64_t> time);
-  Mark mark() const { return {std::ssize(items_), unknown_events_, time_}; }
   void Rewind(const Mark& mark);
 
   // Of the oldest `count` events, keeps only which items they had.

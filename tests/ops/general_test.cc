@@ -1,4 +1,5 @@
 // The ops that Reel's own model does not need, but a user's module may.
+#include <numbers>
 #include <numeric>
 
 #include "reel/ops/elementwise/elementwise.h"
@@ -41,22 +42,23 @@ OpCase Unary(std::string name, Tensor (*op)(const Tensor&), double (*plain)(doub
 double PlainSigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
 std::vector<OpCase> UnaryCases() {
-  return {Unary("Relu", Relu, [](double x) { return std::max(x, 0.0); }),
-          Unary("Sigmoid", Sigmoid, PlainSigmoid),
-          Unary("Tanh", Tanh, [](double x) { return std::tanh(x); }),
-          Unary("Gelu", Gelu, [](double x) { return x * (1 + std::erf(x / std::sqrt(2))) / 2; }),
-          Unary("Softplus", Softplus, [](double x) { return std::log(1 + std::exp(x)); }),
-          Unary("Abs", Abs, [](double x) { return std::abs(x); }),
-          Unary("Exp", Exp, [](double x) { return std::exp(x); }),
-          Unary(
-              "Ln", [](const Tensor& x) { return Ln(1 + Abs(x)); },
-              [](double x) { return std::log(1 + std::abs(x)); }),
-          Unary(
-              "Sqrt", [](const Tensor& x) { return Sqrt(x * x + 1); },
-              [](double x) { return std::hypot(x, 1); }),
-          Unary(
-              "Numbers", [](const Tensor& x) { return (3 - x) / 4 - 2 / (9 + -x) - 1; },
-              [](double x) { return (3 - x) / 4 - 2 / (9 - x) - 1; })};
+  return {
+      Unary("Relu", Relu, [](double x) { return std::max(x, 0.0); }),
+      Unary("Sigmoid", Sigmoid, PlainSigmoid),
+      Unary("Tanh", Tanh, [](double x) { return std::tanh(x); }),
+      Unary("Gelu", Gelu, [](double x) { return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2; }),
+      Unary("Softplus", Softplus, [](double x) { return std::log(1 + std::exp(x)); }),
+      Unary("Abs", Abs, [](double x) { return std::abs(x); }),
+      Unary("Exp", Exp, [](double x) { return std::exp(x); }),
+      Unary(
+          "Ln", [](const Tensor& x) { return Ln(1 + Abs(x)); },
+          [](double x) { return std::log(1 + std::abs(x)); }),
+      Unary(
+          "Sqrt", [](const Tensor& x) { return Sqrt(x * x + 1); },
+          [](double x) { return std::hypot(x, 1); }),
+      Unary(
+          "Numbers", [](const Tensor& x) { return (3 - x) / 4 - 2 / (9 + -x) - 1; },
+          [](double x) { return (3 - x) / 4 - 2 / (9 - x) - 1; })};
 }
 
 // Of (a - b) / (8 + b) + b * a, where b has a `row` and a `col` for each of a's, or one for all.
@@ -148,7 +150,8 @@ std::vector<OpCase> LayoutCases() {
   return {
       Case(
           "Transpose", {Full()}, [](In in) { return Transpose(in[0]); },
-          [](In in, int64_t i, int64_t j) { return in.At(0, j, i); }, kCols, kRows),
+          [](In in, int64_t i, int64_t j) { return in.At(0, j, i); }, /*rows=*/kCols,
+          /*cols=*/kRows),
       Case(
           "ConcatColumns", {Full(), OpInput::Rows({3})},
           [](In in) { return Concat({in[1], in[0].Columns(5, 9), in[1]}, 1); },

@@ -140,8 +140,11 @@ REEL_TEST_ON_EACH_DEVICE(LazyTest);
 TEST_P(LazyTest, AFewRowsMatchF64) {
   const DType dtype = GetParam().is_cuda() ? DType::kBF16 : DType::kF32;
   const auto check = [&](const auto& formula, int64_t x_parts) {
-    for (const auto& [rows, in, out] :
-         {std::array<int64_t, 3>{1, 128, 512}, {3, 40, 13}, {4, 40, 24}, {8, 392, 72}}) {
+    for (const auto& [rows, in, out] : {std::array<int64_t, 3>{1, 128, 512},
+                                        {1, 40, 13},
+                                        {3, 40, 13},
+                                        {4, 40, 24},
+                                        {8, 392, 72}}) {
       OpArguments narrow;
       OpArguments wide;
       for (const Shape& shape : {Shape{rows, x_parts * in}, Shape{out, in}, Shape{out},
