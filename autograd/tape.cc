@@ -171,6 +171,7 @@ Tensor Tape::GradientOf(const Tensor& tensor) const {
   GradientSum* sum = Find(tensor);
   Require(sum != nullptr && sum->kept(), "GradientOf", tensor, " is not being watched");
   Require(finished_, "GradientOf", "call Backward first");
+  Require(entries_.empty(), "GradientOf", "Backward failed, so the gradients are incomplete");
   return sum->Read(tensor.layout());
 }
 

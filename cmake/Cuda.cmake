@@ -16,7 +16,13 @@ if(REEL_CUDA STREQUAL "AUTO")
 endif()
 
 if(REEL_WITH_CUDA)
-  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES "$ENV{CUDAARCHS}")
+  endif()
+  # A parent project may build for GPUs that are too old for Reel, as CMake does by default.
+  set(CMAKE_CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")
+  list(FILTER CMAKE_CUDA_ARCHITECTURES EXCLUDE REGEX "^([1-7][0-9](-.*)?|all|all-major)$")
+  if(NOT CMAKE_CUDA_ARCHITECTURES)
     # Machine code for Ampere and Ada, with its PTX for whatever follows Hopper. Hopper's own
     # instructions need the suffix a.
     set(CMAKE_CUDA_ARCHITECTURES 80 90a-real)

@@ -1,13 +1,20 @@
 # Finds what Reel builds on. scripts/install-deps lists the packages that provide it.
 
-find_package(absl REQUIRED)
-find_package(dlpack REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(yaml-cpp REQUIRED)
-find_package(ZLIB REQUIRED)
+# A parent project may have brought its own.
+macro(reel_find package target)
+  if(NOT TARGET ${target})
+    find_package(${package} REQUIRED ${ARGN})
+  endif()
+endmacro()
+
+reel_find(absl absl::status)
+reel_find(dlpack dlpack::dlpack)
+reel_find(nlohmann_json nlohmann_json::nlohmann_json)
+reel_find(OpenMP OpenMP::OpenMP_CXX COMPONENTS CXX)
+reel_find(yaml-cpp yaml-cpp)
+reel_find(ZLIB ZLIB::ZLIB)
 if(REEL_BUILD_PROGRAM)
-  find_package(CLI11 REQUIRED)
+  reel_find(CLI11 CLI11::CLI11)
 endif()
 # reel::testing exists wherever GoogleTest does.
 if(REEL_BUILD_TESTS)

@@ -8,8 +8,18 @@
 #include "reel/serve/internal/engine.h"
 
 namespace reel {
+namespace {
+
+// What loading frees on the host must not stay in the calling thread's cache.
+constexpr ContextOptions kUncached = {.threads = 1, .max_cached_bytes = 0};
+// CUDA's handle for a different stream on each thread.
+constexpr uintptr_t kPerThreadStream = 2;
+
+}  // namespace
 
 absl::StatusOr<Model> Model::Load(const std::filesystem::path& path, const ModelOptions& options) {
+  Context host(kUncached);
+  const ContextScope scope(host);
   REEL_ASSIGN_OR_RETURN(StoredModel stored, ReadModelFile(path));
   return internal::At(path.string(), From(std::move(stored), options));
 }
@@ -23,6 +33,10 @@ absl::StatusOr<Model> Model::From(StoredModel stored, const ModelOptions& option
     return internal::BadInput("threads, concurrency and max_cached_bytes cannot be negative");
   if (options.cuda_stream && !options.device.is_cuda())
     return internal::BadInput("a CUDA stream needs a GPU as the device, got ", options.device);
+  if (reinterpret_cast<uintptr_t>(options.cuda_stream.value_or(nullptr)) == kPerThreadStream)
+    return internal::BadInput("cudaStreamPerThread cannot order the work of several threads");
+  Context host(kUncached);
+  const ContextScope scope(host);
   auto engine = std::make_shared<internal::Engine>(stored, options);
   REEL_RETURN_IF_ERROR(
       engine->Load(stored.weights, options.exclude_seen.value_or(stored.exclude_seen)));

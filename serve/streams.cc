@@ -1,12 +1,14 @@
 #include "reel/serve/streams.h"
 
 #include <algorithm>
+#include <chrono>
 #include <condition_variable>
 #include <iterator>
 #include <limits>
 #include <mutex>
 #include <utility>
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
@@ -57,10 +59,12 @@ class StreamPool::State {
     Claim(State& pool, std::span<const Entry> entries) : pool_(pool) {
       slots_.reserve(entries.size());
       std::unique_lock lock(pool.mutex_);
-      pool.released_.wait(lock, [&] {
-        return std::ranges::none_of(
-            entries, [&](const Entry& entry) { return pool.Find(entry.stream).busy; });
-      });
+      if (std::ranges::any_of(entries,
+                              [&](const Entry& entry) { return pool.Find(entry.stream).busy; })) {
+        std::vector<Stream> streams(entries.size());
+        std::ranges::transform(entries, streams.begin(), &Entry::stream);
+        pool.AwaitAll(std::move(streams), lock);
+      }
       for (const Entry& entry : entries) {
         if (!std::exchange(pool.slots_[entry.stream.slot_].busy, true))
           slots_.push_back(entry.stream.slot_);
@@ -171,6 +175,8 @@ class StreamPool::State {
     for (const auto& [stream, time] : requests) {
       const StreamEvents& events = slots_[stream.slot_].events;
       windows.push_back(events.window());
+      Require(!time || events.has_times() || windows.back().size() == 0, kOp,
+              "the time of a request needs those of the events");
       if (time) windows.back().request_time = time;
       earlier.push_back(events.earlier());
     }
@@ -196,6 +202,24 @@ class StreamPool::State {
     return slots_[stream.slot_];
   }
 
+  // Returns, under the mutex, once none of the streams is busy. Meanwhile it holds those that it
+  // can get, or a large batch might never find them all free. The order rules out a deadlock.
+  void AwaitAll(std::vector<Stream> streams, std::unique_lock<std::mutex>& lock) {
+    std::ranges::sort(streams, {}, &Stream::slot_);
+    streams.erase(std::ranges::unique(streams).begin(), streams.end());
+    for (const Stream stream : streams) Find(stream);
+    size_t held = 0;
+    const absl::Cleanup release = [&] {
+      for (const Stream stream : std::span(streams).first(held)) slots_[stream.slot_].busy = false;
+      released_.notify_all();
+    };
+    for (const Stream stream : streams) {
+      released_.wait(lock, [&] { return !Find(stream).busy; });
+      Find(stream).busy = true;
+      ++held;
+    }
+  }
+
   // Brings the caches up to the windows that are left once the rule has dropped its events.
   void CatchUp(std::span<const int64_t> slots) {
     if (!caches_) return;
@@ -205,6 +229,7 @@ class StreamPool::State {
       Slot& slot = slots_[index];
       const History all = slot.events.window();
       const int64_t dropped = rule_.Dropped(all.size());
+      if (dropped > 0) slot.events.PrepareToDrop(dropped);
       const int64_t begin = dropped > 0 ? 0 : slot.cached;
       const int64_t end = caches_->Cacheable(all.size() - dropped);
       if (begin < end)
@@ -226,7 +251,8 @@ class StreamPool::State {
   std::condition_variable released_;
   std::vector<Slot> slots_;
   std::vector<int64_t> free_;
-  uint64_t tickets_ = 0;
+  // From the clock, so that they follow those of any pool that had this address before.
+  uint64_t tickets_ = std::chrono::steady_clock::now().time_since_epoch().count();
 };
 
 StreamPool::StreamPool(const Model& model, const StreamOptions& options)

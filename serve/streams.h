@@ -45,7 +45,8 @@ struct StreamEvent {
   Stream stream;
   // A raw id. One that the model does not know is skipped, and counted.
   std::string_view item;
-  // Unix seconds; by default those of the stream's event before.
+  // Unix seconds. Without them it happens at once with the event before, or else with the one
+  // after.
   std::optional<int64_t> time;
 };
 
@@ -74,7 +75,8 @@ class StreamPool {
   // Forgets the stream's events.
   void Reset(Stream stream);
 
-  // If one of these throws, none of its events has been added. They do not wait for a GPU.
+  // If one of these throws, none of its events has been added. They may return before a GPU has
+  // finished.
   void Append(Stream stream, std::string_view item, std::optional<int64_t> time = std::nullopt);
   // A stream may come up any number of times, with its oldest event first.
   void AppendEach(std::span<const StreamEvent> events);

@@ -3,7 +3,9 @@
 #include <chrono>
 #include <cstddef>
 #include <cstring>
+#include <exception>
 #include <new>
+#include <vector>
 
 #include <omp.h>
 
@@ -43,16 +45,24 @@ CpuContext::CpuContext(const ContextOptions& options)
     int64_t count, const std::function<void(int64_t)>& task) const {
   const SignalsHeld signals;
   const bool sanitized = __tsan_acquire != nullptr;
+  std::vector<std::exception_ptr> failures(threads_);
   char start = 0;
   char end = 0;
   if (sanitized) __tsan_release(&start);
 #pragma omp parallel for schedule(static) num_threads(threads_)
   for (int64_t index = 0; index < count; ++index) {
     if (sanitized) __tsan_acquire(&start);
-    task(index);
+    try {
+      task(index);
+    } catch (...) {
+      failures[omp_get_thread_num()] = std::current_exception();
+    }
     if (sanitized) __tsan_release(&end);
   }
   if (sanitized) __tsan_acquire(&end);
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
 }
 
 std::string CpuContext::Describe() const {

@@ -59,7 +59,7 @@ void RunVectorized(const Body& body, int64_t begin, int64_t end) {
 
 // Calls `body(index)` for each index in [0, count), on the context's threads and with the widest
 // vectors that the processor has. `cost` is roughly how many elements a call touches: small loops
-// stay on one thread. `body` must not throw.
+// stay on one thread. What `body` throws reaches the caller.
 template <typename Body>
 void ParallelFor(const CpuContext& context, int64_t count, int64_t cost, const Body& body) {
   constexpr int64_t kLeastWorkPerChunk = 8192;

@@ -22,6 +22,8 @@ bool WeightGradients::Suits(const Tensor& weight, const Tensor& bias) {
 void WeightGradients::Add(const Tensor& dsums, const Tensor& inputs, Gradient& dweight,
                           Gradient& dbias, int64_t interleaved) {
   if (!dweight && !dbias) return;
+  // Here, where the tape notices if they have been changed, and knows whose they are.
+  inputs.raw();
   const int64_t outputs = dsums.cols() / interleaved;
   const int64_t in = inputs.cols();
   const Tensor weights =

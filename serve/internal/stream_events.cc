@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <iterator>
 #include <limits>
-#include <utility>
 
 #include "reel/core/internal/checksum.h"
 #include "reel/core/internal/status.h"
@@ -71,13 +69,14 @@ void SortDistinct(std::vector<int32_t>& items) {
 }  // namespace
 
 void StreamEvents::Add(int32_t item, std::optional<int64_t> time) {
-  time_ = time.value_or(time_);
+  if (time && !time_) std::ranges::fill(times_, *time);
+  if (time) time_ = time;
   if (item < 0) {
     ++unknown_events_;
     return;
   }
   items_.push_back(item);
-  times_.push_back(time_);
+  times_.push_back(time_.value_or(0));
 }
 
 void StreamEvents::Rewind(const Mark& mark) {
@@ -85,22 +84,21 @@ void StreamEvents::Rewind(const Mark& mark) {
   times_.resize(mark.events);
   unknown_events_ = mark.unknown_events;
   time_ = mark.time;
+  if (!time_) std::ranges::fill(times_, 0);
 }
 
 void StreamEvents::Drop(int64_t count) {
   if (count == 0) return;
-  std::vector<int32_t> dropped(items_.begin(), items_.begin() + count);
-  SortDistinct(dropped);
-  std::vector<int32_t> merged;
-  std::ranges::set_union(earlier_, dropped, std::back_inserter(merged));
-  earlier_ = std::move(merged);
+  earlier_.insert(earlier_.end(), items_.begin(), items_.begin() + count);
+  SortDistinct(earlier_);
   items_.erase(items_.begin(), items_.begin() + count);
   times_.erase(times_.begin(), times_.begin() + count);
 }
 
 std::string StreamEvents::Save(const Vocabulary& items) const {
   std::string bytes(kMagic);
-  for (const int64_t number : {kVersion, time_, unknown_events_, std::ssize(items_)})
+  for (const int64_t number : {kVersion, int64_t{has_times() ? 1 : 0}, time_.value_or(0),
+                               unknown_events_, std::ssize(items_)})
     Put(bytes, number);
   for (size_t event = 0; event < items_.size(); ++event) {
     Put(bytes, items[items_[event]]);
@@ -123,6 +121,7 @@ absl::StatusOr<StreamEvents> StreamEvents::Restore(std::string_view saved,
     return BadInput("the saved stream is damaged or cut short: it does not match its checksum");
 
   StreamEvents events;
+  const bool has_times = reader.Number() != 0;
   const int64_t time = reader.Number();
   events.unknown_events_ = reader.Count();
   for (int64_t left = reader.Count(); left > 0 && reader.ok(); --left) {
@@ -135,7 +134,8 @@ absl::StatusOr<StreamEvents> StreamEvents::Restore(std::string_view saved,
   }
   if (!reader.ended()) return BadInput("the saved stream's counts do not match its length");
   SortDistinct(events.earlier_);
-  events.time_ = time;
+  events.Rewind({events.window().size(), events.unknown_events_,
+                 has_times ? std::optional(time) : std::nullopt});
   return events;
 }
 

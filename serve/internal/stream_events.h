@@ -31,7 +31,7 @@ class StreamEvents {
   struct Mark {
     int64_t events = 0;
     int64_t unknown_events = 0;
-    int64_t time = 0;
+    std::optional<int64_t> time;
   };
 
   // Also has the processor fetch what Add will write.
@@ -46,9 +46,12 @@ class StreamEvents {
 
   // Of the oldest `count` events, keeps only which items they had.
   void Drop(int64_t count);
+  // After this, that cannot fail.
+  void PrepareToDrop(int64_t count) { earlier_.reserve(earlier_.size() + count); }
 
   // The known events that have not been dropped. Its request is at the last event of any kind.
   History window() const { return {items_, times_, time_}; }
+  bool has_times() const { return time_.has_value(); }
   // The items of the dropped ones, ascending.
   std::span<const int32_t> earlier() const { return earlier_; }
   int64_t unknown_events() const { return unknown_events_; }
@@ -60,7 +63,8 @@ class StreamEvents {
  private:
   std::vector<int32_t> items_;
   std::vector<int64_t> times_;
-  int64_t time_ = 0;
+  // Of the last event. Until one has had a time, all are at 0.
+  std::optional<int64_t> time_;
   int64_t unknown_events_ = 0;
   std::vector<int32_t> earlier_;
 };

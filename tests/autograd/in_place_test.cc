@@ -1,3 +1,4 @@
+#include "reel/ops/attention/attention.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/embedding/embedding.h"
 #include "reel/ops/layout/layout.h"
@@ -72,6 +73,24 @@ TEST_P(InPlaceTest, SavedIdsCountToo) {
   const Tensor loss = Sum(GatherRows(table, ids));
   ids.SetZero();
   EXPECT_THAT([&] { tape.Backward(loss); }, Fails("GatherRows: it saved i32[2]"));
+  EXPECT_THAT([&] { tape.GradientOf(table); }, Fails("Backward failed"));
+}
+
+TEST_P(InPlaceTest, SoDoInputsThatOnlyThreadsOrDeferredWorkRead) {
+  const DType dtype = GetParam().is_cuda() ? DType::kBF16 : DType::kF32;
+  Context context({.device = GetParam(), .precision = dtype, .threads = 2});
+  const ContextScope scope(context);
+  const Tensor weight = RandomNormal({64, 64});
+  const Jagged x(RandomNormal({400, 64}).To(dtype), SegmentsOf({200, 200}));
+  for (const bool attend : {false, true}) {
+    Tape tape;
+    tape.Watch(weight);
+    const Jagged y = x.With(ApplyLinear(attend ? x.values().Clone() : x.values(), weight));
+    const Tensor loss = Sum((attend ? CausalAttention(y, x, y, {}) : y).values());
+    x.values().MarkChanged();
+    EXPECT_THAT([&] { tape.Backward(loss); },
+                Fails(attend ? "CausalAttention: it saved" : "Linear: it saved"));
+  }
 }
 
 TEST_P(InPlaceTest, AnOptimizersStepBetweenThePassesCounts) {

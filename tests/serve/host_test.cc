@@ -120,6 +120,15 @@ TEST_P(HostTest, TheCacheIsCappedAndReleased) {
   EXPECT_EQ(free.memory().bytes_in_use, in_use);
 }
 
+TEST_P(HostTest, LoadingLeavesNothingInTheThreadsCache) {
+  const ScratchDirectory directory;
+  ASSERT_EQ(Outcome(WriteModelFile(directory.Path("model"), Stored())), "OK");
+  OnThreads(1, [&](int) {
+    EXPECT_EQ(Outcome(Model::Load(directory.Path("model"), {.device = GetParam()})), "OK");
+    EXPECT_EQ(Context::Current().bytes_cached(), 0);
+  });
+}
+
 TEST_P(HostTest, WorkGoesToTheHostsStream) {
   if (!GetParam().is_cuda()) {
     EXPECT_THAT(Outcome(Model::From(Stored(), {.cuda_stream = nullptr})), HasSubstr("needs a GPU"));

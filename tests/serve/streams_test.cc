@@ -172,6 +172,28 @@ TEST_P(StreamsTest, ARestoredStreamGoesOnAsTheSavedOne) {
   }
 }
 
+TEST_P(StreamsTest, EventsWithoutTimesHappenWithTheirNeighbours) {
+  for (const TimeAnchor anchor : {TimeAnchor::kPrevious, TimeAnchor::kRequest}) {
+    const Model model = Must(Model::From(RandomModel(Small(anchor)), {.device = GetParam()}));
+    StreamPool pool(model, {.slots = 2});
+    const Stream first = Must(pool.Open());
+    pool.AppendEach({{{first, "1"}, {first, "2"}}});
+    const Stream stream = Must(pool.Restore(pool.Save(first)));
+    EXPECT_THAT([&] { pool.Answer({stream, 50}, 1); }, Fails("needs those of the events"));
+    pool.AppendEach({{{stream, "3", 9000}, {stream, "4"}, {stream, "5", 9900}}});
+    ExpectAlike(pool.Recommend(stream, kAll),
+                model.Answer({{"1", "2", "3", "4", "5"}, {9000, 9000, 9000, 9000, 9900}}, kAll));
+  }
+}
+
+TEST(StreamHandleTest, DoesNotOutliveItsPool) {
+  const Model model = Must(Model::From(RandomModel(Small())));
+  const Stream stale = Must(StreamPool(model).Open());
+  StreamPool pool(model);
+  EXPECT_EQ(Outcome(pool.Open()), "OK");
+  EXPECT_THROW(pool.Append(stale, "1"), Error);
+}
+
 TEST(SavedStreamTest, MovesToAModelWithOtherItemsAndAShorterWindow) {
   StreamPool old_pool(Must(Model::From(RandomModel(Small()))));
   const Stream stream = Must(old_pool.Open());
