@@ -96,7 +96,7 @@ struct Move {
 class Checker {
  public:
   Checker(const std::function<Tensor()>& function, const GradCheckOptions& options)
-      : function_(function), options_(options), random_(options.seed) {}
+      : function_(function), options_(options), random_(RandomBits(options.seed, 0)) {}
 
   // The first `inputs` variables are inputs, and the rest parameters.
   GradCheckResult Run(const std::vector<Parameter>& variables, size_t inputs) {
@@ -266,6 +266,7 @@ class Checker {
 
   const std::function<Tensor()>& function_;
   const GradCheckOptions& options_;
+  // Not keyed by the seed itself, from which the inputs may have been drawn too.
   Random random_;
   std::vector<Parameter> floats_;
   Tensor direction_;

@@ -117,25 +117,28 @@ class StreamBench {
     return {{"event_to_top10", event.Median(), floor}, {"history_to_top10", whole.Median(), floor}};
   }
 
-  // One event for each of `users`, waited for.
-  StreamResult Append(int64_t users) {
+  // A batch has one event for each of `users`. The host waits after every so many batches.
+  StreamResult Append(int64_t users, int64_t queued = 1) {
     StreamPool pool(model_, {.slots = users});
     std::vector<Stream> streams = Fill(pool);
     Stopwatch watch;
-    for (int64_t length = kShortest; length < kLongest; ++length) {
-      random_.Shuffle(std::span(streams));
-      std::vector<StreamEvent> events;
-      events.reserve(users);
-      for (const Stream stream : streams) events.push_back({stream, AnyItem(), length});
+    for (int64_t length = kShortest; length < kLongest; length += queued) {
+      std::vector<std::vector<StreamEvent>> batches(queued);
+      for (std::vector<StreamEvent>& events : batches) {
+        random_.Shuffle(std::span(streams));
+        events.reserve(users);
+        for (const Stream stream : streams) events.push_back({stream, AnyItem(), length});
+      }
       watch.Time([&] {
-        pool.AppendEach(events);
+        for (const std::vector<StreamEvent>& events : batches) pool.AppendEach(events);
         model_.Synchronize();
       });
     }
     const ModelConfig& config = model_.config();
     const int64_t cached = users * kUsualLength * config.blocks * 2 * config.dim;
-    return {"append/B" + std::to_string(users), watch.Median(),
-            device_.is_cuda() ? OnGpu(cached) : 0, users};
+    return {(queued > 1 ? "append_queued/B" : "append/B") + std::to_string(users),
+            watch.Median() / static_cast<double>(queued), device_.is_cuda() ? OnGpu(cached) : 0,
+            users};
   }
 
  private:
@@ -173,7 +176,10 @@ std::vector<StreamResult> TimeStreams(Device device, const std::filesystem::path
   std::vector<StreamResult> results = bench.ToTop();
   results.push_back(bench.Append(64));
   if (device.is_cuda()) {
-    for (const int64_t users : {1024, 4096, 16384}) results.push_back(bench.Append(users));
+    for (const int64_t users : {1024, 4096, 16384}) {
+      results.push_back(bench.Append(users));
+      results.push_back(bench.Append(users, 8));
+    }
   }
   return results;
 }

@@ -53,7 +53,13 @@ class SelectBlock {
   __device__ static int CountBetter(const Candidate* rivals, int count, Candidate own) {
     int better = 0;
 #pragma unroll 8
-    for (int i = 0; i < count; ++i) better += rivals[i].Beats(own) ? 1 : 0;
+    for (int i = 0; i < count; ++i) {
+      // Candidate::Beats, without its branches.
+      const Candidate rival = rivals[i];
+      const int wins_tie = rival.id < own.id ? 1 : 0;
+      const int wins = rival.score > own.score ? 1 : 0;
+      better += rival.score == own.score ? wins_tie : wins;
+    }
     return better;
   }
 
