@@ -23,13 +23,14 @@ constexpr int64_t kCols = 267;
 OpInput Full() { return OpInput::Rows({kCols}); }
 
 OpCase Case(std::string name, std::vector<OpInput> inputs, std::function<Tensor(In)> op,
-            const Element& element, int64_t rows = kRows, int64_t cols = kCols) {
+            const Element& element, const Shape& out = {kRows, kCols}) {
   return {.name = std::move(name),
           .batch = {{kRows}},
           .inputs = std::move(inputs),
           .op = std::move(op),
           .plain = [=](In in) {
-            return Tabulate(rows, cols, [&](int64_t i, int64_t j) { return element(in, i, j); });
+            return Tabulate(out.rows(), out.cols(),
+                            [&](int64_t i, int64_t j) { return element(in, i, j); });
           }};
 }
 
@@ -99,7 +100,7 @@ std::vector<OpCase> BinaryCases() {
           [](In in, int64_t i, int64_t j) {
             return SumOver(kCols, [&](int64_t k) { return in.At(0, i, k) * in.At(1, k, j); });
           },
-          kRows, 7)};
+          {kRows, 7})};
 }
 
 // Of input 0 along `axis`, or of all of it where that is -1.
@@ -118,7 +119,7 @@ OpCase Reduced(const std::string& name, int axis, Tensor (*whole)(const Tensor&)
         }
         return plain(values);
       },
-      axis == 1 ? kRows : 1, axis == 0 ? cols : 1);
+      {axis == 1 ? kRows : 1, axis == 0 ? cols : 1});
 }
 
 double PlainSoftmax(In in, int64_t i, int64_t j) {
@@ -150,24 +151,23 @@ std::vector<OpCase> LayoutCases() {
   return {
       Case(
           "Transpose", {Full()}, [](In in) { return Transpose(in[0]); },
-          [](In in, int64_t i, int64_t j) { return in.At(0, j, i); }, /*rows=*/kCols,
-          /*cols=*/kRows),
+          [](In in, int64_t i, int64_t j) { return in.At(0, j, i); }, {kCols, kRows}),
       Case(
           "ConcatColumns", {Full(), OpInput::Rows({3})},
           [](In in) { return Concat({in[1], in[0].Columns(5, 9), in[1]}, 1); },
           [](In in, int64_t i, int64_t j) {
             return j >= 3 && j < 7 ? in.At(0, i, j + 2) : in.At(1, i, j % 7);
           },
-          kRows, 10),
+          {kRows, 10}),
       Case(
           "ConcatRows", {Full(), OpInput::Weight({2, kCols})},
           [](In in) { return Concat({in[1], in[0].Rows(0, 0), in[0].Rows(1, 5)}, 0); },
           [](In in, int64_t i, int64_t j) { return i < 2 ? in.At(1, i, j) : in.At(0, i - 1, j); },
-          6),
+          {6, kCols}),
       Case(
           "GatherColumns", {Full()}, [](In in) { return GatherColumns(in[0], Tensor::Of(picks)); },
-          [](In in, int64_t i, int64_t) { return picks[i] < 0 ? 0 : in.At(0, i, picks[i]); }, kRows,
-          1)};
+          [](In in, int64_t i, int64_t) { return picks[i] < 0 ? 0 : in.At(0, i, picks[i]); },
+          {kRows, 1})};
 }
 
 REEL_TEST_OP(Unary, UnaryCases());
