@@ -1,13 +1,13 @@
 // A whole chain on one row, which is an event's step. Its ops on their own would spend longer on
 // their tensors and checks than on that row.
 #include <array>
-#include <cmath>
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/cpu_kernel.h"
 #include "reel/core/profile.h"
 #include "reel/ops/internal/few_rows_cpu.h"
 #include "reel/ops/internal/lazy_chain.h"
+#include "reel/ops/internal/normalized_row_cpu.h"
 
 namespace reel::internal {
 namespace {
@@ -22,14 +22,10 @@ bool Is(const Tensor& tensor, const Shape& shape) {
          (tensor.shape() == shape && tensor.dtype() == DType::kF32 && !tensor.device().is_cuda());
 }
 
-void Normalize(float* values, int64_t count, float epsilon) {
-  float sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < count; ++i) sum += values[i];
-  const float mean = sum / static_cast<float>(count);
-  for (int64_t i = 0; i < count; ++i) values[i] -= mean;
-  Rescale(values, count,
-          1 / std::sqrt(Dot(values, values, count) / static_cast<float>(count) + epsilon));
+void ApplyLayerNorm(float* values, int64_t count, double epsilon) {
+  const double weight = 1 / static_cast<double>(count);
+  const NormalizedRow normalized({weight, weight, epsilon}, values, count);
+  for (int64_t i = 0; i < count; ++i) values[i] = normalized[i];
 }
 
 void ApplySilu(float* values, int64_t count) {
@@ -65,8 +61,7 @@ Tensor FusedOneRow(const Chain& chain) {
   const auto run = [&](int64_t /*row*/) {
     std::array<float, kMostInputs> in;
     std::copy_n(x, weight.cols, in.begin());
-    if (chain.norm_epsilon)
-      Normalize(in.data(), weight.cols, static_cast<float>(*chain.norm_epsilon));
+    if (chain.norm_epsilon) ApplyLayerNorm(in.data(), weight.cols, *chain.norm_epsilon);
     if (chain.silu || chain.swiglu) ApplySilu(in.data(), weight.cols);
     for (int64_t i = 0; factor != nullptr && i < weight.cols; ++i) in[i] *= factor[i];
     MultiplyRow(in.data(), weight, bias, {0, weight.rows}, out);
