@@ -66,7 +66,8 @@ absl::Status Engine::Load(const TensorMap& weights, bool exclude_seen) {
     for (const Parameter& parameter : recommender_.Parameters()) {
       if (!parameter.is_table) context.Freeze(*parameter.value);
     }
-    scorer_ = std::make_unique<Scorer>(recommender_, exclude_seen);
+    scorer_ = std::make_unique<Scorer>(
+        recommender_, Scorer::Options{.exclude_seen = exclude_seen, .sketch = true});
     context.ReleaseCachedMemory();
     return absl::OkStatus();
   });

@@ -66,11 +66,12 @@ Jagged SeenBy(const Audience& audience, size_t first, size_t end, const Shortlis
 
 }  // namespace
 
-Scorer::Scorer(const Recommender& model, bool exclude_seen)
+Scorer::Scorer(const Recommender& model, Options options)
     : model_(model),
-      exclude_seen_(exclude_seen),
-      item_vectors_(model.ItemVectors().To(Context::Current().precision())),
-      sketch_(CurrentDevice().is_cuda() ? std::nullopt : TableSketch::Of(item_vectors_)) {}
+      exclude_seen_(options.exclude_seen),
+      item_vectors_(model.ItemVectors().To(Context::Current().precision())) {
+  if (options.sketch && !CurrentDevice().is_cuda()) sketch_ = TableSketch::Of(item_vectors_);
+}
 
 // Calls `visit(first user, queries, excluded)` for each batch.
 template <typename Visit>

@@ -38,8 +38,14 @@ struct ScoredIndex {
 
 class Scorer {
  public:
+  struct Options {
+    bool exclude_seen = false;
+    // Spends a pass over the items, and some memory, to answer a single user sooner on the CPU.
+    bool sketch = false;
+  };
+
   // `model` must outlive this, and keep its weights.
-  Scorer(const Recommender& model, bool exclude_seen);
+  Scorer(const Recommender& model, Options options);
 
   bool excludes_seen() const { return exclude_seen_; }
 

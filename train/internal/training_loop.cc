@@ -217,10 +217,10 @@ class TrainingLoop {
     const TraceScope trace("validation");
     const HeldOutEvents events = split_.HoldOut(HeldOut::kValidation);
     // No loss has seen the latest update yet, and a model that it broke must not be kept.
-    if (Scorer(model_, false).Best({std::span(events.histories).first(1)}, 1, {}).front().empty())
+    if (Scorer(model_, {}).Best({std::span(events.histories).first(1)}, 1, {}).front().empty())
       return Diverged("the scores are");
-    const std::vector<int32_t> ranks =
-        Scorer(model_, state_.best.exclude_seen).Rank(events.histories, events.targets);
+    const std::vector<int32_t> ranks = Scorer(model_, {.exclude_seen = state_.best.exclude_seen})
+                                           .Rank(events.histories, events.targets);
     state_.curves.validation.push_back({position_.steps, epoch, Summarize(ranks, config_.cutoffs)});
     if (state_.curves.SinceBest() > 0) return absl::OkStatus();
     state_.best.weights = CopiedToHost(model_.Weights());
