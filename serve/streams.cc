@@ -154,15 +154,13 @@ class StreamPool::State {
     try {
       for (size_t i = 0; i < events.size(); ++i)
         slots_[events[i].stream.slot_].events.Add(items[i], events[i].time);
+      for (const int64_t slot : claim.slots()) slots_[slot].events.PrepareToDrop(Excess(slot));
       CatchUp(claim.slots());
     } catch (...) {
       for (size_t i = 0; i < marks.size(); ++i) slots_[claim.slots()[i]].events.Rewind(marks[i]);
       throw;
     }
-    for (const int64_t slot : claim.slots()) {
-      StreamEvents& kept = slots_[slot].events;
-      kept.Drop(rule_.Dropped(kept.window().size()));
-    }
+    for (const int64_t slot : claim.slots()) slots_[slot].events.Drop(Excess(slot));
   }
 
   // `requests` names no stream twice.
@@ -220,6 +218,9 @@ class StreamPool::State {
     }
   }
 
+  // How many of a slot's events the rule drops.
+  int64_t Excess(int64_t slot) const { return rule_.Dropped(slots_[slot].events.window().size()); }
+
   // Brings the caches up to the windows that are left once the rule has dropped its events.
   void CatchUp(std::span<const int64_t> slots) {
     if (!caches_) return;
@@ -228,8 +229,7 @@ class StreamPool::State {
     for (const int64_t index : slots) {
       Slot& slot = slots_[index];
       const History all = slot.events.window();
-      const int64_t dropped = rule_.Dropped(all.size());
-      if (dropped > 0) slot.events.PrepareToDrop(dropped);
+      const int64_t dropped = Excess(index);
       const int64_t begin = dropped > 0 ? 0 : slot.cached;
       const int64_t end = caches_->Cacheable(all.size() - dropped);
       if (begin < end)

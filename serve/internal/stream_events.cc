@@ -61,8 +61,10 @@ class Reader {
   bool ok_ = true;
 };
 
-void SortDistinct(std::vector<int32_t>& items) {
-  std::ranges::sort(items);
+// The first `sorted` are in order already.
+void SortDistinct(std::vector<int32_t>& items, int64_t sorted = 0) {
+  std::sort(items.begin() + sorted, items.end());
+  std::ranges::inplace_merge(items, items.begin() + sorted);
   items.erase(std::ranges::unique(items).begin(), items.end());
 }
 
@@ -90,9 +92,13 @@ void StreamEvents::Rewind(const Mark& mark) {
 void StreamEvents::Drop(int64_t count) {
   if (count == 0) return;
   earlier_.insert(earlier_.end(), items_.begin(), items_.begin() + count);
-  SortDistinct(earlier_);
+  SortDistinct(earlier_, std::ssize(earlier_) - count);
   items_.erase(items_.begin(), items_.begin() + count);
   times_.erase(times_.begin(), times_.begin() + count);
+}
+
+void StreamEvents::PrepareToDrop(int64_t count) {
+  if (count > 0) earlier_.reserve(std::bit_ceil(earlier_.size() + count));
 }
 
 std::string StreamEvents::Save(const Vocabulary& items) const {

@@ -47,7 +47,7 @@ class StreamEvents {
   // Of the oldest `count` events, keeps only which items they had.
   void Drop(int64_t count);
   // After this, that cannot fail.
-  void PrepareToDrop(int64_t count) { earlier_.reserve(earlier_.size() + count); }
+  void PrepareToDrop(int64_t count);
 
   // The known events that have not been dropped. Its request is at the last event of any kind.
   History window() const { return {items_, times_, time_}; }
