@@ -27,7 +27,7 @@ struct Export {
   Tensor tensor;
   std::array<int64_t, Shape::kMaxRank> dims{};
   std::array<int64_t, Shape::kMaxRank> strides{};
-  DLManagedTensor managed{};
+  DLManagedTensor managed = {.dl_tensor = {.device = {kDLCPU, 0}}};
 };
 
 DType ImportDType(DLDataType type) {

@@ -92,7 +92,7 @@ class Splitter {
   bool IsWholeRow(const std::string& line) const {
     const auto fields = absl::StrSplit(line, std::string(delimiter_));
     return !on_blanks() && std::ranges::count(line, '"') <= 1 &&
-           static_cast<size_t>(std::distance(fields.begin(), fields.end())) == width_;
+           std::cmp_equal(std::distance(fields.begin(), fields.end()), width_);
   }
 
   bool SkipBlanks() {

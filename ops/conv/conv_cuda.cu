@@ -46,8 +46,8 @@ template <typename T, int kWidth>
 class RunKernel {
  public:
   using Lane = ConvLane<T, kWidth>;
-  using Values = typename Lane::Values;
-  using Taps = typename Lane::Taps;
+  using Values = Lane::Values;
+  using Taps = Lane::Taps;
 
   // The backward pass reads the taps of the rows after its own too. Longer runs make them fewer,
   // and in a taller block they are a neighbour's, and so in L1.

@@ -9,8 +9,8 @@ template <typename T, int kWidth>
 class VectorStep {
  public:
   using Lane = ConvLane<T, kWidth>;
-  using Values = typename Lane::Values;
-  using Taps = typename Lane::Taps;
+  using Values = Lane::Values;
+  using Taps = Lane::Taps;
 
   explicit VectorStep(const ConvStep& step)
       : slots_(step.cache),

@@ -20,10 +20,6 @@ void ApplyFormula(const F& formula, const Operands&... operands) {
   Dispatch(tensors[0], [&](auto& context) { Map(context, formula, tensors); });
 }
 
-inline const Tensor& WiderOf(const Tensor& a, const Tensor& b) {
-  return SizeOf(a.dtype()) >= SizeOf(b.dtype()) ? a : b;
-}
-
 // Fills and records `y`. The backward formula takes a, b and dy to both gradients.
 template <typename Forward, typename Backward>
 Tensor ApplyBinary(std::string_view op, const Tensor& a, const Tensor& b, const Tensor& y) {

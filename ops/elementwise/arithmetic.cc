@@ -31,7 +31,7 @@ Operands Align(std::string_view op, Tensor a, Tensor b) {
       a = Broadcast(a, b.shape());
     }
   }
-  Tensor y = internal::WiderOf(a, b).EmptyLike();
+  Tensor y = (SizeOf(a.dtype()) >= SizeOf(b.dtype()) ? a : b).EmptyLike();
   return {std::move(a), std::move(b), std::move(y)};
 }
 

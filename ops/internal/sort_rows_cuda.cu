@@ -70,7 +70,7 @@ struct TileSorter : TiledSort {
     using Sort = cub::BlockRadixSort<uint32_t, kSortThreads, kRowsPerThread>;
     constexpr int kPlaceBits = std::countr_zero(unsigned{kTileRows});
     __shared__ union {
-      typename Sort::TempStorage scratch;
+      Sort::TempStorage scratch;
       int32_t ids[kTileRows];
     } shared;
 

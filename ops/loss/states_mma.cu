@@ -21,7 +21,7 @@ struct StatesBlock {
       mma::RunningSoftmax softmax(scale);
       Loop::Run(
           panels, shared, group, begin, end, slot, [](int /*tile*/) {},
-          [&](int tile, mma::Fragment& scores, typename Loop::Sums& sums) {
+          [&](int tile, mma::Fragment& scores, Loop::Sums& sums) {
             if (const int items = panels.swept.rows - tile * mma::kSide; items < mma::kSide) {
               const uint64_t padding = mma::ColumnBits(items, mma::kSide);
               scores.Mask({padding, padding}, -kInfinity<float>);

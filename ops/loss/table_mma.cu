@@ -49,7 +49,7 @@ struct TargetSorter {
 
   __device__ void operator()() const {
     using Scan = cub::BlockScan<int, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
-    __shared__ typename Scan::TempStorage scratch;
+    __shared__ Scan::TempStorage scratch;
     __shared__ int cursors[kThreads];
     const int first_item = static_cast<int>(blockIdx.y) * kItems;
 
@@ -197,7 +197,7 @@ struct TableBlock {
     panels.shares.ForEachPart([&](int group, int begin, int end, int slot) {
       TargetStream targets(buckets, group * Loop::kGroupRows / kWarpRows + warp, begin, end);
       Loop::Run(panels, shared, group, begin, end, slot, load_terms,
-                [&](int tile, Fragment& scores, typename Loop::Sums& /*sums*/) {
+                [&](int tile, Fragment& scores, Loop::Sums& /*sums*/) {
                   targets.MoveTo(tile);
                   const RowTerms* rows = shared.terms[Loop::StageOf(tile)];
                   scores.ForEach([&](float& score, int, int col) {

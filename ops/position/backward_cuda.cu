@@ -191,7 +191,7 @@ void SumByScatter(CudaContext& context, const ScaledRows& rows, const Positions&
 void SumByPosition(CudaContext& context, const ScaledRows& rows, const Positions& positions,
                    const Gradient::Destination& table) {
   WithDeviceType(rows.x, [&]<typename T>() {
-    using Lane = typename RowSummer<T>::Lane;
+    using Lane = RowSummer<T>::Lane;
     if (!Lane::Fits(rows.x) || !Lane::Fits(rows.out)) {
       SumByScatter(context, rows, positions, table);
       return;

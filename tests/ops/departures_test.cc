@@ -48,12 +48,14 @@ TEST_P(DepartureTest, SqrtBucketsAreExactAtAndBesideEveryEdge) {
 }
 
 TEST_P(DepartureTest, LnBucketsAreExactAtAndBesideEveryEdge) {
+  // NOLINTBEGIN(google-runtime-float): the edges have more digits than a double.
   const auto above_exp = [](long double x, long double factor) {
     return static_cast<int64_t>(std::ceil(factor * std::exp(x)));
   };
   ExpectEdges({BucketFunction::kLn}, 1, 32, [&](int64_t k) { return above_exp(k, 60); });
   ExpectEdges({BucketFunction::kLn, 1, 3, 1}, 6, 100,
               [&](int64_t k) { return above_exp(k / 3.0L, 1) - 1; });
+  // NOLINTEND(google-runtime-float)
   // ceil(e^36) and on, up to the last that an i64 holds, from 60-digit arithmetic.
   static constexpr std::array<int64_t, 8> kPowers = {
       4311231547115196,   11719142372802612,  31855931757113757,   86593400423993747,

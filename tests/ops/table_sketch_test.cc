@@ -18,6 +18,7 @@ std::vector<int32_t> ContendersOf(const Tensor& table, const Tensor& query, int6
 }
 
 class TableSketchTest : public ::testing::Test {
+ protected:
   void SetUp() override {
     if (!TableSketch::Of(RowNumbers(1))) GTEST_SKIP() << "the processor has no AVX2";
   }
