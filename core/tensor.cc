@@ -151,7 +151,7 @@ Tensor Tensor::Reshape(const Shape& shape) const {
   Require(shape.size() == size(), "Reshape", *this, " does not have the size of ", shape);
   if (contiguous()) return View({shape, layout_.offset, shape.cols()});
   Require(shape.rank() > 1 && shape.rows() == rows(), "Reshape", "strided ", *this,
-          " cannot be seen as ", shape);
+          " cannot be seen as ", shape, "; Cast makes a contiguous copy that passes gradients");
   return View({shape, layout_.offset, row_stride()});
 }
 
