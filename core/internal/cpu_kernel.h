@@ -88,9 +88,10 @@ void ForEachRun(const CpuContext& context, const Extent& extent, const Body& bod
   });
 }
 
-// Asks for `count` elements that are about to be read.
+// Asks for `count` elements that are about to be read. Always inlined: GCC finds no effect in a
+// function that only prefetches, and drops the calls to it.
 template <typename T>
-void Prefetch(const T* values, int64_t count) {
+[[gnu::always_inline]] inline void Prefetch(const T* values, int64_t count) {
   constexpr int64_t kPerLine = 64 / sizeof(T);
   for (int64_t i = 0; i < count; i += kPerLine) __builtin_prefetch(values + i);
 }
