@@ -63,7 +63,7 @@ absl::Status EvaluateCommand::Run() const {
 absl::Status GenerateCommand::Run() const {
   REEL_ASSIGN_OR_RETURN(const SyntheticLogOptions options,
                         WithOverrides(SyntheticLogOptions(), overrides));
-  PrintEvents(GenerateLog(options));
+  WriteSyntheticLog(options, std::cout);
   return absl::OkStatus();
 }
 

@@ -94,7 +94,9 @@ void AddFlags(CLI::App& app, RecommendCommand& command) {
 }
 
 void AddFlags(CLI::App& app, GenerateCommand& command) {
-  app.add_option("key=value", command.overrides, "users, items, min_len, max_len, noise or seed");
+  app.add_option("key=value", command.overrides,
+                 "users or events, items, every_item, min_len, max_len, length_skew, noise, "
+                 "interleave or seed");
 }
 
 void AddFlags(CLI::App& /*app*/, KeysCommand& /*command*/) {}

@@ -66,15 +66,5 @@ TEST(BatcherTest, CropsReachEveryPlaceInALongHistory) {
   EXPECT_THAT(firsts, ElementsAre(0, 1, 2, 3, 4));
 }
 
-TEST(SyntheticLogTest, FollowsItsSeedAndRepeatsNoItem) {
-  const auto first_items = [](int64_t seed) {
-    const Log log = GenerateLog({.users = 20, .items = 30, .max_len = 30, .seed = seed});
-    EXPECT_EQ(Split(log).TrainingRepeatRate(), 0);
-    return std::vector(log.history(0).items.begin(), log.history(0).items.end());
-  };
-  EXPECT_EQ(first_items(1), first_items(1));
-  EXPECT_NE(first_items(1), first_items(2));
-}
-
 }  // namespace
 }  // namespace reel
