@@ -1,6 +1,6 @@
 reel_add_library(data
   SOURCES
-    batcher.cc item_file.cc log.cc log_builder.cc read_log.cc source.cc split.cc statistics.cc
+    batcher.cc item_file.cc log.cc log_builder.cc negatives.cc read_log.cc source.cc split.cc statistics.cc
     synthetic.cc vocabulary.cc
     internal/column_names.cc internal/csv.cc internal/date.cc internal/detect_table.cc
     internal/event_columns.cc internal/json_line.cc internal/line_reader.cc internal/table.cc

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "reel/core/error.h"
 #include "reel/core/internal/math.h"
 
@@ -23,17 +25,48 @@ void Append(std::vector<T>& values, std::span<const T> more) {
   values.insert(values.end(), more.begin(), more.end());
 }
 
+// Numbers items in the order in which they first come up.
+class ItemList {
+ public:
+  explicit ItemList(int64_t most) : places_(most) {}
+
+  // The result lasts until the next call.
+  std::span<const int32_t> PlacesOf(std::span<const int32_t> items) {
+    latest_.resize(items.size());
+    std::ranges::transform(items, latest_.begin(), [&](int32_t item) {
+      if (item < 0) return item;
+      const auto [entry, is_new] = places_.try_emplace(item, static_cast<int32_t>(items_.size()));
+      if (is_new) items_.push_back(item);
+      return entry->second;
+    });
+    return latest_;
+  }
+
+  const std::vector<int32_t>& items() const { return items_; }
+
+ private:
+  absl::flat_hash_map<int32_t, int32_t> places_;
+  std::vector<int32_t> items_;
+  std::vector<int32_t> latest_;
+};
+
 }  // namespace
 
 void Batch::CollectTensors(std::vector<Tensor*>& tensors) {
   items.CollectTensors(tensors);
   future.CollectTensors(tensors);
-  tensors.insert(tensors.end(), {&times, &request_times, &row_weights});
+  tensors.insert(tensors.end(),
+                 {&times, &request_times, &row_weights, &listed, &negatives, &log_q});
 }
 
 int64_t TokensIn(std::span<const Crop> crops) {
   return std::accumulate(crops.begin(), crops.end(), int64_t{0},
                          [](int64_t sum, const Crop& crop) { return sum + crop.length; });
+}
+
+int64_t TokensIn(std::span<const BatchPlan> batches) {
+  return std::accumulate(batches.begin(), batches.end(), int64_t{0},
+                         [](int64_t sum, const BatchPlan& plan) { return sum + TokensIn(plan); });
 }
 
 Batcher::Batcher(const Split& split, const BatcherOptions& options)
@@ -50,6 +83,11 @@ Batcher::Batcher(const Split& split, const BatcherOptions& options)
   capacity_.rows = std::min(options.batch_tokens, tokens_per_epoch_);
   const int64_t usual = CeilDiv(capacity_.rows * std::ssize(crops), tokens_per_epoch_);
   capacity_.sequences = std::min(capacity_.rows, 2 * usual + kExtraSequences);
+  if (options.negatives == 0) return;
+  // Each crop has one more event than rows, and only one of full length is continued beyond that.
+  const int64_t events = capacity_.rows + capacity_.sequences +
+                         capacity_.rows / options.max_len * (options.window - 1);
+  most_listed_ = std::min<int64_t>(events + options.negatives, split.log().items().size());
 }
 
 std::vector<Crop> Batcher::DrawCrops(Random& random) const {
@@ -84,7 +122,9 @@ std::vector<BatchPlan> Batcher::PlanEpoch(Random random) const {
   return batches;
 }
 
-Batch Batcher::Pack(std::span<const Crop> crops) const {
+Batch Batcher::Pack(std::span<const Crop> crops, const StepShare& step) const {
+  const bool sampled = options_.negatives > 0;
+  ItemList list(most_listed_);
   std::vector<int32_t> items;
   std::vector<int64_t> times;
   std::vector<int64_t> request_times;
@@ -100,10 +140,12 @@ Batch Batcher::Pack(std::span<const Crop> crops) const {
     const History inputs = history.Slice(crop.first, crop.length);
     const History ahead =
         history.Slice(crop.first + 1, std::min(crop.length + options_.window - 1, following));
-    Append(items, inputs.items);
+    std::span ids = history.items.subspan(crop.first, 1 + ahead.size());
+    if (sampled) ids = list.PlacesOf(ids);
+    Append(items, ids.first(crop.length));
     Append(times, inputs.times);
     if (split_.log().has_times()) request_times.push_back(ahead.times[crop.length - 1]);
-    Append(future, ahead.items);
+    Append(future, ids.subspan(1));
     lengths.push_back(inputs.size());
     future_lengths.push_back(ahead.size());
   }
@@ -111,18 +153,30 @@ Batch Batcher::Pack(std::span<const Crop> crops) const {
   const int64_t rows = capacity_.rows;
   const Capacity future_capacity = {rows + capacity_.sequences * (options_.window - 1),
                                     capacity_.sequences};
-  const std::vector<float> weights(items.size(),
-                                   1 / static_cast<float>(std::max<size_t>(items.size(), 1)));
+  const int64_t tokens = std::max({step.tokens, std::ssize(items), int64_t{1}});
+  const std::vector<float> weights(items.size(), 1 / static_cast<float>(tokens));
   const auto if_timed = [&](std::vector<int64_t>& values, int64_t size) {
     return split_.log().has_times() ? Padded<int64_t>(std::move(values), size, 0) : Tensor();
   };
-  return {.items = {Padded(std::move(items), rows, -1),
-                    Segments::FromLengths(lengths, capacity_, Device::Cpu())},
-          .times = if_timed(times, rows),
-          .request_times = if_timed(request_times, capacity_.sequences),
-          .future = {Padded(std::move(future), future_capacity.rows, -1),
-                     Segments::FromLengths(future_lengths, future_capacity, Device::Cpu())},
-          .row_weights = Padded(weights, rows, 0.0F)};
+  Batch batch = {.items = {Padded(std::move(items), rows, -1),
+                           Segments::FromLengths(lengths, capacity_, Device::Cpu())},
+                 .times = if_timed(times, rows),
+                 .request_times = if_timed(request_times, capacity_.sequences),
+                 .future = {Padded(std::move(future), future_capacity.rows, -1),
+                            Segments::FromLengths(future_lengths, future_capacity, Device::Cpu())},
+                 .row_weights = Padded(weights, rows, 0.0F)};
+  if (!sampled) return batch;
+
+  const std::span negatives = list.PlacesOf(step.negatives.items);
+  Require(std::ssize(negatives) <= options_.negatives &&
+              negatives.size() == step.negatives.log_q.size() &&
+              std::ssize(list.items()) <= most_listed_,
+          "Batcher", negatives.size(), " negatives and ", list.items().size(),
+          " items in all do not fit a batch");
+  batch.listed = Padded(list.items(), most_listed_, -1);
+  batch.negatives = Padded<int32_t>({negatives.begin(), negatives.end()}, options_.negatives, -1);
+  batch.log_q = Padded(step.negatives.log_q, options_.negatives, 0.0F);
+  return batch;
 }
 
 }  // namespace reel

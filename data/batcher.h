@@ -20,6 +20,13 @@ struct Crop {
 // The crops of one step.
 using BatchPlan = std::vector<Crop>;
 
+// The items against which a sampled softmax ranks a step's targets. One may come up several times.
+struct Negatives {
+  std::vector<int32_t> items;
+  // The natural log of the chance that each had of coming up at all.
+  std::vector<float> log_q;
+};
+
 // The tensors of one step. All batches of a Batcher have the same shapes; spare ids are -1.
 struct Batch {
   Jagged items;  // i32
@@ -30,6 +37,11 @@ struct Batch {
   Jagged future;
   // f32: 1 / tokens for a live row and 0 for a spare one, which makes the loss a mean.
   Tensor row_weights;
+  // The rest is only for a sampled softmax. i32: each item that the batch names, once. All its
+  // other ids are then places in this list.
+  Tensor listed;
+  Tensor negatives;  // i32
+  Tensor log_q;      // f32
 
   void CollectTensors(std::vector<Tensor*>& tensors);
 };
@@ -40,6 +52,15 @@ struct BatcherOptions {
   int64_t batch_tokens = 4096;
   // How many events ahead of an input the loss looks.
   int64_t window = 1;
+  // The most negatives that a batch may have; 0 for a full softmax.
+  int64_t negatives = 0;
+};
+
+// What a batch shares with the others of its step.
+struct StepShare {
+  // Of all of them, which the loss is a mean over. 0 stands for the batch's own.
+  int64_t tokens = 0;
+  Negatives negatives;
 };
 
 // Turns a log's training events into batches of fixed capacity.
@@ -51,13 +72,15 @@ class Batcher {
   // The inputs of an epoch. Every epoch has the same number.
   int64_t tokens_per_epoch() const { return tokens_per_epoch_; }
   Capacity capacity() const { return capacity_; }
+  // The size of Batch::listed.
+  int64_t most_listed() const { return most_listed_; }
 
   // Draws ceil(inputs / max_len) random crops from each history, shuffles them, and fills one batch
   // after another.
   std::vector<BatchPlan> PlanEpoch(Random random) const;
 
   // On the CPU.
-  Batch Pack(std::span<const Crop> crops) const;
+  Batch Pack(std::span<const Crop> crops, const StepShare& step = {}) const;
 
  private:
   std::vector<Crop> DrawCrops(Random& random) const;
@@ -66,8 +89,10 @@ class Batcher {
   BatcherOptions options_;
   int64_t tokens_per_epoch_ = 0;
   Capacity capacity_;
+  int64_t most_listed_ = 0;
 };
 
 int64_t TokensIn(std::span<const Crop> crops);
+int64_t TokensIn(std::span<const BatchPlan> batches);
 
 }  // namespace reel

@@ -16,12 +16,14 @@ Objective::Objective(Recommender& model, const LossConfig& config)
 }
 
 Tensor Objective::operator()(const Jagged& items, const EventTimes& times, const Jagged& future,
-                             const Tensor& row_weights) const {
-  const Tensor states = model_.Encode(items, times).values();
-  const Tensor table = model_.ItemVectors();
+                             const Tensor& row_weights, const ItemSample& sample) const {
+  const Tensor& rows = sample.table.defined() ? sample.table : model_.item_table();
+  const Tensor states = model_.EncodeFrom(rows, items, times).values();
+  const Tensor table = model_.Queries(rows);
   const LinearSoftmaxLossOptions options = {
       .scale = model_.score_scale(),
-      .excluded = config_.exclude_seen == Toggle::kOn ? items : Jagged()};
+      .excluded = config_.exclude_seen == Toggle::kOn ? items : Jagged(),
+      .candidates = sample.negatives};
   const auto loss = [&](const Tensor& head, const SparseTargets& targets) {
     return LinearSoftmaxLoss(model_.Queries(head), table, targets, row_weights, options);
   };

@@ -16,12 +16,13 @@ namespace {
 constexpr TimeBuckets kTimeBuckets = {
     .function = BucketFunction::kLn, .increment = 1, .scale = 3, .delta = 1};
 
+double InputScale(const ModelConfig& config) { return std::sqrt(static_cast<double>(config.dim)); }
+
 }  // namespace
 
 Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchFactories& factories)
     : config_(config),
-      items_(
-          {.count = items, .dim = config.dim, .scale = std::sqrt(static_cast<double>(config.dim))}),
+      items_({.count = items, .dim = config.dim, .scale = InputScale(config)}),
       positions_(MakePositions(config)),
       dropout_(config.dropout),
       norm_({.dim = config.dim}) {
@@ -39,7 +40,13 @@ Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchF
 }
 
 Jagged Recommender::Encode(const Jagged& items, const EventTimes& times) const {
-  Jagged x = dropout_(WithPositions(items_(items), times));
+  return EncodeFrom(item_table(), items, times);
+}
+
+Jagged Recommender::EncodeFrom(const Tensor& table, const Jagged& items,
+                               const EventTimes& times) const {
+  const Jagged rows = items.With(GatherRows(table, items.values(), InputScale(config_)));
+  Jagged x = dropout_(WithPositions(rows, times));
   for (const auto& [name, branch] : branches_) x = branch->Forward(x);
   return norm_(x);
 }

@@ -26,6 +26,9 @@ class Recommender : public Module {
   // The state after each event, [rows, dim]. `items` is i32 [rows]. `times` are in seconds, and are
   // read only if uses_times().
   Jagged Encode(const Jagged& items, const EventTimes& times = {}) const;
+  // The same with `table` in place of item_table(). It may hold only some of its rows, which
+  // `items` then count.
+  Jagged EncodeFrom(const Tensor& table, const Jagged& items, const EventTimes& times) const;
 
   // A cache for each branch, with room for `slots` streams. None unless all are incremental.
   std::optional<std::vector<BranchCache>> NewCaches(int64_t slots) const;
@@ -40,7 +43,8 @@ class Recommender : public Module {
   double score_scale() const { return config_.cosine > 0 ? 1 / config_.cosine : 1; }
 
   const ModelConfig& config() const { return config_; }
-  int64_t items() const { return items_.table().rows(); }
+  const Tensor& item_table() const { return items_.table(); }
+  int64_t items() const { return item_table().rows(); }
   bool uses_times() const { return config_.time_anchor.has_value(); }
 
  private:

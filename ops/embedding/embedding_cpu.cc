@@ -27,6 +27,21 @@ void PutRows(CpuContext& context, const Tensor& rows, const Tensor& ids, const T
   });
 }
 
+Tensor IndexIds(CpuContext& /*context*/, const Tensor& ids, int64_t count) {
+  Tensor index = ids.EmptyLike({count}, DType::kI32);
+  auto* first = index.data<int32_t>();
+  const int32_t* listed = ids.data<int32_t>();
+  std::fill_n(first, count, -1);
+  for (auto place = static_cast<int32_t>(ids.size()); place-- > 0;) {
+    if (listed[place] >= 0) first[listed[place]] = place;
+  }
+  return index;
+}
+
+void FindPlaces(CpuContext& context, int64_t ids, const PlaceFinder& finder) {
+  ParallelFor(context, ids, 1, finder);
+}
+
 void FindLastRows(CpuContext& context, const LastRowFinder& finder) {
   ParallelFor(context, finder.segments.sequences(), 1, finder);
 }

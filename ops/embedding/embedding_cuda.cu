@@ -26,6 +26,23 @@ void PutRows(CudaContext& context, const Tensor& rows, const Tensor& ids, const 
   });
 }
 
+Tensor IndexIds(CudaContext& context, const Tensor& ids, int64_t count) {
+  Tensor index = ids.EmptyLike({count}, DType::kI32);
+  // Unsigned, -1 is the largest.
+  auto* first = static_cast<uint32_t*>(index.raw());
+  const int32_t* listed = ids.data<int32_t>();
+  context.SetBytes({first, index.bytes()}, 1, index.bytes(), 0xff);
+  ForEachIndex(context, ids.size(), [=] __device__(int64_t place) {
+    const int32_t id = listed[place];
+    if (id >= 0 && id < count) atomicMin(&first[id], static_cast<uint32_t>(place));
+  });
+  return index;
+}
+
+void FindPlaces(CudaContext& context, int64_t ids, const PlaceFinder& finder) {
+  ForEachIndex(context, ids, finder);
+}
+
 void FindLastRows(CudaContext& context, const LastRowFinder& finder) {
   ForEachIndex(context, finder.segments.sequences(), finder);
 }

@@ -10,6 +10,33 @@ void Gather(CpuContext& context, const Tensor& table, const Tensor& ids, double 
 void Gather(CudaContext& context, const Tensor& table, const Tensor& ids, double scale,
             const Tensor& out);
 
+// For each id in [0, count), its first place among the i32 `ids`, or -1.
+Tensor IndexIds(CpuContext& context, const Tensor& ids, int64_t count);
+Tensor IndexIds(CudaContext& context, const Tensor& ids, int64_t count);
+
+// Replaces an id by what such an index says of it, or by -1 if it lies outside.
+struct PlaceFinder {
+  REEL_HOST_DEVICE void operator()(int64_t i) const {
+    places[i] = ids[i] >= 0 && ids[i] < count ? index[ids[i]] : -1;
+  }
+
+  const int32_t* index;
+  int64_t count;
+  const int32_t* ids;
+  int32_t* places;
+};
+
+void FindPlaces(CpuContext& context, int64_t ids, const PlaceFinder& finder);
+void FindPlaces(CudaContext& context, int64_t ids, const PlaceFinder& finder);
+
+template <typename Backend>
+Tensor PlacesOf(Backend& context, const Tensor& index, const Tensor& ids) {
+  Tensor places = ids.EmptyLike();
+  FindPlaces(context, ids.size(),
+             {index.data<int32_t>(), index.size(), ids.data<int32_t>(), places.data<int32_t>()});
+  return places;
+}
+
 // Writes the index of one sequence's last row.
 struct LastRowFinder {
   REEL_HOST_DEVICE void operator()(int64_t sequence) const {

@@ -1,7 +1,8 @@
 // The pairs of a row and an item that the softmax leaves out, as the bits that the two sweeps read.
 //
 // A block takes a tile of rows and a span of items. In shared memory, each excluded id marks the
-// rows from its own to the end of its sequence, and each target clears its mark. Bound by latency.
+// rows from its own to the end of its sequence, and each target clears its mark, or among
+// candidates sets it. Bound by latency.
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/internal/mma/fragment.cuh"
 #include "reel/ops/loss/loss_kernels.h"
@@ -42,10 +43,11 @@ struct Marker {
 
     for (int item = threadIdx.x; item < items; item += kBlockThreads) marks[item] = {};
     const int64_t end = std::min(first_row + kSide, terms.ids.rows);
-    const int64_t begin = first_row < end ? segments.UpTo(first_row).begin : end;
+    const auto& segments = terms.excluded_segments;
+    const int64_t begin = segments && first_row < end ? segments->UpTo(first_row).begin : end;
     __syncthreads();
     for (int64_t row = begin + threadIdx.x; row < end; row += kBlockThreads) {
-      const int64_t until = std::min(segments.From(row).end, end);
+      const int64_t until = std::min(segments->From(row).end, end);
       const uint64_t bits =
           mma::ColumnBits(static_cast<int>(row - first_row), static_cast<int>(until - first_row));
       if (uint2* mark = marks_of(terms.excluded_ids[row])) {
@@ -56,8 +58,11 @@ struct Marker {
     __syncthreads();
     terms.ForEachTargetOfTile<kSide, kBlockThreads>(
         blockIdx.x, threadIdx.x, [&](int64_t row, int /*entry*/, int32_t id) {
-          if (uint2* mark = marks_of(id))
-            atomicAnd(row % kSide < 32 ? &mark->x : &mark->y, ~(1U << row % 32));
+          uint2* mark = marks_of(id);
+          if (mark == nullptr) return;
+          uint32_t* word = row % kSide < 32 ? &mark->x : &mark->y;
+          const uint32_t bit = 1U << row % 32;
+          terms.log_q != nullptr ? atomicOr(word, bit) : atomicAnd(word, ~bit);
         });
     __syncthreads();
 
@@ -79,7 +84,6 @@ struct Marker {
   }
 
   LossTerms terms;
-  SegmentsView segments;
   Matrix<int64_t> by_row;
   Matrix<int64_t> by_item;
 };
@@ -87,11 +91,10 @@ struct Marker {
 }  // namespace
 
 void MarkHidden(CudaContext& context, const SweptLoss& loss) {
-  if (!loss.terms.excluded_segments) return;
+  if (!loss.hidden_by_item.defined()) return;
   const Matrix<int64_t> by_item(loss.hidden_by_item);
   ForEachBlock(context, {by_item.rows, CeilDiv(by_item.cols, kSpanItems)},
-               Marker{loss.terms, *loss.terms.excluded_segments,
-                      Matrix<int64_t>(loss.hidden_by_row), by_item});
+               Marker{loss.terms, Matrix<int64_t>(loss.hidden_by_row), by_item});
 }
 
 }  // namespace reel::internal

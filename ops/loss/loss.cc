@@ -1,6 +1,7 @@
 #include "reel/ops/loss/loss.h"
 
 #include <cmath>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -8,12 +9,14 @@
 #include "reel/core/internal/dispatch.h"
 #include "reel/core/profile.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/embedding/embedding_kernels.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/gemm.h"
 #include "reel/ops/internal/mma/panel.h"
+#include "reel/ops/internal/scatter.h"
 #include "reel/ops/internal/score_tiles.h"
 #include "reel/ops/internal/sum_rows.h"
-#include "reel/ops/loss/loss_kernels.h"
+#include "reel/ops/loss/sampled_kernels.h"
 
 namespace reel {
 namespace {
@@ -25,6 +28,8 @@ using internal::RequireIds;
 using internal::Transposed;
 
 constexpr std::string_view kOp = "LinearSoftmaxLoss";
+// The sweeps keep a bit for each pair of a row and an item, in words of this size.
+constexpr int64_t kWordBits = 64;
 
 internal::LossTerms CheckedTerms(const Tensor& states, int64_t items, const SparseTargets& targets,
                                  const Tensor& row_weights,
@@ -70,22 +75,20 @@ Tensor Sum(const Tensor& losses) {
   return loss;
 }
 
-// The gradients are computed here, while each tile of scores is at hand. The backward pass only
-// scales them.
-Tensor TiledLoss(const Tensor& states, const Tensor& table, const internal::LossTerms& terms) {
-  const internal::ScoreTiles tiles(states, table);
-  const DType sum_type = SumType(states.dtype());
-  const Tensor losses = states.EmptyLike({states.rows(), 1}, sum_type);
-  const Tensor states_gradient = GradientBuffer(states, states.shape(), states.dtype());
-  const Tensor table_gradient = GradientBuffer(table, tiles.table().shape(), sum_type);
+// Writes the gradients that are defined, while each tile of scores is at hand. The backward pass
+// only scales them. `weigh(context, tile)` turns a tile into its gradient.
+template <typename Weigh>
+void DifferentiateByTiles(const Tensor& states, const internal::ScoreTiles& tiles,
+                          const Tensor& losses, const Tensor& states_gradient,
+                          const Tensor& table_gradient, const Weigh& weigh) {
   if (table_gradient.defined() && states.rows() == 0) table_gradient.SetZero();
-
   tiles.ForEach([&](internal::RowRange rows, const Tensor& scores) {
     const auto part = [&](const Tensor& whole) { return whole.Rows(rows.begin, rows.end); };
-    const Tensor dscores =
-        states.dtype() == sum_type ? scores : scores.EmptyLike(scores.shape(), states.dtype());
+    const Tensor dscores = states.dtype() == scores.dtype()
+                               ? scores
+                               : scores.EmptyLike(scores.shape(), states.dtype());
     internal::Dispatch(scores, [&](auto& context) {
-      SoftmaxLoss(context, terms, {rows.begin, scores, dscores, part(losses)});
+      weigh(context, internal::LossTile{rows.begin, scores, dscores, part(losses)});
     });
     if (states_gradient.defined())
       Gemm({Plain(dscores), Plain(tiles.table()), part(states_gradient)});
@@ -96,6 +99,16 @@ Tensor TiledLoss(const Tensor& states, const Tensor& table, const internal::Loss
             .add = rows.begin > 0});
     }
   });
+}
+
+Tensor TiledLoss(const Tensor& states, const Tensor& table, const internal::LossTerms& terms) {
+  const internal::ScoreTiles tiles(states, table);
+  const DType sum_type = SumType(states.dtype());
+  const Tensor losses = states.EmptyLike({states.rows(), 1}, sum_type);
+  const Tensor states_gradient = GradientBuffer(states, states.shape(), states.dtype());
+  const Tensor table_gradient = GradientBuffer(table, tiles.table().shape(), sum_type);
+  DifferentiateByTiles(states, tiles, losses, states_gradient, table_gradient,
+                       [&](auto& context, const auto& tile) { SoftmaxLoss(context, terms, tile); });
 
   Tensor loss = Sum(losses);
   Record(kOp, loss, {states, table},
@@ -106,12 +119,16 @@ Tensor TiledLoss(const Tensor& states, const Tensor& table, const internal::Loss
   return loss;
 }
 
+bool LeavesSomeOut(const internal::LossTerms& terms) {
+  return terms.excluded_segments || terms.log_q != nullptr;
+}
+
 // Beside their sums, the sweeps keep a byte for so many pairs of a row and an item. Where that
 // would be too much, tiles take over.
 bool SuitsSweeps(const Tensor& states, const internal::LossTerms& terms) {
   constexpr int64_t kMostBytes = int64_t{512} << 20;
   constexpr int64_t kMostItems = int64_t{1} << 26;
-  const int64_t pairs_to_a_byte = terms.excluded_segments ? 4 : 256;
+  const int64_t pairs_to_a_byte = LeavesSomeOut(terms) ? 4 : 256;
   bool suits = internal::mma::Panel::Fits(states) && states.size() > 0 &&
                terms.items <= kMostItems &&
                states.rows() * terms.items / pairs_to_a_byte <= kMostBytes;
@@ -120,30 +137,40 @@ bool SuitsSweeps(const Tensor& states, const internal::LossTerms& terms) {
   return suits;
 }
 
-// `kept` holds the tensors of `terms` that the backward pass reads.
-Tensor SweptLoss(const Tensor& states, const Tensor& table, const internal::LossTerms& terms,
-                 std::vector<Tensor> kept) {
-  constexpr int64_t kWordBits = 64;
+// Runs `sweep(context, loss)`, the first of the two, and returns what the second needs.
+template <typename Sweep>
+internal::SweptLoss SweepOnce(const Tensor& states, const Tensor& table,
+                              const internal::LossTerms& terms, const Sweep& sweep) {
   const int64_t rows = internal::RoundUp(states.rows(), kWordBits);
   const int64_t items = internal::RoundUp(table.rows(), kWordBits);
   internal::SweptLoss swept = {.terms = terms,
                                .states = states,
                                .table = internal::mma::AsPanelTensor(table),
                                .row_terms = states.EmptyLike({rows, 2}, DType::kF32)};
-  if (terms.excluded_segments) {
+  if (LeavesSomeOut(terms)) {
     swept.hidden_by_row = states.EmptyLike({items / kWordBits, rows}, DType::kI64);
     swept.hidden_by_item = states.EmptyLike({rows / kWordBits, items}, DType::kI64);
   }
-  const Tensor losses = states.EmptyLike({states.rows(), 1}, DType::kF32);
-  const Tensor states_gradient = GradientBuffer(states, states.shape(), states.dtype());
   internal::DispatchOnCuda(states, [&](auto& context) {
     MarkHidden(context, swept);
-    SweepTable(context, swept, losses, states_gradient);
+    sweep(context, swept);
   });
   // Of the exclusions, the backward pass needs only hidden_by_item.
   swept.hidden_by_row = {};
   swept.terms.excluded_segments.reset();
   swept.terms.excluded_ids = nullptr;
+  return swept;
+}
+
+// `kept` holds the tensors of `terms` that the backward pass reads.
+Tensor SweptLoss(const Tensor& states, const Tensor& table, const internal::LossTerms& terms,
+                 std::vector<Tensor> kept) {
+  const Tensor losses = states.EmptyLike({states.rows(), 1}, DType::kF32);
+  const Tensor states_gradient = GradientBuffer(states, states.shape(), states.dtype());
+  const internal::SweptLoss swept =
+      SweepOnce(states, table, terms, [&](auto& context, const auto& laid_out) {
+        SweepTable(context, laid_out, losses, states_gradient);
+      });
 
   Tensor loss = Sum(losses);
   Record(kOp, loss, {states, table},
@@ -154,6 +181,108 @@ Tensor SweptLoss(const Tensor& states, const Tensor& table, const internal::Loss
            internal::DispatchOnCuda(
                dy, [&](auto& context) { SweepRows(context, swept, dy, dtable.OverwriteOrAdd()); });
          });
+  return loss;
+}
+
+// The candidates as a small table of their own, padded to whole words.
+struct Sample {
+  // The table's row for each entry of the targets, and then for each candidate.
+  Tensor ids;
+  Tensor vectors;
+  // Its ids are places among the candidates. It points into the three tensors below.
+  internal::LossTerms terms;
+  Tensor log_q;
+  Tensor hits;
+  Tensor excluded;
+};
+
+Sample Collect(const internal::SampledTargets& targets, const Tensor& target_ids,
+               const LinearSoftmaxLossOptions& options) {
+  const auto& [given_ids, given_log_q] = options.candidates;
+  const Tensor& table = targets.table;
+  const int64_t count = given_ids.size();
+  RequireIds(kOp, "candidates.ids", given_ids, {count}, table.device(), table.rows());
+  RequireExactly(kOp, "candidates.log_q", given_log_q, DType::kF32, {count}, table.device());
+  const int64_t entries = target_ids.size();
+  const int64_t places = std::max(internal::RoundUp(count, kWordBits), kWordBits);
+  internal::RequireScatterable(kOp, entries + places, table);
+
+  Sample sample = {.ids = table.EmptyLike({entries + places}, DType::kI32),
+                   .vectors = table.EmptyLike({places, table.cols()}, targets.states.dtype()),
+                   .terms = targets.terms,
+                   .log_q = table.EmptyLike({places}, DType::kF32)};
+  sample.ids.Rows(0, entries).CopyFrom(target_ids.Reshape({entries}));
+  const Tensor ids = sample.ids.Rows(entries, entries + places);
+  internal::Dispatch(table, [&](auto& context) {
+    const Tensor index = IndexIds(context, given_ids, table.rows());
+    ListCandidates(context, places,
+                   {count, given_ids.data<int32_t>(), given_log_q.data<float>(), table.rows(),
+                    index.data<int32_t>(), ids.data<int32_t>(), sample.log_q.data<float>()});
+    Gather(context, table, ids, 1, sample.vectors);
+    sample.hits = PlacesOf(context, index, target_ids);
+    if (options.excluded.defined())
+      sample.excluded = PlacesOf(context, index, options.excluded.values());
+  });
+  sample.terms.items = places;
+  sample.terms.ids = internal::Matrix<const int32_t>(sample.hits);
+  sample.terms.excluded_ids = sample.excluded.data<int32_t>();
+  sample.terms.log_q = sample.log_q.data<float>();
+  return sample;
+}
+
+Tensor SampledLoss(const Tensor& states, const Tensor& table, const internal::LossTerms& terms,
+                   const Tensor& target_ids, const LinearSoftmaxLossOptions& options) {
+  const DType sum_type = SumType(states.dtype());
+  const internal::SampledTargets targets = {
+      .terms = terms,
+      .states = states,
+      .table = table,
+      .slopes = states.EmptyLike(target_ids.shape(), sum_type),
+      .losses = states.EmptyLike({states.rows(), 1}, sum_type)};
+  const Sample sample = Collect(targets, target_ids, options);
+  internal::Dispatch(states, [&](auto& context) { ScoreTargets(context, targets); });
+
+  const Tensor states_gradient = GradientBuffer(states, states.shape(), states.dtype());
+  // The candidates' gradient comes from a second sweep, or else with the tiles.
+  std::optional<internal::SweptLoss> swept;
+  Tensor tiled_gradient;
+  if (SuitsSweeps(states, sample.terms)) {
+    swept =
+        SweepOnce(states, sample.vectors, sample.terms, [&](auto& context, const auto& laid_out) {
+          SweepCandidates(context, laid_out, targets, states_gradient);
+        });
+  } else {
+    tiled_gradient = GradientBuffer(table, sample.vectors.shape(), sum_type);
+    DifferentiateByTiles(states, {states, sample.vectors}, targets.losses, states_gradient,
+                         tiled_gradient, [&](auto& context, const auto& tile) {
+                           SampledSoftmaxLoss(context, sample.terms, tile, targets);
+                         });
+  }
+
+  Tensor loss = Sum(targets.losses);
+  Record(kOp, loss, {states, table}, [=](const Tensor& dy, Gradient& dstates, Gradient& dtable) {
+    const int64_t entries = target_ids.size();
+    // What each of sample.ids adds to its row of the table.
+    const Tensor rows =
+        dtable ? dy.EmptyLike({sample.ids.size(), states.cols()}, states.dtype()) : Tensor();
+    internal::Dispatch(dy, [&](auto& context) {
+      SpreadSlopes(
+          context, targets,
+          {dy, states_gradient, dstates ? dstates.OverwriteOrAdd() : Gradient::Destination(),
+           dtable ? rows.Rows(0, entries) : Tensor()});
+    });
+    if (!dtable) return;
+    const Tensor of_candidates = rows.Rows(entries, rows.rows());
+    if (swept) {
+      internal::DispatchOnCuda(
+          dy, [&](auto& context) { SweepRows(context, *swept, dy, {of_candidates}); });
+    }
+    const internal::ScatterTarget target = {sample.ids, dtable.OverwriteOrAdd()};
+    internal::Dispatch(dy, [&](auto& context) {
+      if (!swept) ScaleInto(context, tiled_gradient, dy, of_candidates, false);
+      ScatterRows(context, rows, 1, {&target, 1});
+    });
+  });
   return loss;
 }
 
@@ -184,6 +313,7 @@ Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const Sparse
           "the scores' gradients would underflow in the dtype of ", states);
   const internal::LossTerms terms =
       CheckedTerms(states, table.rows(), targets, row_weights, options);
+  if (options.candidates.defined()) return SampledLoss(states, table, terms, targets.ids, options);
   if (!SuitsSweeps(states, terms)) return TiledLoss(states, table, terms);
   return SweptLoss(states, table, terms, {targets.ids, targets.weights, row_weights});
 }

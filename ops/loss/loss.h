@@ -17,12 +17,26 @@ struct SparseTargets {
 // the weighted sum of the two losses, for the price of one.
 SparseTargets MixTargets(const SparseTargets& a, const SparseTargets& b, double b_weight);
 
+// A sample of the items, which stands for all of them.
+struct Candidates {
+  bool defined() const { return ids.defined(); }
+
+  // i32 [count]. A negative id is unused, and one that comes up again counts only the first time.
+  Tensor ids;
+  // f32 [count]: the natural log of the chance that each id had of being in the sample.
+  Tensor log_q;
+};
+
 struct LinearSoftmaxLossOptions {
   // Multiplies the scores: the inverse of a temperature.
   double scale = 1;
   // If defined, an i32 id for each row. Row i's softmax leaves out the ids of its sequence's rows
   // up to and including i, except for those that are among its targets.
   Jagged excluded;
+  // If defined, the softmax is sampled. A row's normaliser then sums over its own targets, and over
+  // the candidates with log_q taken off their logits, which estimates the full one without bias. A
+  // candidate that is among the row's targets is left out as such, so that it counts once.
+  Candidates candidates;
 };
 
 // For states [rows, dim], table [items, dim] and f32 row_weights [rows], the scalar
@@ -33,8 +47,11 @@ struct LinearSoftmaxLossOptions {
 // targets adds nothing. Products run in the states' dtype and scores are f32.
 //
 // On a GPU in bf16, with a dim of up to 256 in steps of 8, the scores never leave the chip, and
-// `excluded` costs two bits for each row and item. Otherwise, or if those bits would pass 512 MiB,
-// a bounded tile of scores exists at a time.
+// `excluded` costs two bits for each row and item, as do candidates for each row and candidate.
+// Otherwise, or if those bits would pass 512 MiB, a bounded tile of scores exists at a time.
+//
+// The table's gradient is dense. For a cost that does not grow with the catalogue, pass only the
+// rows that the targets and the candidates name, as RowAdamW::Rows gives them.
 Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const SparseTargets& targets,
                          const Tensor& row_weights, const LinearSoftmaxLossOptions& options = {});
 

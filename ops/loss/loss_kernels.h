@@ -36,6 +36,8 @@ struct LossTerms {
   const float* row_weights;
   std::optional<SegmentsView> excluded_segments;
   const int32_t* excluded_ids;
+  // Set where the items are candidates, of which the targets' ids are then the ones to leave out.
+  const float* log_q;
 };
 
 // The scores of the batch's rows from `first_row` on. Columns past the items are padding.
@@ -60,7 +62,7 @@ struct SweptLoss {
   // The sizes below are padded to multiples of 64. f32 [rows, 2], from the first sweep for the
   // second.
   Tensor row_terms;
-  // If items are excluded: i64 [items / 64, rows] and [rows / 64, items], a bit for each pair.
+  // If any are left out: i64 [items / 64, rows] and [rows / 64, items], a bit for each pair.
   Tensor hidden_by_row;
   Tensor hidden_by_item;
 };
@@ -74,7 +76,8 @@ void MarkHidden(CudaContext& context, const SweptLoss& loss);
 // Writes each row's weighted loss, and the states' gradient if that is defined.
 void SweepTable(CudaContext& context, const SweptLoss& loss, const Tensor& losses,
                 const Tensor& states_gradient);
-// Then the table's gradient, times `factor`, a scalar on the device.
+// Then the table's gradient, times `factor`, a scalar on the device. Of candidates it has no terms
+// for the targets.
 void SweepRows(CudaContext& context, const SweptLoss& loss, const Tensor& factor,
                const Gradient::Destination& table_gradient);
 

@@ -1,5 +1,7 @@
 // The loss and the states' gradient. Blocks own rows and sweep the table, with a running softmax;
 // sweep.cuh has the tiling. A second launch joins a row's slots, and gathers its targets.
+// Candidates are swept in the same way, with their log_q taken off.
+#include "reel/ops/loss/sampled_kernels.h"
 #include "reel/ops/loss/sweep.cuh"
 
 namespace reel::internal {
@@ -15,19 +17,34 @@ template <int kTiles>
 struct StatesBlock {
   using Loop = Sweep<kTiles>;
 
+  struct Shared : Loop::Shared {
+    float log_q[Loop::kStages][mma::kSide];
+  };
+
   __device__ void operator()() const {
-    auto& shared = mma::DynamicShared<typename Loop::Shared>();
+    auto& shared = mma::DynamicShared<Shared>();
+    const auto load_log_q = [&](int tile) {
+      // The last loaders, as the first ones load the mask.
+      const int col = 4 * (Loop::kLoaders - 1 - static_cast<int>(threadIdx.x));
+      if (log_q != nullptr && col < mma::kSide)
+        mma::StartCopy(&shared.log_q[Loop::StageOf(tile)][col], log_q + tile * mma::kSide + col);
+    };
     panels.shares.ForEachPart([&](int group, int begin, int end, int slot) {
       mma::RunningSoftmax softmax(scale);
-      Loop::Run(
-          panels, shared, group, begin, end, slot, [](int /*tile*/) {},
-          [&](int tile, mma::Fragment& scores, Loop::Sums& sums) {
-            if (const int items = panels.swept.rows - tile * mma::kSide; items < mma::kSide) {
-              const uint64_t padding = mma::ColumnBits(items, mma::kSide);
-              scores.Mask({padding, padding}, -kInfinity<float>);
-            }
-            return softmax.WeighLong(scores, sums);
-          });
+      Loop::Run(panels, shared, group, begin, end, slot, load_log_q,
+                [&](int tile, mma::Fragment& scores, Loop::Sums& sums) {
+                  if (const int items = panels.swept.rows - tile * mma::kSide; items < mma::kSide) {
+                    const uint64_t padding = mma::ColumnBits(items, mma::kSide);
+                    scores.Mask({padding, padding}, -kInfinity<float>);
+                  }
+                  if (log_q != nullptr) {
+                    const float* mine = shared.log_q[Loop::StageOf(tile)];
+                    scores.ForEach([&](float& score, int, int col) {
+                      score = fmaf(mine[col], -temperature, score);
+                    });
+                  }
+                  return softmax.WeighLong(scores, sums);
+                });
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         partials[slot * Loop::kGroupRows + mma::Team() * mma::kSide + mma::Fragment::Row(half)] = {
@@ -38,17 +55,49 @@ struct StatesBlock {
 
   SweepPanels panels;
   float scale;
+  float temperature;
+  const float* log_q;
   PartialSoftmax* partials;
 };
 
-// A thread has one pack of a row.
-struct RowFinisher {
-  // A weighted sum of item vectors, and the sum of the weights.
-  struct Mixture {
-    Pack vector;
-    float weight;
-  };
+// A weighted sum of item vectors, and the sum of the weights.
+struct Mixture {
+  Pack vector;
+  float weight;
+};
 
+// What the sweep leaves for the second launch, in which a thread has one pack of a row.
+struct SweptRows {
+  // Under the weights 2^(logit - shift).
+  __device__ Mixture Expectation(int64_t row, int col, float& shift) const {
+    using Sums = Vector<float, Pack::kSize>;
+    struct Slot {
+      Sums sums;
+      PartialSoftmax softmax;
+    };
+    const auto load = [&](int at) { return Slot{Sums::Load(panels.sums[at] + col), partials[at]}; };
+    Mixture sum = {};
+    shift = -kInfinity<float>;
+    panels.ForEachSlotOf<2>(static_cast<int>(row), load, [&](const Slot& slot) {
+      const float both = fmaxf(shift, slot.softmax.shift);
+      const float kept = mma::Exp2(shift - both);
+      const float added = mma::Exp2(slot.softmax.shift - both);
+      sum = {Pack::Generate([&](int i) { return kept * sum.vector[i] + added * slot.sums[i]; }),
+             kept * sum.weight + added * slot.softmax.total};
+      shift = both;
+    });
+    return sum;
+  }
+
+  static constexpr RowTerms kIdle = {.log_sum = kInfinity<float>, .pull = 0};
+
+  SweepPanels panels;
+  const PartialSoftmax* partials;
+  RowTerms* row_terms;
+  mma::Panel gradient;
+};
+
+struct RowFinisher : SweptRows {
   __device__ void operator()(int64_t row, RowLanes /*lanes*/) const {
     const bool inside = RowLanes::first_col() < panels.own.cols;
     const int col = inside ? static_cast<int>(RowLanes::first_col()) : 0;
@@ -112,57 +161,70 @@ struct RowFinisher {
     return sum;
   }
 
-  // Under the weights 2^(logit - shift).
-  __device__ Mixture Expectation(int64_t row, int col, float& shift) const {
-    using Sums = Vector<float, Pack::kSize>;
-    struct Slot {
-      Sums sums;
-      PartialSoftmax softmax;
-    };
-    const auto load = [&](int at) { return Slot{Sums::Load(panels.sums[at] + col), partials[at]}; };
-    Mixture sum = {};
-    shift = -kInfinity<float>;
-    panels.ForEachSlotOf<2>(static_cast<int>(row), load, [&](const Slot& slot) {
-      const float both = fmaxf(shift, slot.softmax.shift);
-      const float kept = mma::Exp2(shift - both);
-      const float added = mma::Exp2(slot.softmax.shift - both);
-      sum = {Pack::Generate([&](int i) { return kept * sum.vector[i] + added * slot.sums[i]; }),
-             kept * sum.weight + added * slot.softmax.total};
-      shift = both;
-    });
-    return sum;
-  }
-
-  static constexpr RowTerms kIdle = {.log_sum = kInfinity<float>, .pull = 0};
-
-  SweepPanels panels;
   float scale;
-  const PartialSoftmax* partials;
   LossTerms terms;
-  RowTerms* row_terms;
   float* losses;
-  mma::Panel gradient;
 };
 
-}  // namespace
+struct SampledRowFinisher : SweptRows {
+  __device__ void operator()(int64_t row, RowLanes lanes) const {
+    const bool inside = RowLanes::first_col() < panels.own.cols;
+    const int col = inside ? static_cast<int>(RowLanes::first_col()) : 0;
+    const bool leads = threadIdx.x == 0;
+    if (row >= panels.own.rows) {
+      if (leads) row_terms[row] = kIdle;
+      return;
+    }
 
-void SweepTable(CudaContext& context, const SweptLoss& loss, const Tensor& losses,
-                const Tensor& states_gradient) {
+    float shift = 0;
+    const Mixture expected = Expectation(row, col, shift);
+    const float log_sum = shift + log2f(expected.weight);
+    const float pull = lanes.Sum(leads ? join(row, log_sum / mma::kLog2E) : 0);
+    if (leads) row_terms[row] = pull != 0 ? RowTerms{log_sum, pull} : kIdle;
+    if (!inside || !gradient) return;
+    (expected.vector * (pull != 0 ? pull / expected.weight : 0))
+        .As<BFloat16>()
+        .Store(gradient.At(static_cast<int>(row), col), Reuse::kLikely);
+  }
+
+  RowJoiner<float> join;
+};
+
+// Sweeps the table, and launches the finisher that `make(SweptRows)` returns.
+template <typename Make>
+void SweepAndFinish(CudaContext& context, const SweptLoss& loss, const Tensor& states_gradient,
+                    const Make& make) {
   const auto scale = static_cast<float>(loss.terms.scale);
   WithRowTiles(loss.states.cols(), [&]<int kTiles>() {
-    using Loop = Sweep<kTiles>;
+    using Block = StatesBlock<kTiles>;
     Tensor sums;
     const SweepPanels panels =
         PlanSweep<kTiles>(context, loss.states, loss.table, loss.hidden_by_row, sums);
     const Tensor scratch = sums.EmptyLike({sums.rows(), sizeof(PartialSoftmax)}, DType::kU8);
     auto* partials = static_cast<PartialSoftmax*>(scratch.raw());
-    ForEachBlock<Loop::kThreads, Loop::kResident>(
-        context, {panels.shares.blocks(), 1, Loop::kThreads, sizeof(typename Loop::Shared)},
-        StatesBlock<kTiles>{panels, scale, partials});
+    ForEachBlock<Block::Loop::kThreads, Block::Loop::kResident>(
+        context, {panels.shares.blocks(), 1, Block::Loop::kThreads, sizeof(typename Block::Shared)},
+        Block{panels, scale, 1 / scale, loss.terms.log_q, partials});
     ForEachRow(context, loss.row_terms.rows(), loss.states.cols(),
-               RowFinisher{panels, scale, partials, loss.terms,
-                           static_cast<RowTerms*>(loss.row_terms.raw()), losses.data<float>(),
-                           mma::Panel::Of(states_gradient)});
+               make(SweptRows{panels, partials, static_cast<RowTerms*>(loss.row_terms.raw()),
+                              mma::Panel::Of(states_gradient)}));
+  });
+}
+
+}  // namespace
+
+void SweepTable(CudaContext& context, const SweptLoss& loss, const Tensor& losses,
+                const Tensor& states_gradient) {
+  SweepAndFinish(context, loss, states_gradient, [&](const SweptRows& rows) {
+    return RowFinisher{rows, static_cast<float>(loss.terms.scale), loss.terms,
+                       losses.data<float>()};
+  });
+}
+
+void SweepCandidates(CudaContext& context, const SweptLoss& loss, const SampledTargets& targets,
+                     const Tensor& states_gradient) {
+  SweepAndFinish(context, loss, states_gradient, [&](const SweptRows& rows) {
+    return SampledRowFinisher{rows, RowJoiner<float>(targets)};
   });
 }
 

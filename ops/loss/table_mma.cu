@@ -223,11 +223,13 @@ struct ItemFinisher {
     panels.ForEachSlotOf<5>(
         static_cast<int>(item), [&](int at) { return Sums::Load(panels.sums[at] + col); },
         [&](const Sums& part) { sum += Pack::Of(part); });
-    gradient.StoreOrAdd(item, col, sum * *factor, add);
+    const float boost = log_q != nullptr ? Exp(-log_q[item]) : 1;
+    gradient.StoreOrAdd(item, col, sum * (*factor * boost), add);
   }
 
   SweepPanels panels;
   const float* factor;
+  const float* log_q;
   FloatMatrix gradient;
   bool add;
 };
@@ -243,8 +245,10 @@ bool FitsSweeps(const CudaContext& context, int64_t dim) {
 void SweepRows(CudaContext& context, const SweptLoss& loss, const Tensor& factor,
                const Gradient::Destination& table_gradient) {
   const int64_t tiles = CeilDiv(loss.states.rows(), kSide);
-  const int64_t items = RoundUp(loss.table.rows(), kSide);
-  const int64_t tile_targets = kSide * loss.terms.ids.cols;
+  // Candidates are nobody's targets, so they get no bucket.
+  const bool has_targets = loss.terms.log_q == nullptr;
+  const int64_t items = has_targets ? RoundUp(loss.table.rows(), kSide) : 0;
+  const int64_t tile_targets = has_targets ? kSide * loss.terms.ids.cols : 0;
   const Tensor starts = factor.EmptyLike({tiles, items / kWarpRows + 1}, DType::kI32);
   const Tensor targets = factor.EmptyLike({tiles, tile_targets, sizeof(Target)}, DType::kU8);
   const Buckets buckets = {Matrix<int32_t>(starts), static_cast<Target*>(targets.raw()),
@@ -263,8 +267,8 @@ void SweepRows(CudaContext& context, const SweptLoss& loss, const Tensor& factor
         Block{panels, static_cast<float>(loss.terms.scale) * mma::kLog2E,
               static_cast<const RowTerms*>(loss.row_terms.raw()), buckets});
     ForEachPack(context, Extent(loss.table),
-                ItemFinisher{panels, factor.data<float>(), FloatMatrix(table_gradient.tensor),
-                             table_gradient.add});
+                ItemFinisher{panels, factor.data<float>(), loss.terms.log_q,
+                             FloatMatrix(table_gradient.tensor), table_gradient.add});
   });
 }
 

@@ -1,5 +1,6 @@
 #include "reel/ops/loss/loss.h"
 
+#include <numeric>
 #include <set>
 
 #include "reel/ops/elementwise/elementwise.h"
@@ -33,6 +34,30 @@ struct Problem {
     return {Tensor::Of(ids).Reshape({rows, entries}), Tensor::Of(weights).Reshape({rows, entries})};
   }
 
+  // Half of them among the ids that rows use, so that there are hits, repeats and unused ones.
+  void DrawCandidates(int64_t count) {
+    Random random(6);
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t id =
+          items - 1 - random.Below(i % 2 == 0 ? items : std::min<int64_t>(items, 16));
+      candidates.push_back(i % 7 == 3 ? -1 : static_cast<int32_t>(id));
+      log_q.push_back(static_cast<float>(-3 * random.Uniform()));
+    }
+  }
+
+  Candidates Sample() const {
+    return candidates.empty() ? Candidates()
+                              : Candidates{Tensor::Of(candidates), Tensor::Of(log_q)};
+  }
+
+  // How often each item counts in a row's normaliser, before any is excluded.
+  double Multiplicity(int64_t row, int64_t item) const {
+    const std::span targets = std::span(ids).subspan(row * entries, entries);
+    if (candidates.empty() || std::ranges::count(targets, item) > 0) return 1;
+    const auto first = std::ranges::find(candidates, item);
+    return first == candidates.end() ? 0 : std::exp(-double{log_q[first - candidates.begin()]});
+  }
+
   double PlainLossOfRow(const OpArguments& in, int64_t row, double scale, bool exclude) const {
     std::set<int32_t> left_out;
     if (exclude) left_out.insert(inputs.begin() + row - in.Position(row), inputs.begin() + row + 1);
@@ -42,7 +67,9 @@ struct Problem {
              SumOver(in[0].cols(), [&](int64_t d) { return in.At(0, row, d) * in.At(1, item, d); });
     };
     const double log_sum = std::log(SumOver(items, [&](int64_t item) {
-      return left_out.contains(static_cast<int32_t>(item)) ? 0 : std::exp(logit(item));
+      return left_out.contains(static_cast<int32_t>(item))
+                 ? 0
+                 : Multiplicity(row, item) * std::exp(logit(item));
     }));
     return row_weights[row] * SumOver(entries, [&](int64_t entry) {
              const int32_t id = ids[row * entries + entry];
@@ -57,18 +84,27 @@ struct Problem {
   std::vector<int32_t> ids;
   std::vector<float> weights;
   std::vector<float> row_weights;
+  std::vector<int32_t> candidates;
+  std::vector<float> log_q;
 };
 
-OpCase LossCase(const TestShape& shape, int64_t items, int64_t entries, bool exclude) {
+OpCase LossCase(const TestShape& shape, int64_t items, int64_t entries, bool exclude,
+                int64_t candidates = 0) {
   const double scale = 2 / std::sqrt(shape.dim);
+  const auto pose = [=] {
+    Problem problem(shape, items, entries);
+    problem.DrawCandidates(candidates);
+    return problem;
+  };
   const auto op = [=](const OpArguments& in) {
-    const Problem problem(shape, items, entries);
+    const Problem problem = pose();
     return LinearSoftmaxLoss(
         in[0], in[1], problem.Targets(), Tensor::Of(problem.row_weights),
-        {scale, exclude ? Jagged(Tensor::Of(problem.inputs), in.segments) : Jagged()});
+        {scale, exclude ? Jagged(Tensor::Of(problem.inputs), in.segments) : Jagged(),
+         problem.Sample()});
   };
   const auto plain = [=](const OpArguments& in) {
-    const Problem problem(shape, items, entries);
+    const Problem problem = pose();
     const double loss = SumOver(
         shape.rows(), [&](int64_t row) { return problem.PlainLossOfRow(in, row, scale, exclude); });
     return Tensor::Full({}, loss, DType::kF64);
@@ -95,6 +131,19 @@ REEL_TEST_CASES(SweptLoss, OpTest,
                              LossCase({"ThreeTilesWide", {{3, 4}, 1}, 136}, 64, 1, true),
                              LossCase({"LongTargetList", {{30, 40}, 1}, 8}, 50,
                                       SparseTargets::kMaxEntries, true)}));
+
+REEL_TEST_CASES(SampledCrossEntropy, OpTest, OnEachShape([](const TestShape& shape) {
+                  return LossCase(shape, 40, 1, false, 12);
+                }));
+REEL_TEST_CASES(SampledListNetWithoutSeen, OpTest, OnEachShape([](const TestShape& shape) {
+                  return LossCase(shape, 30, 6, true, 20);
+                }));
+REEL_TEST_CASES(SweptSample, OpTest,
+                (std::vector{LossCase({"OneTileWide", {{100, 30, 7}, 3}, 64}, 200, 3, false, 150),
+                             LossCase({"TwoTilesWide", {{5, 130}, 70}, 104}, 129, 17, true, 70),
+                             LossCase({"FourTilesWide", {{70}, 0}, 256}, 70, 2, true, 64),
+                             LossCase({"TooWide", {{9}, 1}, 264}, 20, 3, true, 9),
+                             LossCase({"OneCandidate", {{30, 40}, 1}, 8}, 3, 5, true, 1)}));
 
 REEL_TEST_ON_EACH_DEVICE(LossTest);
 
@@ -128,6 +177,24 @@ TEST_P(LossTest, MixedTargetsGiveTheSumOfTheirLosses) {
                     [&] { return loss(MixTargets(first.Targets(), second.Targets(), 0.7)); }),
       Differentiate(states, table,
                     [&] { return loss(first.Targets()) + Scale(loss(second.Targets()), 0.7); }));
+}
+
+TEST_P(LossTest, ASampleOfEveryItemIsTheFullSoftmax) {
+  constexpr int64_t kItems = 4000;  // for several tiles on the CPU
+  const TestShape shape = {.batch = {{300, 140}, 2}};
+  const Problem problem(shape, kItems, 4);
+  const Tensor states = RandomNormal({shape.rows(), 6});
+  const Tensor table = RandomNormal({kItems, 6});
+  std::vector<int32_t> all(kItems);
+  std::iota(all.rbegin(), all.rend(), 0);
+  const auto results = [&](const Candidates& candidates) {
+    return Differentiate(states, table, [&] {
+      return LinearSoftmaxLoss(
+          states, table, problem.Targets(), Tensor::Of(problem.row_weights),
+          {0.5, {Tensor::Of(problem.inputs), SegmentsOf({300, 140}, 2)}, candidates});
+    });
+  };
+  ExpectAllNear(results({Tensor::Of(all), Tensor::Zeros({kItems}, DType::kF32)}), results({}));
 }
 
 TEST_P(LossTest, SeveralTilesGiveTheSumOfSingleOnes) {
@@ -179,6 +246,17 @@ TEST(LinearSoftmaxLossTest, NamesATargetPastTheTable) {
       Fails("but the table has 5 rows"));
 }
 
+TEST(LinearSoftmaxLossTest, NamesCandidatesThatDoNotFit) {
+  const Problem problem({.batch = {{1}}}, 5, 1);
+  const auto loss = [&](const std::vector<int32_t>& ids) {
+    return LinearSoftmaxLoss(RandomNormal({1, 2}), RandomNormal({5, 2}), problem.Targets(),
+                             Tensor::Of(problem.row_weights),
+                             {.candidates = {Tensor::Of(ids), Tensor::Of<float>({0})}});
+  };
+  EXPECT_THAT([&] { return loss({5}); }, Fails("candidates.ids"));
+  EXPECT_THAT([&] { return loss({1, 2}); }, Fails("candidates.log_q"));
+}
+
 // Sizes at which blocks share groups, take several, and span more than one range of items, and
 // where a row of a tile outgrows its registers. Scores spread widely, so that the running softmax
 // must rescale.
@@ -186,18 +264,22 @@ TEST(LossCudaTest, SweepsInBf16MatchTilesInF32) {
   REEL_SKIP_WITHOUT(Device::Cuda());
   Context context({.device = Device::Cuda(), .check_memory = true});
   const ContextScope scope(context);
-  const std::vector<std::pair<TestShape, int64_t>> sizes = {
-      {{"Many items", {{150, 0, 90, 200}, 9}, 128}, 40'001},
-      {{"Many rows", {std::vector<int64_t>(110, 171), 40}, 64}, 700},
-      {{"Wide", {std::vector<int64_t>(100, 6), 1}, 256}, 4200}};
-  for (const auto& [shape, items] : sizes) {
+  const std::vector<std::tuple<TestShape, int64_t, int64_t>> sizes = {
+      {{"Many items", {{150, 0, 90, 200}, 9}, 128}, 40'001, 0},
+      {{"Many rows", {std::vector<int64_t>(110, 171), 40}, 64}, 700, 0},
+      {{"Wide", {std::vector<int64_t>(100, 6), 1}, 256}, 4200, 0},
+      {{"Many candidates", {{150, 0, 90, 200}, 9}, 128}, 40'001, 9000},
+      {{"Many rows of a sample", {std::vector<int64_t>(110, 171), 40}, 64}, 700, 300}};
+  for (const auto& [shape, items, candidates] : sizes) {
     SCOPED_TRACE(shape.name);
-    const Problem problem(shape, items, 5, items);
+    Problem problem(shape, items, 5, items);
+    problem.DrawCandidates(candidates);
     const Tensor states = RandomNormal({shape.rows(), shape.dim}).To(DType::kBF16);
     const Tensor table = RandomNormal({items, shape.dim}).To(DType::kBF16).To(DType::kF32);
     const LinearSoftmaxLossOptions options = {
         5 / std::sqrt(shape.dim),
-        {Tensor::Of(problem.inputs), SegmentsOf(shape.batch.lengths, shape.batch.spare_rows)}};
+        {Tensor::Of(problem.inputs), SegmentsOf(shape.batch.lengths, shape.batch.spare_rows)},
+        problem.Sample()};
     const auto results = [&](const Tensor& rows) {
       return Differentiate(rows, table, [&] {
         return Scale(LinearSoftmaxLoss(rows, table, problem.Targets(),
