@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(reel VERSION 0.1.0 DESCRIPTION "Training for generative recommenders" LANGUAGES CXX)
 
 set(REEL_CUDA AUTO CACHE STRING "Build the CUDA kernels: ON, OFF, or AUTO for wherever nvcc is found")
+set(REEL_MPI AUTO CACHE STRING "Train on several ranks: ON, OFF, or AUTO for wherever MPI is found")
+set(REEL_NCCL AUTO CACHE STRING "Let ranks use GPUs: ON, OFF, or AUTO for wherever NCCL is found")
 option(REEL_BUILD_PROGRAM "Build the reel program" ${PROJECT_IS_TOP_LEVEL})
 option(REEL_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(REEL_BUILD_BENCHMARKS "Build reel_bench" ${PROJECT_IS_TOP_LEVEL})
@@ -18,6 +20,7 @@ endif()
 
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Ranks.cmake)
 include(cmake/Targets.cmake)
 
 # Each folder depends only on those before it.

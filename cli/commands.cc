@@ -10,30 +10,22 @@
 #include "reel/train/run.h"
 
 namespace reel::cli {
+namespace {
 
-absl::Status TrainCommand::Run() const {
-  WatchForSignals();
-  const Arguments arguments(words, logs, !logs.empty());
-  REEL_ASSIGN_OR_RETURN(RunConfig config, arguments.ReadConfig());
-  config.titles.path = titles.value_or(config.titles.path);
-
+// Trains, and prints what happens.
+absl::Status TrainAloud(const RunConfig& config, RunOptions options) {
   ProgressDisplay display;
-  const auto on_start = [&](const TrainingStart& start) {
+  options.on_read = [&](const Log& log, const LogReading& reading) {
+    PrintReading(config.data, log, reading);
+  };
+  options.train.on_start = [&](const TrainingStart& start) {
     StopGently();
-    if (resume && start.progress.step == 0)
+    if (options.if_exists == IfExists::kResume && start.progress.step == 0)
       std::cerr << "There is no checkpoint yet, so the run starts afresh\n";
     return display.Start(start);
   };
-  RunOptions options = {
-      .on_read = [&](const Log& log,
-                     const LogReading& reading) { PrintReading(config.data, log, reading); },
-      .train = {.on_start = on_start,
-                .on_progress = [&](const TrainingProgress& now) { return display.Update(now); },
-                .on_warning = Warn<std::string>,
-                .should_stop = StopWasAsked,
-                .profile = profile,
-                .started = ProcessStart()}};
-  if (overwrite || resume) options.if_exists = resume ? IfExists::kResume : IfExists::kOverwrite;
+  options.train.on_progress = [&](const TrainingProgress& now) { return display.Update(now); };
+  options.train.on_warning = Warn<std::string>;
   const absl::StatusOr<RunReport> report = TrainRun(config, options);
   display.EraseBar();
   if (absl::IsCancelled(report.status())) {
@@ -47,10 +39,38 @@ absl::Status TrainCommand::Run() const {
   return absl::OkStatus();
 }
 
+}  // namespace
+
+absl::Status TrainCommand::Run() const {
+  WatchForSignals();
+  REEL_ASSIGN_OR_RETURN(const Ranks ranks, Ranks::Join());
+  const Arguments arguments(words, logs, !logs.empty());
+  absl::StatusOr<RunConfig> config = ranks.Agree(arguments.ReadConfig());
+  if (config.ok()) config->titles.path = titles.value_or(config->titles.path);
+  RunOptions options = {.train = {.should_stop = StopWasAsked,
+                                  .ranks = ranks,
+                                  .profile = profile,
+                                  .started = ProcessStart()}};
+  if (overwrite || resume) options.if_exists = resume ? IfExists::kResume : IfExists::kOverwrite;
+  if (ranks.leads()) return config.ok() ? TrainAloud(*config, options) : config.status();
+
+  // The first rank reports any error. If another failed too, mpirun might end it before it has.
+  options.train.on_start = [](const TrainingStart& /*start*/) {
+    StopGently();
+    return absl::OkStatus();
+  };
+  if (config.ok()) TrainRun(*config, options).IgnoreError();
+  return absl::OkStatus();
+}
+
 absl::Status EvaluateCommand::Run() const {
   std::vector<std::string> keys = overrides;
   if (log) keys.push_back("data.path=" + *log);
-  REEL_ASSIGN_OR_RETURN(const Evaluation evaluation, EvaluateRun(run, keys));
+  REEL_ASSIGN_OR_RETURN(const Ranks ranks, Ranks::Join());
+  const absl::StatusOr<Evaluation> result = EvaluateRun(run, keys, BuiltInBranches(), ranks);
+  if (!ranks.leads()) return absl::OkStatus();  // as in training
+  REEL_RETURN_IF_ERROR(result.status());
+  const Evaluation& evaluation = *result;
   for (const std::string& caveat : evaluation.caveats) Warn(caveat);
   if (json) {
     std::cout << ToJson(evaluation);

@@ -62,7 +62,7 @@ void AddFlags(CLI::App& app, InspectCommand& command) {
 void AddFlags(CLI::App& app, EvaluateCommand& command) {
   app.add_option("run", command.run, "The directory of a run")->required();
   app.add_option("key=value", command.overrides,
-                 "device, precision, threads, data.* or evaluation.cutoffs");
+                 "device, precision, threads, data.* or evaluation.*");
   app.add_option("--data", command.log, "Another log than the run's own");
   app.add_flag("--json", command.json, "Print JSON instead of a table");
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <iomanip>
 #include <string>
+#include <tuple>
 
 #include <absl/strings/str_format.h>
 
@@ -102,6 +103,13 @@ void PrintEvaluation(const Evaluation& evaluation) {
                                    : "Leave-one-out",
                                protocol.users_evaluated, protocol.users, protocol.items,
                                protocol.exclude_seen ? " but those already seen" : "");
+  for (const auto& [part, scored, all] :
+       {std::tuple("Test", protocol.users_evaluated, protocol.test_targets),
+        {"Validation", protocol.users_validated, protocol.validation_targets}}) {
+    if (scored < all)
+      std::cout << absl::StrFormat("%s is on a fixed sample, %d of its %d users.\n", part, scored,
+                                   all);
+  }
   if (protocol.target_time_given) std::cout << "The model was told when each target happened.\n";
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 #include <unistd.h>
 
 namespace reel::cli {
@@ -13,6 +14,13 @@ ProgressDisplay::ProgressDisplay() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 absl::Status ProgressDisplay::Start(const TrainingStart& start) {
   std::cerr << absl::StrFormat("Training %d parameters on %s\n", start.parameters, start.machine);
+  const std::string softmax =
+      start.config.sampled == Toggle::kOn
+          ? absl::StrFormat("sampled, with %d negatives (%s) from", start.config.negatives.count,
+                            absl::StrJoin(start.config.negatives.from, ", "))
+          : "full, over all";
+  std::cerr << absl::StrFormat("The softmax is %s %d items. Expected memory: %d MiB\n", softmax,
+                               start.items, (start.expected_bytes >> 20) + 1);
   if (start.kept_items > 0) {
     std::cerr << absl::StrFormat("Starting from %s: %d items keep their rows, and %d are new\n",
                                  start.config.train.init_from, start.kept_items,

@@ -15,7 +15,27 @@ target_link_libraries(reel_tests PRIVATE
   ZLIB::ZLIB dlpack::dlpack)
 set_target_properties(reel_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 add_dependencies(reel_tests reel_cli)
-gtest_discover_tests(reel_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+gtest_discover_tests(reel_tests
+  TEST_FILTER "-RanksTest.*" NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+# Ranks on this machine alone, however few its cores and whoever the user is.
+set(mpirun "")
+if(REEL_WITH_MPI AND MPIEXEC_EXECUTABLE)
+  execute_process(COMMAND "${MPIEXEC_EXECUTABLE}" --version OUTPUT_VARIABLE mpirun_version)
+endif()
+if(mpirun_version MATCHES "Open ?(MPI|RTE)")
+  set(mpirun "${MPIEXEC_EXECUTABLE}" --allow-run-as-root --oversubscribe --bind-to none --timeout 600
+    --mca oob_tcp_if_include lo --mca btl_tcp_if_include lo --mca pml ob1 --mca btl self,tcp)
+  add_test(NAME Ranks.TwoOnCpu
+    COMMAND ${mpirun} -np 2 $<TARGET_FILE:reel_tests> --gtest_filter=RanksTest.*Cpu)
+  if(REEL_WITH_NCCL)
+    add_test(NAME Ranks.OneOnCuda
+      COMMAND ${mpirun} -np 1 $<TARGET_FILE:reel_tests> --gtest_filter=RanksTest.*Cuda)
+    set_tests_properties(Ranks.OneOnCuda PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED")
+  endif()
+endif()
+list(JOIN mpirun " " mpirun)
+set_source_files_properties(cli/mpirun_test.cc PROPERTIES COMPILE_DEFINITIONS "REEL_MPIRUN=\"${mpirun}\"")
 
 # It links only with Clang, under the preset `fuzz`.
 add_executable(reel_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cc fuzz/targets.cc)

@@ -11,14 +11,47 @@
 
 namespace reel {
 
-AdamW::AdamW(Module& module, const AdamWOptions& options)
-    : options_(options), steps_(Tensor::Zeros({}, DType::kI64)), state_({{"steps", steps_}}) {
+namespace internal {
+
+void RequireUsable(std::string_view name, const AdamWOptions& options) {
   Require(options.beta1 >= 0 && options.beta1 < 1 && options.beta2 >= 0 && options.beta2 < 1 &&
               options.epsilon > 0 && options.weight_decay >= 0,
-          "AdamW", "cannot use betas ", options.beta1, " and ", options.beta2, ", epsilon ",
+          name, "cannot use betas ", options.beta1, " and ", options.beta2, ", epsilon ",
           options.epsilon, " and weight decay ", options.weight_decay);
+}
+
+Tensor BeginStep(std::string_view name, const AdamWOptions& options, const Tensor& learning_rate,
+                 const Tensor& steps, const Tensor& decay) {
+  Require(learning_rate.size() == 1 && learning_rate.dtype() == DType::kF32 &&
+              learning_rate.device() == steps.device(),
+          name, "the learning rate must be one f32 on ", steps.device(), ", got ", learning_rate);
+  Tensor step = steps.EmptyLike({sizeof(AdamWStep)}, DType::kU8);
+  Dispatch(steps, [&](auto& context) {
+    Tick(context, {options, learning_rate.data<float>(), steps.data<int64_t>(),
+                   decay.data<int64_t>(), static_cast<AdamWStep*>(step.raw())});
+  });
+  return step;
+}
+
+absl::Status CopyState(const TensorMap& from, const TensorMap& to) {
+  for (const auto& [name, own] : to) {
+    const auto given = from.find(name);
+    if (given == from.end() || given->second.shape() != own.shape() ||
+        given->second.dtype() != own.dtype())
+      return BadInput("the optimizer's state has no ", own.dtype(), own.shape(), " named ", name);
+  }
+  if (from.size() != to.size()) return BadInput("the optimizer's state is for more parameters");
+  for (const auto& [name, own] : to) own.CopyFrom(from.at(name));
+  return absl::OkStatus();
+}
+
+}  // namespace internal
+
+AdamW::AdamW(const std::vector<Parameter>& parameters, const AdamWOptions& options)
+    : options_(options), steps_(Tensor::Zeros({}, DType::kI64)), state_({{"steps", steps_}}) {
+  internal::RequireUsable("AdamW", options);
   std::vector<Parameter> dense;
-  for (const Parameter& parameter : module.Parameters()) {
+  for (const Parameter& parameter : parameters) {
     const auto& [name, value, is_table] = parameter;
     Require(value->dtype() == DType::kF32 && value->device() == steps_.device(), "AdamW", name,
             " must be f32 on ", steps_.device(), ", got ", *value);
@@ -58,18 +91,12 @@ void AdamW::AddGroup(std::vector<Parameter> parameters) {
   }
 }
 
-absl::Status AdamW::SetState(const TensorMap& state) {
-  for (const auto& [name, own] : state_) {
-    const auto given = state.find(name);
-    if (given == state.end() || given->second.shape() != own.shape() ||
-        given->second.dtype() != own.dtype())
-      return internal::BadInput("the optimizer's state has no ", own.dtype(), own.shape(),
-                                " named ", name);
-  }
-  if (state.size() != state_.size())
-    return internal::BadInput("the optimizer's state is for more parameters");
-  for (const auto& [name, own] : state_) own.CopyFrom(state.at(name));
-  return absl::OkStatus();
+absl::Status AdamW::SetState(const TensorMap& state) { return internal::CopyState(state, state_); }
+
+std::vector<Tensor> AdamW::Gradients() const {
+  std::vector<Tensor> buffers(groups_.size());
+  std::ranges::transform(groups_, buffers.begin(), &internal::AdamWBuffers::gradients);
+  return buffers;
 }
 
 void AdamW::Watch(Tape& tape) const {
@@ -88,17 +115,12 @@ void AdamW::Watch(Tape& tape) const {
 }
 
 void AdamW::Step(const Tensor& learning_rate) {
-  Require(learning_rate.size() == 1 && learning_rate.dtype() == DType::kF32 &&
-              learning_rate.device() == steps_.device(),
-          "AdamW", "the learning rate must be one f32 on ", steps_.device(), ", got ",
-          learning_rate);
   const TraceScope trace("AdamW");
+  const Tensor step = internal::BeginStep("AdamW", options_, learning_rate, steps_, {});
   for (const Watched& parameter : watched_) parameter.value.MarkChanged();
-  const Tensor scratch = steps_.EmptyLike({sizeof(internal::AdamWStep)}, DType::kU8);
-  auto* step = static_cast<internal::AdamWStep*>(scratch.raw());
   internal::Dispatch(steps_, [&](auto& context) {
-    Tick(context, {options_, learning_rate.data<float>(), steps_.data<int64_t>(), step});
-    for (const internal::AdamWBuffers& group : groups_) Update(context, step, group);
+    for (const internal::AdamWBuffers& group : groups_)
+      Update(context, static_cast<const internal::AdamWStep*>(step.raw()), group);
   });
 }
 

@@ -30,7 +30,8 @@ class AdamW {
  public:
   // Moves the module's dense parameters into one buffer, which one launch updates; each table gets
   // another. The parameters must be f32 and on the current device.
-  AdamW(Module& module, const AdamWOptions& options);
+  AdamW(Module& module, const AdamWOptions& options) : AdamW(module.Parameters(), options) {}
+  AdamW(const std::vector<Parameter>& parameters, const AdamWOptions& options);
   ~AdamW();
   AdamW(const AdamW&) = delete;
   AdamW& operator=(const AdamW&) = delete;
@@ -38,6 +39,9 @@ class AdamW {
   // Has `tape` write each parameter's gradient where Step reads it. In bf16 it also rounds the
   // dense parameters for the tape's ops, all in one launch.
   void Watch(Tape& tape) const;
+
+  // The buffers that hold the gradients: one for each table, and one for all else.
+  std::vector<Tensor> Gradients() const;
 
   // `learning_rate` is one f32 on the device.
   void Step(const Tensor& learning_rate);

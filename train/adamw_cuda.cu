@@ -1,4 +1,4 @@
-// A thread updates one pack. Bound by memory.
+// A thread updates one pack, or with a warp one row of a table. Bound by memory.
 #include "reel/core/internal/launch.cuh"
 #include "reel/train/adamw_kernels.h"
 
@@ -24,6 +24,42 @@ void Update(CudaContext& context, const AdamWStep* step, const AdamWBuffers& buf
     squares.Store(row, col, square);
     values.Store(row, col, value);
   });
+}
+
+void ReadRows(CudaContext& context, const TableRows& rows, const Tensor& out) {
+  const Matrix<float> to(out);
+  ForEachRowWith(context, rows.count, to.cols, [=] __device__(int64_t place, RowLanes) {
+    const int64_t id = rows.IdAt(place);
+    const float kept = id < 0 ? 0 : rows.Kept(id);
+#pragma unroll 4
+    for (int64_t col = threadIdx.x; col < to.cols; col += blockDim.x)
+      to[place][col] = id < 0 ? 0 : kept * rows.table[id][col];
+  });
+}
+
+void UpdateRows(CudaContext& context, const AdamWStep* step, const TableRows& rows,
+                const Tensor& gradients) {
+  const Matrix<const float> from(gradients);
+  ForEachRowWith(context, rows.count, from.cols, [=] __device__(int64_t place, RowLanes lanes) {
+    const int64_t id = rows.IdAt(place);
+    if (id < 0) return;
+    float sum = 0;
+#pragma unroll 4
+    for (int64_t col = threadIdx.x; col < from.cols; col += blockDim.x)
+      sum += from[place][col] * from[place][col];
+    sum = lanes.Sum(sum);
+    // One lane moves the row's state on, and sums spread what it finds.
+    const auto mine = threadIdx.x == 0 ? rows.Advance(*step, id, sum) : TableRows::Factors();
+    const float kept = lanes.Sum(mine.kept);
+    const float step_size = lanes.Sum(mine.step_size);
+#pragma unroll 4
+    for (int64_t col = threadIdx.x; col < from.cols; col += blockDim.x)
+      rows.table[id][col] = kept * rows.table[id][col] - step_size * from[place][col];
+  });
+}
+
+void DropRepeats(CudaContext& context, int64_t ids, const RepeatDropper& dropper) {
+  ForEachIndex(context, ids, dropper);
 }
 
 }  // namespace reel::internal

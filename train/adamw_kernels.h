@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <string_view>
 
 #include "reel/core/internal/kernel.h"
 #include "reel/train/adamw.h"
@@ -25,6 +26,9 @@ struct AdamWStep {
   }
 };
 
+// Rates of decay are summed as whole multiples of this, which loses nothing however long a run is.
+constexpr double kDecayUnit = 0x1p-36;
+
 // Counts a step, and works out its numbers.
 struct AdamWClock {
   REEL_HOST_DEVICE void operator()(int64_t /*only*/) const {
@@ -35,11 +39,15 @@ struct AdamWClock {
              .kept = static_cast<float>(1 - *learning_rate * options.weight_decay),
              .step_size = static_cast<float>(*learning_rate / (1 - std::pow(options.beta1, count))),
              .square_correction = static_cast<float>(1 / (1 - std::pow(options.beta2, count)))};
+    constexpr double kLeavesNothing = 64;
+    const double rate = std::fmin(*learning_rate * options.weight_decay, kLeavesNothing);
+    if (decay != nullptr) *decay += static_cast<int64_t>(std::fmax(rate, 0) / kDecayUnit);
   }
 
   AdamWOptions options;
   const float* learning_rate;
   int64_t* steps;
+  int64_t* decay;
   AdamWStep* step;
 };
 
@@ -52,10 +60,77 @@ struct AdamWBuffers {
   int64_t decayed;
 };
 
+// Some rows of a table that RowAdamW looks after, or without `ids` all of them.
+struct TableRows {
+  // The table's row at `place`, or -1.
+  REEL_HOST_DEVICE int64_t IdAt(int64_t place) const {
+    const int64_t id = ids != nullptr ? ids[place] : place;
+    return id >= 0 && id < table.rows ? id : -1;
+  }
+
+  // What the decay that a row has missed leaves of it.
+  REEL_HOST_DEVICE float Kept(int64_t id) const {
+    return std::exp(static_cast<float>(decayed[id] - *decay) * static_cast<float>(kDecayUnit));
+  }
+
+  // A row's update is value * kept - gradient * step_size.
+  struct Factors {
+    float kept;
+    float step_size;
+  };
+
+  // Moves a row's state on, given the sum of the squares of its gradient.
+  REEL_HOST_DEVICE Factors Advance(const AdamWStep& step, int64_t id, float sum) const {
+    const float kept = Kept(id);
+    decayed[id] = *decay;
+    squares[id] =
+        step.beta2 * squares[id] + (1 - step.beta2) * sum / static_cast<float>(table.cols);
+    return {kept,
+            step.step_size / (std::sqrt(squares[id] * step.square_correction) + step.epsilon)};
+  }
+
+  Matrix<float> table;
+  int64_t count;
+  const int32_t* ids;
+  const int64_t* decay;
+  int64_t* decayed;
+  float* squares;
+};
+
+// Keeps an id only where it first comes up.
+struct RepeatDropper {
+  REEL_HOST_DEVICE void operator()(int64_t i) const {
+    kept[i] = first_places[i] == i ? ids[i] : -1;
+  }
+
+  const int32_t* ids;
+  const int32_t* first_places;
+  int32_t* kept;
+};
+
+// What the two optimizers share. `name` is for errors.
+void RequireUsable(std::string_view name, const AdamWOptions& options);
+// Ticks, and returns the memory of the AdamWStep. `decay` may be undefined.
+Tensor BeginStep(std::string_view name, const AdamWOptions& options, const Tensor& learning_rate,
+                 const Tensor& steps, const Tensor& decay);
+absl::Status CopyState(const TensorMap& from, const TensorMap& to);
+
 void Tick(CpuContext& context, const AdamWClock& clock);
 void Tick(CudaContext& context, const AdamWClock& clock);
 
 void Update(CpuContext& context, const AdamWStep* step, const AdamWBuffers& buffers);
 void Update(CudaContext& context, const AdamWStep* step, const AdamWBuffers& buffers);
+
+// `out` may be the table itself, if the rows are all of it.
+void ReadRows(CpuContext& context, const TableRows& rows, const Tensor& out);
+void ReadRows(CudaContext& context, const TableRows& rows, const Tensor& out);
+
+void UpdateRows(CpuContext& context, const AdamWStep* step, const TableRows& rows,
+                const Tensor& gradients);
+void UpdateRows(CudaContext& context, const AdamWStep* step, const TableRows& rows,
+                const Tensor& gradients);
+
+void DropRepeats(CpuContext& context, int64_t ids, const RepeatDropper& dropper);
+void DropRepeats(CudaContext& context, int64_t ids, const RepeatDropper& dropper);
 
 }  // namespace reel::internal

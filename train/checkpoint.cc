@@ -101,7 +101,7 @@ absl::Status TakeCurves(TensorMap& tensors, Checkpoint& checkpoint) {
 }
 
 absl::StatusOr<Checkpoint> Unpack(TensorFile file) {
-  RunConfig config;
+  RunConfig config = {.sampled = Toggle::kOff};  // for a file without that key
   Progress progress;
   REEL_RETURN_IF_ERROR(ReadMetadata(file, kKind, kConfigKey, ConfigSchema(config)));
   REEL_RETURN_IF_ERROR(ReadMetadata(file, kKind, kProgressKey, ConfigSchema(progress)));

@@ -39,7 +39,7 @@ struct RunningMean {
 struct TrainingPosition {
   // Those that are finished, validation included.
   int64_t epochs = 0;
-  // Of the epoch after those.
+  // Of the epoch after those. A step takes one for each rank.
   int64_t batches = 0;
   int64_t steps = 0;
   int64_t tokens = 0;
@@ -60,7 +60,7 @@ struct Checkpoint {
   Curves curves;
   // The Objective's latest.
   TensorMap weights;
-  // AdamW::State.
+  // AdamW::State, and with a sampled softmax RowAdamW::State.
   TensorMap optimizer;
   // It has no weights before the first validation.
   StoredModel best;

@@ -8,7 +8,7 @@ namespace reel {
 void TrainConfig::Declare(Keys keys) {
   keys.Add("epochs", epochs, {1, 1'000'000}, "Passes over the log.");
   keys.Add("batch_tokens", batch_tokens, {1, 1 << 24},
-           "Events in a step; at least `model.max_len`.");
+           "Events in a step, for each rank; at least `model.max_len`.");
   keys.Add("lr", lr, {}, "AdamW's learning rate, before warm-up and cosine decay.");
   keys.Add("warmup", warmup, {0, 1},
            "The share of all tokens over which the learning rate rises from 0.");
@@ -19,7 +19,8 @@ void TrainConfig::Declare(Keys keys) {
   keys.Add("patience", patience, {},
            "Stops early after this many validations in a row without a new best; 0 never does.");
   keys.Add("checkpoint_every", checkpoint_every, {},
-           "Seconds between checkpoints; 0 saves one after every step.");
+           "Seconds between checkpoints, or ten times what the last one took if that is more; 0 "
+           "saves one after every step.");
   keys.Add("init_from", init_from,
            "A run's directory or a model file, whose weights this run starts from.");
   keys.Add("graph", graph, "Replays each step on a GPU as one CUDA graph. It changes no result.");
@@ -29,7 +30,8 @@ void RunConfig::Declare(Keys keys) {
   keys.Add("output", output, "The run's directory.");
   keys.Add("device", device, "`cpu`, `cuda`, `cuda:N`, or `auto` for a GPU where there is one.");
   DeclarePrecision(keys, precision);
-  keys.Add("threads", threads, {0, 1024}, "CPU threads; 0 takes OpenMP's default.");
+  keys.Add("threads", threads, {0, 1024},
+           "CPU threads of each rank; 0 takes OpenMP's default, or a share of it.");
   data.Declare(keys.Section("data"));
   split.Declare(keys.Section("data").Section("split"));
   keys.Section("data").Add(
@@ -39,10 +41,21 @@ void RunConfig::Declare(Keys keys) {
   titles.Declare(keys.Section("titles"));
   model.Declare(keys.Section("model"));
   loss.Declare(keys.Section("loss"));
+  keys.Section("loss").Choose(
+      "softmax", sampled,
+      {{"auto", Toggle::kAuto}, {"full", Toggle::kOff}, {"sampled", Toggle::kOn}},
+      "Whether training scores every item, or a sample. `auto` samples above 50,000 items, or if "
+      "`loss.negatives.count` is set.");
+  negatives.Declare(keys.Section("loss").Section("negatives"));
   train.Declare(keys.Section("train"));
-  keys.Section("evaluation")
-      .Add("cutoffs", cutoffs, {1, 1'000'000'000},
-           "The k of HR, NDCG and MRR. Validation NDCG at the first chooses the epoch.");
+  Keys evaluation = keys.Section("evaluation");
+  evaluation.Add("cutoffs", cutoffs, {1, 1'000'000'000},
+                 "The k of HR, NDCG and MRR. Validation NDCG at the first chooses the epoch.");
+  evaluation.Add(
+      "validation_users", validation_users, {},
+      "Where more users have a validation target, a fixed sample of this many is scored; "
+      "0 scores all.");
+  evaluation.Add("test_users", test_users, {}, "The same for test.");
 
   keys.Check("output", [this] { return !output.empty(); }, "it must name a directory");
   keys.Check(
@@ -73,12 +86,18 @@ absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
 
 absl::Status Validate(RunConfig config) { return ConfigSchema(config).Validate(); }
 
-absl::StatusOr<Device> FindDevice(const std::string& name) {
-  const std::optional<Device> device = Device::Parse(name);
+absl::StatusOr<Device> FindDevice(const std::string& name, int local_rank) {
+  std::optional<Device> device = Device::Parse(name);
   if (!device)
     return internal::BadInput(internal::Quoted(name), " is not auto, cpu, cuda or cuda:N");
   if (const std::string obstacle = device->WhyUnavailable(); !obstacle.empty()) {
     return internal::BadInput("cannot use device ", name, ": ", obstacle);
+  }
+  if (device->is_cuda() && name.find(':') == std::string::npos) {
+    // A scheduler may show each rank only its own.
+    int gpus = 1;
+    while (gpus <= local_rank && Device::Cuda(gpus).available()) ++gpus;
+    device = Device::Cuda(local_rank % gpus);
   }
   return *device;
 }
@@ -89,6 +108,14 @@ RunConfig Resolve(RunConfig config, const Split& split) {
     config.exclude_seen = split.TrainingRepeatRate() < kRareRepeats ? Toggle::kOn : Toggle::kOff;
   }
   if (config.loss.exclude_seen == Toggle::kAuto) config.loss.exclude_seen = config.exclude_seen;
+  if (config.sampled == Toggle::kAuto) {
+    constexpr int64_t kMostItemsInFull = 50'000;
+    const bool samples =
+        config.negatives.count > 0 || split.log().items().size() > kMostItemsInFull;
+    config.sampled = samples ? Toggle::kOn : Toggle::kOff;
+  }
+  if (config.sampled == Toggle::kOn && config.negatives.count == 0)
+    config.negatives.count = NegativesConfig::kUsualCount;
   if (!split.log().has_times()) config.model.time_anchor = std::nullopt;
   return config;
 }

@@ -9,6 +9,7 @@
 
 #include "reel/core/config.h"
 #include "reel/data/item_file.h"
+#include "reel/data/negatives.h"
 #include "reel/data/source.h"
 #include "reel/data/split.h"
 #include "reel/models/branch.h"
@@ -45,8 +46,13 @@ struct RunConfig {
   TitleSource titles;
   ModelConfig model;
   LossConfig loss;
+  // The key loss.softmax.
+  Toggle sampled = Toggle::kAuto;
+  NegativesConfig negatives;
   TrainConfig train;
   std::vector<int64_t> cutoffs = {10, 50};
+  int64_t validation_users = 100'000;
+  int64_t test_users = 0;
 
   void Declare(Keys keys);
 };
@@ -60,8 +66,9 @@ absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
 // Checks a config that was made in code, as if it had been read.
 absl::Status Validate(RunConfig config);
 
-// The device that `name`, a value of the `device` key, stands for on this machine.
-absl::StatusOr<Device> FindDevice(const std::string& name);
+// The device that `name`, a value of the `device` key, stands for on this machine. Where it has
+// no number, the ranks of a machine take its GPUs in turn.
+absl::StatusOr<Device> FindDevice(const std::string& name, int local_rank = 0);
 
 // Settles what a config leaves to the log: each `auto`, and the time anchor if it has no times.
 RunConfig Resolve(RunConfig config, const Split& split);

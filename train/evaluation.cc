@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <unordered_set>
 #include <utility>
 
 #include "reel/core/error.h"
 #include "reel/core/internal/status.h"
 #include "reel/core/profile.h"
 #include "reel/ops/ranking/ranking.h"
+#include "reel/train/internal/held_out.h"
 
 namespace reel {
 namespace {
@@ -19,6 +19,8 @@ struct Ranked {
   HeldOutEvents events;
   std::vector<int32_t> by_model;
   std::vector<int32_t> by_popularity;
+  // How many users the events are a sample of.
+  int64_t population = 0;
 };
 
 // The range that holds `count`, among 0, 1 to 2, 3 to 9, 10 to 29, 30 to 99, and so on.
@@ -53,18 +55,27 @@ std::vector<size_t> Spread(size_t count, size_t most) {
   return places;
 }
 
-Coverage CoverageOf(const Model& model, const HeldOutEvents& test, int64_t cutoff) {
+Coverage CoverageOf(const Model& model, const HeldOutEvents& test, int64_t cutoff,
+                    const Ranks& ranks) {
   constexpr int64_t kLongestList = 100;
   constexpr size_t kMostUsers = 50'000;
   std::vector<History> histories;
   for (const size_t user : Spread(test.histories.size(), kMostUsers))
     histories.push_back(test.histories[user]);
   const int64_t k = std::min(cutoff, kLongestList);
-  std::unordered_set<std::string> items;
-  for (const Recommendation& answer : model.RecommendEach(histories, k)) {
-    for (const Recommendation::Item& item : answer.items) items.insert(item.id);
-  }
-  return {k, std::ssize(histories), std::ssize(items)};
+  std::vector<int32_t> items = internal::ShareOut(
+      ranks, histories, k, [&](size_t /*first*/, std::span<const History> share) {
+        std::vector<int32_t> lists;
+        for (const Recommendation& answer : model.RecommendEach(share, k)) {
+          for (const Recommendation::Item& item : answer.items)
+            lists.push_back(model.items().Find(item.id).value_or(-1));
+          lists.resize(lists.size() + k - answer.items.size(), -1);
+        }
+        return lists;
+      });
+  std::erase(items, -1);
+  std::ranges::sort(items);
+  return {k, std::ssize(histories), std::ranges::unique(items).begin() - items.begin()};
 }
 
 std::vector<Example> ExamplesOf(const Model& model, const Log& log, const Ranked& test) {
@@ -153,20 +164,23 @@ std::vector<int32_t> RankByPopularity(const HeldOutEvents& events,
   return ranks;
 }
 
-Evaluation Evaluate(const Model& model, const Split& split, std::span<const int64_t> cutoffs) {
+Evaluation Evaluate(const Model& model, const Split& split, std::span<const int64_t> cutoffs,
+                    const EvaluationOptions& options) {
   Require(!cutoffs.empty() && split.log().items() == model.items(), "Evaluate",
           "it needs a cut-off, and a log with the model's items");
   const TraceScope trace("test");
   const Log& log = split.log();
   const std::vector<int64_t> counts = split.TrainingCounts();
-  const auto rank = [&](HeldOut part) {
+  const auto rank = [&](HeldOut part, int64_t most_users) {
     Ranked ranked = {split.HoldOut(part)};
-    ranked.by_model = model.Rank(ranked.events.histories, ranked.events.targets);
+    ranked.population = std::ssize(ranked.events.users);
+    ranked.events = internal::SampleOf(std::move(ranked.events), most_users);
+    ranked.by_model = internal::RankTogether(options.ranks, model, ranked.events);
     ranked.by_popularity = RankByPopularity(ranked.events, counts, model.excludes_seen());
     return ranked;
   };
-  const Ranked validation = rank(HeldOut::kValidation);
-  const Ranked test = rank(HeldOut::kTest);
+  const Ranked validation = rank(HeldOut::kValidation, options.validation_users);
+  const Ranked test = rank(HeldOut::kTest, options.test_users);
   const auto history_length = [&](size_t user) { return test.events.histories[user].size(); };
   const auto item_popularity = [&](size_t user) {
     const int32_t target = test.events.targets[user];
@@ -179,7 +193,7 @@ Evaluation Evaluate(const Model& model, const Split& split, std::span<const int6
       .validation_popularity = Summarize(validation.by_popularity, cutoffs),
       .by_history_length = GroupBy(history_length, test, cutoffs),
       .by_item_popularity = GroupBy(item_popularity, test, cutoffs),
-      .coverage = CoverageOf(model, test.events, cutoffs.front()),
+      .coverage = CoverageOf(model, test.events, cutoffs.front(), options.ranks),
       .examples = ExamplesOf(model, log, test),
       .protocol = {.periods = split.periods(),
                    .exclude_seen = model.excludes_seen(),
@@ -188,6 +202,8 @@ Evaluation Evaluate(const Model& model, const Split& split, std::span<const int6
                    .users = log.users().size(),
                    .users_evaluated = std::ssize(test.by_model),
                    .users_validated = std::ssize(validation.by_model),
+                   .test_targets = test.population,
+                   .validation_targets = validation.population,
                    .items = log.items().size(),
                    .events = log.events()},
       .caveats = model.CaveatsOn(log)};

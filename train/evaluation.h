@@ -10,6 +10,7 @@
 #include "reel/data/source.h"
 #include "reel/data/split.h"
 #include "reel/serve/model.h"
+#include "reel/train/ranks.h"
 
 namespace reel {
 
@@ -40,9 +41,12 @@ struct Protocol {
   // Whether the model was told when each target happened, as it is under the anchor `request`.
   bool target_time_given = false;
   int64_t users = 0;
-  // Those with a test target, and those with a validation target.
+  // Those whose test target was scored, and those whose validation target was.
   int64_t users_evaluated = 0;
   int64_t users_validated = 0;
+  // Those who have such a target, of whom the above may be a sample.
+  int64_t test_targets = 0;
+  int64_t validation_targets = 0;
   int64_t items = 0;
   int64_t events = 0;
   // Of a log that was read from files; see LogReading.
@@ -94,7 +98,16 @@ struct Evaluation {
   std::vector<std::string> caveats;
 };
 
+struct EvaluationOptions {
+  // The most users to score, or 0 for all. The sample depends on nothing but the log and the split.
+  int64_t validation_users = 0;
+  int64_t test_users = 0;
+  // Each scores a share of the users, and all get the whole result.
+  Ranks ranks;
+};
+
 // Scores `model` on a split whose log is indexed by its items, as Log::WithItems gives.
-Evaluation Evaluate(const Model& model, const Split& split, std::span<const int64_t> cutoffs);
+Evaluation Evaluate(const Model& model, const Split& split, std::span<const int64_t> cutoffs,
+                    const EvaluationOptions& options = {});
 
 }  // namespace reel

@@ -50,8 +50,10 @@ Json JsonOf(const Protocol& protocol) {
                {"target_time_given", protocol.target_time_given},
                {"users", protocol.users},
                {"users_evaluated", protocol.users_evaluated},
-               {"users_skipped", protocol.users - protocol.users_evaluated},
+               {"users_skipped", protocol.users - protocol.test_targets},
                {"users_validated", protocol.users_validated},
+               {"test_is_sample", protocol.users_evaluated < protocol.test_targets},
+               {"validation_is_sample", protocol.users_validated < protocol.validation_targets},
                {"items", protocol.items},
                {"events", protocol.events},
                {"filter", JsonOf(protocol.filter)},
@@ -92,7 +94,9 @@ std::string ToJson(const RunReport& report) {
                                   {"total_seconds", report.total_seconds},
                                   {"device", report.device},
                                   {"precision", Name(report.precision)},
-                                  {"ranks", 1}});
+                                  {"softmax", report.negatives > 0 ? "sampled" : "full"},
+                                  {"negatives", report.negatives},
+                                  {"ranks", report.ranks}});
 }
 
 }  // namespace reel

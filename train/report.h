@@ -37,6 +37,9 @@ struct RunReport {
   double total_seconds = 0;
   std::string device;
   DType precision = DType::kF32;
+  int64_t ranks = 1;
+  // Of a step; 0 under a full softmax.
+  int64_t negatives = 0;
   // If it was asked for.
   std::optional<StepProfile> profile;
 };

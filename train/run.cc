@@ -9,6 +9,7 @@
 #include "reel/core/internal/status.h"
 #include "reel/serve/model.h"
 #include "reel/train/internal/html_report.h"
+#include "reel/train/internal/lockstep.h"
 #include "reel/train/internal/run_directory.h"
 
 namespace reel {
@@ -19,9 +20,10 @@ using internal::BadInput;
 
 // Starting a GPU takes as long as reading a large log, so the two are done side by side. What goes
 // wrong here goes wrong again, and is reported, when the device is used.
-std::future<void> WakeDevice(const std::string& name) {
-  return std::async(std::launch::async, [name] {
-    if (const absl::StatusOr<Device> device = FindDevice(name); device.ok() && device->is_cuda())
+std::future<void> WakeDevice(const std::string& name, int local_rank) {
+  return std::async(std::launch::async, [=] {
+    if (const absl::StatusOr<Device> device = FindDevice(name, local_rank);
+        device.ok() && device->is_cuda())
       Context({.device = *device}).Synchronize();
   });
 }
@@ -51,35 +53,77 @@ absl::Status CheckAffectsEvaluation(const std::string& assignment) {
                   "data.* and evaluation.*");
 }
 
-}  // namespace
+bool Sets(const std::vector<std::string>& overrides, const char* start) {
+  return std::ranges::any_of(
+      overrides, [&](const std::string& assignment) { return assignment.starts_with(start); });
+}
 
-absl::StatusOr<RunReport> TrainRun(const RunConfig& config, const RunOptions& options) {
+bool ReadsStandardInput(const RunConfig& config) {
+  return std::ranges::count(config.data.paths, kStandardInput) > 0;
+}
+
+absl::StatusOr<RunConfig> ReadEvaluationConfig(const fs::path& directory,
+                                               const std::vector<std::string>& overrides,
+                                               const BranchFactories& branches) {
+  for (const std::string& assignment : overrides)
+    REEL_RETURN_IF_ERROR(CheckAffectsEvaluation(assignment));
+  if (std::error_code error; fs::is_regular_file(directory, error))
+    return BadInput(directory.string(), ": evaluation needs a run's directory, not a file");
+  REEL_ASSIGN_OR_RETURN(RunConfig config,
+                        ReadRunConfig(directory / kConfigFile, overrides, branches));
+  if (!Sets(overrides, "data.path=") && ReadsStandardInput(config))
+    return BadInput(
+        directory.string(),
+        ": the run read its log from standard input; set data.path, to - for the same again");
+  return config;
+}
+
+absl::StatusOr<Log> ReadOnEachRank(const RunConfig& config, const Ranks& ranks,
+                                   LogReading& reading) {
+  return ranks.Agree(
+      ranks.size() > 1 && ReadsStandardInput(config)
+          ? BadInput("every rank reads the log, so it must be a file, and not standard input")
+          : ReadLog(config.data, reading));
+}
+
+absl::Status CheckKeepsWarmStart(const RunConfig& config) {
   const std::string& init_from = config.train.init_from;
   if (std::error_code error;
       !init_from.empty() &&
       fs::equivalent(ModelPathOf(init_from), ModelPathOf(config.output), error))
     return BadInput(
         "train.init_from is this run's own model, which it would replace; set another output");
-  internal::RunDirectory directory(config.output);
-  REEL_RETURN_IF_ERROR(directory.Claim(options.if_exists));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<RunReport> TrainRun(const RunConfig& config, const RunOptions& options) {
   TrainOptions train = options.train;
+  const Ranks& ranks = train.ranks;
+  REEL_RETURN_IF_ERROR(ranks.Agree(CheckKeepsWarmStart(config)));
+  internal::RunDirectory directory(config.output);
+  REEL_RETURN_IF_ERROR(
+      ranks.Agree(ranks.leads() ? directory.Claim(options.if_exists) : absl::OkStatus()));
   std::optional<Checkpoint> checkpoint;
   if (options.if_exists == IfExists::kResume) {
-    REEL_ASSIGN_OR_RETURN(checkpoint, directory.LoadCheckpoint(train.on_warning));
+    REEL_ASSIGN_OR_RETURN(checkpoint, ranks.Agree(directory.LoadCheckpoint(train.on_warning)));
     train.resume = checkpoint ? &*checkpoint : nullptr;
   }
 
-  const std::future<void> woken = WakeDevice(config.device);
-  REEL_ASSIGN_OR_RETURN(const Titles titles, ReadTitles(config.titles));
+  const std::future<void> woken = WakeDevice(config.device, ranks.local_rank());
+  REEL_ASSIGN_OR_RETURN(const Titles titles,
+                        ranks.Agree(ReadTitles(ranks.leads() ? config.titles : TitleSource())));
   LogReading reading;
-  REEL_ASSIGN_OR_RETURN(const Log log, ReadLog(config.data, reading));
+  REEL_ASSIGN_OR_RETURN(const Log log, ReadOnEachRank(config, ranks, reading));
 
   woken.wait();
 
   RunConfig resolved;
   Prepend(train.on_start, [&](const TrainingStart& start) {
     resolved = start.config;
-    REEL_RETURN_IF_ERROR(directory.Start(resolved, *start.progress.curves));
+    if (checkpoint) *checkpoint = {};  // it has been restored, and may be large
+    if (ranks.leads()) REEL_RETURN_IF_ERROR(directory.Start(resolved, *start.progress.curves));
     if (options.on_read) options.on_read(log, reading);
     return absl::OkStatus();
   });
@@ -92,52 +136,45 @@ absl::StatusOr<RunReport> TrainRun(const RunConfig& config, const RunOptions& op
 
   RunReport& report = result.report;
   NoteReading(config.data, reading, report.evaluation);
-  REEL_RETURN_IF_ERROR(
-      directory.Finish(report, internal::HtmlReport({resolved, report, log, reading, titles})));
+  const auto finish = [&] {
+    return directory.Finish(report, internal::HtmlReport({resolved, report, log, reading, titles}));
+  };
+  REEL_RETURN_IF_ERROR(ranks.Agree(ranks.leads() ? finish() : absl::OkStatus()));
   return report;
 }
 
 absl::StatusOr<Evaluation> EvaluateRun(const fs::path& directory,
                                        const std::vector<std::string>& overrides,
-                                       const BranchFactories& branches) {
-  for (const std::string& assignment : overrides)
-    REEL_RETURN_IF_ERROR(CheckAffectsEvaluation(assignment));
-  if (std::error_code error; fs::is_regular_file(directory, error))
-    return BadInput(directory.string(), ": evaluation needs a run's directory, not a file");
+                                       const BranchFactories& branches, const Ranks& ranks) {
   REEL_ASSIGN_OR_RETURN(const RunConfig config,
-                        ReadRunConfig(directory / kConfigFile, overrides, branches));
-  REEL_ASSIGN_OR_RETURN(const Device device, FindDevice(config.device));
-  const auto overridden = [&](const char* start) {
-    return std::ranges::any_of(
-        overrides, [&](const std::string& assignment) { return assignment.starts_with(start); });
-  };
-  if (!overridden("data.path=") && std::ranges::count(config.data.paths, kStandardInput) > 0)
-    return BadInput(
-        directory.string(),
-        ": the run read its log from standard input; set data.path, to - for the same again");
+                        ranks.Agree(ReadEvaluationConfig(directory, overrides, branches)));
+  REEL_ASSIGN_OR_RETURN(const Device device,
+                        ranks.Agree(FindDevice(config.device, ranks.local_rank())));
   LogReading reading;
-  REEL_ASSIGN_OR_RETURN(Log log, ReadLog(config.data, reading));
+  REEL_ASSIGN_OR_RETURN(Log log, ReadOnEachRank(config, ranks, reading));
+  if (ranks.size() > 1) REEL_RETURN_IF_ERROR(internal::CheckSameLog(DigestOf(log), ranks));
   REEL_ASSIGN_OR_RETURN(const Split split, Split::Of(log, config.split));
   REEL_RETURN_IF_ERROR(
       internal::At(config.data.Name() + ": too few events", split.CheckHasTargets()));
   REEL_ASSIGN_OR_RETURN(
       const Model model,
-      Model::Load(directory / kModelFile,
-                  {.device = device,
-                   .threads = static_cast<int>(config.threads),
-                   .exclude_seen = Resolve(config, split).exclude_seen == Toggle::kOn,
-                   .precision = config.precision,
-                   .branches = branches}));
+      ranks.Agree(Model::Load(directory / kModelFile,
+                              {.device = device,
+                               .threads = ranks.Threads(config.threads),
+                               .exclude_seen = Resolve(config, split).exclude_seen == Toggle::kOn,
+                               .precision = config.precision,
+                               .branches = branches})));
   log = std::move(log).WithItems(model.items());
   if (log.unknown_events() == log.events())
     return BadInput(config.data.Name(), ": the model knows none of these items");
 
-  Evaluation evaluation = Evaluate(model, split, config.cutoffs);
+  Evaluation evaluation =
+      Evaluate(model, split, config.cutoffs, {config.validation_users, config.test_users, ranks});
   NoteReading(config.data, reading, evaluation);
   std::vector<std::string>& caveats = evaluation.caveats;
-  if (overridden("data.path="))
+  if (Sets(overrides, "data.path="))
     caveats.insert(caveats.begin(), reading.warnings.begin(), reading.warnings.end());
-  if (overridden("data.split.") || overridden("data.filter."))
+  if (Sets(overrides, "data.split.") || Sets(overrides, "data.filter."))
     caveats.emplace_back(
         "under another split or filter than its own, the model may have been trained on some "
         "targets");

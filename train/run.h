@@ -37,14 +37,15 @@ struct RunOptions {
 };
 
 // Reads the config's log, trains, and fills its output directory, which no other run can use
-// meanwhile.
+// meanwhile. Of several ranks all read the log and any checkpoint, and the first alone writes.
 absl::StatusOr<RunReport> TrainRun(const RunConfig& config, const RunOptions& options = {});
 
 // Scores a run's model again, on its own log unless an override names another. Items that the model
 // does not know are skipped in a history, and are misses as targets. It writes nothing.
 absl::StatusOr<Evaluation> EvaluateRun(const std::filesystem::path& directory,
                                        const std::vector<std::string>& overrides = {},
-                                       const BranchFactories& branches = BuiltInBranches());
+                                       const BranchFactories& branches = BuiltInBranches(),
+                                       const Ranks& ranks = {});
 
 // `run` if it is a file, and otherwise the model file in that directory.
 std::filesystem::path ModelPathOf(const std::filesystem::path& run);

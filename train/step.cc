@@ -21,6 +21,8 @@ TrainingStep::TrainingStep(const Objective& objective, AdamW& optimizer, const S
 
 void TrainingStep::Queue(StepInputs inputs) {
   Require(pending_ < kMostPending, "TrainingStep", pending_, " losses are waiting to be taken");
+  Require(inputs.batch.listed.defined() == (options_.items != nullptr), "TrainingStep",
+          "batches with negatives and an optimizer of the items' rows go together");
   const TraceScope trace("step");
   if (buffer_) {
     buffer_->Load(inputs.Tensors());
@@ -59,7 +61,9 @@ void TrainingStep::RunNext() {
 }
 
 std::vector<float> TrainingStep::TakeLosses() {
-  return losses_.Rows(0, std::exchange(pending_, 0)).ToVector<float>();
+  const Tensor losses = losses_.Rows(0, std::exchange(pending_, 0)).To(Device::Cpu());
+  options_.ranks.Sum(losses);
+  return losses.ToVector<float>();
 }
 
 void TrainingStep::Compute() {
@@ -67,10 +71,26 @@ void TrainingStep::Compute() {
   const NoiseScope noise(inputs_.noise_key);
   Tape tape;
   optimizer_.Watch(tape);
-  const Tensor loss =
-      objective_(batch.items, {batch.times, batch.request_times}, batch.future, batch.row_weights);
+  ItemSample sample;
+  if (options_.items != nullptr) {
+    sample = {options_.items->Rows(batch.listed), {batch.negatives, batch.log_q}};
+    tape.Watch(sample.table);
+  }
+  const Tensor loss = objective_(batch.items, {batch.times, batch.request_times}, batch.future,
+                                 batch.row_weights, sample);
   tape.Backward(loss);
+
+  const Ranks& ranks = options_.ranks;
+  for (const Tensor& gradients : optimizer_.Gradients()) ranks.Sum(gradients);
   optimizer_.Step(inputs_.learning_rate);
+  if (options_.items != nullptr) {
+    RowGradient rows = {batch.listed, tape.GradientOf(sample.table)};
+    if (ranks.joined()) {
+      rows = MergeRows({ranks.Gather(rows.ids), ranks.Gather(rows.values)},
+                       options_.items->table().rows());
+    }
+    options_.items->Step(rows, inputs_.learning_rate);
+  }
   loss_ = loss.Reshape({1});
 }
 

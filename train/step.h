@@ -8,7 +8,8 @@
 #include "reel/core/profile.h"
 #include "reel/data/batcher.h"
 #include "reel/models/objective.h"
-#include "reel/train/adamw.h"
+#include "reel/train/ranks.h"
+#include "reel/train/row_adamw.h"
 
 namespace reel {
 
@@ -26,6 +27,11 @@ struct StepOptions {
   bool graph = true;
   // How many steps after the first are timed op by op, and waited for. Their results are the same.
   int64_t profiled_steps = 0;
+  // For batches with negatives: the optimizer of the model's item table, which the other one then
+  // leaves out. It must outlive the step.
+  RowAdamW* items = nullptr;
+  // Each takes the step on a batch of its own. Their losses and gradients are summed.
+  Ranks ranks;
 };
 
 // Forward pass, backward pass and update, queued on the current device without waiting for it. The

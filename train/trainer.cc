@@ -5,8 +5,11 @@
 #include <numbers>
 
 #include "reel/core/context.h"
+#include "reel/core/error.h"
 #include "reel/core/internal/status.h"
 #include "reel/serve/model.h"
+#include "reel/train/internal/lockstep.h"
+#include "reel/train/internal/memory.h"
 #include "reel/train/internal/resume.h"
 #include "reel/train/internal/training_loop.h"
 #include "reel/train/internal/warm_start.h"
@@ -29,25 +32,85 @@ absl::Status CheckEnoughEvents(const RunConfig& config, const Split& split,
   return absl::OkStatus();
 }
 
-// Runs the epochs. The device's memory is free again afterwards.
-absl::StatusOr<TrainResult> Fit(Checkpoint state, const std::optional<StoredModel>& warm_start,
-                                const Split& split, Device device, const TrainOptions& options) {
-  const RunConfig& config = state.config;
-  const Batcher batcher(split,
-                        {config.model.max_len, config.train.batch_tokens, config.loss.window()});
-  REEL_RETURN_IF_ERROR(CheckEnoughEvents(config, split, batcher));
-  Context context({.device = device,
-                   .precision = PrecisionOn(device, config.precision),
-                   .seed = KeyOf(config, internal::Stream::kWeights),
-                   .threads = static_cast<int>(config.threads)});
-  const ContextScope scope(context);
-  const std::string earlier =
-      std::exchange(state.machine, Text(context.Describe(), ", in ", context.precision()));
-  if (!earlier.empty() && earlier != state.machine && options.on_warning) {
-    options.on_warning(Text("the checkpoint comes from ", earlier,
-                            ", so rounding may differ from an unbroken run's"));
+// A run that is known to be sound, before it touches its device.
+struct Setup {
+  Checkpoint state;
+  std::optional<StoredModel> warm_start;
+  // The log under the items of a warm start too, which keeps those that have left it.
+  std::unique_ptr<const Log> widened;
+  Split split;
+  Device device;
+  int threads = 0;
+};
+
+absl::StatusOr<Setup> SetUp(const RunConfig& config, const Log& log, const TrainOptions& options) {
+  REEL_RETURN_IF_ERROR(Validate(config));
+  REEL_RETURN_IF_ERROR(CheckBranches(config.model, options.branches));
+  REEL_ASSIGN_OR_RETURN(const Device device, FindDevice(config.device, options.ranks.local_rank()));
+  REEL_ASSIGN_OR_RETURN(const Split split, Split::Of(log, config.split));
+
+  Setup setup = {.state = options.resume != nullptr ? *options.resume : Checkpoint(),
+                 .split = split,
+                 .device = device,
+                 .threads = options.ranks.Threads(config.threads)};
+  Checkpoint& state = setup.state;
+  state.config = Resolve(config, split);
+  state.log = DigestOf(log);
+  if (options.resume != nullptr) {
+    REEL_RETURN_IF_ERROR(internal::CheckSameRun(*options.resume, state.config, state.log));
+  } else if (!config.train.init_from.empty()) {
+    REEL_ASSIGN_OR_RETURN(setup.warm_start, internal::ReadWarmStart(state.config));
   }
-  return internal::RunTrainingLoop(std::move(state), warm_start, split, batcher, options);
+
+  const Vocabulary items =
+      Union(log.items(), setup.warm_start ? setup.warm_start->items : state.best.items);
+  if (items != log.items()) {
+    setup.widened = std::make_unique<const Log>(Log(log).WithItems(items));
+    setup.split = Split(*setup.widened, split.periods());
+  }
+  state.best = {.config = state.config.model,
+                .exclude_seen = state.config.exclude_seen == Toggle::kOn,
+                .precision = config.precision,
+                .items = items,
+                .item_counts = setup.split.TrainingCounts(),
+                .weights = state.best.weights};
+  return setup;
+}
+
+// Runs the epochs, which uses up the setup's state. The device's memory is free again afterwards.
+absl::StatusOr<TrainResult> Fit(Setup& setup, const TrainOptions& options) {
+  const RunConfig config = setup.state.config;
+  const Ranks& ranks = options.ranks;
+  const Batcher batcher(setup.split,
+                        {config.model.max_len, config.train.batch_tokens, config.loss.window(),
+                         config.sampled == Toggle::kOn ? config.negatives.count : 0});
+  REEL_RETURN_IF_ERROR(CheckEnoughEvents(config, setup.split, batcher));
+  REEL_RETURN_IF_ERROR(ranks.Connect(setup.device));
+  Context context({.device = setup.device,
+                   .precision = PrecisionOn(setup.device, config.precision),
+                   .seed = KeyOf(config, internal::Stream::kWeights),
+                   .threads = setup.threads});
+  const ContextScope scope(context);
+  internal::MemoryNeed need =
+      internal::EstimateMemory(config, setup.state.best.items.size(), batcher, ranks);
+  if (options.resume != nullptr) need.on_host.clear();  // the checkpoint takes that much already
+  REEL_RETURN_IF_ERROR(ranks.Agree(CheckFits(need, ranks)));
+
+  std::string& machine = setup.state.machine;
+  const std::string earlier = std::exchange(
+      machine, Text(context.Describe(), ", in ", context.precision(),
+                    ranks.size() > 1 ? Text(", on each of ", ranks.size(), " ranks") : ""));
+  if (!earlier.empty() && earlier != machine && options.on_warning) {
+    options.on_warning(Text("the checkpoint comes from ", earlier,
+                            ", so the results may differ from an unbroken run's"));
+  }
+  try {
+    return internal::RunTrainingLoop(std::move(setup.state), setup.warm_start, setup.split, batcher,
+                                     std::llround(Total(need.on_device)), options);
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(
+        Text(error.what(), ". The config was expected to need ", Describe(need.on_device)));
+  }
 }
 
 }  // namespace
@@ -59,42 +122,19 @@ double LearningRate(const TrainConfig& config, double done) {
 
 absl::StatusOr<TrainResult> Train(const RunConfig& config, const Log& log,
                                   const TrainOptions& options) {
-  REEL_RETURN_IF_ERROR(Validate(config));
-  REEL_RETURN_IF_ERROR(CheckBranches(config.model, options.branches));
-  REEL_ASSIGN_OR_RETURN(const Device device, FindDevice(config.device));
-  REEL_ASSIGN_OR_RETURN(Split split, Split::Of(log, config.split));
-
-  Checkpoint state = options.resume != nullptr ? *options.resume : Checkpoint();
-  state.config = Resolve(config, split);
-  state.log = DigestOf(log);
-  std::optional<StoredModel> warm_start;
-  if (options.resume != nullptr) {
-    REEL_RETURN_IF_ERROR(internal::CheckSameRun(*options.resume, state.config, state.log));
-  } else if (!config.train.init_from.empty()) {
-    REEL_ASSIGN_OR_RETURN(warm_start, internal::ReadWarmStart(state.config));
-  }
-
-  // A warm start keeps the items that have left the log.
-  const Vocabulary items = Union(log.items(), warm_start ? warm_start->items : state.best.items);
-  std::optional<Log> widened;
-  if (items != log.items())
-    split = Split(widened.emplace(Log(log).WithItems(items)), split.periods());
-  state.best = {.config = state.config.model,
-                .exclude_seen = state.config.exclude_seen == Toggle::kOn,
-                .precision = config.precision,
-                .items = items,
-                .item_counts = split.TrainingCounts(),
-                .weights = state.best.weights};
-  REEL_ASSIGN_OR_RETURN(TrainResult result,
-                        Fit(std::move(state), warm_start, split, device, options));
+  const Ranks& ranks = options.ranks;
+  REEL_ASSIGN_OR_RETURN(Setup setup, ranks.Agree(SetUp(config, log, options)));
+  REEL_RETURN_IF_ERROR(internal::CheckSameSteps(setup.state, setup.device, ranks));
+  REEL_ASSIGN_OR_RETURN(TrainResult result, Fit(setup, options));
 
   // Test is scored as the model will be served.
   REEL_ASSIGN_OR_RETURN(const Model model,
-                        Model::From(result.model, {.device = device,
-                                                   .threads = static_cast<int>(config.threads),
-                                                   .branches = options.branches}));
+                        ranks.Agree(Model::From(result.model, {.device = setup.device,
+                                                               .threads = setup.threads,
+                                                               .branches = options.branches})));
   RunReport& report = result.report;
-  report.evaluation = Evaluate(model, split, config.cutoffs);
+  report.evaluation = Evaluate(model, setup.split, config.cutoffs,
+                               {config.validation_users, config.test_users, ranks});
   if (!config.train.init_from.empty() && config.split.by_time)
     report.evaluation.caveats.emplace_back(
         "if the model of train.init_from was trained on the held-out periods, the metrics flatter "

@@ -12,6 +12,7 @@
 #include "reel/serve/model_file.h"
 #include "reel/train/checkpoint.h"
 #include "reel/train/config.h"
+#include "reel/train/ranks.h"
 #include "reel/train/report.h"
 
 namespace reel {
@@ -44,9 +45,12 @@ struct TrainingStart {
   int64_t kept_items = 0;
   // Its step is 0 unless the run is resumed.
   TrainingProgress progress;
+  int64_t ranks = 1;
+  // An estimate of the most memory that a rank will take on its device.
+  int64_t expected_bytes = 0;
 };
 
-// Any callback may be left empty. An error from one ends the run with that error.
+// Any callback may be left empty. An error from one ends the run with that error, on all ranks.
 struct TrainOptions {
   BranchFactories branches = BuiltInBranches();
   std::function<absl::Status(const TrainingStart&)> on_start;
@@ -61,6 +65,9 @@ struct TrainOptions {
   std::function<bool()> should_stop;
   // Where to go on from. It must come from the same log and config.
   const Checkpoint* resume = nullptr;
+  // Each calls Train with the same config, log and checkpoint, and gets the same result. Only the
+  // first has its on_best and on_checkpoint called, and a stop on any stops all.
+  Ranks ranks;
   // Times the first steps op by op, for the report's profile. The model comes out the same.
   bool profile = false;
   // What the report's total_seconds counts from.
@@ -76,7 +83,8 @@ struct TrainResult {
 // reads none but that of train.init_from. The same config, log and machine give the same weights,
 // bit for bit, however often the run is stopped and resumed.
 //
-// A loss that is not finite ends the run with an Aborted status that gives the step.
+// A config that would not fit in memory is refused with a FailedPrecondition status. A loss that is
+// not finite ends the run with an Aborted status that gives the step.
 absl::StatusOr<TrainResult> Train(const RunConfig& config, const Log& log,
                                   const TrainOptions& options = {});
 

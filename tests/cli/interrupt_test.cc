@@ -2,8 +2,6 @@
 #include <csignal>
 #include <thread>
 
-#include <sys/wait.h>
-
 #include "reel/serve/model.h"
 #include "reel/tests/cli/program.h"
 #include "reel/train/checkpoint.h"
@@ -27,14 +25,6 @@ class InterruptTest : public ProgramTest {
   int64_t SavedSteps() const {
     const absl::StatusOr<Checkpoint> checkpoint = ReadCheckpoint(Path(kCheckpoint));
     return checkpoint.ok() ? checkpoint->position.steps : 0;
-  }
-
-  // Until `done()`, or the process has ended.
-  static void Await(pid_t process, const std::function<bool()>& done) {
-    siginfo_t ended{};
-    while (!done() && waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-           ended.si_pid == 0)
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 
   // Resumes, and returns once the run has saved `steps` more.

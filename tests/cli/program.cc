@@ -1,5 +1,7 @@
 #include "reel/tests/cli/program.h"
 
+#include <thread>
+
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,16 +19,24 @@ train: {epochs: 2, batch_tokens: 200}
   Write("log.csv", Reel("generate users=50 items=40 max_len=15").out);
 }
 
-pid_t ProgramTest::Start(const std::string& arguments, const std::string& setup) const {
+pid_t ProgramTest::Start(const std::string& arguments, const std::string& setup,
+                         const std::string& launcher) const {
   std::array<std::string, 3> words = {"sh", "-c",
                                       "cd '" + Path("") +
                                           "' && exec >.out$$ 2>.err$$ </dev/null; " + setup +
-                                          " exec '" REEL_PROGRAM "' " + arguments};
+                                          " exec " + launcher + " '" REEL_PROGRAM "' " + arguments};
   const std::array<char*, 4> argv = {words[0].data(), words[1].data(), words[2].data(), nullptr};
   pid_t process = 0;
   Require(posix_spawnp(&process, "sh", nullptr, nullptr, argv.data(), environ) == 0, "Start",
           "no shell");
   return process;
+}
+
+void ProgramTest::Await(pid_t process, const std::function<bool()>& done) {
+  siginfo_t ended{};
+  while (!done() && waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+         ended.si_pid == 0)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 Finished ProgramTest::Wait(pid_t process) const {

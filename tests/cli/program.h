@@ -23,8 +23,11 @@ class ProgramTest : public ::testing::Test {
  protected:
   ProgramTest();
 
-  // `arguments` go through a shell, after `setup`.
-  pid_t Start(const std::string& arguments, const std::string& setup = "") const;
+  // `arguments` go through a shell, after `setup`. A `launcher` starts the program.
+  pid_t Start(const std::string& arguments, const std::string& setup = "",
+              const std::string& launcher = "") const;
+  // Until `done()`, or the process has ended.
+  static void Await(pid_t process, const std::function<bool()>& done);
   Finished Wait(pid_t process) const;
   Finished Reel(const std::string& arguments) const { return Wait(Start(arguments)); }
 

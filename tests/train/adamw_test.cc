@@ -2,6 +2,7 @@
 
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/tests/support.h"
+#include "reel/train/row_adamw.h"
 
 namespace reel {
 namespace {
@@ -61,6 +62,49 @@ TEST_P(AdamWTest, MatchesThePlainUpdateAndSparesVectorsTheDecay) {
   }
   for (const auto& [name, weight] : toy.Weights())
     EXPECT_THAT(weight, IsNear(expected[name], 1e-5)) << name;
+}
+
+TEST_P(AdamWTest, RowsMatchThePlainUpdateWithEveryRowDecayingInEveryStep) {
+  constexpr int64_t kRows = 6;
+  constexpr int64_t kDim = 37;
+  const std::vector<std::vector<int32_t>> steps = {{4, -1, 0}, {0, 1, 2}, {-1, -1, 2}, {2, 4, 0}};
+  const Tensor table = RandomNormal({kRows, kDim});
+  std::vector<double> plain = table.ToVector<double>();
+  const auto plain_rows = [&](const std::vector<int32_t>& ids) {
+    return Tabulate(std::ssize(ids), kDim, [&](int64_t place, int64_t col) {
+      return ids[place] < 0 ? 0 : plain[ids[place] * kDim + col];
+    });
+  };
+  std::array<double, kRows> squares = {};
+  RowAdamW optimizer(table, {.weight_decay = 0.5});
+  double count = 0;
+  for (const std::vector<int32_t>& ids : steps) {
+    EXPECT_THAT(optimizer.Rows(Tensor::Of(ids)), IsNear(plain_rows(ids), 1e-5));
+    const double rate = 0.1 * ++count;
+    const Tensor gradients = RandomNormal({3, kDim});
+    optimizer.Step({Tensor::Of(ids), gradients}, Tensor::Full({}, rate, DType::kF32));
+
+    for (double& value : plain) value *= std::exp(-rate * 0.5);
+    for (int64_t place = 0; place < 3; ++place) {
+      const int32_t id = ids[place];
+      if (id < 0) continue;
+      const std::vector<double> row = gradients.Rows(place, place + 1).ToVector<double>();
+      squares[id] = 0.98 * squares[id] +
+                    0.02 * SumOver(kDim, [&](int64_t col) { return row[col] * row[col]; }) / kDim;
+      const double size = std::sqrt(squares[id] / (1 - std::pow(0.98, count))) + 1e-8;
+      for (int64_t col = 0; col < kDim; ++col) plain[id * kDim + col] -= rate * row[col] / size;
+    }
+  }
+  optimizer.Settle();
+  EXPECT_THAT(table, IsNear(plain_rows({0, 1, 2, 3, 4, 5}), 1e-5));
+  EXPECT_THAT(optimizer.Rows(Tensor::Of<int32_t>({3})), IsIdenticalTo(table.Rows(3, 4)));
+}
+
+TEST_P(AdamWTest, MergingSumsTheRowsOfAnIdAtItsFirstPlace) {
+  const RowGradient merged =
+      MergeRows({Tensor::Of<int32_t>({7, -1, 2, 7, 9, 2, 7}), RowNumbers(7)}, 10);
+  EXPECT_THAT(merged.ids.ToVector<int32_t>(), ElementsAre(7, -1, 2, -1, 9, -1, -1));
+  EXPECT_THAT(merged.values.ToVector<float>(), ElementsAre(9, 0, 7, 0, 4, 0, 0));
 }
 
 }  // namespace

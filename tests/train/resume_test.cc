@@ -62,6 +62,20 @@ TEST_P(ResumeTest, EvaluatingOrSavingMoreOftenChangesNoWeight) {
   ExpectSame(seldom.weights, often.weights);
 }
 
+// Many rows are behind with their decay whenever it stops.
+TEST_P(ResumeTest, ASampledRunResumesExactlyHoweverOftenItIsValidated) {
+  const Log log = GenerateLog({.users = 120, .items = 2000, .min_len = 2, .max_len = 25});
+  RunConfig config = SampledConfig(3);
+  const Checkpoint unbroken = FinalCheckpoint(config, log);
+  config.train.eval_every = 1;
+  std::optional<Checkpoint> checkpoint;
+  int stops = 0;
+  while (absl::IsCancelled(TrainOn(config, log, checkpoint, 4).status())) ++stops;
+  EXPECT_GT(stops, 2);
+  ExpectSame(unbroken.weights, checkpoint.value_or(Checkpoint()).weights);
+  ExpectSame(unbroken.optimizer, checkpoint.value_or(Checkpoint()).optimizer);
+}
+
 TEST_P(ResumeTest, RefusesAnotherLogOrConfigAndSaysWhatChanged) {
   const auto log_with = [](const char* user, const char* item, int64_t time) {
     LogBuilder builder;

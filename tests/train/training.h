@@ -17,6 +17,12 @@ class TrainingTest : public OnEachDevice {
             .cutoffs = {10, 1}};
   }
 
+  static RunConfig SampledConfig(int64_t epochs) {
+    RunConfig config = Config(epochs);
+    config.negatives = {15, {"uniform", "popularity", "batch"}};
+    return config;
+  }
+
   static Log SmallLog() {
     return GenerateLog({.users = 120, .items = 60, .min_len = 2, .max_len = 25});
   }

@@ -92,6 +92,10 @@ std::string Count(int64_t count) {
   return digits;
 }
 
+std::string Scored(int64_t users, int64_t targets) {
+  return Count(users) + (users < targets ? " (a fixed sample of " + Count(targets) + ")" : "");
+}
+
 std::string Summary(const Evaluation& evaluation) {
   const MetricsAtK& test = evaluation.test.front();
   const int64_t users = evaluation.protocol.users_evaluated;
@@ -253,9 +257,12 @@ std::string ProtocolOf(const FinishedRun& run) {
                  TableRow({"rows skipped",
                            run.reading.skipped.empty() ? "none" : run.reading.DescribeSkipped()}) +
                  TableRow({"split", split}) +
-                 TableRow({"users", Text(Count(protocol.users_evaluated), " evaluated, ",
-                                         Count(protocol.users - protocol.users_evaluated),
-                                         " skipped for want of a test target")}) +
+                 TableRow(
+                     {"users", Text(Scored(protocol.users_evaluated, protocol.test_targets),
+                                    " evaluated, ", Count(protocol.users - protocol.test_targets),
+                                    " skipped for want of a test target; ",
+                                    Scored(protocol.users_validated, protocol.validation_targets),
+                                    " validated")}) +
                  TableRow({"ranking",
                            Text("Against all items",
                                 protocol.exclude_seen ? " but those that the user has had" : "",

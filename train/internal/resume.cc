@@ -8,15 +8,6 @@
 namespace reel::internal {
 namespace {
 
-bool DecidesTraining(const std::string& key) {
-  constexpr std::array kStarts = {"model.",      "loss.",       "train.",
-                                  "evaluation.", "data.split.", "data.exclude_seen"};
-  constexpr std::array kFree = {"train.eval_every", "train.patience", "train.checkpoint_every",
-                                "train.graph", "train.init_from"};
-  return std::ranges::any_of(kStarts, [&](const char* start) { return key.starts_with(start); }) &&
-         std::ranges::count(kFree, key) == 0;
-}
-
 bool DecidesReading(const std::string& key) {
   return key.starts_with("data.") && key != "data.path" && !DecidesTraining(key);
 }
@@ -34,6 +25,15 @@ std::string Difference(const LogDigest& before, const LogDigest& now) {
 }
 
 }  // namespace
+
+bool DecidesTraining(const std::string& key) {
+  constexpr std::array kStarts = {"model.",      "loss.",       "train.",
+                                  "evaluation.", "data.split.", "data.exclude_seen"};
+  constexpr std::array kFree = {"train.eval_every", "train.patience", "train.checkpoint_every",
+                                "train.graph", "train.init_from"};
+  return std::ranges::any_of(kStarts, [&](const char* start) { return key.starts_with(start); }) &&
+         std::ranges::count(kFree, key) == 0;
+}
 
 std::string Changes(RunConfig before, RunConfig now, bool (*matters)(const std::string& key)) {
   const std::map<std::string, std::string> old_values = ConfigSchema(before).Values();

@@ -15,4 +15,7 @@ absl::Status CheckSameRun(const Checkpoint& checkpoint, const RunConfig& config,
 // As in "model.dim was 64 and is now 32; ...", of the keys that `matters`. Empty if none differs.
 std::string Changes(RunConfig before, RunConfig now, bool (*matters)(const std::string& key));
 
+// Whether a resumed run must keep the value of `key`.
+bool DecidesTraining(const std::string& key);
+
 }  // namespace reel::internal

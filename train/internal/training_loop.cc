@@ -1,12 +1,15 @@
 #include "reel/train/internal/training_loop.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "reel/core/context.h"
 #include "reel/core/internal/math.h"
 #include "reel/core/internal/status.h"
 #include "reel/serve/internal/scoring.h"
+#include "reel/train/adamw_kernels.h"
+#include "reel/train/internal/held_out.h"
 #include "reel/train/internal/warm_start.h"
 #include "reel/train/step.h"
 
@@ -27,9 +30,13 @@ double Median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-template <typename Callback, typename Event>
-absl::Status Notify(const Callback& callback, const Event& event) {
-  return callback ? callback(event) : absl::OkStatus();
+// All but the item table, if that has an optimizer of its own.
+std::vector<Parameter> AllBut(const std::optional<RowAdamW>& items, Module& module) {
+  std::vector<Parameter> parameters = module.Parameters();
+  std::erase_if(parameters, [&](const Parameter& parameter) {
+    return items && parameter.value->storage() == items->table().storage();
+  });
+  return parameters;
 }
 
 TensorMap CopiedToHost(TensorMap tensors) {
@@ -52,21 +59,30 @@ class TrainingLoop {
   TrainingLoop(Checkpoint state, const Split& split, const Batcher& batcher,
                const TrainOptions& options)
       : state_(std::move(state)),
-        split_(split),
         batcher_(batcher),
         options_(options),
         model_(config_.model, state_.best.items.size(), options.branches),
         objective_(model_, config_.loss),
-        optimizer_(objective_, {.weight_decay = config_.train.weight_decay}),
-        step_(objective_, optimizer_, {config_.train.graph, options.profile ? kProfiledSteps : 0}),
-        steps_per_epoch_(std::ssize(Plan(1))) {}
+        negatives_(IfSampled<NegativeSampler>(split, config_.negatives)),
+        item_optimizer_(IfSampled<RowAdamW>(model_.item_table(), optimizer_options_)),
+        optimizer_(AllBut(item_optimizer_, objective_), optimizer_options_),
+        step_(objective_, optimizer_,
+              {config_.train.graph, options.profile ? kProfiledSteps : 0,
+               item_optimizer_ ? &*item_optimizer_ : nullptr, ranks_}),
+        validation_(SampleOf(split.HoldOut(HeldOut::kValidation), config_.validation_users)),
+        steps_per_epoch_(CeilDiv(std::ssize(Plan(1)), ranks_.size())) {}
 
-  absl::StatusOr<TrainResult> Run(const std::optional<StoredModel>& warm_start) {
-    if (options_.resume != nullptr) REEL_RETURN_IF_ERROR(At("cannot resume", Restore()));
-    if (warm_start) REEL_RETURN_IF_ERROR(WarmStart(*warm_start, state_.best.items, model_));
-    REEL_RETURN_IF_ERROR(
-        Notify(options_.on_start, Start(warm_start ? warm_start->items.size() : 0)));
-    if (!state_.best.weights.empty()) REEL_RETURN_IF_ERROR(Notify(options_.on_best, state_.best));
+  absl::StatusOr<TrainResult> Run(const std::optional<StoredModel>& warm_start,
+                                  int64_t expected_bytes) {
+    if (options_.resume != nullptr)
+      REEL_RETURN_IF_ERROR(ranks_.Agree(At("cannot resume", Restore())));
+    if (warm_start)
+      REEL_RETURN_IF_ERROR(ranks_.Agree(WarmStart(*warm_start, state_.best.items, model_)));
+    // Only the first rank's callback counts.
+    saves_ = !ranks_.Gather(options_.on_checkpoint ? "yes" : "").front().empty();
+    REEL_RETURN_IF_ERROR(Notify(options_.on_start,
+                                Start(warm_start ? warm_start->items.size() : 0, expected_bytes)));
+    if (!state_.best.weights.empty()) REEL_RETURN_IF_ERROR(NotifyOfBest());
     saved_at_ = Clock::now();
     while (!Finished()) {
       REEL_RETURN_IF_ERROR(TrainEpoch());
@@ -81,16 +97,36 @@ class TrainingLoop {
   }
 
  private:
+  template <typename T, typename... Arguments>
+  std::optional<T> IfSampled(const Arguments&... arguments) const {
+    return config_.sampled == Toggle::kOn ? std::make_optional<T>(arguments...) : std::nullopt;
+  }
+
+  template <typename Callback, typename Event>
+  absl::Status Notify(const Callback& callback, const Event& event) const {
+    return ranks_.Agree(callback ? callback(event) : absl::OkStatus());
+  }
+
+  absl::Status NotifyOfBest() const {
+    return Notify(ranks_.leads() ? options_.on_best : nullptr, state_.best);
+  }
+
+  TensorMap OptimizerState() const {
+    TensorMap state = optimizer_.State();
+    if (item_optimizer_) state.merge(item_optimizer_->State());
+    return state;
+  }
+
   absl::Status Restore() {
     const bool fits = position_.epochs < config_.train.epochs
                           ? position_.batches < std::ssize(Plan(position_.epochs + 1))
                           : !state_.curves.validation.empty();
     if (!fits) return BadInput("the checkpoint's position lies outside the run");
     REEL_RETURN_IF_ERROR(objective_.SetWeights(std::exchange(state_.weights, {})));
-    return optimizer_.SetState(std::exchange(state_.optimizer, {}));
+    return CopyState(std::exchange(state_.optimizer, {}), OptimizerState());
   }
 
-  TrainingStart Start(int64_t kept_items) const {
+  TrainingStart Start(int64_t kept_items, int64_t expected_bytes) const {
     int64_t parameters = 0;
     for (const auto& [name, weight] : model_.Weights()) parameters += weight.size();
     return {config_,
@@ -99,7 +135,9 @@ class TrainingLoop {
             batcher_.tokens_per_epoch(),
             model_.items(),
             kept_items,
-            Progress(position_.epochs + 1)};
+            Progress(position_.epochs + 1),
+            ranks_.size(),
+            expected_bytes};
   }
 
   TrainingProgress Progress(int64_t epoch) const {
@@ -119,7 +157,9 @@ class TrainingLoop {
                         .tokens_per_epoch = batcher_.tokens_per_epoch(),
                         .steps_per_epoch = steps_per_epoch_,
                         .device = Context::Current().Describe(),
-                        .precision = Context::Current().precision()};
+                        .precision = Context::Current().precision(),
+                        .ranks = ranks_.size(),
+                        .negatives = negatives_ ? config_.negatives.count : 0};
     if (options_.profile)
       report.profile = {step_.profiler().Means(), step_.profiler().runs(), step_.peak_bytes()};
     return report;
@@ -148,9 +188,11 @@ class TrainingLoop {
     // Reading the losses waits for a GPU, so there it is done seldom. Meanwhile the host packs the
     // next batches while the device works.
     const int64_t most_pending = CurrentDevice().is_cuda() ? TrainingStep::kMostPending : 1;
-    for (const BatchPlan& plan : std::span(plans).subspan(position_.batches)) {
-      Queue(plan);
-      const bool last = &plan == &plans.back();
+    for (std::span rest = std::span(plans).subspan(position_.batches); !rest.empty();) {
+      const size_t taken = std::min<size_t>(rest.size(), ranks_.size());
+      Queue(rest.first(taken));
+      rest = rest.subspan(taken);
+      const bool last = rest.empty();
       const bool pause = !last && PauseIsDue();
       if (step_.pending() < most_pending && !last && !pause) continue;
       REEL_RETURN_IF_ERROR(CollectLosses(last));
@@ -160,6 +202,8 @@ class TrainingLoop {
       REEL_RETURN_IF_ERROR(Pause());
       start += Clock::now() - paused;
     }
+    // After every epoch, so that the rounding does not depend on which are validated.
+    if (item_optimizer_) item_optimizer_->Settle();
     // The first epoch after a checkpoint may be a part of one.
     epoch_seconds_.push_back(SecondsSince(start) *
                              static_cast<double>(batcher_.tokens_per_epoch()) /
@@ -167,13 +211,19 @@ class TrainingLoop {
     return absl::OkStatus();
   }
 
-  void Queue(const BatchPlan& plan) {
-    ++position_.batches;
-    pending_done_.push_back(Done(position_.tokens += TokensIn(plan)));
+  // Rank r takes the batch at r, or an empty one if the epoch has run out.
+  void Queue(std::span<const BatchPlan> batches) {
+    const int64_t step = position_.steps + step_.pending();
+    StepShare share = {.tokens = TokensIn(batches)};
+    if (negatives_)
+      share.negatives = negatives_->Draw(batches, Random(KeyOf(config_, Stream::kNegatives, step)));
+    position_.batches += std::ssize(batches);
+    pending_done_.push_back(Done(position_.tokens += share.tokens));
     const auto rate = static_cast<float>(LearningRate(config_.train, pending_done_.back()));
-    const auto key =
-        static_cast<int64_t>(KeyOf(config_, Stream::kDropout, position_.steps + step_.pending()));
-    step_.Queue({.batch = batcher_.Pack(plan),
+    const auto key = static_cast<int64_t>(KeyOf(config_, Stream::kDropout, step) + ranks_.rank());
+    const bool has_batch = ranks_.rank() < std::ssize(batches);
+    step_.Queue({.batch = batcher_.Pack(
+                     has_batch ? batches[ranks_.rank()] : std::span<const Crop>(), share),
                  .learning_rate = Tensor::Of<float>({rate}, Device::Cpu()),
                  .noise_key = Tensor::Of<int64_t>({key}, Device::Cpu())});
   }
@@ -215,24 +265,36 @@ class TrainingLoop {
 
   absl::Status Validate(int64_t epoch) {
     const TraceScope trace("validation");
-    const HeldOutEvents events = split_.HoldOut(HeldOut::kValidation);
     // No loss has seen the latest update yet, and a model that it broke must not be kept.
-    if (Scorer(model_, {}).Best({std::span(events.histories).first(1)}, 1, {}).front().empty())
-      return Diverged("the scores are");
-    const std::vector<int32_t> ranks = Scorer(model_, {.exclude_seen = state_.best.exclude_seen})
-                                           .Rank(events.histories, events.targets);
-    state_.curves.validation.push_back({position_.steps, epoch, Summarize(ranks, config_.cutoffs)});
+    const std::span anyone = std::span(validation_.histories).first(1);
+    REEL_RETURN_IF_ERROR(
+        RequireFinite("the scores are", !Scorer(model_, {}).Best({anyone}, 1, {}).front().empty()));
+    const std::vector<int32_t> places = RankTogether(
+        ranks_, Scorer(model_, {.exclude_seen = state_.best.exclude_seen}), validation_);
+    state_.curves.validation.push_back(
+        {position_.steps, epoch, Summarize(places, config_.cutoffs)});
     if (state_.curves.SinceBest() > 0) return absl::OkStatus();
+    state_.best.weights = {};  // to make room
     state_.best.weights = CopiedToHost(model_.Weights());
-    if (!AllFinite(state_.best.weights)) return Diverged("the weights are");
-    return Notify(options_.on_best, state_.best);
+    REEL_RETURN_IF_ERROR(RequireFinite("the weights are", AllFinite(state_.best.weights)));
+    return NotifyOfBest();
   }
 
-  // To save a checkpoint, or to stop.
+  absl::Status RequireFinite(std::string_view subject, bool finite) const {
+    return ranks_.Agree(finite ? absl::OkStatus() : Diverged(subject));
+  }
+
+  // To save a checkpoint, or to stop. It is if any rank finds so.
   bool PauseIsDue() {
-    stopping_ = options_.should_stop && options_.should_stop();
-    return stopping_ ||
-           (options_.on_checkpoint && SecondsSince(saved_at_) >= config_.train.checkpoint_every);
+    // A large model would otherwise spend most of its time saving.
+    constexpr double kWorkToSaving = 10;
+    const double every = config_.train.checkpoint_every;
+    const double period = every == 0 ? 0 : std::max(every, kWorkToSaving * saving_seconds_);
+    std::array<int32_t, 2> votes = {options_.should_stop && options_.should_stop() ? 1 : 0,
+                                    saves_ && SecondsSince(saved_at_) >= period ? 1 : 0};
+    ranks_.Sum(Tensor::Borrow(votes.data(), {2}));
+    stopping_ = votes[0] > 0;
+    return stopping_ || votes[1] > 0;
   }
 
   absl::Status Pause() {
@@ -244,13 +306,20 @@ class TrainingLoop {
 
   absl::Status Save() {
     if (!epoch_seconds_.empty()) state_.epoch_seconds = Median(epoch_seconds_);
-    if (!options_.on_checkpoint) return absl::OkStatus();
+    if (!saves_) return absl::OkStatus();
+    const Clock::time_point start = Clock::now();
+    REEL_RETURN_IF_ERROR(ranks_.Agree(ranks_.leads() ? HandOverCheckpoint() : absl::OkStatus()));
+    saving_seconds_ = SecondsSince(start);
+    saved_at_ = Clock::now();
+    return absl::OkStatus();
+  }
+
+  absl::Status HandOverCheckpoint() {
     state_.weights = CopiedToHost(objective_.Weights());
-    state_.optimizer = CopiedToHost(optimizer_.State());
+    state_.optimizer = CopiedToHost(OptimizerState());
     if (!AllFinite(state_.weights)) return Diverged("the weights are");
     REEL_RETURN_IF_ERROR(options_.on_checkpoint(state_));
     state_.weights = state_.optimizer = {};
-    saved_at_ = Clock::now();
     return absl::OkStatus();
   }
 
@@ -258,18 +327,25 @@ class TrainingLoop {
   Checkpoint state_;
   const RunConfig& config_ = state_.config;
   TrainingPosition& position_ = state_.position;
-  const Split& split_;
   const Batcher& batcher_;
   const TrainOptions& options_;
+  const Ranks& ranks_ = options_.ranks;
+  AdamWOptions optimizer_options_ = {.weight_decay = config_.train.weight_decay};
   Recommender model_;
   Objective objective_;
+  // These two are for a sampled softmax.
+  std::optional<NegativeSampler> negatives_;
+  std::optional<RowAdamW> item_optimizer_;
   AdamW optimizer_;
   TrainingStep step_;
+  HeldOutEvents validation_;
   int64_t steps_per_epoch_;
   // The share of all tokens that is done after each step whose loss has not been read.
   std::vector<double> pending_done_;
   std::vector<double> epoch_seconds_;
+  bool saves_ = false;
   Clock::time_point saved_at_;
+  double saving_seconds_ = 0;
   bool stopping_ = false;
 };
 
@@ -282,8 +358,8 @@ uint64_t KeyOf(const RunConfig& config, Stream stream, int64_t index) {
 absl::StatusOr<TrainResult> RunTrainingLoop(Checkpoint state,
                                             const std::optional<StoredModel>& warm_start,
                                             const Split& split, const Batcher& batcher,
-                                            const TrainOptions& options) {
-  return TrainingLoop(std::move(state), split, batcher, options).Run(warm_start);
+                                            int64_t expected_bytes, const TrainOptions& options) {
+  return TrainingLoop(std::move(state), split, batcher, options).Run(warm_start, expected_bytes);
 }
 
 }  // namespace reel::internal

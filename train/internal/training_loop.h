@@ -10,16 +10,16 @@ namespace reel::internal {
 
 // The uses of a run's seed. Each has a stream of its own, indexed by epoch or step, so that none
 // depends on how much of another has been drawn, and a resumed run needs no generator's state.
-enum class Stream : uint8_t { kWeights, kCrops, kDropout };
+enum class Stream : uint8_t { kWeights, kCrops, kDropout, kNegatives };
 
 uint64_t KeyOf(const RunConfig& config, Stream stream, int64_t index = 0);
 
 // Trains from `state`, which has no weights if the run is new, until its epochs or its patience run
 // out. It works under the current context. The report has all but the evaluation and the total
-// time.
+// time. All ranks end with the same status.
 absl::StatusOr<TrainResult> RunTrainingLoop(Checkpoint state,
                                             const std::optional<StoredModel>& warm_start,
                                             const Split& split, const Batcher& batcher,
-                                            const TrainOptions& options);
+                                            int64_t expected_bytes, const TrainOptions& options);
 
 }  // namespace reel::internal

@@ -1,0 +1,25 @@
+# Sets REEL_WITH_MPI from REEL_MPI, and REEL_WITH_NCCL from REEL_NCCL.
+
+set(REEL_WITH_MPI OFF)
+if(REEL_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+  if(MPI_CXX_FOUND)
+    set(REEL_WITH_MPI ON)
+  elseif(NOT REEL_MPI STREQUAL "AUTO")
+    message(FATAL_ERROR "REEL_MPI needs an MPI, such as Debian's and Ubuntu's libopenmpi-dev")
+  endif()
+endif()
+
+# The library is not linked, but loaded by a run that needs it.
+set(REEL_WITH_NCCL OFF)
+if(REEL_NCCL)
+  find_path(REEL_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(REEL_NCCL_LIBRARY NAMES libnccl.so.2 nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
+  if(REEL_WITH_MPI AND REEL_WITH_CUDA AND REEL_NCCL_INCLUDE_DIR AND REEL_NCCL_LIBRARY)
+    set(REEL_WITH_NCCL ON)
+  elseif(NOT REEL_NCCL STREQUAL "AUTO")
+    message(FATAL_ERROR "REEL_NCCL needs MPI, CUDA, nccl.h and libnccl.so.2")
+  endif()
+endif()
+message(STATUS "Reel: MPI ${REEL_WITH_MPI}, NCCL ${REEL_WITH_NCCL}")

@@ -1,0 +1,32 @@
+// The engines behind Ranks. Each is compiled only into a build that has its library.
+#pragma once
+
+#include <memory>
+
+#include "reel/train/ranks.h"
+
+namespace reel::internal {
+
+// Moves the tensors of one kind of device between the ranks.
+class Link {
+ public:
+  virtual ~Link() = default;
+
+  virtual void Sum(const Tensor& tensor) = 0;
+  virtual void Gather(const Tensor& mine, const Tensor& all) = 0;
+};
+
+struct MpiWorld {
+  std::unique_ptr<Link> link;
+  int rank = 0;
+  int size = 1;
+  int local_rank = 0;
+  int local_size = 1;
+};
+
+MpiWorld JoinMpi();
+
+// `ranks` can already exchange what is on the host. All of them get the same status.
+absl::StatusOr<std::unique_ptr<Link>> ConnectNccl(const Ranks& ranks, Device device);
+
+}  // namespace reel::internal
