@@ -32,6 +32,17 @@ void CopyOnDevice(const Tensor& source, const Tensor& target) {
   ContextOf(target).Copy(BytesOf(source), BytesOf(target), rows, target.bytes() / rows);
 }
 
+// In pieces, since the host stages a copy of what it uploads.
+void Upload(const Tensor& from, const Tensor& to) {
+  constexpr int64_t kPieceBytes = int64_t{4} << 20;
+  for (int64_t done = 0; done < to.bytes(); done += kPieceBytes) {
+    const int64_t bytes = std::min(kPieceBytes, to.bytes() - done);
+    ContextOf(to).Upload(static_cast<std::byte*>(to.raw()) + done, bytes, [&](void* staged) {
+      std::memcpy(staged, static_cast<const std::byte*>(from.raw()) + done, bytes);
+    });
+  }
+}
+
 // Moves contiguous bytes between the host and a GPU; conversions and strides are dealt with on
 // either side.
 void CopyAcrossDevices(const Tensor& source, const Tensor& target) {
@@ -44,8 +55,7 @@ void CopyAcrossDevices(const Tensor& source, const Tensor& target) {
   const bool direct = target.contiguous() && target.dtype() == from.dtype();
   const Tensor to = direct ? target : target.EmptyLike(from.shape(), from.dtype());
   if (upload) {
-    ContextOf(to).Upload(to.raw(), to.bytes(),
-                         [&](void* staged) { std::memcpy(staged, from.raw(), from.bytes()); });
+    Upload(from, to);
   } else {
     ContextOf(from).Download(from.raw(), to.raw(), to.bytes());
   }
