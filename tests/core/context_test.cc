@@ -64,6 +64,19 @@ TEST(RandomTest, HasTheMomentsOfItsDistributions) {
               0.018);
 }
 
+REEL_TEST_ON_EACH_DEVICE(RandomTensorTest);
+
+TEST_P(RandomTensorTest, HasTheValuesOfOneStreamInOrder) {
+  constexpr int64_t kCount = (1 << 22) + 20'001;  // more than is drawn at a time
+  Random random = Context::Current().random();
+  for (const float value : RandomNormal({kCount}, 3).ToVector<float>()) {
+    if (value != static_cast<float>(3 * random.Normal())) FAIL() << value;
+  }
+  for (const float value : RandomUniform({3, 20'001}).ToVector<float>())
+    ASSERT_EQ(value, static_cast<float>(2 * random.Uniform() - 1));
+  EXPECT_EQ(Context::Current().random().Bits(), random.Bits());
+}
+
 TEST(MathTest, ExpIsWithinTwoUlps) {
   for (int step = -87'000; step <= 88'000; ++step) {
     const float x = static_cast<float>(step) / 1000;
