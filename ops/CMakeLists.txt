@@ -16,6 +16,7 @@ reel_add_library(ops
     internal/table_sketch.cc
     lazy/fused_linear.cc lazy/lazy.cc lazy/one_row_cpu.cc
     linear/linear.cc linear/weight_gradients.cc
+    ranking/tiles.cc
   CUDA_SOURCES
     ${cuda_sources}
     attention/backward_mma.cu attention/cached_cuda.cu attention/forward_mma.cu
@@ -26,6 +27,7 @@ reel_add_library(ops
     linear/weight_gradients_mma.cu
     loss/hidden_cuda.cu loss/states_mma.cu loss/table_mma.cu
     position/backward_cuda.cu
+    ranking/sweep_mma.cu
     top_targets/sparse_cuda.cu
   PUBLIC reel::autograd
   PRIVATE reel::dnnl)

@@ -1,8 +1,11 @@
 // Ranks a whole catalogue by states [users, dim] · tableᵀ [items, dim].
 //
-// Scores are f32, a target's from the same product as its rivals', and only a bounded tile of them
-// exists at a time. `excluded`, if defined, holds a sequence of i32 ids for each user, which that
-// user's ranking leaves out.
+// Scores are f32, a target's from the same kind of product as its rivals'. `excluded`, if defined,
+// holds a sequence of i32 ids for each user, in any order, which that user's ranking leaves out.
+//
+// Working memory is bounded, however many users and items there are. With many items, tensor cores
+// keep the scores on chip, if both matrices are bf16 and dim is a multiple of 8 up to 256.
+// Otherwise a bounded tile of scores exists at a time.
 #pragma once
 
 #include <cstdint>

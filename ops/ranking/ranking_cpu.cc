@@ -7,53 +7,64 @@
 namespace reel::internal {
 namespace {
 
-// Sorts the best of `scores` into `best`, which starts as default candidates. Meanwhile it is a
-// heap with the weakest on top.
-void SelectBestOfRow(std::span<const float> scores, std::span<Candidate> best) {
+// Lets the items from `first_item` on compete for the places in `best`, which is sorted before and
+// after. Meanwhile it is a heap with the weakest on top.
+void SelectBestOfRow(std::span<const float> scores, int32_t first_item, std::span<Candidate> best) {
+  // Most runs have no contender, which vectors find out.
+  constexpr int64_t kRun = 64;
   const auto beats = std::mem_fn(&Candidate::Beats);
-  for (int32_t id = 0; id < std::ssize(scores); ++id) {
-    const Candidate candidate = {scores[id], id};
-    if (!candidate.Beats(best.front())) continue;
-    std::ranges::pop_heap(best, beats);
-    best.back() = candidate;
-    std::ranges::push_heap(best, beats);
+  std::ranges::reverse(best);
+  for (int64_t begin = 0; begin < std::ssize(scores); begin += kRun) {
+    const int64_t end = std::min(begin + kRun, std::ssize(scores));
+    if (Largest(&scores[begin], end - begin) <= best.front().score) continue;
+    for (int64_t col = begin; col < end; ++col) {
+      const Candidate candidate = {scores[col], static_cast<int32_t>(first_item + col)};
+      if (!candidate.Beats(best.front())) continue;
+      std::ranges::pop_heap(best, beats);
+      best.back() = candidate;
+      std::ranges::push_heap(best, beats);
+    }
   }
   std::ranges::sort_heap(best, beats);
 }
 
 }  // namespace
 
-void MaskScores(CpuContext& /*context*/, const Jagged& excluded, int64_t first_user,
-                Matrix<float> scores) {
+void MaskScores(CpuContext& context, const Jagged& excluded, const ScoreTile& tile) {
   const SegmentsView segments(excluded.segments());
   const int32_t* ids = excluded.values().data<int32_t>();
-  for (int64_t user = 0; user < scores.rows; ++user) {
-    const RowRange range = segments.Sequence(first_user + user);
-    for (const int32_t id : std::span(ids + range.begin, ids + range.end)) {
-      if (id >= 0) scores[user][id] = -kInfinity<float>;
-    }
-  }
+  ParallelFor(context, tile.scores.rows, segments.live_rows() / segments.sequences(),
+              [&](int64_t row) {
+                const RowRange range = segments.Sequence(tile.first_user + row);
+                for (const int32_t id : std::span(ids + range.begin, ids + range.end)) {
+                  if (float* score = tile.Find(row, id)) *score = -kInfinity<float>;
+                }
+              });
 }
 
-void CountRanks(CpuContext& context, Matrix<float> scores, const int32_t* targets, int32_t* ranks) {
-  ParallelFor(context, scores.rows, scores.cols, [&](int64_t user) {
-    const float* row = scores[user];
-    const float own = ScoreOf(targets[user], row, scores.cols);
+void CountRanks(CpuContext& context, const ScoreTile& tile, const RankTally& tally) {
+  const int64_t cols = tile.scores.cols;
+  ParallelFor(context, tile.scores.rows, cols, [&](int64_t row) {
+    const float* scores = tile.scores[row];
+    const float own = tally.TargetScore(tile, row);
     int32_t below = 0;
-    for (int64_t item = 0; item < scores.cols; ++item) below += row[item] < own ? 1 : 0;
-    ranks[user] = IsRankable(own) ? static_cast<int32_t>(scores.cols) - below : kUnranked;
+    for (int64_t col = 0; col < cols; ++col) below += scores[col] < own ? 1 : 0;
+    tally.Add(tile, row, own, static_cast<int32_t>(cols) - below);
   });
 }
 
-void SelectBest(CpuContext& context, Matrix<float> scores, const TopItems& best) {
+void SelectBest(CpuContext& context, const ScoreTile& tile, const TopItems& best) {
+  const Matrix<float>& scores = tile.scores;
   const Matrix<int32_t> ids(best.ids);
   const Matrix<float> values(best.scores);
   std::vector<Candidate> candidates(best.ids.size());
-  ParallelFor(context, scores.rows, scores.cols, [&](int64_t user) {
-    const std::span chosen = std::span(candidates).subspan(user * ids.cols, ids.cols);
-    SelectBestOfRow({scores[user], scores[user] + scores.cols}, chosen);
-    std::ranges::transform(chosen, ids[user], &Candidate::id);
-    std::ranges::transform(chosen, values[user], &Candidate::score);
+  ParallelFor(context, scores.rows, scores.cols, [&](int64_t row) {
+    const std::span chosen = std::span(candidates).subspan(row * ids.cols, ids.cols);
+    for (int64_t place = 0; tile.first_item > 0 && place < ids.cols; ++place)
+      chosen[place] = {values[row][place], ids[row][place]};
+    SelectBestOfRow({scores[row], scores[row] + scores.cols}, tile.first_item, chosen);
+    std::ranges::transform(chosen, ids[row], &Candidate::id);
+    std::ranges::transform(chosen, values[row], &Candidate::score);
   });
 }
 

@@ -1,32 +1,40 @@
 #pragma once
 
+#include <memory>
+
 #include "reel/core/internal/segments_view.h"
 #include "reel/ops/ranking/ranking.h"
 
 namespace reel::internal {
 
-// Each kernel takes a tile of scores [users, items] and the same rows of its other tensors.
+// What RankTargets and FindTopItems have in common, once it is checked.
+struct Ranking {
+  int64_t users() const { return states.rows(); }
+  int64_t items() const { return table.rows(); }
 
-// Sets to -inf the scores of the ids in `excluded`, from its sequence `first_user` on.
-void MaskScores(CpuContext& context, const Jagged& excluded, int64_t first_user,
-                Matrix<float> scores);
-void MaskScores(CudaContext& context, const Jagged& excluded, int64_t first_user,
-                Matrix<float> scores);
+  Tensor states;
+  Tensor table;
+  Jagged excluded;
+};
 
-void CountRanks(CpuContext& context, Matrix<float> scores, const int32_t* targets, int32_t* ranks);
-void CountRanks(CudaContext& context, Matrix<float> scores, const int32_t* targets, int32_t* ranks);
+// Ids and scores lie side by side, in i32 [2, users, k], so that one copy moves both.
+inline TopItems HalvesOf(const Tensor& both) {
+  const Shape shape = {both.shape()[1], both.shape()[2]};
+  const std::shared_ptr<void> second(both.storage()->memory, both.Rows(1, 2).raw());
+  return {both.Rows(0, 1).Reshape(shape), Tensor::Wrap(second, shape, DType::kF32, both.device())};
+}
 
-// May overwrite the scores.
-void SelectBest(CpuContext& context, Matrix<float> scores, const TopItems& best);
-void SelectBest(CudaContext& context, Matrix<float> scores, const TopItems& best);
+// Uninitialised, for the rows of `like`.
+inline TopItems EmptyTopItems(const Tensor& like, int64_t k) {
+  return HalvesOf(like.EmptyLike({2, like.rows(), k}, DType::kI32));
+}
+
+inline TopItems RowsOf(const TopItems& all, RowRange users) {
+  return {all.ids.Rows(users.begin, users.end), all.scores.Rows(users.begin, users.end)};
+}
 
 // Neither masked nor NaN.
 REEL_HOST_DEVICE inline bool IsRankable(float score) { return score > -kInfinity<float>; }
-
-// The score of `target` in one row, or -inf if it is no item.
-REEL_HOST_DEVICE inline float ScoreOf(int32_t target, const float* scores, int64_t items) {
-  return target >= 0 && target < items ? scores[target] : -kInfinity<float>;
-}
 
 // An item with its score. The default stands for none, and loses to every rankable one.
 struct Candidate {
@@ -37,5 +45,65 @@ struct Candidate {
   float score = -kInfinity<float>;
   int32_t id = -1;
 };
+
+// The scores of some users for some items. A user's tiles come in the order of their items.
+struct ScoreTile {
+  // Null if the tile does not have that item.
+  REEL_HOST_DEVICE float* Find(int64_t row, int32_t item) const {
+    const int64_t col = int64_t{item} - first_item;
+    return col >= 0 && col < scores.cols ? scores[row] + col : nullptr;
+  }
+
+  Matrix<float> scores;
+  int64_t first_user = 0;
+  int32_t first_item = 0;
+};
+
+// The ranks of all users, as they grow from tile to tile.
+struct RankTally {
+  // -inf if the target is no item.
+  REEL_HOST_DEVICE float TargetScore(const ScoreTile& tile, int64_t row) const {
+    const int32_t target = targets[tile.first_user + row];
+    if (target < 0 || target >= items) return -kInfinity<float>;
+    const float* here = tile.Find(row, target);
+    return here != nullptr ? *here : target_scores[tile.first_user + row];
+  }
+
+  // `rivals` of the tile's items, the target among them, are not below its `score`.
+  REEL_HOST_DEVICE void Add(const ScoreTile& tile, int64_t row, float score, int32_t rivals) const {
+    int32_t& rank = ranks[tile.first_user + row];
+    const int32_t before = tile.first_item == 0 ? 0 : rank;
+    rank = before != kUnranked && IsRankable(score) ? before + rivals : kUnranked;
+  }
+
+  int64_t items;
+  const int32_t* targets;
+  // Read only for a target that lies in another tile.
+  const float* target_scores;
+  int32_t* ranks;
+};
+
+// Sets the scores of the ids in `excluded` to -inf.
+void MaskScores(CpuContext& context, const Jagged& excluded, const ScoreTile& tile);
+void MaskScores(CudaContext& context, const Jagged& excluded, const ScoreTile& tile);
+
+void CountRanks(CpuContext& context, const ScoreTile& tile, const RankTally& tally);
+void CountRanks(CudaContext& context, const ScoreTile& tile, const RankTally& tally);
+
+// `best` has a row for each of the tile's. After a first tile, its items compete with the next's.
+void SelectBest(CpuContext& context, const ScoreTile& tile, const TopItems& best);
+void SelectBest(CudaContext& context, const ScoreTile& tile, const TopItems& best);
+
+// The same among lists of distinct items in any order.
+void SelectBest(CudaContext& context, const TopItems& listed, const TopItems& best);
+
+// On any device and in any dtype, from matrix products of a bounded size.
+void RankByTiles(const Ranking& ranking, const Tensor& targets, const Tensor& ranks);
+void SelectByTiles(const Ranking& ranking, const TopItems& best);
+
+// With scores that stay on chip. They do nothing, and say so, where the shapes do not suit them.
+bool TryRankBySweep(CudaContext& context, const Ranking& ranking, const Tensor& targets,
+                    const Tensor& ranks);
+bool TrySelectBySweep(CudaContext& context, const Ranking& ranking, const TopItems& best);
 
 }  // namespace reel::internal
