@@ -23,11 +23,12 @@ constexpr std::string_view kUsage = R"(usage: reel_bench [FILTER]
 
 Times the cases whose names start with FILTER, such as conv or conv_step/B1_. They run on a GPU in
 bf16, unless FILTER starts with f32/, f16/, cpu/ (f32), cpu/bf16/ or cpu/f16/. The cases of the
-loss and of attention take no prefix.
+loss and of attention take no prefix. Those under scale/ rank 10 million items, in bf16.
 
 `stream` times serving event by event, on a GPU or on one core.
 )";
 constexpr int kExitBadUsage = 2;
+constexpr std::string_view kScale = "scale/";
 
 // The cases on one device and in one dtype.
 struct Suite {
@@ -37,11 +38,12 @@ struct Suite {
 };
 
 // The first whose prefix a filter has is the one that runs.
-constexpr std::array<Suite, 6> kSuites = {{{"cpu/bf16/", false, DType::kBF16},
+constexpr std::array<Suite, 7> kSuites = {{{"cpu/bf16/", false, DType::kBF16},
                                            {"cpu/f16/", false, DType::kF16},
                                            {"cpu/", false, DType::kF32},
                                            {"f32/", true, DType::kF32},
                                            {"f16/", true, DType::kF16},
+                                           {kScale, true, DType::kBF16},
                                            {"", true, DType::kBF16}}};
 
 bool IsStream(std::string_view filter) { return filter == "stream" || filter == "cpu/stream"; }
@@ -61,7 +63,7 @@ int RunStreams(const std::string& filter, const char* model) {
 int Run(std::string_view filter) {
   const Suite& suite = *std::ranges::find_if(
       kSuites, [&](const Suite& candidate) { return filter.starts_with(candidate.prefix); });
-  std::vector<Case> cases = OpCases(suite.dtype);
+  std::vector<Case> cases = suite.prefix == kScale ? RankingCases() : OpCases(suite.dtype);
   if (suite.prefix.empty()) std::ranges::move(MatrixCases(), std::back_inserter(cases));
   std::erase_if(cases, [&](const Case& candidate) {
     return !candidate.name.starts_with(filter.substr(suite.prefix.size()));

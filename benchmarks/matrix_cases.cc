@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <memory>
 #include <numeric>
 
 #include <absl/strings/str_cat.h>
@@ -9,8 +10,10 @@
 
 #include "reel/autograd/tape.h"
 #include "reel/benchmarks/inputs.h"
+#include "reel/core/context.h"
 #include "reel/ops/attention/attention.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/ranking/ranking.h"
 #include "reel/ops/top_targets/top_targets.h"
 
 namespace reel::bench {
@@ -83,7 +86,47 @@ Case Attention(AttentionKind kind, const AttentionShape& shape, bool with_backwa
           .flops = (with_backward ? 7 : 2) * product};
 }
 
+constexpr int64_t kCatalogueItems = 10'000'000;
+constexpr int64_t kCatalogueDim = 128;
+
+// i32, uniform over the catalogue.
+Tensor RandomItems(int64_t count) {
+  std::vector<int32_t> items(count);
+  for (int32_t& item : items)
+    item = static_cast<int32_t>(Context::Current().random().Below(kCatalogueItems));
+  return Tensor::Of(items);
+}
+
+// The `k` best items, or with k = 0 the rank of a target, for users who leave out `seen` items
+// each. The first call draws `table`. No cache holds it, so all calls share it, and no row repeats.
+Case Ranking(int64_t users, int64_t k, int64_t seen, const std::shared_ptr<Tensor>& table) {
+  const auto make = [=]() -> Call {
+    if (!table->defined()) *table = RandomNormal({kCatalogueItems, kCatalogueDim}).To(kDType);
+    const Tensor states = RandomNormal({users, kCatalogueDim}).To(kDType);
+    const Jagged excluded = seen > 0 ? Jagged(RandomItems(users * seen),
+                                              Segments::FromLengths(std::vector(users, seen)))
+                                     : Jagged();
+    if (k > 0) return {.run = [=] { FindTopItems(states, *table, k, excluded); }};
+    return {.run = [=, targets = RandomItems(users)] {
+      RankTargets(states, *table, targets, excluded);
+    }};
+  };
+  return {.name = absl::StrFormat("%s/U%d_V%d_D%d_seen%d", k > 0 ? absl::StrCat("top", k) : "ranks",
+                                  users, kCatalogueItems, kCatalogueDim, seen),
+          .bytes = (users + kCatalogueItems) * kCatalogueDim * SizeOf(kDType),
+          .make = make,
+          .flops = 2 * users * kCatalogueItems * kCatalogueDim};
+}
+
 }  // namespace
+
+std::vector<Case> RankingCases() {
+  const auto table = std::make_shared<Tensor>();
+  return {Ranking(4096, 10, 0, table),    Ranking(4096, 10, 200, table),
+          Ranking(4096, 0, 0, table),     Ranking(4096, 0, 200, table),
+          Ranking(4096, 100, 200, table), Ranking(4096, 1000, 200, table),
+          Ranking(1, 10, 200, table)};
+}
 
 std::vector<Case> MatrixCases() {
   std::vector<Case> cases = {TopLoss(128, 128, 3712, 64), TopLoss(64, 256, 100'000, 128),

@@ -10,4 +10,7 @@ namespace reel::bench {
 // bench_kernels.py has one, the name and the shapes are the same.
 std::vector<Case> MatrixCases();
 
+// The best items and the ranks of targets in a large catalogue.
+std::vector<Case> RankingCases();
+
 }  // namespace reel::bench
