@@ -40,7 +40,8 @@ class Recommender : public Module {
   double score_scale() const { return config_.cosine > 0 ? 1 / config_.cosine : 1; }
 
   const ModelConfig& config() const { return config_; }
-  int64_t items() const { return items_.table().rows(); }
+  const Tensor& item_table() const { return items_.table(); }
+  int64_t items() const { return item_table().rows(); }
   bool uses_times() const { return config_.time_anchor.has_value(); }
 
  private:

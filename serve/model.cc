@@ -78,7 +78,7 @@ std::vector<std::string> Model::CaveatsOn(const Log& log) const {
 }
 
 MemoryUse Model::memory() const {
-  MemoryUse use;
+  MemoryUse use = {.bytes_in_use = engine_->kept_bytes()};
   engine_->contexts().ForEach([&](const Context& context) {
     use.bytes_in_use += context.bytes_in_use();
     use.bytes_cached += context.bytes_cached();

@@ -76,6 +76,7 @@ class Model {
  public:
   static absl::StatusOr<Model> Load(const std::filesystem::path& path,
                                     const ModelOptions& options = {});
+  // Copies the weights, but on the CPU keeps an item table that no other tensor shares.
   static absl::StatusOr<Model> From(StoredModel stored, const ModelOptions& options = {});
 
   // `history` is oldest first.

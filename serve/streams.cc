@@ -9,7 +9,6 @@
 #include <utility>
 
 #include <absl/cleanup/cleanup.h>
-#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
 #include "reel/core/error.h"
@@ -89,7 +88,9 @@ class StreamPool::State {
   };
 
   State(std::shared_ptr<const internal::Engine> engine, const StreamOptions& options)
-      : engine_(std::move(engine)), rule_{.max_len = engine_->recommender().config().max_len} {
+      : engine_(std::move(engine)),
+        rule_{.max_len = engine_->recommender().config().max_len},
+        indices_(engine_->Indices()) {
     Require(options.slots > 0 && options.slots <= std::numeric_limits<int32_t>::max(), kOp,
             "cannot have ", options.slots, " slots");
     Require(!options.slide || (*options.slide >= 1 && *options.slide <= rule_.max_len), kOp,
@@ -103,8 +104,6 @@ class StreamPool::State {
     rule_.slide = options.slide.value_or(caches_ ? std::max<int64_t>(rule_.max_len / 4, 1) : 1);
     slots_.resize(options.slots);
     for (int64_t slot = options.slots - 1; slot >= 0; --slot) free_.push_back(slot);
-    indices_.reserve(items().size());
-    for (int32_t item = 0; item < items().size(); ++item) indices_.emplace(items()[item], item);
   }
 
   const Vocabulary& items() const { return engine_->items(); }
@@ -244,7 +243,7 @@ class StreamPool::State {
 
   std::shared_ptr<const internal::Engine> engine_;
   internal::WindowRule rule_;
-  absl::flat_hash_map<std::string_view, int32_t> indices_;
+  const internal::ItemIndices& indices_;
   std::optional<internal::StreamCaches> caches_;
 
   std::mutex mutex_;

@@ -1,7 +1,6 @@
 #include "reel/serve/internal/engine.h"
 
 #include <algorithm>
-#include <numeric>
 #include <thread>
 #include <utility>
 
@@ -23,25 +22,9 @@ int64_t UnknownEvents(const History& history) {
 
 bool HasNoKnownItem(const History& history) { return UnknownEvents(history) == history.size(); }
 
-std::vector<ScoredIndex> FirstAmong(const std::vector<ScoredIndex>& ranking, int64_t k,
-                                    const Shortlist& among) {
-  std::vector<ScoredIndex> first;
-  for (const ScoredIndex entry : ranking) {
-    if (std::ssize(first) == k) break;
-    if (among.PlaceOf(entry.item)) first.push_back(entry);
-  }
-  return first;
-}
-
-std::vector<ScoredIndex> ByPopularity(const std::vector<int64_t>& counts) {
-  const double total = std::max(std::accumulate(counts.begin(), counts.end(), 0.0), 1.0);
-  std::vector<ScoredIndex> items(counts.size());
-  for (int32_t item = 0; item < std::ssize(counts); ++item) {
-    items[item] = {item, static_cast<float>(static_cast<double>(counts[item]) / total)};
-  }
-  std::ranges::stable_sort(items, std::greater(),
-                           [&](ScoredIndex entry) { return counts[entry.item]; });
-  return items;
+// Whether `tensor` is the only way to its memory.
+bool IsUnshared(const Tensor& tensor) {
+  return tensor.storage().use_count() == 1 && tensor.storage()->memory.use_count() == 1;
 }
 
 }  // namespace
@@ -54,13 +37,31 @@ Engine::Engine(StoredModel& stored, const ModelOptions& options)
            .cuda_stream = options.cuda_stream,
            .max_cached_bytes = options.max_cached_bytes},
           ConcurrencyOf(options)),
-      recommender_(contexts_.Run(
-          [&] { return Recommender(stored.config, stored.items.size(), options.branches); })),
+      // With a single item until it is loaded, so that no large table is drawn.
+      recommender_(contexts_.Run([&] { return Recommender(stored.config, 1, options.branches); })),
       items_(std::move(stored.items)),
-      popular_(ByPopularity(stored.item_counts)) {}
+      popularity_(std::move(stored.item_counts)) {}
+
+void Engine::MakeRoomForTable(const TensorMap& weights) {
+  const std::vector<Parameter> parameters = recommender_.Parameters();
+  const Parameter& table =
+      *std::ranges::find(parameters, &recommender_.item_table(), &Parameter::value);
+  const Shape shape = table.value->shape().WithRows(items_.size());
+  if (const auto found = weights.find(table.name); found != weights.end()) {
+    const Tensor& given = found->second;
+    if (given.shape() == shape && given.dtype() == DType::kF32 && given.contiguous() &&
+        given.device() == Device::Cpu() && CurrentDevice() == Device::Cpu() && IsUnshared(given)) {
+      *table.value = given;
+      kept_bytes_ = given.bytes();
+      return;
+    }
+  }
+  *table.value = Tensor::Empty(shape, DType::kF32);
+}
 
 absl::Status Engine::Load(const TensorMap& weights, bool exclude_seen) {
   return contexts_.Run([&] {
+    MakeRoomForTable(weights);
     REEL_RETURN_IF_ERROR(recommender_.SetWeights(weights));
     Context& context = Context::Current();
     for (const Parameter& parameter : recommender_.Parameters()) {
@@ -73,15 +74,23 @@ absl::Status Engine::Load(const TensorMap& weights, bool exclude_seen) {
   });
 }
 
+const ItemIndices& Engine::Indices() const {
+  const std::scoped_lock lock(indices_mutex_);
+  if (indices_.empty()) {
+    indices_.reserve(items_.size());
+    for (int32_t item = 0; item < items_.size(); ++item) indices_.emplace(items_[item], item);
+  }
+  return indices_;
+}
+
 std::vector<Recommendation> Engine::Recommend(const Audience& audience, int64_t k,
                                               const Shortlist& among) const {
   Require(k > 0, "Recommend", "k must be positive, got ", k);
   const std::vector<std::vector<ScoredIndex>> best =
       contexts_.Run([&] { return scorer_->Best(audience, k, among); });
   const std::span histories = audience.histories;
-  // With a short list this walks the whole catalogue, so it is done only if someone needs it.
   std::vector<ScoredIndex> popular;
-  if (std::ranges::any_of(histories, HasNoKnownItem)) popular = FirstAmong(popular_, k, among);
+  if (std::ranges::any_of(histories, HasNoKnownItem)) popular = popularity_.Best(k, among);
 
   std::vector<Recommendation> answers(histories.size());
   for (size_t user = 0; user < histories.size(); ++user) {
@@ -99,11 +108,8 @@ std::vector<int32_t> Engine::Rank(std::span<const History> histories,
                                   std::span<const int32_t> targets) const {
   std::vector<int32_t> ranks = contexts_.Run([&] { return scorer_->Rank(histories, targets); });
   for (size_t user = 0; user < histories.size(); ++user) {
-    if (targets[user] < 0 || !HasNoKnownItem(histories[user])) continue;
-    ranks[user] =
-        static_cast<int32_t>(std::ranges::find(popular_, targets[user], &ScoredIndex::item) -
-                             popular_.begin()) +
-        1;
+    if (targets[user] >= 0 && HasNoKnownItem(histories[user]))
+      ranks[user] = popularity_.RankOf(targets[user]);
   }
   return ranks;
 }

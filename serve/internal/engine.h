@@ -1,16 +1,23 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <string_view>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "reel/serve/internal/context_pool.h"
+#include "reel/serve/internal/popularity.h"
 #include "reel/serve/internal/scoring.h"
 #include "reel/serve/model.h"
 
 namespace reel::internal {
 
+using ItemIndices = absl::flat_hash_map<std::string_view, int32_t>;
+
 // A loaded model, as its handles and its stream pools share it. Once it is loaded, only its
-// contexts change.
+// contexts and its indices change.
 class Engine {
  public:
   // Call Load before anything else.
@@ -21,6 +28,11 @@ class Engine {
   const Recommender& recommender() const { return recommender_; }
   const Vocabulary& items() const { return items_; }
   bool excludes_seen() const { return scorer_->excludes_seen(); }
+  // Of a table that was kept rather than copied, and so belongs to none of the contexts.
+  int64_t kept_bytes() const { return kept_bytes_; }
+
+  // Finds an id sooner than items() does. The first call builds it.
+  const ItemIndices& Indices() const;
 
   // These two borrow a context, so the caller must not hold one.
   std::vector<Recommendation> Recommend(const Audience& audience, int64_t k,
@@ -29,12 +41,17 @@ class Engine {
                             std::span<const int32_t> targets) const;
 
  private:
+  // Gives the recommender's table its size. One that is kept makes SetWeights' copy a no-op.
+  void MakeRoomForTable(const TensorMap& weights);
+
   mutable ContextPool contexts_;
   Recommender recommender_;
   std::unique_ptr<const Scorer> scorer_;
   Vocabulary items_;
-  // Every item with its share of the events, commonest first.
-  std::vector<ScoredIndex> popular_;
+  Popularity popularity_;
+  int64_t kept_bytes_ = 0;
+  mutable std::mutex indices_mutex_;
+  mutable ItemIndices indices_;
 };
 
 }  // namespace reel::internal

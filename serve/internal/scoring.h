@@ -19,7 +19,8 @@
 
 namespace reel::internal {
 
-// The CPU's batches stay within its cache; a GPU's are large enough to hide their launches.
+// Of events that are encoded together, and of users that are scored together. The CPU's batches
+// stay within its cache; a GPU's are large enough to hide their launches.
 inline int64_t MostBatchRows() { return CurrentDevice().is_cuda() ? 65536 : 4096; }
 
 // Whom to score for.
@@ -44,7 +45,8 @@ class Scorer {
     bool sketch = false;
   };
 
-  // `model` must outlive this, and keep its weights.
+  // `model` must outlive this, and keep its weights. It holds the item vectors in the context's
+  // precision, unless the model's table is just that.
   Scorer(const Recommender& model, Options options);
 
   bool excludes_seen() const { return exclude_seen_; }
@@ -58,12 +60,14 @@ class Scorer {
                                              const Shortlist& among) const;
 
  private:
+  struct Batch;
+
+  // Calls `visit(batch)` for runs of users that share a pass over the items.
   template <typename Visit>
-  void ForEachBatch(const Audience& audience, const Shortlist& among, const Visit& visit) const;
-  // Appends to `best`, for each query. `listed` says which item each row of `table` is, unless it
-  // is empty.
-  void Choose(const Tensor& queries, const Tensor& table, std::span<const int32_t> listed,
-              int64_t k, const Jagged& excluded, std::span<std::vector<ScoredIndex>> best) const;
+  void ForEachBatch(const Audience& audience, const Visit& visit) const;
+  // Finds the best of the items `listed`, or if there are none of all, for each user of a batch.
+  void Choose(const Batch& batch, std::span<const int32_t> listed, int64_t k,
+              std::span<std::vector<ScoredIndex>> best) const;
 
   const Recommender& model_;
   bool exclude_seen_;

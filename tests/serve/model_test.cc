@@ -51,6 +51,8 @@ TEST(ModelFileTest, SaysWhatIsWrongWithAFile) {
               HasSubstr("model.dim must be"));
   EXPECT_THAT(outcome([](TensorFile& file) { file.tensors.erase("norm.bias"); }),
               HasSubstr("norm.bias is missing"));
+  EXPECT_THAT(outcome([](TensorFile& file) { file.tensors["items.table"] = RandomNormal({5, 8}); }),
+              HasSubstr("items.table must be floats of shape [6, 8]"));
   EXPECT_THAT(
       outcome([](TensorFile& file) { file.tensors["vocabulary.offsets"].span<int64_t>()[2] = 99; }),
       HasSubstr("does not divide"));
@@ -99,7 +101,8 @@ TEST_P(ModelTest, SkipsUnknownItemsAndFallsBackOnPopularity) {
   EXPECT_TRUE(cold.by_popularity);
   EXPECT_THAT(IdsOf(cold), ElementsAre("a,b", "c", "d"));
   EXPECT_EQ(cold.items[0].score, 0.5);
-  EXPECT_THAT(model.Rank(std::vector<History>(2), std::vector{4, 2}), ElementsAre(3, 1));
+  EXPECT_THAT(model.Rank(std::vector<History>(4), std::vector{4, 2, 3, 5}),
+              ElementsAre(3, 1, 2, 6));
   EXPECT_THAT([&] { return model.Answer({{"7"}, {1, 2}}, 3); },
               Fails("1 items do not match 2 times"));
 }
@@ -119,10 +122,41 @@ TEST_P(ModelTest, AShortlistKeepsTheOrderOfTheWholeCatalogue) {
   EXPECT_THAT(Shortlist(model.items(), {.deny = {"7", "07"}}).unknown(), ElementsAre("07"));
 }
 
+TEST_P(ModelTest, ALongShortlistIsScoredInParts) {
+  const StoredModel stored = RandomModel({.dim = 64, .blocks = 1, .max_len = 3}, 66'000);
+  const Model model = Must(Model::From(stored, {.device = GetParam(), .exclude_seen = true}));
+  const std::vector<int32_t> events = {3, 65'999, 40'000, 17};
+  const std::vector<History> histories = {{events}, {std::span(events).first(2)}};
+  std::vector<Recommendation> expected = model.RecommendEach(histories, 21);
+  const std::string denied = expected[0].items[2].id;
+  const std::vector<Recommendation> answers =
+      model.RecommendEach(histories, 20, Shortlist(model.items(), {.deny = {denied}}));
+  for (size_t user = 0; user < histories.size(); ++user) {
+    std::erase_if(expected[user].items, [&](const auto& item) { return item.id == denied; });
+    expected[user].items.resize(20);
+    EXPECT_EQ(IdsOf(answers[user]), IdsOf(expected[user]));
+    ExpectAlike(answers[user], expected[user], 1e-4);
+  }
+}
+
+TEST(ModelMemoryTest, KeepsATableOnlyIfNothingElseHasIt) {
+  Context context;
+  const ContextScope scope(context);
+  StoredModel stored = Untrained();
+  const Model copied = Must(Model::From(stored));
+  const Recommendation before = copied.Recommend({"7"}, 3);
+  stored.weights.at("items.table").SetZero();
+  ExpectAlike(copied.Recommend({"7"}, 3), before, 0);
+
+  const Model kept = Must(Model::From(std::move(stored)));
+  EXPECT_GT(context.bytes_in_use(), 0);
+  EXPECT_EQ(kept.Recommend({"7"}, 3).items[0].score, 0);
+}
+
 TEST_P(ModelTest, ABatchAgreesWithSingleHistoriesAndWithRanks) {
   const Model model = Must(Model::From(Untrained(), {.device = GetParam()}));
   const std::vector<int32_t> events = {3, 0, 4, 1};
-  std::vector<History> histories(2000);  // on the CPU, more than one batch
+  std::vector<History> histories(5000);  // on the CPU, more than one batch
   for (size_t user = 0; user < histories.size(); ++user)
     histories[user] = {std::span(events).first(2 + user % 3)};
   const std::vector<Recommendation> answers = model.RecommendEach(histories, 2);
