@@ -139,7 +139,7 @@ void PrintSummary(const Log& log, const LogReading& reading) {
 absl::Status InspectCommand::Run() const {
   REEL_ASSIGN_OR_RETURN(const RunConfig config, Arguments(words, logs, true).ReadConfig());
   LogReading reading;
-  REEL_ASSIGN_OR_RETURN(const Log log, ReadLog(config.data, reading));
+  REEL_ASSIGN_OR_RETURN(const Log log, ReadLog(config.data, reading, config.threads));
   REEL_ASSIGN_OR_RETURN(const Split split, Split::Of(log, config.split));
   if (json) {
     PrintJson(log, reading);

@@ -182,10 +182,10 @@ absl::Status AnswerHistory(const Answering& answering, const std::string& histor
   return absl::OkStatus();
 }
 
-absl::Status AnswerLog(const Answering& answering, const LogSource& source) {
+absl::Status AnswerLog(const Answering& answering, const LogSource& source, int64_t threads) {
   const Model& model = answering.model;
   LogReading reading;
-  REEL_ASSIGN_OR_RETURN(Log log, ReadLog(source, reading));
+  REEL_ASSIGN_OR_RETURN(Log log, ReadLog(source, reading, threads));
   const auto range = log.time_range();
   REEL_RETURN_IF_ERROR(CheckRequestTime(answering.time,
                                         range ? std::optional(range->second) : std::nullopt,
@@ -247,7 +247,7 @@ absl::Status RecommendCommand::Run() const {
   if (input.empty()) return AnswerHistory(answering, history, times);
   config.data.paths = arguments.logs;
   if (trained) WarnOfLostKeys(trained->data, config.data);
-  return AnswerLog(answering, config.data);
+  return AnswerLog(answering, config.data, config.threads);
 }
 
 }  // namespace reel::cli

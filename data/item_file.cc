@@ -98,10 +98,10 @@ absl::StatusOr<std::vector<std::string>> ReadItemIds(const std::string& path) {
 
 absl::StatusOr<std::vector<std::string>> SplitIds(std::string_view name, const std::string& list) {
   internal::Record record;
-  SplitRecord(",", 0, [&](size_t line) { return line == 0 ? &list : nullptr; }, record);
+  SplitRecord(",", 0, list, [](size_t /*ahead*/) { return std::nullopt; }, record);
   if (!record.flaw.empty()) return internal::BadInput(name, ": ", record.flaw);
   std::erase(record.fields, "");
-  return record.fields;
+  return internal::Fields(record.fields.begin(), record.fields.end());
 }
 
 }  // namespace reel

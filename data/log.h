@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "reel/data/shared_array.h"
 #include "reel/data/vocabulary.h"
 
 namespace reel {
@@ -27,17 +28,35 @@ struct History {
   }
 };
 
-// Who chose which item when, grouped by user and sorted by time.
+namespace internal {
+
+struct LogParts {
+  Vocabulary users;
+  Vocabulary items;
+  // Where each user's events start, and the last one's end. Every user has some.
+  SharedArray<int64_t> offsets;
+  SharedArray<int32_t> item_indices;
+  // Empty if there are none.
+  SharedArray<int64_t> times;
+  int64_t ties = 0;
+};
+
+}  // namespace internal
+
+// Who chose which item when, grouped by user and sorted by time. Copies share their storage.
 class Log {
  public:
-  const Vocabulary& users() const { return users_; }
-  const Vocabulary& items() const { return items_; }
-  int64_t events() const { return std::ssize(item_indices_); }
+  Log() = default;
+  explicit Log(const internal::LogParts& parts) : parts_(parts) {}
+
+  const Vocabulary& users() const { return parts_.users; }
+  const Vocabulary& items() const { return parts_.items; }
+  int64_t events() const { return std::ssize(*parts_.item_indices); }
   // Those whose item is outside the vocabulary.
   int64_t unknown_events() const;
-  bool has_times() const { return !times_.empty(); }
+  bool has_times() const { return !parts_.times->empty(); }
   // Events whose time, at its full precision, is that of their user's event before.
-  int64_t ties() const { return ties_; }
+  int64_t ties() const { return parts_.ties; }
 
   // The earliest and the latest time, if there are any.
   std::optional<std::pair<int64_t, int64_t>> time_range() const;
@@ -45,17 +64,12 @@ class Log {
   History history(int32_t user) const;
 
   // The same events, indexed by another vocabulary, such as a trained model's.
-  Log WithItems(const Vocabulary& items) &&;
+  Log WithItems(const Vocabulary& items) const;
+
+  const internal::LogParts& parts() const { return parts_; }
 
  private:
-  friend class LogBuilder;
-
-  Vocabulary users_;
-  Vocabulary items_;
-  std::vector<int64_t> offsets_ = {0};
-  std::vector<int32_t> item_indices_;
-  std::vector<int64_t> times_;
-  int64_t ties_ = 0;
+  internal::LogParts parts_;
 };
 
 // A moment in Unix time.
@@ -74,12 +88,6 @@ struct Thinning {
   bool collapse_repeats = false;
 };
 
-// How many events each of them removed.
-struct Thinned {
-  int64_t outside_core = 0;
-  int64_t repeats = 0;
-};
-
 // Collects events in any order. Either all of them have times, or none does.
 class LogBuilder {
  public:
@@ -90,16 +98,11 @@ class LogBuilder {
 
   void Add(std::string_view user, std::string_view item);
   void Add(std::string_view user, std::string_view item, Timestamp time);
-  // Gives each event so far its time, for a reader that knows them only at the end.
-  void SetTimes(std::vector<Timestamp> times);
 
-  // Keeps the events at `places`, counted from 0, as if they had been added in that order.
-  void Reorder(const std::vector<size_t>& places);
-
-  Thinned Thin(const Thinning& thinning);
-
-  // Sorts each user's events by time, keeping ties in the order that they were added.
-  Log Build() const;
+  // Sorts each user's events by time, keeping ties in the order that they were added. The second
+  // form takes the events instead of copying them, and so needs half the memory.
+  Log Build() const&;
+  Log Build() &&;
 
  private:
   struct Events;

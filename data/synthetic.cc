@@ -6,6 +6,7 @@
 #include <numeric>
 #include <ostream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
@@ -187,7 +188,7 @@ Log GenerateLog(const SyntheticLogOptions& options) {
   Generate(options, [&](const Event& event) {
     builder.Add(absl::StrCat("user", event.user), absl::StrCat("item", event.item), {event.time});
   });
-  return builder.Build();
+  return std::move(builder).Build();
 }
 
 void WriteSyntheticLog(const SyntheticLogOptions& options, std::ostream& out) {

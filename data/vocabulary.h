@@ -2,33 +2,38 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "reel/data/shared_array.h"
+
 namespace reel {
 
 // Raw ids, numbered in the order of their bytes, so that a number says nothing of when or how often
-// its id occurs. Ids are text: "7" and "007" differ.
+// its id occurs. Ids are text: "7" and "007" differ. Copies share their storage.
 class Vocabulary {
  public:
-  Vocabulary() = default;
+  Vocabulary();
   // Throws unless `ids` are strictly ascending.
   explicit Vocabulary(const std::vector<std::string_view>& ids);
+  // From what text() and offsets() give, which is taken on trust.
+  static Vocabulary Unchecked(const SharedArray<char>& text, const SharedArray<int64_t>& offsets);
 
-  int32_t size() const { return static_cast<int32_t>(offsets_.size()) - 1; }
+  int32_t size() const { return static_cast<int32_t>(offsets_->size()) - 1; }
   std::string_view operator[](int32_t index) const;
   std::optional<int32_t> Find(std::string_view id) const;
 
   // All ids end to end, and where each starts and the last one ends.
-  const std::string& text() const { return text_; }
-  const std::vector<int64_t>& offsets() const { return offsets_; }
+  std::string_view text() const { return {text_->data(), text_->size()}; }
+  std::span<const int64_t> offsets() const { return *offsets_; }
 
-  bool operator==(const Vocabulary&) const = default;
+  bool operator==(const Vocabulary& other) const;
 
  private:
-  std::string text_;
-  std::vector<int64_t> offsets_ = {0};
+  SharedArray<char> text_;
+  SharedArray<int64_t> offsets_;
 };
 
 // The ids that are in either.

@@ -116,7 +116,7 @@ absl::StatusOr<Evaluation> EvaluateRun(const fs::path& directory,
         directory.string(),
         ": the run read its log from standard input; set data.path, to - for the same again");
   LogReading reading;
-  REEL_ASSIGN_OR_RETURN(Log log, ReadLog(config.data, reading));
+  REEL_ASSIGN_OR_RETURN(Log log, ReadLog(config.data, reading, config.threads));
   REEL_ASSIGN_OR_RETURN(const Split split, Split::Of(log, config.split));
   REEL_RETURN_IF_ERROR(
       internal::At(config.data.Name() + ": too few events", split.CheckHasTargets()));

@@ -243,8 +243,10 @@ absl::StatusOr<EventColumns> FindEventColumns(const TableForm& form, const std::
   return Finder(form, sample, source).Find();
 }
 
-bool IsMissing(const std::string& id, const LogSource& source) {
-  return id.empty() || std::ranges::find(source.missing, id) != source.missing.end();
+bool IsMissing(std::string_view id, const LogSource& source) {
+  return id.empty() || std::ranges::any_of(source.missing, [&](const std::string& missing) {
+           return missing.size() == id.size() && missing[0] == id[0] && missing == id;
+         });
 }
 
 }  // namespace reel::internal

@@ -36,6 +36,6 @@ absl::StatusOr<EventColumns> FindEventColumns(const TableForm& form, const std::
                                               const LogSource& source);
 
 // Whether `id` stands for no user or no item.
-bool IsMissing(const std::string& id, const LogSource& source);
+bool IsMissing(std::string_view id, const LogSource& source);
 
 }  // namespace reel::internal

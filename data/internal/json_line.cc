@@ -84,10 +84,10 @@ class Flattener final : public json::json_sax_t {
 
 }  // namespace
 
-std::string VisitMembers(const std::string& line,
+std::string VisitMembers(std::string_view line,
                          absl::FunctionRef<void(const std::string&, std::string_view)> visit) {
   // The parser would take a zero byte for the end of the line.
-  if (line.find('\0') != std::string::npos) return "found a zero byte";
+  if (line.find('\0') != std::string_view::npos) return "found a zero byte";
   Flattener flattener(visit);
   json::sax_parse(line, &flattener);
   return flattener.flaw();

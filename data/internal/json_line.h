@@ -14,7 +14,7 @@ inline constexpr std::string_view kNotAValue = {"\0", 1};
 // Calls `visit(name, text)` for each member of a JSON object, with those of inner objects named as
 // in "user.id". A number keeps its digits, and null is empty. Returns what is wrong with the line,
 // or nothing.
-std::string VisitMembers(const std::string& line,
+std::string VisitMembers(std::string_view line,
                          absl::FunctionRef<void(const std::string&, std::string_view)> visit);
 
 }  // namespace reel::internal

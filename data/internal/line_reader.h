@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <deque>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "reel/core/internal/status.h"
 #include "reel/data/internal/text_stream.h"
@@ -23,9 +25,18 @@ class LineReader {
   // Moves on by lines that Peek has returned.
   void Skip(size_t count = 1);
 
+  // Takes about `bytes` of whole lines, for SplitLines, and stops counting lines. With
+  // `pair_quotes` it tries to end outside quotes. False if nothing follows them but the end or a
+  // fault.
+  bool ReadBlock(size_t bytes, bool pair_quotes, std::string& text);
+
   // Of the current line, from 1.
   int64_t line_number() const { return skipped_ + 1; }
-  const absl::Status& status() const { return status_; }
+  absl::Status status() const { return StatusAt(line_number() + std::ssize(window_)); }
+  // The same for a caller who has counted the lines, with the number of the first that is missing.
+  absl::Status StatusAt(int64_t line) const {
+    return absl::IsDataLoss(status_) ? FaultAt(line, status_.message()) : status_;
+  }
   const TextStream& stream() const { return stream_; }
   // The path, or "standard input".
   const std::string& name() const { return name_; }
@@ -36,19 +47,26 @@ class LineReader {
   }
 
  private:
-  bool ReadLine(std::string& line);
-  // Makes unread_ non-empty, unless the file has ended.
+  // Appends it, without its end.
+  bool ReadLine(std::string& text);
+  // Appends it with an LF.
+  bool ReadEndedLine(std::string& text);
+  // Makes unread_ non-empty and passes the LF of a CRLF, unless the file has ended.
   bool Refill();
-  bool Stop(std::string_view cause);
+  bool Stop(const std::string& cause);
 
   std::string name_;
   TextStream stream_;
+  // DataLoss stands for a fault of the contents, which has no place yet.
   absl::Status status_;
   std::string_view unread_;
   std::deque<std::string> window_;
   int64_t skipped_ = 0;
   bool after_carriage_return_ = false;
 };
+
+// The lines of a block, as Peek would give them.
+void SplitLines(std::string_view text, std::vector<std::string_view>& lines);
 
 // Whether a line has nothing but spaces and tabs.
 inline bool IsBlank(std::string_view line) {

@@ -7,52 +7,23 @@
 
 namespace reel::internal {
 
-Table::Table(LineReader& lines, TableForm form) : lines_(lines), form_(std::move(form)) {
+RowParser::RowParser(TableForm form) : form_(std::move(form)) {
   if (form_.format != LogFormat::kJsonLines) return;
   for (const std::string& name : form_.names) column_of_.emplace(name, column_of_.size());
 }
 
-bool Table::Next(Row& row) {
-  while (ReadAt(0, row)) {
-    lines_.Skip(row.lines);
-    if (!IsPassedOver(row)) return true;
-  }
-  return false;
-}
-
-std::vector<Row> Table::Peek(size_t count) {
-  constexpr size_t kMostLines = 10'000;
-  constexpr size_t kMostBytes = size_t{1} << 20;
-  std::vector<Row> rows;
-  size_t bytes = 0;
-  size_t ahead = 0;
-  for (Row row;
-       rows.size() < count && ahead < kMostLines && bytes < kMostBytes && ReadAt(ahead, row);) {
-    for (const size_t end = ahead + row.lines; ahead < end; ++ahead)
-      bytes += lines_.Peek(ahead)->size();
-    if (!IsPassedOver(row)) rows.push_back(row);
-  }
-  return rows;
-}
-
-bool Table::ReadAt(size_t ahead, Row& row) {
-  const std::string* line = lines_.Peek(ahead);
-  if (line == nullptr) return false;
-  row.line = lines_.line_number() + static_cast<int64_t>(ahead);
+void RowParser::Parse(std::string_view line, LineAhead ahead, Record& row) const {
   if (form_.format == LogFormat::kJsonLines) {
-    ReadJson(*line, row);
-  } else {
-    ReadDelimited(ahead, row);
+    ParseJson(line, row);
+    return;
   }
+  SplitRecord(form_.delimiter, form_.width, line, ahead, row);
+  if (row.flaw.empty() && form_.width > 0 && row.fields.size() != form_.width) CheckWidth(row);
   if (!row.flaw.empty()) row.lines = 1;
-  return true;
 }
 
-void Table::ReadDelimited(size_t ahead, Row& row) {
-  SplitRecord(
-      form_.delimiter, form_.width, [&](size_t more) { return lines_.Peek(ahead + more); }, row);
+void RowParser::CheckWidth(Record& row) const {
   const size_t count = row.fields.size();
-  if (!row.flaw.empty() || form_.width == 0 || count == form_.width) return;
   const size_t filled = FilledWidth(row.fields);
   if (filled == 0 ||
       (count > form_.width && count <= form_.padded_width && filled <= form_.width)) {
@@ -63,25 +34,60 @@ void Table::ReadDelimited(size_t ahead, Row& row) {
   }
 }
 
-void Table::ReadJson(const std::string& line, Row& row) const {
-  row.fields.assign(IsBlank(line) ? 0 : form_.width, "");
-  row.flaw =
-      IsBlank(line) ? "" : VisitMembers(line, [&](const std::string& name, std::string_view text) {
-        if (const auto column = column_of_.find(name); column != column_of_.end())
-          row.fields[column->second] = text;
-      });
+void RowParser::ParseJson(std::string_view line, Record& row) const {
+  row.Clear();
+  if (IsBlank(line)) return;
+  row.fields.resize(form_.width);
+  row.flaw = VisitMembers(line, [&](const std::string& name, std::string_view text) {
+    if (const auto column = column_of_.find(name); column != column_of_.end())
+      row.fields[column->second] = row.storage.emplace_front(text);
+  });
 }
 
-bool Table::IsPassedOver(const Row& row) const {
+bool RowParser::IsPassedOver(const Record& row) const {
   if (!row.flaw.empty()) return false;
   if (form_.format == LogFormat::kJsonLines) return row.fields.empty();
-  return FilledWidth(row.fields) == 0 || row.fields == form_.names;
+  return FilledWidth(row.fields) == 0 || std::ranges::equal(row.fields, form_.names);
 }
 
-size_t FilledWidth(const Fields& fields) {
-  size_t width = fields.size();
-  while (width > 0 && fields[width - 1].empty()) --width;
-  return width;
+bool Table::Next(Row& row) {
+  while (ReadAt(0)) {
+    const bool wanted = !parser_.IsPassedOver(record_);
+    if (wanted) row = RowAt(0);
+    lines_.Skip(record_.lines);
+    if (wanted) return true;
+  }
+  return false;
+}
+
+std::vector<Row> Table::Peek(size_t count) {
+  constexpr size_t kMostLines = 10'000;
+  constexpr size_t kMostBytes = size_t{1} << 20;
+  std::vector<Row> rows;
+  size_t bytes = 0;
+  size_t ahead = 0;
+  while (rows.size() < count && ahead < kMostLines && bytes < kMostBytes && ReadAt(ahead)) {
+    if (!parser_.IsPassedOver(record_)) rows.push_back(RowAt(ahead));
+    for (const size_t end = ahead + record_.lines; ahead < end; ++ahead)
+      bytes += lines_.Peek(ahead)->size();
+  }
+  return rows;
+}
+
+bool Table::ReadAt(size_t ahead) {
+  const std::string* line = lines_.Peek(ahead);
+  if (line == nullptr) return false;
+  const auto line_ahead = [&](size_t more) {
+    const std::string* next = lines_.Peek(ahead + more);
+    return next != nullptr ? std::optional<std::string_view>(*next) : std::nullopt;
+  };
+  parser_.Parse(*line, line_ahead, record_);
+  return true;
+}
+
+Row Table::RowAt(size_t ahead) const {
+  return {Fields(record_.fields.begin(), record_.fields.end()), record_.lines, record_.flaw,
+          lines_.line_number() + static_cast<int64_t>(ahead)};
 }
 
 Fields ValuesIn(const std::vector<Row>& rows, size_t column) {

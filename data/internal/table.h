@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
@@ -26,42 +28,64 @@ struct TableForm {
   size_t padded_width = 0;
 };
 
-struct Row : Record {
+// Makes rows of the lines of a delimited file or of JSON Lines.
+class RowParser {
+ public:
+  // With a width of 0, rows may have any.
+  explicit RowParser(TableForm form);
+
+  // Reads the row that starts on `line`. A malformed row takes only its first line, so that a stray
+  // quote costs no other row.
+  void Parse(std::string_view line, LineAhead ahead, Record& row) const;
+
+  // Whether it is empty or repeats the header, as in exports that were joined end to end.
+  bool IsPassedOver(const Record& row) const;
+
+ private:
+  void CheckWidth(Record& row) const;
+  void ParseJson(std::string_view line, Record& row) const;
+
+  TableForm form_;
+  absl::flat_hash_map<std::string, size_t> column_of_;
+};
+
+// A record that outlasts its lines.
+struct Row {
+  Fields fields;
+  size_t lines = 1;
+  std::string flaw;
   // Where it starts, counted from 1.
   int64_t line = 0;
 };
 
-// The rows of a delimited file or of JSON Lines, from a LineReader's current line on. Empty rows
-// are passed over, and so are repeats of the header, as exports that were joined end to end have
-// them.
+// The rows that are not passed over, from a LineReader's current line on.
 class Table {
  public:
-  // With a width of 0, rows may have any.
-  Table(LineReader& lines, TableForm form);
+  Table(LineReader& lines, TableForm form) : lines_(lines), parser_(std::move(form)) {}
 
-  const TableForm& form() const { return form_; }
-
-  // False at the end of the file or on a fault, which the LineReader keeps. A malformed row takes
-  // only its first line, so that a stray quote costs no other row.
+  // False at the end of the file or on a fault, which the LineReader keeps.
   bool Next(Row& row);
 
   // Up to `count` of the coming rows, fewer if they are long. Next still returns them.
   std::vector<Row> Peek(size_t count);
 
  private:
-  // False if there is no line that far ahead.
-  bool ReadAt(size_t ahead, Row& row);
-  void ReadDelimited(size_t ahead, Row& row);
-  void ReadJson(const std::string& line, Row& row) const;
-  bool IsPassedOver(const Row& row) const;
+  // Into record_. False if there is no line that far ahead.
+  bool ReadAt(size_t ahead);
+  Row RowAt(size_t ahead) const;
 
   LineReader& lines_;
-  TableForm form_;
-  absl::flat_hash_map<std::string, size_t> column_of_;
+  RowParser parser_;
+  Record record_;
 };
 
 // How many of `fields` there are up to the last that is not empty.
-size_t FilledWidth(const Fields& fields);
+template <typename Field>
+size_t FilledWidth(const std::vector<Field>& fields) {
+  size_t width = fields.size();
+  while (width > 0 && fields[width - 1].empty()) --width;
+  return width;
+}
 
 // The values that the well-formed among `rows` have in `column`.
 Fields ValuesIn(const std::vector<Row>& rows, size_t column);

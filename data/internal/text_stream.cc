@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstdint>
 #include <utility>
 
+#include <absl/strings/match.h>
 #include <fcntl.h>
 #include <iconv.h>
 #include <unistd.h>
@@ -58,6 +60,32 @@ bool IsAscii(std::string_view bytes) {
   unsigned char all = 0;
   for (const char byte : bytes) all |= static_cast<unsigned char>(byte);
   return all < 0x80;
+}
+
+// The size of the character of UTF-8 that `bytes` start with, or 0 if they start with none.
+size_t CharacterSize(std::string_view bytes) {
+  constexpr std::array<uint32_t, 5> kLeastBySize = {0, 0, 0x80, 0x800, 0x10000};
+  const auto lead = static_cast<unsigned char>(bytes[0]);
+  const size_t size = std::countl_one(lead);
+  if (size == 0) return 1;
+  if (size == 1 || size > std::min<size_t>(bytes.size(), 4)) return 0;
+  uint32_t code = lead & (0x7f >> size);
+  for (const char byte : bytes.substr(1, size - 1)) {
+    if ((byte & 0xc0) != 0x80) return 0;
+    code = code << 6 | (byte & 0x3f);
+  }
+  return code >= kLeastBySize[size] && code < 0x110000 && (code & ~0x7ff) != 0xd800 ? size : 0;
+}
+
+// How much of the front of `bytes` is valid UTF-8. Asking iconv would take longer than all the rest
+// of reading a log.
+size_t ValidUtf8(std::string_view bytes) {
+  constexpr size_t kWord = 8;
+  if (IsAscii(bytes)) return bytes.size();
+  std::string_view rest = bytes;
+  for (size_t size = 1; size > 0 && !rest.empty(); rest.remove_prefix(size))
+    size = rest.size() >= kWord && IsAscii({rest.data(), kWord}) ? kWord : CharacterSize(rest);
+  return bytes.size() - rest.size();
 }
 
 // Converts from the front of `bytes` to the end of `text`. Returns 0, or EILSEQ at bytes that are
@@ -124,6 +152,7 @@ absl::Status TextStream::Open() {
     encoding_ = GuessEncoding(bytes_);
     if (encoding_ == "UTF-8") for_stray_bytes_ = ToUtf8From("WINDOWS-1252");
   }
+  is_utf8_ = absl::EqualsIgnoreCase(encoding_, "UTF-8");
   converter_ = ToUtf8From(encoding_ == "latin-1" ? "latin1" : encoding_.c_str());
   if (converter_ == nullptr)
     return BadInput("data.encoding: ", Quoted(encoding_),
@@ -148,9 +177,10 @@ absl::Status TextStream::Fetch() {
 }
 
 bool TextStream::Decode() {
-  if (for_stray_bytes_ != nullptr && IsAscii(bytes_)) {
+  if (const size_t size = is_utf8_ ? ValidUtf8(bytes_) : 0; size > 0) {
     text_.swap(bytes_);
-    return true;
+    bytes_.assign(text_, size);
+    text_.resize(size);
   }
   std::string_view rest = bytes_;
   bool valid = true;

@@ -50,6 +50,7 @@ class TextStream {
   Converter for_stray_bytes_;
   std::string bytes_;
   std::string text_;
+  bool is_utf8_ = false;
   bool gzipped_ = false;
   bool ended_ = false;
 };

@@ -1,75 +1,157 @@
 #include "reel/data/internal/thin.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
+#include <vector>
 
 namespace reel::internal {
 namespace {
 
-// Removes events until each user and each item has `k` or none, and returns how many. Users and
-// items are the nodes of one graph, and each node that falls below `k` is visited once.
-int64_t Peel(int64_t k, std::span<const int32_t> users, std::span<const int32_t> items,
-             std::vector<size_t>& order) {
-  if (k <= 1 || order.empty()) return 0;
-  const int64_t first_item = std::ranges::max(users) + 1;
-  const auto nodes_of = [&](size_t event) {
-    return std::array<int64_t, 2>{users[event], first_item + items[event]};
-  };
-  std::vector<int64_t> degrees(first_item + std::ranges::max(items) + 1);
-  for (const size_t event : order) {
-    for (const int64_t node : nodes_of(event)) ++degrees[node];
+// Keeps the events that pass `keeps(user, item, item_before)`, and returns how many did not.
+template <typename Keeps>
+int64_t Filter(Histories& log, const Keeps& keeps) {
+  int64_t place = 0;
+  int64_t kept = 0;
+  for (int32_t user = 0; user < log.users.size(); ++user) {
+    int32_t item_before = -1;
+    // Whether the time is still that of the latest event that was kept.
+    bool tied = false;
+    for (; place < log.offsets[user + 1]; ++place) {
+      const int32_t item = log.item_indices[place];
+      tied = tied && !log.tied.empty() && log.tied[place];
+      if (!keeps(user, item, std::exchange(item_before, item))) continue;
+      if (!log.times.empty()) {
+        log.times[kept] = log.times[place];
+        log.tied[kept] = std::exchange(tied, true);
+      }
+      log.item_indices[kept++] = item;
+    }
+    log.offsets[user + 1] = kept;
   }
-  // Each node's events. A start counts down from the node's end as they are filled in.
-  std::vector<int64_t> starts(degrees.size() + 1, 2 * std::ssize(order));
-  std::partial_sum(degrees.begin(), degrees.end(), starts.begin());
-  std::vector<size_t> events(2 * order.size());
-  for (const size_t event : order) {
-    for (const int64_t node : nodes_of(event)) events[--starts[node]] = event;
+  return place - kept;
+}
+
+// The users or the items, with how many events each has left.
+class Side {
+ public:
+  Side(Buffer<int64_t> degrees, int64_t k) : degrees_(std::move(degrees)), k_(k) {
+    for (int32_t node = 0; node < degrees_.size(); ++node) {
+      if (degrees_[node] > 0 && !holds(node)) fallen_.push_back(node);
+    }
   }
 
-  std::vector<int64_t> fallen;
-  for (int64_t node = 0; node < std::ssize(degrees); ++node) {
-    if (degrees[node] < k) fallen.push_back(node);
-  }
-  std::vector<bool> removed(users.size());
-  while (!fallen.empty()) {
-    const int64_t node = fallen.back();
-    fallen.pop_back();
-    for (const size_t event :
-         std::span(events).subspan(starts[node], starts[node + 1] - starts[node])) {
-      if (removed[event]) continue;
-      removed[event] = true;
-      for (const int64_t end : nodes_of(event)) {
-        if (degrees[end]-- == k) fallen.push_back(end);
+  bool holds(int32_t node) const { return degrees_[node] >= k_; }
+  bool settled() const { return fallen_.empty(); }
+
+  // Takes the events of the nodes that have fallen from the other side.
+  template <typename Neighbours>
+  void Propagate(const Neighbours& neighbours, Side& other) {
+    for (const int32_t node : std::exchange(fallen_, {})) {
+      for (const int32_t neighbour : neighbours(node)) {
+        if (other.degrees_[neighbour]-- == k_) other.fallen_.push_back(neighbour);
       }
     }
   }
-  return static_cast<int64_t>(std::erase_if(order, [&](size_t event) { return removed[event]; }));
+
+ private:
+  Buffer<int64_t> degrees_;
+  int64_t k_;
+  std::vector<int32_t> fallen_;
+};
+
+// The user of each event, by item.
+class UsersByItem {
+ public:
+  UsersByItem(const Histories& log, const Buffer<int64_t>& counts)
+      : starts_(counts.size() + 1), users_(log.events()) {
+    // A start counts down from the item's end as its users are filled in.
+    std::partial_sum(counts.begin(), counts.end(), starts_.begin());
+    starts_[counts.size()] = log.events();
+    for (int32_t user = 0; user < log.users.size(); ++user) {
+      for (const int32_t item : log.ItemsOf(user)) users_[--starts_[item]] = user;
+    }
+  }
+
+  std::span<const int32_t> operator()(int32_t item) const {
+    return {users_.begin() + starts_[item], users_.begin() + starts_[item + 1]};
+  }
+
+ private:
+  Buffer<int64_t> starts_;
+  Buffer<int32_t> users_;
+};
+
+// Removes events until each user and each item has `k` or none, and returns how many. Each one that
+// falls below `k` is visited once.
+int64_t Peel(int64_t k, Histories& log) {
+  if (k <= 1) return 0;
+  Buffer<int64_t> lengths(log.users.size());
+  Buffer<int64_t> counts(log.items.size());
+  for (int32_t user = 0; user < log.users.size(); ++user) {
+    lengths[user] = std::ssize(log.ItemsOf(user));
+    for (const int32_t item : log.ItemsOf(user)) ++counts[item];
+  }
+  const UsersByItem users_of(log, counts);
+  Side users(std::move(lengths), k);
+  Side items(std::move(counts), k);
+  while (!users.settled() || !items.settled()) {
+    users.Propagate([&](int32_t user) { return log.ItemsOf(user); }, items);
+    items.Propagate(users_of, users);
+  }
+  return Filter(log, [&](int32_t user, int32_t item, int32_t /*item_before*/) {
+    return users.holds(user) && items.holds(item);
+  });
 }
 
-int64_t Collapse(std::span<const int32_t> users, std::span<const int32_t> items,
-                 std::vector<size_t>& order) {
-  const auto repeats = std::ranges::unique(
-      order, [&](size_t a, size_t b) { return users[a] == users[b] && items[a] == items[b]; });
-  const int64_t count = std::ssize(repeats);
-  order.erase(repeats.begin(), repeats.end());
-  return count;
+int64_t Collapse(Histories& log) {
+  return Filter(log, [](int32_t /*user*/, int32_t item, int32_t before) { return item != before; });
+}
+
+// The ids that pass `keeps(index, new_index)`, which is asked in order.
+template <typename Keeps>
+Vocabulary Subset(const Vocabulary& ids, const Keeps& keeps) {
+  Buffer<char> text(std::ssize(ids.text()));
+  Buffer<int64_t> offsets(ids.size() + 1);
+  int32_t kept = 0;
+  for (int32_t index = 0; index < ids.size(); ++index) {
+    if (!keeps(index, kept)) continue;
+    offsets[kept + 1] =
+        std::ranges::copy(ids[index], text.begin() + offsets[kept]).out - text.begin();
+    ++kept;
+  }
+  const int64_t bytes = offsets[kept];
+  return Vocabulary::Unchecked(std::move(text).Share(bytes), std::move(offsets).Share(kept + 1));
+}
+
+void DropUnusedIds(Histories& log) {
+  log.users = Subset(log.users, [&](int32_t user, int32_t new_index) {
+    if (log.offsets[user + 1] == log.offsets[new_index]) return false;
+    log.offsets[new_index + 1] = log.offsets[user + 1];
+    return true;
+  });
+  const std::span<int32_t> events = std::span(log.item_indices).first(log.events());
+  // First whether each item occurs.
+  const Buffer<int32_t> new_indices(log.items.size());
+  for (const int32_t item : events) new_indices[item] = 1;
+  log.items = Subset(log.items, [&](int32_t item, int32_t new_index) {
+    return std::exchange(new_indices[item], new_index) != 0;
+  });
+  for (int32_t& item : events) item = new_indices[item];
 }
 
 }  // namespace
 
-Thinned Thin(const Thinning& thinning, std::span<const int32_t> users,
-             std::span<const int32_t> items, std::vector<size_t>& order) {
+Thinned Thin(const Thinning& thinning, Histories& histories) {
   Thinned thinned;
   // Dropping a rare item can bring two events of another together, and collapsing those can make
   // that one rare.
-  for (bool settled = false; !settled;) {
-    if (thinning.collapse_repeats) thinned.repeats += Collapse(users, items, order);
-    const int64_t peeled = Peel(thinning.k_core, users, items, order);
-    thinned.outside_core += peeled;
-    settled = peeled == 0 || !thinning.collapse_repeats;
+  for (bool first = true;; first = false) {
+    const int64_t repeats = thinning.collapse_repeats ? Collapse(histories) : 0;
+    const int64_t peeled = first || repeats > 0 ? Peel(thinning.k_core, histories) : 0;
+    thinned = {thinned.outside_core + peeled, thinned.repeats + repeats};
+    if (peeled == 0) break;
   }
+  if (thinned.outside_core > 0) DropUnusedIds(histories);
   return thinned;
 }
 

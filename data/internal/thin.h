@@ -1,15 +1,18 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
-#include <vector>
 
-#include "reel/data/log.h"
+#include "reel/data/internal/histories.h"
 
 namespace reel::internal {
 
-// Removes events from `order`, which lists places in `users` and `items` by user and then by time.
-Thinned Thin(const Thinning& thinning, std::span<const int32_t> users,
-             std::span<const int32_t> items, std::vector<size_t>& order);
+// How many events each filter removed.
+struct Thinned {
+  int64_t outside_core = 0;
+  int64_t repeats = 0;
+};
+
+// Removes events, and the users and items that are left without any.
+Thinned Thin(const Thinning& thinning, Histories& histories);
 
 }  // namespace reel::internal

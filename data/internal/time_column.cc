@@ -2,16 +2,19 @@
 
 #include <algorithm>
 #include <map>
-#include <span>
+#include <utility>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
 #include "reel/core/internal/status.h"
+#include "reel/data/internal/tasks.h"
 #include "reel/data/internal/timestamp.h"
 
 namespace reel::internal {
 namespace {
+
+constexpr int64_t kDay = 24 * 3600;
 
 std::string_view NameOf(TimeUnit unit) {
   switch (unit) {
@@ -57,37 +60,36 @@ absl::Status MixedForms(std::string_view text) {
       " the file has both dates and numbers that are no Unix times; see data.time_unit");
 }
 
-}  // namespace
-
-void TimeColumn::StartFile(std::string_view column_name, const std::vector<std::string>& sample) {
-  EndFile();
-  file_ = {
-      .first = times_.size(),
-      .suggests_days = absl::StrContains(absl::AsciiStrToLower(std::string(column_name)), "date")};
-  std::map<TimeUnit, int64_t> votes;
-  int64_t most = 0;
-  for (const std::string& text : sample) {
-    const std::optional<absl::int128> number = ParseBillionths(text);
-    if (!number || ++votes[UnitBySize(*number)] <= most) continue;
-    ++most;
-    file_.unit = UnitBySize(*number);
-  }
+Timestamp FromDigitDate(Timestamp time, TimeUnit unit) {
+  const int64_t number = unit == TimeUnit::kSeconds
+                             ? time.seconds
+                             : time.seconds * 1000 + time.nanoseconds / 1'000'000;
+  return AsDigitDate(std::to_string(number)).value_or(time);
 }
 
-absl::Status TimeColumn::Add(std::string_view text) {
-  if (const auto billionths = ParseBillionths(text)) return AddNumber(text, *billionths);
+Timestamp FromSpreadsheetDays(Timestamp time, TimeUnit /*unit*/) {
+  return ToTimestamp(time.seconds * kBillion + time.nanoseconds, TimeUnit::kSpreadsheetDays)
+      .value_or(time);
+}
+
+}  // namespace
+
+absl::Status TimeReader::Read(std::string_view text, std::vector<Timestamp>& times) {
+  if (const auto billionths = ParseBillionths(text)) return ReadNumber(text, *billionths, times);
   const DateReadings readings = ParseDate(text);
-  if (readings.any()) return AddDate(text, readings);
+  if (readings.any()) return ReadDate(text, readings, times);
   return text.empty() ? BadInput("the time is empty")
                       : BadInput(Quoted(text), " is not a Unix time or a date");
 }
 
-absl::Status TimeColumn::AddNumber(std::string_view text, absl::int128 billionths) {
-  const bool guessed = given_unit_ == TimeUnit::kAuto;
-  const TimeUnit unit = guessed ? UnitBySize(billionths) : given_unit_;
-  if (guessed && file_.unit && unit != file_.unit) {
+absl::Status TimeReader::ReadNumber(std::string_view text, absl::int128 billionths,
+                                    std::vector<Timestamp>& times) {
+  TimeForm::File& file = form_.file;
+  const bool guessed = form_.given_unit == TimeUnit::kAuto;
+  const TimeUnit unit = guessed ? UnitBySize(billionths) : form_.given_unit;
+  if (guessed && file.unit && unit != file.unit) {
     return BadInput("by its size, the time ", Quoted(text), " is in ", NameOf(unit),
-                    ", and the others in ", NameOf(*file_.unit),
+                    ", and the others in ", NameOf(*file.unit),
                     "; if all have one unit, set data.time_unit");
   }
   const std::optional<Timestamp> time = ToTimestamp(billionths, unit);
@@ -95,123 +97,156 @@ absl::Status TimeColumn::AddNumber(std::string_view text, absl::int128 billionth
     return BadInput("the time ", Quoted(text), " is too large to be in ", NameOf(unit),
                     "; check data.time_unit");
   const bool odd = guessed && !IsPlausible(*time);
-  if (odd && file_.has_dates) return MixedForms(text);
-  times_.push_back(*time);
-  year_first_.reset();
-  file_.unit = unit;
-  file_.has_odd_numbers |= odd;
-  file_.all_digit_dates = file_.all_digit_dates && guessed && AsDigitDate(text);
-  file_.all_spreadsheet_days &= guessed && IsInSpreadsheetRange(billionths);
-  file_.suggests_days |= time->nanoseconds != 0;
+  if (odd && file.has_dates) return MixedForms(text);
+  times.push_back(*time);
+  form_.has_times = true;
+  form_.year_first_example.reset();
+  file.unit = unit;
+  file.has_odd_numbers |= odd;
+  file.all_digit_dates = file.all_digit_dates && guessed && AsDigitDate(text);
+  file.all_spreadsheet_days &= guessed && IsInSpreadsheetRange(billionths);
+  file.suggests_days |= time->nanoseconds != 0;
   return absl::OkStatus();
 }
 
-absl::Status TimeColumn::AddDate(std::string_view text, const DateReadings& readings) {
-  if (file_.has_odd_numbers) return MixedForms(text);
+absl::Status TimeReader::ReadDate(std::string_view text, const DateReadings& readings,
+                                  std::vector<Timestamp>& times) {
+  if (form_.file.has_odd_numbers) return MixedForms(text);
   const auto& [day_first, month_first, year_first, has_short_year] = readings;
-  if (order_ == DateOrder::kAuto && !day_first != !month_first)
-    Settle(day_first ? DateOrder::kDayFirst : DateOrder::kMonthFirst, text);
-  std::optional<Timestamp> time = order_ == DateOrder::kMonthFirst ? month_first : day_first;
-  if (order_ == DateOrder::kYearFirst) time = year_first;
-  if (!time && order_ == DateOrder::kAuto)
+  DateOrder& order = form_.order;
+  if (order == DateOrder::kAuto && !day_first != !month_first) {
+    order = day_first ? DateOrder::kDayFirst : DateOrder::kMonthFirst;
+    form_.example = text;
+    form_.month_may_be_first = false;
+  }
+  std::optional<Timestamp> time = order == DateOrder::kMonthFirst ? month_first : day_first;
+  if (order == DateOrder::kYearFirst) time = year_first;
+  if (!time && order == DateOrder::kAuto)
     return BadInput(Quoted(text), " is a date only with data.date_order=year-first");
   if (!time) {
-    return BadInput(Quoted(text), " is not a ", NameOf(order_), " date, as ",
-                    given_order_ == DateOrder::kAuto
-                        ? Quoted(example_) + " before it is; see data.date_order"
+    return BadInput(Quoted(text), " is not a ", NameOf(order), " date, as ",
+                    form_.given_order == DateOrder::kAuto
+                        ? Quoted(form_.example) + " before it is; see data.date_order"
                         : "data.date_order says");
   }
-  if (order_ == DateOrder::kAuto && month_first && month_first != day_first) {
-    if (month_first_readings_.empty()) example_ = text;
-    month_first_readings_.emplace_back(times_.size(), *month_first);
+  if (order == DateOrder::kAuto && month_first && month_first != day_first) {
+    if (!std::exchange(form_.month_may_be_first, true)) form_.example = text;
+    month_first_shifts_.resize(times.size());
+    month_first_shifts_.push_back(
+        static_cast<int16_t>((month_first->seconds - time->seconds) / kDay));
   }
-  if (given_order_ == DateOrder::kAuto)
+  if (form_.given_order == DateOrder::kAuto)
     FollowYearFirst(text, has_short_year ? year_first : std::nullopt);
-  file_.has_dates = true;
-  order_matters_ |= day_first != month_first || day_first != year_first;
-  times_.push_back(*time);
+  form_.has_times = true;
+  form_.file.has_dates = true;
+  form_.order_matters |= day_first != month_first || day_first != year_first;
+  times.push_back(*time);
   return absl::OkStatus();
 }
 
-void TimeColumn::Settle(DateOrder order, std::string_view text) {
-  order_ = order;
-  example_ = text;
-  for (const auto& [place, time] : std::exchange(month_first_readings_, {})) {
-    if (order == DateOrder::kMonthFirst) times_[place] = time;
+void TimeReader::FollowYearFirst(std::string_view text, std::optional<Timestamp> reading) {
+  if (!reading) {
+    form_.year_first_example.reset();
+    return;
+  }
+  if (!form_.has_times) form_.year_first_example = text;
+  year_first_span_.Add({reading->seconds, reading->seconds});
+}
+
+void TimeColumn::StartFile(std::string_view column_name, const std::vector<std::string>& sample) {
+  EndFile();
+  file_start_ = count_;
+  form_.file = {.suggests_days =
+                    absl::StrContains(absl::AsciiStrToLower(std::string(column_name)), "date")};
+  std::map<TimeUnit, int64_t> votes;
+  int64_t most = 0;
+  for (const std::string& text : sample) {
+    const std::optional<absl::int128> number = ParseBillionths(text);
+    if (!number || ++votes[UnitBySize(*number)] <= most) continue;
+    ++most;
+    form_.file.unit = UnitBySize(*number);
   }
 }
 
-void TimeColumn::FollowYearFirst(std::string_view text, std::optional<Timestamp> reading) {
-  if (!reading) {
-    year_first_.reset();
-  } else if (times_.empty()) {
-    year_first_ = {std::string(text), reading->seconds, reading->seconds};
-  } else if (year_first_) {
-    year_first_->earliest = std::min(year_first_->earliest, reading->seconds);
-    year_first_->latest = std::max(year_first_->latest, reading->seconds);
+void TimeColumn::Append(const TimeReader& reader, int64_t count) {
+  form_ = reader.form_;
+  year_first_span_.Add(reader.year_first_span_);
+  if (const std::vector<int16_t>& shifts = reader.month_first_shifts_; !shifts.empty()) {
+    month_first_shifts_.GrowTo(count_ + std::ssize(shifts));
+    std::ranges::copy(shifts, month_first_shifts_.begin() + count_);
   }
+  count_ += count;
 }
 
 // Dates as digits and a spreadsheet's days were taken for Unix times, from which their numbers can
 // be had back.
 void TimeColumn::EndFile() {
-  if (file_.has_dates) forms_.insert("dates");
-  if (!file_.unit) return;
-  const std::span times = std::span(times_).subspan(file_.first);
-  if (!file_.has_dates && file_.all_digit_dates) {
-    forms_.insert("dates as digits");
-    for (Timestamp& time : times) {
-      const int64_t number = file_.unit == TimeUnit::kSeconds
-                                 ? time.seconds
-                                 : time.seconds * 1000 + time.nanoseconds / 1'000'000;
-      time = AsDigitDate(std::to_string(number)).value_or(time);
-    }
-  } else if (!file_.has_dates && file_.all_spreadsheet_days && file_.suggests_days) {
-    forms_.insert(NameOf(TimeUnit::kSpreadsheetDays));
-    for (Timestamp& time : times)
-      time = ToTimestamp(time.seconds * kBillion + time.nanoseconds, TimeUnit::kSpreadsheetDays)
-                 .value_or(time);
+  const TimeForm::File& file = form_.file;
+  if (file.has_dates) names_.insert("dates");
+  if (!file.unit) return;
+  if (!file.has_dates && file.all_digit_dates) {
+    names_.insert("dates as digits");
+    corrections_.push_back({file_start_, count_, *file.unit, FromDigitDate});
+  } else if (!file.has_dates && file.all_spreadsheet_days && file.suggests_days) {
+    names_.insert(NameOf(TimeUnit::kSpreadsheetDays));
+    corrections_.push_back({file_start_, count_, *file.unit, FromSpreadsheetDays});
   } else {
-    forms_.insert(NameOf(*file_.unit));
+    names_.insert(NameOf(*file.unit));
   }
 }
 
-absl::StatusOr<std::vector<Timestamp>> TimeColumn::Finish() {
+absl::Status TimeColumn::Finish(Moments& times, int threads) {
   EndFile();
+  for (const Correction& file : corrections_) {
+    RunInPieces(threads, file.end - file.begin, [&](int64_t begin, int64_t end) {
+      for (int64_t place = file.begin + begin; place < file.begin + end; ++place)
+        times.Set(place, file.correct(times[place], file.unit));
+    });
+  }
+  const auto shifts = std::move(month_first_shifts_);
+  for (int64_t place = 0; form_.order == DateOrder::kMonthFirst && place < shifts.size(); ++place)
+    times.Set(place, {times.seconds(place) + shifts[place] * kDay, times.nanoseconds(place)});
   // Nearly any 31/01/24 could be in 2031, so that reading is raised only if it makes a shorter log.
-  if (year_first_) {
-    const auto [earliest, latest] = std::ranges::minmax(times_);
-    if (year_first_->latest - year_first_->earliest < latest.seconds - earliest.seconds)
-      return BadInput(Quoted(year_first_->example),
+  if (form_.year_first_example) {
+    TimeSpan span;
+    for (int64_t place = 0; place < times.size(); ++place)
+      span.Add({times.seconds(place), times.seconds(place)});
+    if (year_first_span_.length() < span.length())
+      return BadInput(Quoted(*form_.year_first_example),
                       " could start with its year; set data.date_order to year-first, day-first or "
                       "month-first");
   }
-  if (!month_first_readings_.empty()) {
-    return BadInput(Quoted(example_),
+  if (form_.month_may_be_first) {
+    return BadInput(Quoted(form_.example),
                     " could be day first or month first, and no other date tells; set "
                     "data.date_order to day-first or month-first");
   }
-  return std::move(times_);
+  return absl::OkStatus();
 }
 
 std::string TimeColumn::Describe() const {
   std::string text;
-  for (const std::string_view form : forms_) {
-    const bool ordered = form == "dates" && order_matters_ && order_ != DateOrder::kAuto;
-    text +=
-        Text(text.empty() ? "" : " and ", ordered ? NameOf(order_) : "", ordered ? " " : "", form);
+  for (const std::string_view name : names_) {
+    const bool ordered = name == "dates" && form_.order_matters && form_.order != DateOrder::kAuto;
+    text += Text(text.empty() ? "" : " and ", ordered ? NameOf(form_.order) : "",
+                 ordered ? " " : "", name);
   }
   return text;
 }
 
 absl::StatusOr<int64_t> ParseTime(std::string_view name, std::string_view text) {
-  TimeColumn column;
-  REEL_RETURN_IF_ERROR(At(name, column.Add(text)));
-  if (column.in_doubt())
+  TimeReader reader;
+  std::vector<Timestamp> read;
+  REEL_RETURN_IF_ERROR(At(name, reader.Read(text, read)));
+  if (reader.form().in_doubt())
     return BadInput(name, ": ", Quoted(text),
                     " could be read in two ways; write it as in 2024-01-31");
-  REEL_ASSIGN_OR_RETURN(const std::vector<Timestamp> times, column.Finish());
-  return times.front().seconds;
+  TimeColumn column;
+  column.Append(reader, 1);
+  Moments times;
+  times.Put(0, read);
+  REEL_RETURN_IF_ERROR(column.Finish(times, /*threads=*/1));
+  return times.seconds(0);
 }
 
 bool IsDate(std::string_view text) { return ParseDate(text).any() && !ParseBillionths(text); }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
+#include <limits>
 #include <optional>
 #include <set>
 #include <string>
@@ -11,37 +14,15 @@
 #include <absl/status/statusor.h>
 
 #include "reel/data/internal/date.h"
+#include "reel/data/internal/moments.h"
 #include "reel/data/source.h"
 
 namespace reel::internal {
 
-// The times of a log. Some forms can only be told from the whole column, which may come down a
-// pipe, so it reads each value as best it can and settles the rest at the end.
-class TimeColumn {
- public:
-  explicit TimeColumn(TimeUnit unit = TimeUnit::kAuto, DateOrder order = DateOrder::kAuto)
-      : given_unit_(unit), given_order_(order), order_(order) {}
-
-  // Each file's numbers keep to one unit, which is that of most of its `sample`. The order of dates
-  // is the same in all files.
-  void StartFile(std::string_view column_name, const std::vector<std::string>& sample);
-
-  // An error has no place, and adds nothing.
-  absl::Status Add(std::string_view text);
-
-  // Whether some date so far could be read in another order.
-  bool in_doubt() const { return !month_first_readings_.empty() || year_first_.has_value(); }
-
-  // In the order that they were added. An error if the doubt remains.
-  absl::StatusOr<std::vector<Timestamp>> Finish();
-
-  // After Finish: how they were written, as in "milliseconds".
-  std::string Describe() const;
-
- private:
+// What the times so far have shown, which decides how the next is read. It changes only a few times
+// in a file.
+struct TimeForm {
   struct File {
-    // Where its times start.
-    size_t first = 0;
     std::optional<TimeUnit> unit;
     bool has_dates = false;
     // Whether some number is no plausible Unix time, and so cannot stand beside dates.
@@ -52,35 +33,105 @@ class TimeColumn {
     // Numbers in a spreadsheet's range may as well be seconds, unless they have a fraction or their
     // column is called a date.
     bool suggests_days = false;
+
+    bool operator==(const File&) const = default;
   };
 
-  // What the dates span if they are read with the year first.
-  struct YearFirst {
-    std::string example;
-    int64_t earliest;
-    int64_t latest;
-  };
+  // Whether some date so far could be read in another order.
+  bool in_doubt() const { return month_may_be_first || year_first_example.has_value(); }
+  bool operator==(const TimeForm&) const = default;
 
-  absl::Status AddNumber(std::string_view text, absl::int128 billionths);
-  absl::Status AddDate(std::string_view text, const DateReadings& readings);
-  void Settle(DateOrder order, std::string_view text);
+  TimeUnit given_unit = TimeUnit::kAuto;
+  DateOrder given_order = DateOrder::kAuto;
+  DateOrder order = given_order;
+  bool has_times = false;
+  // Whether some date is not the same in every order, as those of ISO 8601 are.
+  bool order_matters = false;
+  bool month_may_be_first = false;
+  // The date that settled the order, or else the first that is in doubt.
+  std::string example;
+  // The first time, for as long as every one could be a date that starts with a short year.
+  std::optional<std::string> year_first_example;
+  File file;
+};
+
+// The earliest and the latest of some Unix times.
+struct TimeSpan {
+  void Add(const TimeSpan& other) {
+    *this = {std::min(earliest, other.earliest), std::max(latest, other.latest)};
+  }
+  int64_t length() const { return latest - earliest; }
+
+  int64_t earliest = std::numeric_limits<int64_t>::max();
+  int64_t latest = std::numeric_limits<int64_t>::min();
+};
+
+// Reads consecutive times of one file, each as best it can.
+class TimeReader {
+ public:
+  explicit TimeReader(TimeForm form = {}) : form_(std::move(form)) {}
+
+  const TimeForm& form() const { return form_; }
+
+  // Appends to `times`, which is empty at first. An error has no place, and adds nothing.
+  absl::Status Read(std::string_view text, std::vector<Timestamp>& times);
+
+ private:
+  friend class TimeColumn;
+
+  absl::Status ReadNumber(std::string_view text, absl::int128 billionths,
+                          std::vector<Timestamp>& times);
+  absl::Status ReadDate(std::string_view text, const DateReadings& readings,
+                        std::vector<Timestamp>& times);
   void FollowYearFirst(std::string_view text, std::optional<Timestamp> reading);
+
+  TimeForm form_;
+  // Dates in doubt are read day first. Up to the last of them, the days that each time moves by if
+  // the month turns out to be first.
+  std::vector<int16_t> month_first_shifts_;
+  // Of the dates, if they are read with the year first.
+  TimeSpan year_first_span_;
+};
+
+// The times of a log. Some forms can only be told from the whole column, which may come down a
+// pipe, so they are settled at the end.
+class TimeColumn {
+ public:
+  explicit TimeColumn(TimeUnit unit = TimeUnit::kAuto, DateOrder order = DateOrder::kAuto)
+      : form_{unit, order} {}
+
+  // Each file's numbers keep to one unit, which is that of most of its `sample`. The order of dates
+  // is the same in all files.
+  void StartFile(std::string_view column_name, const std::vector<std::string>& sample);
+
+  const TimeForm& form() const { return form_; }
+  // Goes on with the `count` times of a reader that started from form().
+  void Append(const TimeReader& reader, int64_t count);
+
+  // Corrects all the times that were read. An error if a doubt remains.
+  absl::Status Finish(Moments& times, int threads);
+
+  // After Finish: how they were written, as in "milliseconds".
+  std::string Describe() const;
+
+ private:
+  // Of a file's times, which were taken for Unix times in `unit`.
+  struct Correction {
+    int64_t begin;
+    int64_t end;
+    TimeUnit unit;
+    Timestamp (*correct)(Timestamp, TimeUnit);
+  };
+
   void EndFile();
 
-  TimeUnit given_unit_;
-  DateOrder given_order_;
-  DateOrder order_;
-  // Whether some date is not the same in every order, as those of ISO 8601 are.
-  bool order_matters_ = false;
-  // The date that settled the order, or else the first that is in doubt.
-  std::string example_;
-  File file_;
-  std::set<std::string_view> forms_;
-  std::vector<Timestamp> times_;
-  // Of the dates in doubt, by their places in times_, which has them day first.
-  std::vector<std::pair<size_t, Timestamp>> month_first_readings_;
-  // For as long as every time could be such a date.
-  std::optional<YearFirst> year_first_;
+  TimeForm form_;
+  int64_t count_ = 0;
+  int64_t file_start_ = 0;
+  std::set<std::string_view> names_;
+  std::vector<Correction> corrections_;
+  Buffer<int16_t> month_first_shifts_;
+  TimeSpan year_first_span_;
 };
 
 // The Unix seconds of one time, written as in a log. `name` starts an error.

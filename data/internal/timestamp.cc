@@ -1,6 +1,7 @@
 #include "reel/data/internal/timestamp.h"
 
 #include <algorithm>
+#include <charconv>
 #include <limits>
 
 #include <absl/strings/ascii.h>
@@ -14,7 +15,11 @@ using absl::int128;
 
 bool AllDigits(std::string_view text) { return std::ranges::all_of(text, absl::ascii_isdigit); }
 
-int128 FloorDiv(int128 a, int64_t b) { return (a < 0 ? a - (b - 1) : a) / b; }
+int128 FloorDiv(int128 a, uint64_t b) {
+  // Within 64 bits, a division by a constant is a multiplication.
+  if (absl::Int128High64(a) == 0) return absl::Int128Low64(a) / b;
+  return (a < 0 ? a - (b - 1) : a) / b;
+}
 
 int128 Nanoseconds(int128 billionths, TimeUnit unit) {
   constexpr int64_t kDaysBefore1970 = 25'569;
@@ -38,6 +43,12 @@ int128 Nanoseconds(int128 billionths, TimeUnit unit) {
 }  // namespace
 
 std::optional<int128> ParseBillionths(std::string_view text) {
+  // Nearly all are plain integers.
+  if (int64_t whole = 0;
+      std::from_chars(text.begin(), text.end(), whole) == std::from_chars_result{text.end()} &&
+      whole >= 0)
+    return int128(whole) * kBillion;
+
   constexpr int kLargestExponent = 100;
   const bool negative = text.starts_with('-');
   if (negative || text.starts_with('+')) text.remove_prefix(1);
@@ -66,6 +77,11 @@ std::optional<int128> ParseBillionths(std::string_view text) {
   return negative ? -value : value;
 }
 
+Timestamp InTwoParts(int128 billionths) {
+  const int128 whole = FloorDiv(billionths, kBillion);
+  return {static_cast<int64_t>(whole), static_cast<int32_t>(billionths - whole * kBillion)};
+}
+
 TimeUnit UnitBySize(int128 billionths) {
   const int128 size = billionths < 0 ? -billionths : billionths;
   int128 limit = int128(100'000'000'000) * kBillion;
@@ -80,10 +96,10 @@ TimeUnit UnitBySize(int128 billionths) {
 std::optional<Timestamp> ToTimestamp(int128 billionths, TimeUnit unit) {
   constexpr int64_t kYear10000 = 253'402'300'800;
   const int128 nanoseconds = Nanoseconds(billionths, unit);
-  const int128 seconds = FloorDiv(nanoseconds, kBillion);
-  if (seconds >= kYear10000 || seconds <= -kYear10000) return std::nullopt;
-  return Timestamp{static_cast<int64_t>(seconds),
-                   static_cast<int32_t>(nanoseconds - seconds * kBillion)};
+  if (nanoseconds >= int128(kYear10000) * kBillion ||
+      nanoseconds < int128(1 - kYear10000) * kBillion)
+    return std::nullopt;
+  return InTwoParts(nanoseconds);
 }
 
 std::string FormatTime(int64_t unix_seconds) {

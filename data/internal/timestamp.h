@@ -17,6 +17,9 @@ inline constexpr int64_t kBillion = 1'000'000'000;
 // may have a sign, a point or a decimal comma, and an exponent, and must lie within 2^63.
 std::optional<absl::int128> ParseBillionths(std::string_view text);
 
+// Its floor and the billionths above that, which sort as the number does.
+Timestamp InTwoParts(absl::int128 billionths);
+
 // The unit, from seconds to nanoseconds, that puts a number before the year 5138.
 TimeUnit UnitBySize(absl::int128 billionths);
 

@@ -88,9 +88,10 @@ absl::Status ReadMetadata(const TensorFile& file, FileKind kind, const char* key
 }
 
 void PutItems(const StoredModel& model, TensorMap& tensors) {
-  const std::string& text = model.items.text();
+  const std::string_view text = model.items.text();
+  const std::span<const int64_t> offsets = model.items.offsets();
   tensors[kIdText] = Tensor::Of(std::vector<uint8_t>(text.begin(), text.end()), Device::Cpu());
-  tensors[kIdOffsets] = Tensor::Of(model.items.offsets(), Device::Cpu());
+  tensors[kIdOffsets] = Tensor::Of(std::vector(offsets.begin(), offsets.end()), Device::Cpu());
   tensors[kItemCounts] = Tensor::Of(model.item_counts, Device::Cpu());
 }
 

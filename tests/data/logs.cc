@@ -27,6 +27,21 @@ std::string Described(const Log& log) {
   return text.str();
 }
 
+std::string Described(const LogReading& reading) {
+  std::ostringstream text;
+  for (const auto& [name, format, encoding, gzipped, delimiter, header_line, names, columns] :
+       reading.files) {
+    const auto& [user, item, time, rating, event, order] = columns;
+    text << ::testing::PrintToString(std::tie(name, format, encoding, gzipped, delimiter,
+                                              header_line, names, user, item, time, rating, event,
+                                              order));
+  }
+  text << reading.time_unit << "; " << reading.DescribeSkipped() << ";";
+  for (const auto& [type, rows] : reading.event_types) text << " " << type << "=" << rows;
+  for (const std::string& warning : reading.warnings) text << "; " << warning;
+  return text.str();
+}
+
 std::string Read(const std::string& contents, LogSource source) {
   const ScratchDirectory directory;
   source.paths = {directory.Write("log", contents)};

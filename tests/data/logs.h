@@ -13,6 +13,8 @@ Log LogOf(const std::vector<std::string>& histories);
 
 // As in "ann: tea@5 jam@7; bob: tea@6".
 std::string Described(const Log& log);
+// Every field.
+std::string Described(const LogReading& reading);
 
 // Reads `contents` from a file named "log", and gives its description or its error.
 std::string Read(const std::string& contents, LogSource source = {});

@@ -1,0 +1,187 @@
+// Events are grouped by listing each user's places, sorting each list, and gathering from the
+// columns. The list is then overwritten by the times and the column of users by the items, so that
+// the peak is the columns and nine bytes an event.
+#include "reel/data/internal/event_store.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+#include "reel/core/error.h"
+#include "reel/core/random.h"
+#include "reel/data/internal/sort_ids.h"
+#include "reel/data/internal/tasks.h"
+
+namespace reel::internal {
+namespace {
+
+// Turns a column of the numbers of `ids` into indices of the vocabulary that it returns.
+Vocabulary Index(std::vector<IdList> ids, const Buffer<int32_t>& column, int threads) {
+  const SortedIds sorted = SortIds(std::move(ids), threads);
+  RunInPieces(threads, column.size(), [&](int64_t begin, int64_t end) {
+    for (int64_t place = begin; place < end; ++place) column[place] = sorted.indices[column[place]];
+  });
+  return sorted.vocabulary;
+}
+
+// Calls `visit(user, place)` for every event, in order of place for each user. A thread scans the
+// whole column for a range of users that is its own, which costs less than sharing counters.
+template <typename Visit>
+void ForEachEvent(const Buffer<int32_t>& users, int64_t user_count, int threads,
+                  const Visit& visit) {
+  constexpr int kMostScans = 16;
+  constexpr int64_t kAtOnce = 2048;
+  const int scans = std::min(threads, kMostScans);
+  RunTasks(scans, scans, [&](int64_t scan) {
+    const uint32_t first = user_count * scan / scans;
+    const uint32_t count = user_count * (scan + 1) / scans - first;
+    std::array<int64_t, kAtOnce> own;
+    for (int64_t begin = 0; begin < users.size(); begin += kAtOnce) {
+      const int64_t end = std::min(begin + kAtOnce, users.size());
+      size_t found = 0;
+      for (int64_t place = begin; place < end; ++place) {
+        own[found] = place;
+        found += users[place] - first < count ? 1 : 0;
+      }
+      for (const int64_t place : std::span(own).first(found)) visit(users[place], place);
+    }
+  });
+}
+
+// Each user's places, by a counting sort. It fills in `offsets`.
+Buffer<int64_t> PlacesByUser(const Buffer<int32_t>& users, const Buffer<int64_t>& offsets,
+                             int threads) {
+  // An entry is first its user's count, then where the next place goes, and so at last the end.
+  const std::span<int64_t> next = std::span(offsets).subspan(1);
+  ForEachEvent(users, std::ssize(next), threads, [&](int32_t user, int64_t) { ++next[user]; });
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), int64_t{0});
+  Buffer<int64_t> places(users.size());
+  ForEachEvent(users, std::ssize(next), threads,
+               [&](int32_t user, int64_t place) { places[next[user]++] = place; });
+  return places;
+}
+
+// Where Random(0).Shuffle would put each of `count` places: its swaps, in reverse.
+Buffer<uint32_t> ShuffledRanks(int64_t count) {
+  Buffer<uint32_t> ranks(count);
+  std::iota(ranks.begin(), ranks.end(), uint32_t{0});
+  for (int64_t left = 2; left <= count; ++left)
+    std::swap(ranks[left - 1], ranks[RandomBits(0, count - left) % left]);
+  return ranks;
+}
+
+// Sorts lists of places in a store's columns, and gathers their events.
+struct Gatherer {
+  struct Event {
+    int64_t seconds;
+    int64_t place;
+  };
+
+  bool Precedes(const Event& a, const Event& b) const {
+    if (a.seconds != b.seconds) return a.seconds < b.seconds;
+    const auto key = [&](int64_t place) {
+      return std::tuple(times.nanoseconds(place), order[place], ranks.empty() ? 0 : ranks[place],
+                        place);
+    };
+    return key(a.place) < key(b.place);
+  }
+
+  // Replaces the places of users `begin` to `end`, which `histories` has for times.
+  void Gather(int64_t begin, int64_t end, const Histories& histories) const {
+    constexpr int64_t kAhead = 24;
+    const Buffer<int64_t>& places = histories.times;
+    const int64_t last = histories.offsets[end] - 1;
+    const auto precedes = [&](const Event& a, const Event& b) { return Precedes(a, b); };
+    std::vector<Event> events;
+    for (int64_t user = begin; user < end; ++user) {
+      const int64_t first = histories.offsets[user];
+      events.resize(histories.offsets[user + 1] - first);
+      for (int64_t i = 0; i < std::ssize(events); ++i) {
+        const int64_t coming = places[std::min(first + i + kAhead, last)];
+        __builtin_prefetch(&items[coming]);
+        times.Prefetch(coming);
+        events[i] = {times.seconds(places[first + i]), places[first + i]};
+      }
+      if (!std::ranges::is_sorted(events, precedes)) std::ranges::sort(events, precedes);
+      for (int64_t i = 0; i < std::ssize(events); ++i) {
+        const auto [seconds, place] = events[i];
+        histories.item_indices[first + i] = items[place];
+        histories.times[first + i] = seconds;
+        histories.tied[first + i] =
+            i > 0 && seconds == events[i - 1].seconds &&
+            times.nanoseconds(place) == times.nanoseconds(events[i - 1].place);
+      }
+    }
+  }
+
+  const Buffer<int32_t>& items;
+  // Either may be empty, and then reads as zeros.
+  const Moments& times;
+  const Moments& order;
+  Buffer<uint32_t> ranks;
+};
+
+void Copy(const std::vector<int32_t>& values, int64_t first, Buffer<int32_t>& column) {
+  column.GrowTo(first + std::ssize(values));
+  std::ranges::copy(values, column.begin() + first);
+}
+
+}  // namespace
+
+void EventBatch::Clear() {
+  users.Clear();
+  items.Clear();
+  times.clear();
+  order_keys.clear();
+}
+
+EventStore::EventStore(const EventStore& other)
+    : user_ids_(other.user_ids_),
+      item_ids_(other.item_ids_),
+      users_(other.users_),
+      items_(other.items_),
+      keys_(other.keys_) {}
+
+void EventStore::Put(int64_t first, const EventBatch& batch) {
+  std::vector<int32_t> users;
+  std::vector<int32_t> items;
+  user_ids_.Number(batch.users, users);
+  item_ids_.Number(batch.items, items);
+  const std::scoped_lock lock(mutex_);
+  Copy(users, first, users_);
+  Copy(items, first, items_);
+  keys_->times.Put(first, batch.times);
+  keys_->order.Put(first, batch.order_keys);
+}
+
+Histories EventStore::Group(bool shuffle_ties, int threads) && {
+  constexpr int64_t kLeastEventsPerThread = 1024;
+  const int64_t events = users_.size();
+  threads = static_cast<int>(std::min<int64_t>(threads, events / kLeastEventsPerThread + 1));
+  std::vector<IdList> user_ids = std::move(user_ids_).TakeLists();
+  std::vector<IdList> item_ids = std::move(item_ids_).TakeLists();
+  Histories histories = {.users = Index(std::move(user_ids), users_, threads),
+                         .items = Index(std::move(item_ids), items_, threads)};
+  histories.offsets.GrowTo(histories.users.size() + 1);
+  histories.times = PlacesByUser(users_, histories.offsets, threads);
+  histories.item_indices = std::move(users_);
+  histories.tied.GrowTo(events);
+
+  const auto& [times, order] = *keys_;
+  const bool has_times = !times.empty();
+  const bool shuffles = shuffle_ties && (has_times || !order.empty());
+  const Gatherer gatherer = {items_, times, order, ShuffledRanks(shuffles ? events : 0)};
+  RunInPieces(threads, histories.users.size(),
+              [&](int64_t begin, int64_t end) { gatherer.Gather(begin, end, histories); });
+  items_ = {};
+  keys_.reset();
+  if (!has_times) {
+    histories.times = {};
+    histories.tied = {};
+  }
+  return histories;
+}
+
+}  // namespace reel::internal

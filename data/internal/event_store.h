@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "reel/data/internal/histories.h"
+#include "reel/data/internal/id_table.h"
+#include "reel/data/internal/moments.h"
+
+namespace reel::internal {
+
+// Consecutive events on their way into a store.
+struct EventBatch {
+  int64_t size() const { return items.size(); }
+  void Clear();
+
+  IdBatch users;
+  IdBatch items;
+  // Of every event, or of none.
+  std::vector<Timestamp> times;
+  // Likewise: numbers that order ties, each as a whole part and billionths.
+  std::vector<Timestamp> order_keys;
+};
+
+// A log's events in the order that they came, as columns of numbers.
+class EventStore {
+ public:
+  EventStore() = default;
+  EventStore(const EventStore& other);
+
+  // Stores `batch` from place `first` on. Any threads may call it at once.
+  void Put(int64_t first, const EventBatch& batch);
+
+  Moments& times() { return keys_->times; }
+
+  // Groups the events by user, and sorts them by time, then by order key, and then by place or,
+  // with `shuffle_ties`, by a fixed permutation of the places.
+  Histories Group(bool shuffle_ties, int threads) &&;
+
+ private:
+  struct Keys {
+    Moments times;
+    Moments order;
+  };
+
+  IdTable user_ids_;
+  IdTable item_ids_;
+  // Guards the columns, which move as they grow.
+  std::mutex mutex_;
+  Buffer<int32_t> users_;
+  Buffer<int32_t> items_;
+  std::optional<Keys> keys_{std::in_place};
+};
+
+}  // namespace reel::internal

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "reel/data/internal/buffer.h"
+#include "reel/data/log.h"
+
+namespace reel::internal {
+
+// A log that may still lose events. Its arrays are those of LogParts, with room to spare once it
+// has.
+struct Histories {
+  int64_t events() const { return offsets[users.size()]; }
+  std::span<int32_t> ItemsOf(int64_t user) const {
+    return {item_indices.begin() + offsets[user], item_indices.begin() + offsets[user + 1]};
+  }
+
+  Log Finish() && {
+    const int64_t count = events();
+    const int64_t timed = times.empty() ? 0 : count;
+    return Log({users, items, std::move(offsets).Share(users.size() + 1),
+                std::move(item_indices).Share(count), std::move(times).Share(timed),
+                std::count(tied.begin(), tied.begin() + timed, true)});
+  }
+
+  Vocabulary users;
+  Vocabulary items;
+  Buffer<int64_t> offsets;
+  Buffer<int32_t> item_indices;
+  // Both empty without times.
+  Buffer<int64_t> times;
+  // Whether an event's time, at its full precision, is that of its user's event before.
+  Buffer<bool> tied;
+};
+
+}  // namespace reel::internal
