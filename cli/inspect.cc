@@ -36,8 +36,7 @@ Json JsonOf(const FileReading& file) {
           {"names", file.names},    {"columns", ColumnsByRole(file.columns)}};
 }
 
-void PrintJson(const Log& log, const LogReading& reading) {
-  const LogStatistics statistics = StatisticsOf(log);
+void PrintJson(const Log& log, const LogReading& reading, const LogStatistics& statistics) {
   Json json = {{"users", log.users().size()},
                {"items", log.items().size()},
                {"events", log.events()},
@@ -91,7 +90,7 @@ std::string WithShare(int64_t count, const Log& log) {
 
 void PrintSplit(const RunConfig& config, const Split& split) {
   const std::optional<Periods>& periods = split.periods();
-  const int64_t evaluated = std::ssize(split.HoldOut(HeldOut::kTest).targets);
+  const int64_t evaluated = split.CountTargets(HeldOut::kTest);
   PrintLine("split", periods
                          ? Text("by time, validation from ", FormatTime(periods->validation_from),
                                 ", test from ", FormatTime(periods->test_from))
@@ -103,7 +102,7 @@ void PrintSplit(const RunConfig& config, const Split& split) {
             " evaluation and recommendations");
 }
 
-void PrintSummary(const Log& log, const LogReading& reading) {
+void PrintSummary(const Log& log, const LogReading& reading, const LogStatistics& statistics) {
   constexpr size_t kMostFiles = 5;
   for (const FileReading& file :
        std::span(reading.files).first(std::min(reading.files.size(), kMostFiles)))
@@ -116,7 +115,6 @@ void PrintSummary(const Log& log, const LogReading& reading) {
                            : "none, so events keep the file's order");
   PrintLine("events", log.events());
   PrintLine("users", log.users().size());
-  const LogStatistics statistics = StatisticsOf(log);
   PrintLine("items", log.items().size(), ", of which ", statistics.rare_items,
             " have under three events");
   PrintLine("rows skipped", reading.skipped.empty() ? "none" : reading.DescribeSkipped());
@@ -142,11 +140,11 @@ absl::Status InspectCommand::Run() const {
   REEL_ASSIGN_OR_RETURN(const Log log, ReadLog(config.data, reading, config.threads));
   REEL_ASSIGN_OR_RETURN(const Split split, Split::Of(log, config.split));
   if (json) {
-    PrintJson(log, reading);
+    PrintJson(log, reading, StatisticsOf(log, config.threads));
   } else if (events) {
     PrintEvents(log);
   } else {
-    PrintSummary(log, reading);
+    PrintSummary(log, reading, StatisticsOf(log, config.threads));
     PrintSplit(config, split);
   }
   for (const std::string& warning : reading.warnings) Warn(warning);

@@ -1,6 +1,7 @@
 #include "reel/data/split.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -26,13 +27,29 @@ void ForEachTrainingEvent(const Split& split, const Visit& visit) {
 }
 
 // The time of the earliest among the latest `count` events that precede `end`, or `end` if none
-// does.
-int64_t StartOfLatest(std::vector<int64_t>& times, int64_t count, int64_t end) {
-  const auto last = std::ranges::partition(times, [&](int64_t time) { return time < end; }).begin();
-  if (last == times.begin()) return end;
-  const auto first = last - std::clamp<int64_t>(count, 1, last - times.begin());
-  std::nth_element(times.begin(), first, last);
-  return *first;
+// does. Each pass over the times counts them in parts of a range and keeps one part, so nothing is
+// copied.
+int64_t StartOfLatest(const Log& log, int64_t count, int64_t end) {
+  constexpr int kBitsPerPass = 16;
+  auto [least, most] = log.time_range().value_or(std::pair(end, end));
+  if (least >= end) return end;
+  most = std::min(most, end - 1);
+  count = std::max<int64_t>(count, 1);
+  while (least < most) {
+    const uint64_t range = static_cast<uint64_t>(most) - least;
+    const int shift = std::max<int>(std::bit_width(range), kBitsPerPass) - kBitsPerPass;
+    std::vector<int64_t> parts((range >> shift) + 1);
+    for (const int64_t time : *log.parts().times) {
+      if (const uint64_t above = static_cast<uint64_t>(time) - least; above <= range)
+        ++parts[above >> shift];
+    }
+    // If there are too few, this ends at the first part, which holds the earliest of all.
+    uint64_t part = parts.size() - 1;
+    for (; part > 0 && parts[part] < count; --part) count -= parts[part];
+    if (part + 1 < parts.size()) most = static_cast<int64_t>(least + ((part + 1) << shift) - 1);
+    least = static_cast<int64_t>(least + (part << shift));
+  }
+  return least;
 }
 
 }  // namespace
@@ -62,16 +79,10 @@ Split::Split(const Log& log, std::optional<Periods> periods) : log_(&log), perio
 absl::StatusOr<Split> Split::Of(const Log& log, const SplitConfig& config) {
   if (!config.by_time) return Split(log);
   if (!log.has_times()) return BadInput("data.split.by is time, but the log has no times");
-  std::vector<int64_t> times;
-  times.reserve(log.events());
-  for (int32_t user = 0; user < log.users().size(); ++user) {
-    const History history = log.history(user);
-    times.insert(times.end(), history.times.begin(), history.times.end());
-  }
   const auto start = [&](const char* key, const std::string& given, double share,
                          int64_t end) -> absl::StatusOr<int64_t> {
     if (!given.empty()) return internal::ParseTime(key, given);
-    return StartOfLatest(times, std::llround(share * static_cast<double>(times.size())), end);
+    return StartOfLatest(log, std::llround(share * static_cast<double>(log.events())), end);
   };
   Periods periods;
   REEL_ASSIGN_OR_RETURN(periods.test_from,
@@ -102,17 +113,29 @@ History Split::Training(int32_t user) const {
   return history.Slice(0, Ends(history).first);
 }
 
+std::optional<int64_t> Split::TargetIn(const History& history, HeldOut part) const {
+  const auto [training_end, validation_end] = Ends(history);
+  const int64_t first = part == HeldOut::kTest ? validation_end : training_end;
+  const int64_t target = (part == HeldOut::kTest ? history.size() : validation_end) - 1;
+  return target >= std::max<int64_t>(first, 1) ? std::optional(target) : std::nullopt;
+}
+
+int64_t Split::CountTargets(HeldOut part) const {
+  int64_t count = 0;
+  for (int32_t user = 0; user < log_->users().size(); ++user)
+    count += TargetIn(log_->history(user), part) ? 1 : 0;
+  return count;
+}
+
 HeldOutEvents Split::HoldOut(HeldOut part) const {
   HeldOutEvents events;
   for (int32_t user = 0; user < log_->users().size(); ++user) {
     const History history = log_->history(user);
-    const auto [training_end, validation_end] = Ends(history);
-    const int64_t first = part == HeldOut::kTest ? validation_end : training_end;
-    const int64_t target = (part == HeldOut::kTest ? history.size() : validation_end) - 1;
-    if (target < std::max<int64_t>(first, 1)) continue;
-    History& before = events.histories.emplace_back(history.Slice(0, target));
-    if (log_->has_times()) before.request_time = history.times[target];
-    events.targets.push_back(history.items[target]);
+    const std::optional<int64_t> target = TargetIn(history, part);
+    if (!target) continue;
+    History& before = events.histories.emplace_back(history.Slice(0, *target));
+    if (log_->has_times()) before.request_time = history.times[*target];
+    events.targets.push_back(history.items[*target]);
     events.users.push_back(user);
   }
   return events;
@@ -137,7 +160,7 @@ double Split::TrainingRepeatRate() const {
 
 absl::Status Split::CheckHasTargets() const {
   for (const HeldOut part : {HeldOut::kValidation, HeldOut::kTest}) {
-    if (!HoldOut(part).targets.empty()) continue;
+    if (CountTargets(part) > 0) continue;
     if (!periods_) return BadInput("no user has the three that validation and test need");
     return BadInput(
         "no user has a second event in the ", part == HeldOut::kTest ? "test" : "validation",

@@ -58,6 +58,8 @@ class Split {
   // The events of a user that training may see.
   History Training(int32_t user) const;
   HeldOutEvents HoldOut(HeldOut part) const;
+  // How many entries that has.
+  int64_t CountTargets(HeldOut part) const;
 
   // How often each item occurs among the training events.
   std::vector<int64_t> TrainingCounts() const;
@@ -70,6 +72,7 @@ class Split {
  private:
   // Where in a history the training events end, and where the validation events do.
   std::pair<int64_t, int64_t> Ends(const History& history) const;
+  std::optional<int64_t> TargetIn(const History& history, HeldOut part) const;
 
   const Log* log_;
   std::optional<Periods> periods_;

@@ -20,6 +20,7 @@ struct LogStatistics {
   int64_t consecutive_repeats = 0;
 };
 
-LogStatistics StatisticsOf(const Log& log);
+// `threads` is as for ReadLog.
+LogStatistics StatisticsOf(const Log& log, int64_t threads = 0);
 
 }  // namespace reel

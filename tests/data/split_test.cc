@@ -67,6 +67,29 @@ TEST(SplitTest, PeriodsFollowSharesOrDates) {
   EXPECT_THAT(Outcome(Split::Of(untimed.Build(), {true})), HasSubstr("the log has no times"));
 }
 
+TEST(SplitTest, PeriodsStartWhereASortOfAllTimesSays) {
+  Random random(1);
+  for (const int64_t spread : {int64_t{50}, int64_t{1} << 20, int64_t{1} << 62}) {
+    LogBuilder builder;
+    std::vector<int64_t> times(1000);
+    for (int64_t& time : times) {
+      time = random.Below(spread) - random.Below(spread);
+      builder.Add(std::to_string(random.Below(30)), "a", {time});
+    }
+    std::ranges::sort(times);
+    const Log log = builder.Build();
+    const Split split = Must(Split::Of(log, {true, 0.25, 0.1}));
+    const Periods periods = split.periods().value_or(Periods());
+    EXPECT_EQ(periods.test_from, times[900]);
+    EXPECT_EQ(periods.validation_from, std::ranges::lower_bound(times, times[900])[-250]);
+    EXPECT_EQ(split.CountTargets(HeldOut::kTest), split.HoldOut(HeldOut::kTest).targets.size());
+    const SplitConfig too_few = {true, 0.5, 0.1, "", "1970-01-01"};
+    EXPECT_EQ(
+        Must(Split::Of(log, too_few)).periods().value_or(Periods()).validation_from,
+        times[std::max<int64_t>(std::ranges::lower_bound(times, 0) - times.begin() - 500, 0)]);
+  }
+}
+
 TEST(StatisticsTest, CountsLengthsAndRepeats) {
   const LogStatistics statistics = StatisticsOf(LogOf({"aaba", "a", "bc", "abcdefghi"}));
   EXPECT_THAT((std::array{statistics.shortest, statistics.median, statistics.percentile_90,
