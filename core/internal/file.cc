@@ -77,8 +77,13 @@ absl::Status RenameDurably(const std::filesystem::path& from, const std::filesys
 
 absl::Status WriteFileAtomically(const std::filesystem::path& path,
                                  std::span<const std::string_view> pieces) {
-  const std::string draft = Text(path.string(), ".", getpid(), ".partial");
-  const File file(std::fopen(draft.c_str(), "wbe"));
+  // A thread, or a process on another machine, may be writing under the same process id.
+  std::string draft;
+  File file;
+  for (int64_t number = getpid(); file == nullptr && (draft.empty() || errno == EEXIST); ++number) {
+    draft = Text(path.string(), ".", number, ".partial");
+    file.reset(std::fopen(draft.c_str(), "wbxe"));
+  }
   if (file == nullptr) return FileError(path, "write", errno);
   absl::Status outcome = WriteToDisk(file.get(), pieces) ? RenameDurably(draft, path)
                                                          : FileError(path, "write", errno);
