@@ -47,14 +47,14 @@ bool AreSameFiles(const Ids& a, const Ids& b) {
 }
 
 // The run's own files are read with its keys, except for the k-core, which would leave users
-// unanswered. The form of any other file is detected afresh.
+// unanswered, and a cache that was made with it. The form of any other file is detected afresh.
 RecommendConfig StartingKeys(const std::optional<RunConfig>& run, const Ids& logs,
                              const std::optional<std::string>& titles) {
   RecommendConfig config;
   if (run && AreSameFiles(LogSource{logs}.Files().value_or(Ids()), run->data.paths)) {
     config.data = run->data;
     config.data.paths.clear();
-    config.data.filter.thinning.k_core = 0;
+    if (std::exchange(config.data.filter.thinning.k_core, 0) > 0) config.data.cache.clear();
   }
   if (run && titles && AreSameFiles({*titles}, {run->titles.path})) config.titles = run->titles;
   config.titles.path = titles.value_or("");

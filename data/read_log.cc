@@ -1,6 +1,7 @@
 #include "reel/data/read_log.h"
 
 #include "reel/core/internal/status.h"
+#include "reel/data/internal/cached_log.h"
 #include "reel/data/internal/parse_log.h"
 #include "reel/data/internal/skip_reasons.h"
 #include "reel/data/internal/tasks.h"
@@ -29,7 +30,9 @@ absl::StatusOr<Log> ReadLog(const LogSource& source) {
 
 absl::StatusOr<Log> ReadLog(const LogSource& source, LogReading& reading, int64_t threads) {
   REEL_ASSIGN_OR_RETURN(const std::vector<std::string> files, source.Files());
-  return internal::ParseLog(source, files, {internal::ThreadsFor(threads)}, reading);
+  const int count = internal::ThreadsFor(threads);
+  return source.cache.empty() ? internal::ParseLog(source, files, {count}, reading)
+                              : internal::ReadThroughCache(source, files, count, reading);
 }
 
 }  // namespace reel

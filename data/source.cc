@@ -54,6 +54,17 @@ absl::StatusOr<Paths> Expand(const std::string& path) {
   return std::ranges::all_of(listed, Exists) ? listed : Paths{path};
 }
 
+// A draft is what WriteFileAtomically fills first.
+bool IsCacheOrDraft(const std::string& file, const std::string& cache) {
+  if (cache.empty()) return false;
+  const auto real = [](const std::string& path) {
+    std::error_code error;
+    return fs::weakly_canonical(fs::absolute(path, error), error).string();
+  };
+  return real(file) == real(cache) ||
+         (file.ends_with(".partial") && real(file).starts_with(real(cache) + "."));
+}
+
 void DeclareColumns(Keys keys, LogColumns& columns) {
   keys.Add("user", columns.user,
            "The user's column, by name or by number from 1. Guessed if empty.");
@@ -125,6 +136,9 @@ void LogSource::Declare(Keys keys) {
            "Puts events with the same time in a fixed random order, where the file's order means "
            "nothing.");
   DeclareFilter(keys.Section("filter"), filter);
+  keys.Add("cache", cache,
+           "A file that keeps the parsed log, so that it opens at once until its files or these "
+           "keys change. If empty: none.");
 }
 
 absl::StatusOr<Paths> LogSource::Files() const {
@@ -134,6 +148,7 @@ absl::StatusOr<Paths> LogSource::Files() const {
     if (path.empty()) continue;
     REEL_ASSIGN_OR_RETURN(const Paths expanded, Expand(path));
     for (const std::string& file : expanded) {
+      if (file != path && IsCacheOrDraft(file, cache)) continue;
       if (!distinct.insert(fs::path(file).lexically_normal()).second)
         return internal::BadInput(file, ": given twice, so its events would count twice");
       files.push_back(file);

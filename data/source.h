@@ -63,10 +63,12 @@ struct LogSource {
   bool skip_malformed = false;
   bool shuffle_ties = false;
   LogFilter filter;
+  std::string cache;
 
   void Declare(Keys keys);
 
-  // The files that `paths` stand for: a directory or a pattern gives its files in order of name.
+  // The files that `paths` stand for: a directory or a pattern gives its files in order of name,
+  // without the cache.
   absl::StatusOr<std::vector<std::string>> Files() const;
   // For messages, as in "a.csv and 2 more".
   std::string Name() const;

@@ -14,6 +14,7 @@
 
 #include "reel/core/internal/file.h"
 #include "reel/core/internal/status.h"
+#include "reel/data/internal/cache_file.h"
 #include "reel/data/source.h"
 
 namespace reel::internal {
@@ -43,6 +44,8 @@ constexpr std::array kOtherFormats = {
               "this is compressed with zstd; pipe it through zstdcat, and give the path as -"},
     Signature{"\xfd\x37zXZ",
               "this is compressed with xz; pipe it through xzcat, and give the path as -"},
+    Signature{kCacheSignature,
+              "this is the cache of a log; give the log itself, and this as data.cache"},
     Signature{"BZh91AY",
               "this is compressed with bzip2; pipe it through bzcat, and give the path as -"},
 };

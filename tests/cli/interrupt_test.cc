@@ -38,9 +38,9 @@ class InterruptTest : public ProgramTest {
   }
 
   // Resumes, and returns once the run has saved `steps` more.
-  pid_t RunOnFor(int64_t steps) const {
+  pid_t RunOnFor(int64_t steps, const std::string& keys = "") const {
     const int64_t goal = SavedSteps() + steps;
-    const pid_t process = Start(Train("--resume"));
+    const pid_t process = Start(Train("--resume " + keys));
     Await(process, [&] { return SavedSteps() >= goal; });
     return process;
   }
@@ -127,6 +127,17 @@ TEST_F(InterruptTest, ADamagedCheckpointFallsBackOnTheOneBefore) {
   ExpectRefused(Train("--resume"), "the checkpoint is damaged");
   Write(kPrevious, previous);
   ExpectResumesToTheUnbrokenModel("going on from the checkpoint before it");
+}
+
+TEST_F(InterruptTest, ACacheMayBeSetAndClearedBetweenSittings) {
+  StopAfter(1);
+  for (int sitting = 0; sitting < 2; ++sitting) {
+    const pid_t process = RunOnFor(1, "data.cache=log.cache");
+    kill(process, SIGTERM);
+    ASSERT_EQ(Wait(process).status, 1);
+  }
+  EXPECT_THAT(Contents(Path("log.cache")), StartsWith("reellog"));
+  ExpectResumesToTheUnbrokenModel("");
 }
 
 TEST_F(InterruptTest, AChangedRunIsRefusedAndLeftAsItWas) {

@@ -32,9 +32,9 @@ std::string Described(const LogReading& reading) {
   for (const auto& [name, format, encoding, gzipped, delimiter, header_line, names, columns] :
        reading.files) {
     const auto& [user, item, time, rating, event, order] = columns;
-    text << ::testing::PrintToString(std::tie(name, format, encoding, gzipped, delimiter,
-                                              header_line, names, user, item, time, rating, event,
-                                              order));
+    text << ::testing::PrintToString(std::tuple(name, format, encoding, gzipped, delimiter,
+                                                header_line, names, user, item, time, rating, event,
+                                                order));
   }
   text << reading.time_unit << "; " << reading.DescribeSkipped() << ";";
   for (const auto& [type, rows] : reading.event_types) text << " " << type << "=" << rows;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 
@@ -10,6 +12,8 @@
 
 #include "reel/core/error.h"
 #include "reel/core/internal/checksum.h"
+#include "reel/core/internal/file.h"
+#include "reel/data/internal/cache_file.h"
 #include "reel/data/item_file.h"
 #include "reel/data/read_log.h"
 #include "reel/serve/internal/stream_events.h"
@@ -36,6 +40,17 @@ bool Accepted(const absl::Status& status) {
   return status.ok();
 }
 
+void CheckHistories(const Log& log, int64_t k_core) {
+  for (int32_t user = 0; user < log.users().size(); ++user) {
+    const History history = log.history(user);
+    const auto has_id = [&](int32_t item) { return !log.items()[item].empty(); };
+    Require(history.size() >= std::max<int64_t>(k_core, 1) &&
+                std::ranges::is_sorted(history.times) && !log.users()[user].empty() &&
+                std::ranges::all_of(history.items, has_id),
+            "Fuzz", "user ", user, " has a history that cannot be");
+  }
+}
+
 // The first byte chooses the keys.
 bool RunLog(std::string_view bytes) {
   if (bytes.empty()) return false;
@@ -52,13 +67,7 @@ bool RunLog(std::string_view bytes) {
   if (has(7)) source.header = has(6) ? Toggle::kOn : Toggle::kOff;
   const absl::StatusOr<Log> log = ReadLog(source);
   if (!Accepted(log.status())) return false;
-  for (int32_t user = 0; user < log->users().size(); ++user) {
-    const History history = log->history(user);
-    Require(history.size() >= std::max<int64_t>(source.filter.thinning.k_core, 1) &&
-                std::ranges::is_sorted(history.times) && !log->users()[user].empty() &&
-                !log->items()[history.items[0]].empty(),
-            "Fuzz", "user ", user, " has a history that cannot be");
-  }
+  CheckHistories(*log, source.filter.thinning.k_core);
   return true;
 }
 
@@ -142,6 +151,31 @@ std::vector<std::string> StreamSeeds() {
   return {saved.substr(0, saved.size() - 8)};
 }
 
+// So is a cache.
+bool RunCache(std::string_view bytes) {
+  std::vector<char> file(bytes.begin(), bytes.end());
+  const auto checksum = std::bit_cast<std::array<char, 8>>(
+      std::stoull(internal::Checksum().Add(bytes).ToString(), nullptr, 16));
+  file.insert(file.end(), checksum.begin(), checksum.end());
+  const auto cached = internal::ReadCache(SharedArray<char>::Of(file), "origin", /*threads=*/1);
+  const std::optional<internal::CachedLog> found = cached.value_or(std::nullopt);
+  if (found) CheckHistories(found->log, 0);
+  return Accepted(cached.status()) && found;
+}
+
+std::vector<std::string> CacheSeeds() {
+  internal::CachedLog cached = {.origin = "origin"};
+  cached.log = ReadLog({{PathOf("user,item,time,event\nu,a,1,x\nu,b,2,x\nv,a,3,y\n,a,4,y\n")}},
+                       cached.reading)
+                   .value();
+  const std::filesystem::path path =
+      std::filesystem::temp_directory_path() / ("reel-cache-seed-" + std::to_string(getpid()));
+  Accepted(WriteCache(path, cached, /*threads=*/1));
+  const std::string bytes = internal::ReadFile(path).value();
+  std::filesystem::remove(path);
+  return {bytes.substr(0, bytes.size() - 8)};
+}
+
 constexpr std::array kTargets = {
     FuzzTarget{"log", RunLog, LogSeeds},
     FuzzTarget{"items", RunItems, ItemSeeds},
@@ -150,6 +184,7 @@ constexpr std::array kTargets = {
     FuzzTarget{"checkpoint", RunCheckpoint,
                [] { return std::vector{StoredFile("checkpoint.safetensors")}; }},
     FuzzTarget{"stream", RunStream, StreamSeeds},
+    FuzzTarget{"cache", RunCache, CacheSeeds},
 };
 
 }  // namespace

@@ -18,7 +18,8 @@ bool DecidesTraining(const std::string& key) {
 }
 
 bool DecidesReading(const std::string& key) {
-  return key.starts_with("data.") && key != "data.path" && !DecidesTraining(key);
+  return key.starts_with("data.") && key != "data.path" && key != "data.cache" &&
+         !DecidesTraining(key);
 }
 
 // Empty if there is none.

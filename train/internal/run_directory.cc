@@ -138,6 +138,7 @@ absl::StatusOr<std::optional<Checkpoint>> RunDirectory::LoadCheckpoint(
 absl::Status RunDirectory::Start(RunConfig resolved, const Curves& curves) {
   REEL_ASSIGN_OR_RETURN(resolved.data.paths, resolved.data.Files());
   std::ranges::for_each(resolved.data.paths, MakeAbsolute);
+  MakeAbsolute(resolved.data.cache);
   MakeAbsolute(resolved.titles.path);
   MakeAbsolute(resolved.train.init_from);
   config_yaml_ = ConfigSchema(resolved).ToYaml();
