@@ -83,7 +83,7 @@ absl::StatusOr<Log> ReadOnEachRank(const RunConfig& config, const Ranks& ranks,
   return ranks.Agree(
       ranks.size() > 1 && ReadsStandardInput(config)
           ? BadInput("every rank reads the log, so it must be a file, and not standard input")
-          : ReadLog(config.data, reading));
+          : ReadLog(config.data, reading, ranks.Threads(config.threads)));
 }
 
 absl::Status CheckKeepsWarmStart(const RunConfig& config) {

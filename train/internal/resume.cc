@@ -9,7 +9,8 @@ namespace reel::internal {
 namespace {
 
 bool DecidesReading(const std::string& key) {
-  return key.starts_with("data.") && key != "data.path" && !DecidesTraining(key);
+  return key.starts_with("data.") && key != "data.path" && key != "data.cache" &&
+         !DecidesTraining(key);
 }
 
 // Empty if there is none.
