@@ -27,29 +27,33 @@ void Update(CpuContext& context, const AdamWStep* step, const AdamWBuffers& buff
   });
 }
 
-void ReadRows(CpuContext& context, const TableRows& rows, const Tensor& out) {
+void ReadRows(CpuContext& context, const TableRows& rows, const Tensor& table, const Tensor& out) {
+  const Matrix<const float> from(table);
   const Matrix<float> to(out);
-  ParallelFor(context, rows.count, to.cols, [&](int64_t place) {
+  ParallelFor(context, to.rows, to.cols, [&](int64_t place) {
     const int64_t id = rows.IdAt(place);
     if (id < 0) {
       std::fill_n(to[place], to.cols, 0);
       return;
     }
-    std::transform(rows.table[id], rows.table[id] + to.cols, to[place],
+    std::transform(from[id], from[id] + to.cols, to[place],
                    [kept = rows.Kept(id)](float value) { return kept * value; });
   });
 }
 
 void UpdateRows(CpuContext& context, const AdamWStep* step, const TableRows& rows,
-                const Tensor& gradients) {
+                const Tensor& table, const Tensor& gradients) {
+  const Matrix<float> values(table);
   const Matrix<const float> from(gradients);
-  ParallelFor(context, rows.count, from.cols, [&](int64_t place) {
+  ParallelFor(context, from.rows, from.cols, [&](int64_t place) {
     const int64_t id = rows.IdAt(place);
     if (id < 0) return;
-    const auto [kept, step_size] =
-        rows.Advance(*step, id, Dot(from[place], from[place], from.cols));
-    Rescale(rows.table[id], from.cols, kept);
-    AddScaled(from[place], -step_size, from.cols, rows.table[id]);
+    RowState state = rows.StateOf(id);
+    const float sum = Dot(from[place], from[place], from.cols);
+    const float step_size = state.Advance(*step, sum / static_cast<float>(from.cols));
+    Rescale(values[id], from.cols, state.kept);
+    AddScaled(from[place], -step_size, from.cols, values[id]);
+    rows.Finish(id, state);
   });
 }
 

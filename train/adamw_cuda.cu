@@ -1,4 +1,4 @@
-// A thread updates one pack, or with a warp one row of a table. Bound by memory.
+// A thread updates one pack. Bound by memory.
 #include "reel/core/internal/launch.cuh"
 #include "reel/train/adamw_kernels.h"
 
@@ -26,35 +26,37 @@ void Update(CudaContext& context, const AdamWStep* step, const AdamWBuffers& buf
   });
 }
 
-void ReadRows(CudaContext& context, const TableRows& rows, const Tensor& out) {
-  const Matrix<float> to(out);
-  ForEachRowWith(context, rows.count, to.cols, [=] __device__(int64_t place, RowLanes) {
+void ReadRows(CudaContext& context, const TableRows& rows, const Tensor& table, const Tensor& out) {
+  const FloatMatrix from(table);
+  const FloatMatrix to(out);
+  ForEachPack(context, to, [=] __device__(int64_t place, int64_t col) {
     const int64_t id = rows.IdAt(place);
-    const float kept = id < 0 ? 0 : rows.Kept(id);
-#pragma unroll 4
-    for (int64_t col = threadIdx.x; col < to.cols; col += blockDim.x)
-      to[place][col] = id < 0 ? 0 : kept * rows.table[id][col];
+    to.Store(place, col, id < 0 ? Pack() : from.Load(id, col) * rows.Kept(id));
   });
 }
 
 void UpdateRows(CudaContext& context, const AdamWStep* step, const TableRows& rows,
-                const Tensor& gradients) {
-  const Matrix<const float> from(gradients);
-  ForEachRowWith(context, rows.count, from.cols, [=] __device__(int64_t place, RowLanes lanes) {
+                const Tensor& table, const Tensor& gradients) {
+  const FloatMatrix values(table);
+  const FloatMatrix from(gradients);
+  ForEachRow(context, from.rows, from.cols, [=] __device__(int64_t place, RowLanes lanes) {
     const int64_t id = rows.IdAt(place);
     if (id < 0) return;
+    // All that is scattered in memory is asked for at once.
+    const Pack first = values.Load(id, RowLanes::first_col());
+    RowState state = rows.StateOf(id);
     float sum = 0;
-#pragma unroll 4
-    for (int64_t col = threadIdx.x; col < from.cols; col += blockDim.x)
-      sum += from[place][col] * from[place][col];
-    sum = lanes.Sum(sum);
-    // One lane moves the row's state on, and sums spread what it finds.
-    const auto mine = threadIdx.x == 0 ? rows.Advance(*step, id, sum) : TableRows::Factors();
-    const float kept = lanes.Sum(mine.kept);
-    const float step_size = lanes.Sum(mine.step_size);
-#pragma unroll 4
-    for (int64_t col = threadIdx.x; col < from.cols; col += blockDim.x)
-      rows.table[id][col] = kept * rows.table[id][col] - step_size * from[place][col];
+    lanes.ForEachPack(from.cols, [&](int64_t col) {
+      const Pack gradient = from.Load(place, col);
+      sum += gradient.Dot(gradient);
+    });
+    const float step_size = state.Advance(*step, lanes.Sum(sum) / static_cast<float>(from.cols));
+    lanes.ForEachPack(from.cols, [&](int64_t col) {
+      const Pack value = col == RowLanes::first_col() ? first : values.Load(id, col);
+      values.Store(id, col, value * state.kept + from.Load(place, col) * -step_size);
+    });
+    __syncwarp(lanes.mask());
+    if (threadIdx.x == 0) rows.Finish(id, state);
   });
 }
 

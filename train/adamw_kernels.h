@@ -60,37 +60,39 @@ struct AdamWBuffers {
   int64_t decayed;
 };
 
-// Some rows of a table that RowAdamW looks after, or without `ids` all of them.
+// Of one row of a table that RowAdamW looks after.
+struct RowState {
+  // Takes in the mean square of the row's gradient, and returns what to scale that by.
+  REEL_HOST_DEVICE float Advance(const AdamWStep& step, float mean_square) {
+    square = step.beta2 * square + (1 - step.beta2) * mean_square;
+    return step.step_size / (std::sqrt(square * step.square_correction) + step.epsilon);
+  }
+
+  // What the decay that the row has missed leaves of it.
+  float kept;
+  float square;
+};
+
+// Some rows of such a table, or without `ids` all of them.
 struct TableRows {
   // The table's row at `place`, or -1.
   REEL_HOST_DEVICE int64_t IdAt(int64_t place) const {
     const int64_t id = ids != nullptr ? ids[place] : place;
-    return id >= 0 && id < table.rows ? id : -1;
+    return id >= 0 && id < table_rows ? id : -1;
   }
 
-  // What the decay that a row has missed leaves of it.
   REEL_HOST_DEVICE float Kept(int64_t id) const {
     return std::exp(static_cast<float>(decayed[id] - *decay) * static_cast<float>(kDecayUnit));
   }
+  REEL_HOST_DEVICE RowState StateOf(int64_t id) const { return {Kept(id), squares[id]}; }
 
-  // A row's update is value * kept - gradient * step_size.
-  struct Factors {
-    float kept;
-    float step_size;
-  };
-
-  // Moves a row's state on, given the sum of the squares of its gradient.
-  REEL_HOST_DEVICE Factors Advance(const AdamWStep& step, int64_t id, float sum) const {
-    const float kept = Kept(id);
+  // Notes that a row has been updated.
+  REEL_HOST_DEVICE void Finish(int64_t id, const RowState& state) const {
     decayed[id] = *decay;
-    squares[id] =
-        step.beta2 * squares[id] + (1 - step.beta2) * sum / static_cast<float>(table.cols);
-    return {kept,
-            step.step_size / (std::sqrt(squares[id] * step.square_correction) + step.epsilon)};
+    squares[id] = state.square;
   }
 
-  Matrix<float> table;
-  int64_t count;
+  int64_t table_rows;
   const int32_t* ids;
   const int64_t* decay;
   int64_t* decayed;
@@ -122,13 +124,13 @@ void Update(CpuContext& context, const AdamWStep* step, const AdamWBuffers& buff
 void Update(CudaContext& context, const AdamWStep* step, const AdamWBuffers& buffers);
 
 // `out` may be the table itself, if the rows are all of it.
-void ReadRows(CpuContext& context, const TableRows& rows, const Tensor& out);
-void ReadRows(CudaContext& context, const TableRows& rows, const Tensor& out);
+void ReadRows(CpuContext& context, const TableRows& rows, const Tensor& table, const Tensor& out);
+void ReadRows(CudaContext& context, const TableRows& rows, const Tensor& table, const Tensor& out);
 
 void UpdateRows(CpuContext& context, const AdamWStep* step, const TableRows& rows,
-                const Tensor& gradients);
+                const Tensor& table, const Tensor& gradients);
 void UpdateRows(CudaContext& context, const AdamWStep* step, const TableRows& rows,
-                const Tensor& gradients);
+                const Tensor& table, const Tensor& gradients);
 
 void DropRepeats(CpuContext& context, int64_t ids, const RepeatDropper& dropper);
 void DropRepeats(CudaContext& context, int64_t ids, const RepeatDropper& dropper);

@@ -49,8 +49,7 @@ RowAdamW::RowAdamW(const Tensor& table, const AdamWOptions& options)
 internal::TableRows RowAdamW::View(const Tensor& ids) const {
   if (ids.defined())
     internal::RequireIds(kName, "ids", ids, {ids.size()}, table_.device(), table_.rows());
-  return {.table = internal::Matrix<float>(table_),
-          .count = ids.defined() ? ids.size() : table_.rows(),
+  return {.table_rows = table_.rows(),
           .ids = ids.data<int32_t>(),
           .decay = decay_.data<int64_t>(),
           .decayed = decayed_.data<int64_t>(),
@@ -60,7 +59,7 @@ internal::TableRows RowAdamW::View(const Tensor& ids) const {
 Tensor RowAdamW::Rows(const Tensor& ids) const {
   const TraceScope trace("RowAdamW::Rows");
   Tensor rows = table_.EmptyLike({ids.size(), table_.cols()}, DType::kF32);
-  internal::Dispatch(rows, [&](auto& context) { ReadRows(context, View(ids), rows); });
+  internal::Dispatch(rows, [&](auto& context) { ReadRows(context, View(ids), table_, rows); });
   return rows;
 }
 
@@ -72,13 +71,14 @@ void RowAdamW::Step(const RowGradient& gradient, const Tensor& learning_rate) {
   const Tensor step = internal::BeginStep(kName, options_, learning_rate, steps_, decay_);
   table_.MarkChanged();
   internal::Dispatch(table_, [&](auto& context) {
-    UpdateRows(context, static_cast<const internal::AdamWStep*>(step.raw()), rows, gradient.values);
+    UpdateRows(context, static_cast<const internal::AdamWStep*>(step.raw()), rows, table_,
+               gradient.values);
   });
 }
 
 void RowAdamW::Settle() {
   table_.MarkChanged();
-  internal::Dispatch(table_, [&](auto& context) { ReadRows(context, View({}), table_); });
+  internal::Dispatch(table_, [&](auto& context) { ReadRows(context, View({}), table_, table_); });
   decay_.SetZero();
   decayed_.SetZero();
 }

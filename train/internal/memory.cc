@@ -25,10 +25,8 @@ constexpr double kMebibyte = 1 << 20;
 struct Layers {
   // Weights, times dim squared.
   double squares = 0;
-  // Values that a row keeps for the backward pass, times dim. Of those, the f32 of the residual
-  // stream are counted apart.
-  double kept = 0;
-  double residuals = 0;
+  // Values that a row keeps for the backward pass, times dim.
+  double kept = 4;
   // The most that a row has at one moment beyond those.
   double widest = 4;
 };
@@ -39,17 +37,16 @@ Layers LayersOf(const ModelConfig& model, bool fused) {
   const auto blocks = static_cast<double>(model.blocks);
   const auto ffn = static_cast<double>(model.ffn);
   for (const std::string& name : model.BranchNames()) {
-    layers.residuals += blocks;
     if (name == "attention") {
       layers.squares += blocks * 5;
-      layers.kept += blocks * 12;
+      layers.kept += blocks * 13;
     } else if (name == "ffn") {
       layers.squares += blocks * 3 * ffn;
-      layers.kept += blocks * (1 + 3 * ffn);
+      layers.kept += blocks * (2 + 3 * ffn);
       layers.widest = std::max(layers.widest, 2 * ffn);
     } else {
       layers.squares += blocks;
-      layers.kept += blocks * (fused ? 3 : 4 + static_cast<double>(model.conv_width));
+      layers.kept += blocks * (fused ? 4 : 5 + static_cast<double>(model.conv_width));
     }
   }
   return layers;
@@ -123,8 +120,7 @@ MemoryNeed EstimateMemory(const RunConfig& config, int64_t items, const Batcher&
       std::max(64 * 4 * scored, on_gpu ? std::min(rows * scored / 2, 768 * kMebibyte) : 0);
   const double loss =
       tiles + rows * entries * dim * value + listed * (4 + (ranks.joined() ? 2 * ranks.size() : 0));
-  const double activations =
-      rows * dim * (4 * (layers.residuals + 4) + value * (layers.kept + layers.widest));
+  const double activations = rows * dim * value * (layers.kept + layers.widest);
 
   const std::string fewer_items = "lower model.dim, or raise data.filter.k_core";
   const std::string fewer_weights = "lower model.dim, model.blocks or model.ffn";
