@@ -32,6 +32,14 @@ function(reel_set_compile_options target)
   endif()
 endfunction()
 
+# Parsing these takes about half the time of a typical file. It pays for a target with many.
+function(reel_precompile_headers target)
+  foreach(header algorithm chrono cmath filesystem functional map memory numeric optional span
+      sstream unordered_map vector absl/status/statusor.h absl/strings/str_format.h)
+    target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
+  endforeach()
+endfunction()
+
 # reel_add_library(<folder> SOURCES ... [CUDA_SOURCES ...] [PUBLIC libs...] [PRIVATE libs...]
 #                  [HEADER_ONLY libs...])
 # Declares reel::<folder>. CUDA_SOURCES are left out of a build without CUDA. Users of the installed
@@ -51,6 +59,10 @@ function(reel_add_library folder)
   endif()
   reel_expose_headers()
   reel_set_compile_options(${target})
+  list(LENGTH arg_SOURCES files)
+  if(files GREATER 5)
+    reel_precompile_headers(${target})
+  endif()
   target_compile_features(${target} INTERFACE cxx_std_20)
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${REEL_INCLUDE_DIR}>")
   target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} OpenMP::OpenMP_CXX)

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "reel/core/internal/status.h"
 #include "reel/data/internal/timestamp.h"
 
 namespace reel {
@@ -12,7 +13,7 @@ using Json = nlohmann::ordered_json;
 Json JsonOf(const Metrics& metrics) {
   Json json = Json::object();
   for (const MetricsAtK& at : metrics) {
-    const std::string suffix = "@" + std::to_string(at.k);
+    const std::string suffix = internal::Text('@', at.k);
     json["hr" + suffix] = at.hit_rate;
     json["ndcg" + suffix] = at.ndcg;
     json["mrr" + suffix] = at.mrr;

@@ -88,7 +88,7 @@ std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share
 
 std::string Count(int64_t count) {
   std::string digits = std::to_string(count);
-  for (int64_t place = std::ssize(digits) - 3; place > 0; place -= 3) digits.insert(place, ",");
+  for (int64_t place = std::ssize(digits) - 3; place > 0; place -= 3) digits.insert(place, 1, ',');
   return digits;
 }
 
