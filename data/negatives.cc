@@ -99,6 +99,7 @@ Negatives NegativeSampler::Draw(std::span<const BatchPlan> batches, Random rando
     if (random.Uniform() >= entries[i].keep) items[i] = entries[i].alias;
   }
   DrawTargets(batches, random, items);
+  std::erase(items, -1);  // targets outside the vocabulary
 
   // An item is among a batch's targets about as often as among all training events.
   const int64_t by_share = std::ssize(items) - uniform_draws_;

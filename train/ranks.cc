@@ -16,13 +16,17 @@
 namespace reel {
 namespace {
 
+std::string_view Variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): Reel sets none.
+  return value != nullptr ? value : "";
+}
+
 // What the launcher of Open MPI or of MPICH says the number of ranks is. Empty without one.
 std::string_view LaunchedRanks() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): Reel sets no variable.
-    if (const char* value = std::getenv(name)) return value;
-  }
-  return "";
+  const std::string_view open_mpi = Variable("OMPI_COMM_WORLD_SIZE");
+  // Schedulers set the second for a lone task too, which wants nothing of MPI.
+  const std::string_view pmi = Variable("PMI_SIZE");
+  return !open_mpi.empty() || pmi == "1" ? open_mpi : pmi;
 }
 
 }  // namespace

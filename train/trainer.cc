@@ -124,7 +124,7 @@ absl::StatusOr<TrainResult> Train(const RunConfig& config, const Log& log,
                                   const TrainOptions& options) {
   const Ranks& ranks = options.ranks;
   REEL_ASSIGN_OR_RETURN(Setup setup, ranks.Agree(SetUp(config, log, options)));
-  REEL_RETURN_IF_ERROR(internal::CheckSameSteps(setup.state, setup.device, ranks));
+  REEL_RETURN_IF_ERROR(internal::CheckSameSteps(setup.state, setup.device, options));
   REEL_ASSIGN_OR_RETURN(TrainResult result, Fit(setup, options));
 
   // Test is scored as the model will be served.

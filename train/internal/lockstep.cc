@@ -31,9 +31,13 @@ absl::Status CheckSameLog(const LogDigest& log, const Ranks& ranks) {
   return CheckSame("log", log.ids + log.histories + log.times, ranks);
 }
 
-absl::Status CheckSameSteps(const Checkpoint& state, Device device, const Ranks& ranks) {
+absl::Status CheckSameSteps(const Checkpoint& state, Device device, const TrainOptions& options) {
+  const Ranks& ranks = options.ranks;
   REEL_RETURN_IF_ERROR(CheckSameLog(state.log, ranks));
   REEL_RETURN_IF_ERROR(CheckSame("config", KeysThatDecideSteps(state.config), ranks));
+  // NCCL needs all ranks to capture their graphs in the same steps.
+  REEL_RETURN_IF_ERROR(
+      CheckSame("train.graph and profile", Text(state.config.train.graph, options.profile), ranks));
   REEL_RETURN_IF_ERROR(CheckSame("kind of device", device.is_cuda() ? "cuda" : "cpu", ranks));
   REEL_RETURN_IF_ERROR(CheckSame("checkpoint; `output` must be on a file system that they share",
                                  Text(state.position.steps), ranks));

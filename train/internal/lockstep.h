@@ -2,14 +2,13 @@
 // an error on all of them instead.
 #pragma once
 
-#include "reel/train/checkpoint.h"
-#include "reel/train/ranks.h"
+#include "reel/train/trainer.h"
 
 namespace reel::internal {
 
 absl::Status CheckSameLog(const LogDigest& log, const Ranks& ranks);
 
 // That, and all else that decides their steps.
-absl::Status CheckSameSteps(const Checkpoint& state, Device device, const Ranks& ranks);
+absl::Status CheckSameSteps(const Checkpoint& state, Device device, const TrainOptions& options);
 
 }  // namespace reel::internal
