@@ -47,7 +47,7 @@ struct LogParts {
 class Log {
  public:
   Log() = default;
-  explicit Log(const internal::LogParts& parts) : parts_(parts) {}
+  explicit Log(internal::LogParts parts) : parts_(std::move(parts)) {}
 
   const Vocabulary& users() const { return parts_.users; }
   const Vocabulary& items() const { return parts_.items; }

@@ -71,7 +71,6 @@ class Buffer {
     size_ = size;
     return SharedArray<T>::Of(std::move(*this));
   }
-  SharedArray<T> Share() && { return std::move(*this).Share(size_); }
 
  private:
   Pages pages_{kPageSize};

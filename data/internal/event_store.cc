@@ -18,12 +18,12 @@ namespace reel::internal {
 namespace {
 
 // Turns a column of the numbers of `ids` into indices of the vocabulary that it returns.
-Vocabulary Index(std::vector<IdList> ids, const Buffer<int32_t>& column, int threads) {
-  const SortedIds sorted = SortIds(std::move(ids), threads);
+IdArrays Index(std::vector<IdList> ids, const Buffer<int32_t>& column, int threads) {
+  SortedIds sorted = SortIds(std::move(ids), threads);
   RunInPieces(threads, column.size(), [&](int64_t begin, int64_t end) {
     for (int64_t place = begin; place < end; ++place) column[place] = sorted.indices[column[place]];
   });
-  return sorted.vocabulary;
+  return std::move(sorted.ids);
 }
 
 // Calls `visit(user, place)` for every event, in order of place for each user. A thread scans the
@@ -142,7 +142,8 @@ EventStore::EventStore(const EventStore& other)
       item_ids_(other.item_ids_),
       users_(other.users_),
       items_(other.items_),
-      keys_(other.keys_) {}
+      times_(other.times_),
+      order_keys_(other.order_keys_) {}
 
 void EventStore::Put(int64_t first, const EventBatch& batch) {
   std::vector<int32_t> users;
@@ -152,8 +153,8 @@ void EventStore::Put(int64_t first, const EventBatch& batch) {
   const std::scoped_lock lock(mutex_);
   Copy(users, first, users_);
   Copy(items, first, items_);
-  keys_->times.Put(first, batch.times);
-  keys_->order.Put(first, batch.order_keys);
+  times_.Put(first, batch.times);
+  order_keys_.Put(first, batch.order_keys);
 }
 
 Histories EventStore::Group(bool shuffle_ties, int threads) && {
@@ -169,14 +170,14 @@ Histories EventStore::Group(bool shuffle_ties, int threads) && {
   histories.item_indices = std::move(users_);
   histories.tied.GrowTo(events);
 
-  const auto& [times, order] = *keys_;
-  const bool has_times = !times.empty();
-  const bool shuffles = shuffle_ties && (has_times || !order.empty());
-  const Gatherer gatherer = {items_, times, order, ShuffledRanks(shuffles ? events : 0)};
+  const bool has_times = !times_.empty();
+  const bool shuffles = shuffle_ties && (has_times || !order_keys_.empty());
+  const Gatherer gatherer = {items_, times_, order_keys_, ShuffledRanks(shuffles ? events : 0)};
   RunInPieces(threads, histories.users.size(),
               [&](int64_t begin, int64_t end) { gatherer.Gather(begin, end, histories); });
   items_ = {};
-  keys_.reset();
+  times_.Clear();
+  order_keys_.Clear();
   if (!has_times) {
     histories.times = {};
     histories.tied = {};

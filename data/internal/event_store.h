@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <mutex>
-#include <optional>
 #include <vector>
 
 #include "reel/data/internal/histories.h"
@@ -33,25 +32,21 @@ class EventStore {
   // Stores `batch` from place `first` on. Any threads may call it at once.
   void Put(int64_t first, const EventBatch& batch);
 
-  Moments& times() { return keys_->times; }
+  Moments& times() { return times_; }
 
   // Groups the events by user, and sorts them by time, then by order key, and then by place or,
   // with `shuffle_ties`, by a fixed permutation of the places.
   Histories Group(bool shuffle_ties, int threads) &&;
 
  private:
-  struct Keys {
-    Moments times;
-    Moments order;
-  };
-
   IdTable user_ids_;
   IdTable item_ids_;
   // Guards the columns, which move as they grow.
   std::mutex mutex_;
   Buffer<int32_t> users_;
   Buffer<int32_t> items_;
-  std::optional<Keys> keys_{std::in_place};
+  Moments times_;
+  Moments order_keys_;
 };
 
 }  // namespace reel::internal

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "reel/data/internal/buffer.h"
+#include "reel/data/internal/sort_ids.h"
 #include "reel/data/log.h"
 
 namespace reel::internal {
@@ -21,13 +22,14 @@ struct Histories {
   Log Finish() && {
     const int64_t count = events();
     const int64_t timed = times.empty() ? 0 : count;
-    return Log({users, items, std::move(offsets).Share(users.size() + 1),
+    const SharedArray<int64_t> starts = std::move(offsets).Share(users.size() + 1);
+    return Log({std::move(users).Finish(), std::move(items).Finish(), starts,
                 std::move(item_indices).Share(count), std::move(times).Share(timed),
                 std::count(tied.begin(), tied.begin() + timed, true)});
   }
 
-  Vocabulary users;
-  Vocabulary items;
+  IdArrays users;
+  IdArrays items;
   Buffer<int64_t> offsets;
   Buffer<int32_t> item_indices;
   // Both empty without times.

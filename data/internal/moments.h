@@ -17,6 +17,13 @@ class Moments {
   int64_t size() const { return low_.values.size(); }
   bool empty() const { return size() == 0; }
 
+  void Clear() {
+    for (Plane* plane : {&low_, &high_, &nanoseconds_}) {
+      plane->values = {};
+      plane->used = false;
+    }
+  }
+
   // Sets the places from `first` on, and grows to hold them.
   void Put(int64_t first, std::span<const Timestamp> times) {
     if (times.empty()) return;

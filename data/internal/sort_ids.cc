@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <string>
-#include <tuple>
 #include <utility>
 
 #include "reel/data/internal/tasks.h"
@@ -55,7 +54,7 @@ class Sorter {
     LayOut();
     RunTasks(threads_, kIdShards, [&](int64_t list) { Move(list); });
     RunTasks(threads_, ranges_, [&](int64_t range) { SortRange(range); });
-    return {Vocabulary::Unchecked(std::move(text_).Share(), std::move(offsets_).Share()),
+    return {{static_cast<int32_t>(numbers_.size()), std::move(text_), std::move(offsets_)},
             std::move(indices_)};
   }
 

@@ -1,7 +1,9 @@
 #include "reel/data/internal/thin.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 namespace reel::internal {
@@ -34,28 +36,31 @@ int64_t Filter(Histories& log, const Keeps& keeps) {
 // The users or the items, with how many events each has left.
 class Side {
  public:
-  Side(Buffer<int64_t> degrees, int64_t k) : degrees_(std::move(degrees)), k_(k) {
-    for (int32_t node = 0; node < degrees_.size(); ++node) {
-      if (degrees_[node] > 0 && !holds(node)) fallen_.push_back(node);
-    }
-  }
+  Side(Buffer<int64_t> degrees, int64_t k) : degrees_(std::move(degrees)), k_(k) {}
 
   bool holds(int32_t node) const { return degrees_[node] >= k_; }
-  bool settled() const { return fallen_.empty(); }
+  bool settled() const { return scanned_ && fallen_.empty(); }
 
-  // Takes the events of the nodes that have fallen from the other side.
+  // Takes the events of the nodes that have fallen since the last call from the other side.
   template <typename Neighbours>
   void Propagate(const Neighbours& neighbours, Side& other) {
-    for (const int32_t node : std::exchange(fallen_, {})) {
+    const auto withdraw = [&](int32_t node) {
       for (const int32_t neighbour : neighbours(node)) {
-        if (other.degrees_[neighbour]-- == k_) other.fallen_.push_back(neighbour);
+        if (other.degrees_[neighbour]-- == k_ && other.scanned_) other.fallen_.push_back(neighbour);
       }
+    };
+    // At first most nodes may have fallen, which are too many to list.
+    for (int32_t node = 0; !scanned_ && node < degrees_.size(); ++node) {
+      if (!holds(node)) withdraw(node);
     }
+    scanned_ = true;
+    std::ranges::for_each(std::exchange(fallen_, {}), withdraw);
   }
 
  private:
   Buffer<int64_t> degrees_;
   int64_t k_;
+  bool scanned_ = false;
   std::vector<int32_t> fallen_;
 };
 
@@ -107,24 +112,23 @@ int64_t Collapse(Histories& log) {
   return Filter(log, [](int32_t /*user*/, int32_t item, int32_t before) { return item != before; });
 }
 
-// The ids that pass `keeps(index, new_index)`, which is asked in order.
+// Keeps the ids that pass `keeps(index, new_index)`, which is asked in order.
 template <typename Keeps>
-Vocabulary Subset(const Vocabulary& ids, const Keeps& keeps) {
-  Buffer<char> text(std::ssize(ids.text()));
-  Buffer<int64_t> offsets(ids.size() + 1);
+void Compact(IdArrays& ids, const Keeps& keeps) {
   int32_t kept = 0;
-  for (int32_t index = 0; index < ids.size(); ++index) {
-    if (!keeps(index, kept)) continue;
-    offsets[kept + 1] =
-        std::ranges::copy(ids[index], text.begin() + offsets[kept]).out - text.begin();
+  int64_t end = 0;
+  for (int32_t id = 0; id < ids.size(); ++id) {
+    const int64_t start = std::exchange(end, ids.offsets[id + 1]);
+    if (!keeps(id, kept)) continue;
+    std::memmove(ids.text.data() + ids.offsets[kept], ids.text.data() + start, end - start);
+    ids.offsets[kept + 1] = ids.offsets[kept] + end - start;
     ++kept;
   }
-  const int64_t bytes = offsets[kept];
-  return Vocabulary::Unchecked(std::move(text).Share(bytes), std::move(offsets).Share(kept + 1));
+  ids.count = kept;
 }
 
 void DropUnusedIds(Histories& log) {
-  log.users = Subset(log.users, [&](int32_t user, int32_t new_index) {
+  Compact(log.users, [&](int32_t user, int32_t new_index) {
     if (log.offsets[user + 1] == log.offsets[new_index]) return false;
     log.offsets[new_index + 1] = log.offsets[user + 1];
     return true;
@@ -133,7 +137,7 @@ void DropUnusedIds(Histories& log) {
   // First whether each item occurs.
   const Buffer<int32_t> new_indices(log.items.size());
   for (const int32_t item : events) new_indices[item] = 1;
-  log.items = Subset(log.items, [&](int32_t item, int32_t new_index) {
+  Compact(log.items, [&](int32_t item, int32_t new_index) {
     return std::exchange(new_indices[item], new_index) != 0;
   });
   for (int32_t& item : events) item = new_indices[item];
