@@ -17,6 +17,7 @@ reel_add_library(ops
     lazy/fused_linear.cc lazy/lazy.cc lazy/one_row_cpu.cc
     linear/linear.cc linear/weight_gradients.cc
     loss/sampled_cpu.cc
+    ranking/tiles.cc
   CUDA_SOURCES
     ${cuda_sources}
     attention/backward_mma.cu attention/cached_cuda.cu attention/forward_mma.cu
@@ -27,6 +28,7 @@ reel_add_library(ops
     linear/weight_gradients_mma.cu
     loss/hidden_cuda.cu loss/sampled_cuda.cu loss/states_mma.cu loss/table_mma.cu
     position/backward_cuda.cu
+    ranking/sweep_mma.cu
     top_targets/sparse_cuda.cu
   PUBLIC reel::autograd
   PRIVATE reel::dnnl)

@@ -26,4 +26,42 @@ void Update(CudaContext& context, const AdamWStep* step, const AdamWBuffers& buf
   });
 }
 
+void ReadRows(CudaContext& context, const TableRows& rows, const Tensor& table, const Tensor& out) {
+  const FloatMatrix from(table);
+  const FloatMatrix to(out);
+  ForEachPack(context, to, [=] __device__(int64_t place, int64_t col) {
+    const int64_t id = rows.IdAt(place);
+    to.Store(place, col, id < 0 ? Pack() : from.Load(id, col) * rows.Kept(id));
+  });
+}
+
+void UpdateRows(CudaContext& context, const AdamWStep* step, const TableRows& rows,
+                const Tensor& table, const Tensor& gradients) {
+  const FloatMatrix values(table);
+  const FloatMatrix from(gradients);
+  ForEachRow(context, from.rows, from.cols, [=] __device__(int64_t place, RowLanes lanes) {
+    const int64_t id = rows.IdAt(place);
+    if (id < 0) return;
+    // All that is scattered in memory is asked for at once.
+    const Pack first = values.Load(id, RowLanes::first_col());
+    RowState state = rows.StateOf(id);
+    float sum = 0;
+    lanes.ForEachPack(from.cols, [&](int64_t col) {
+      const Pack gradient = from.Load(place, col);
+      sum += gradient.Dot(gradient);
+    });
+    const float step_size = state.Advance(*step, lanes.Sum(sum) / static_cast<float>(from.cols));
+    lanes.ForEachPack(from.cols, [&](int64_t col) {
+      const Pack value = col == RowLanes::first_col() ? first : values.Load(id, col);
+      values.Store(id, col, value * state.kept + from.Load(place, col) * -step_size);
+    });
+    __syncwarp(lanes.mask());
+    if (threadIdx.x == 0) rows.Finish(id, state);
+  });
+}
+
+void DropRepeats(CudaContext& context, int64_t ids, const RepeatDropper& dropper) {
+  ForEachIndex(context, ids, dropper);
+}
+
 }  // namespace reel::internal
