@@ -28,10 +28,19 @@ void Pages::Resize(size_t bytes) {
   const bool huge = page_size_ == PageSize::kHuge && bytes >= kHugePage;
   const size_t page = huge ? kHugePage : kSmallPage;
   const size_t size = (bytes + page - 1) / page * page;
-  void* data = size_ > 0 ? mremap(data_, size_, size, MREMAP_MAYMOVE)
-                         : mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (size <= size_) {
+    if (size < size_) munmap(static_cast<char*>(data_) + size, size_ - size);
+    size_ = size;
+    return;
+  }
+  // mremap could find the range itself, but ThreadSanitizer would not see that it is fresh.
+  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (data == MAP_FAILED) throw std::bad_alloc();
+  if (size_ > 0 && mremap(data_, size_, size, MREMAP_MAYMOVE | MREMAP_FIXED, data) == MAP_FAILED) {
+    munmap(data, size);
+    throw std::bad_alloc();
+  }
   if (size >= kHugePage) madvise(data, size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   data_ = data;
   size_ = size;

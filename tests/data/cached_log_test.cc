@@ -118,6 +118,7 @@ TEST_F(CacheTest, IsNotKeptOfAPipe) {
   ASSERT_EQ(mkfifo(log.paths[0].c_str(), 0600), 0);
   const auto writer = std::async(std::launch::async, [&] { std::ofstream(log.paths[0]) << table; });
   EXPECT_THAT(ReadAll(log), AllOf(StartsWith("u: b@2"), HasSubstr("no cache was written: ")));
+  writer.wait();
   EXPECT_FALSE(fs::exists(log.cache));
 }
 

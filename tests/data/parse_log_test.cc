@@ -47,7 +47,7 @@ TEST(ParseLogTest, QuotedLineBreaksMayStraddleBlocks) {
     std::string item = "a";
     table += user + ",\"a";
     for (int64_t more = random.Below(4); more > 0; --more) {
-      table += StrCat(line_ends[random.Below(3)], "1,\"\"2\"\",3");
+      table += StrCat(line_ends[random.Below(3)], R"(1,""2"",3)");
       item += "\n1,\"2\",3";
     }
     table += StrCat("\",", random.Below(3) == 0 ? "12\"" : "", line_ends[random.Below(3)]);
