@@ -59,7 +59,7 @@ def number_after(label: str, text: str) -> str:
 def measure(reel: Path, case: Case, log: Path) -> list[str]:
     """Returns a cell for each of COLUMNS."""
     run = log.with_suffix(".run")
-    command = [reel, "train", ROOT / "configs/ml-1m.yaml", "--profile", f"data.path={log}"]
+    command = [str(reel), "train", f"{ROOT}/configs/ml-1m.yaml", "--profile", f"data.path={log}"]
     command += [f"output={run}", *TRAINING.split(), *case.keys.split()]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     printed = process.stdout.read() if process.stdout else ""

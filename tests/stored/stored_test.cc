@@ -1,6 +1,6 @@
 // Each folder here holds what a release wrote in one format version: the model and the checkpoint
-// of run.yaml on log.csv, stopped after step 16. They must open for good, so never write them
-// again; a new version gets a new folder.
+// of run.yaml on log.csv, stopped after step 16, and such a checkpoint with 3 negatives. They must
+// open for good, so never write them again; a new version gets a new folder.
 #include "reel/serve/model.h"
 #include "reel/tests/support.h"
 #include "reel/train/run.h"
@@ -48,6 +48,16 @@ TEST_P(Version1Test, TheCheckpointIsWholeAndResumes) {
   EXPECT_NEAR(curves.validation[0].metrics[0].ndcg, 0.40773244, 1e-8);
   // The second step after it depends on the optimizer's state too.
   EXPECT_NEAR(curves.loss[17].loss, 6.51132, 1e-3);
+}
+
+TEST_P(Version1Test, TheSampledCheckpointResumes) {
+  const RunConfig config =
+      Must(ReadRunConfig(Stored(1, "run.yaml"), {"device=" + GetParam().ToString(), "precision=f32",
+                                                 "loss.negatives.count=3"}));
+  const Log log = Must(ReadLog({{Stored(1, "log.csv")}}));
+  const Checkpoint checkpoint = Must(ReadCheckpoint(Stored(1, "sampled_checkpoint.safetensors")));
+  EXPECT_NEAR(Must(Train(config, log, {.resume = &checkpoint})).report.curves.loss[18].loss,
+              7.25434, 1e-3);
 }
 
 }  // namespace
