@@ -102,12 +102,13 @@ Negatives NegativeSampler::Draw(std::span<const BatchPlan> batches, Random rando
   std::erase(items, -1);  // targets outside the vocabulary
 
   // An item is among a batch's targets about as often as among all training events.
-  const int64_t by_share = std::ssize(items) - uniform_draws_;
+  const int64_t other_draws = std::ssize(items) - uniform_draws_;
   const double uniform_miss = LogMiss(uniform_draws_, 1 / static_cast<double>(size));
   std::vector<float> log_q(items.size());
   std::ranges::transform(items, log_q.begin(), [&](int32_t item) { return items_[item].share; });
-  for (float& value : log_q)
-    value = static_cast<float>(std::log(-std::expm1(uniform_miss + LogMiss(by_share, value))));
+  std::ranges::transform(log_q, log_q.begin(), [&](float share) {
+    return static_cast<float>(std::log(-std::expm1(uniform_miss + LogMiss(other_draws, share))));
+  });
   return {std::move(items), std::move(log_q)};
 }
 

@@ -58,6 +58,8 @@ struct Setting {
 class CaseRunner {
  public:
   explicit CaseRunner(const OpCase& op_case) : case_(op_case), arguments_(ArgumentsFor(op_case)) {
+    Context context;  // so that the seed does not depend on the tests before
+    const ContextScope scope(context);
     const NoiseScope noise(kNoiseKey);
     seed_ = RandomF64(case_.op(arguments_).shape(), 1);
     SpareRows(seed_).SetZero();

@@ -124,7 +124,7 @@ absl::Status Ranks::Agree(const absl::Status& status) const {
       Gather(status.ok() ? "" : internal::Text(static_cast<char>(status.code()), status.message()));
   const auto first = std::ranges::find_if_not(errors, &std::string::empty);
   if (first == errors.end()) return absl::OkStatus();
-  const absl::Status error(static_cast<absl::StatusCode>(first->front()), first->substr(1));
+  absl::Status error(static_cast<absl::StatusCode>(first->front()), first->substr(1));
   if (std::ranges::count(errors, *first) == size_) return error;
   return internal::At(internal::Text("rank ", first - errors.begin()), error);
 }

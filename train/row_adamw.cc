@@ -39,7 +39,11 @@ RowAdamW::RowAdamW(const Tensor& table, const AdamWOptions& options)
       steps_(Tensor::Zeros({}, DType::kI64, table.device())),
       decay_(Tensor::Zeros({}, DType::kI64, table.device())),
       decayed_(Tensor::Zeros({table.rows()}, DType::kI64, table.device())),
-      squares_(Tensor::Zeros({table.rows()}, DType::kF32, table.device())) {
+      squares_(Tensor::Zeros({table.rows()}, DType::kF32, table.device())),
+      state_({{"rows.steps", steps_},
+              {"rows.decay", decay_},
+              {"rows.decayed", decayed_},
+              {"rows.squares", squares_}}) {
   options_.beta1 = 0;
   internal::RequireUsable(kName, options_);
   internal::RequireExactly(kName, "table", table, DType::kF32, {table.rows(), table.cols()},
@@ -83,15 +87,8 @@ void RowAdamW::Settle() {
   decayed_.SetZero();
 }
 
-TensorMap RowAdamW::State() const {
-  return {{"rows.steps", steps_},
-          {"rows.decay", decay_},
-          {"rows.decayed", decayed_},
-          {"rows.squares", squares_}};
-}
-
 absl::Status RowAdamW::SetState(const TensorMap& state) {
-  return internal::CopyState(state, State());
+  return internal::CopyState(state, state_);
 }
 
 }  // namespace reel

@@ -45,7 +45,7 @@ class RowAdamW {
 
   // "rows.steps", "rows.decay", and for each row "rows.squares" and "rows.decayed". They share its
   // memory, and belong with the table as it is now, settled or not.
-  TensorMap State() const;
+  TensorMap State() const { return state_; }
   // Copies such a state in. Unless it fits exactly, nothing changes.
   absl::Status SetState(const TensorMap& state);
 
@@ -59,6 +59,7 @@ class RowAdamW {
   Tensor decay_;
   Tensor decayed_;
   Tensor squares_;
+  TensorMap state_;
 };
 
 }  // namespace reel

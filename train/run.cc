@@ -75,6 +75,8 @@ absl::StatusOr<RunConfig> ReadEvaluationConfig(const fs::path& directory,
     return BadInput(
         directory.string(),
         ": the run read its log from standard input; set data.path, to - for the same again");
+  // The run's cache is for its own log.
+  if (Sets(overrides, "data.path=") && !Sets(overrides, "data.cache=")) config.data.cache.clear();
   return config;
 }
 

@@ -13,10 +13,10 @@ std::vector<Tensor*> StepInputs::Tensors() {
   return tensors;
 }
 
-TrainingStep::TrainingStep(const Objective& objective, AdamW& optimizer, const StepOptions& options)
+TrainingStep::TrainingStep(const Objective& objective, AdamW& optimizer, StepOptions options)
     : objective_(objective),
       optimizer_(optimizer),
-      options_(options),
+      options_(std::move(options)),
       losses_(Tensor::Empty({kMostPending}, DType::kF32)) {}
 
 void TrainingStep::Queue(StepInputs inputs) {

@@ -42,7 +42,7 @@ class TrainingStep {
   static constexpr int64_t kMostPending = 64;
 
   // `objective` and `optimizer` must outlive this.
-  TrainingStep(const Objective& objective, AdamW& optimizer, const StepOptions& options);
+  TrainingStep(const Objective& objective, AdamW& optimizer, StepOptions options);
   TrainingStep(const TrainingStep&) = delete;
   TrainingStep& operator=(const TrainingStep&) = delete;
 

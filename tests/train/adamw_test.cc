@@ -95,7 +95,11 @@ TEST_P(AdamWTest, RowsMatchThePlainUpdateWithEveryRowDecayingInEveryStep) {
       for (int64_t col = 0; col < kDim; ++col) plain[id * kDim + col] -= rate * row[col] / size;
     }
   }
+  RowAdamW twin(table.Clone(), {});
+  ASSERT_EQ(Outcome(twin.SetState(optimizer.State())), "OK");
+  twin.Settle();
   optimizer.Settle();
+  EXPECT_THAT(twin.table(), IsIdenticalTo(table));
   EXPECT_THAT(table, IsNear(plain_rows({0, 1, 2, 3, 4, 5}), 1e-5));
   EXPECT_THAT(optimizer.Rows(Tensor::Of<int32_t>({3})), IsIdenticalTo(table.Rows(3, 4)));
 }
