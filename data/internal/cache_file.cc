@@ -217,7 +217,7 @@ absl::Status WriteCache(const std::filesystem::path& path, const CachedLog& cach
 
 absl::StatusOr<std::optional<CachedLog>> ReadCache(const SharedArray<char>& bytes,
                                                    std::string_view origin, int threads) {
-  const absl::Status damaged = absl::DataLossError("the cache is damaged");
+  absl::Status damaged = absl::DataLossError("the cache is damaged");
   Reader reader(bytes);
   if (reader.Number() != kCacheVersion || reader.Text() != origin) {
     if (!reader.ok()) return damaged;

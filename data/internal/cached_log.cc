@@ -100,7 +100,7 @@ absl::StatusOr<Log> ReadThroughCache(const LogSource& source, const std::vector<
     }
     damaged = !bytes->empty() && !cached.ok();
   }
-  REEL_ASSIGN_OR_RETURN(const Log log, ParseLog(source, files, {threads}, reading));
+  REEL_ASSIGN_OR_RETURN(Log log, ParseLog(source, files, {threads}, reading));
   const absl::Status saved = origin ? Save(source, files, {*origin, reading, log}, threads)
                                     : BadInput("the log comes from a pipe, and not from files");
   if (damaged)

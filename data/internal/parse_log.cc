@@ -62,7 +62,7 @@ class LogReader {
     const Thinned thinned = Thin(source_.filter.thinning, histories);
     Skip(kRepeat, thinned.repeats);
     Skip(kCore, thinned.outside_core);
-    const Log log = std::move(histories).Finish();
+    Log log = std::move(histories).Finish();
     if (log.events() == 0) {
       return BadInput(
           source_.Name(), ": the log holds no events",

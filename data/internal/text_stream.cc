@@ -87,7 +87,7 @@ size_t ValidUtf8(std::string_view bytes) {
   if (IsAscii(bytes)) return bytes.size();
   std::string_view rest = bytes;
   for (size_t size = 1; size > 0 && !rest.empty(); rest.remove_prefix(size))
-    size = rest.size() >= kWord && IsAscii({rest.data(), kWord}) ? kWord : CharacterSize(rest);
+    size = rest.size() >= kWord && IsAscii(rest.substr(0, kWord)) ? kWord : CharacterSize(rest);
   return bytes.size() - rest.size();
 }
 

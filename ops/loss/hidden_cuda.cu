@@ -44,9 +44,9 @@ struct Marker {
     for (int item = threadIdx.x; item < items; item += kBlockThreads) marks[item] = {};
     const int64_t end = std::min(first_row + kSide, terms.ids.rows);
     const auto& segments = terms.excluded_segments;
-    const int64_t begin = segments && first_row < end ? segments->UpTo(first_row).begin : end;
+    const int64_t begin = first_row < end ? terms.Excluded(first_row).begin : end;
     __syncthreads();
-    for (int64_t row = begin + threadIdx.x; row < end; row += kBlockThreads) {
+    for (int64_t row = begin + threadIdx.x; segments && row < end; row += kBlockThreads) {
       const int64_t until = std::min(segments->From(row).end, end);
       const uint64_t bits =
           mma::ColumnBits(static_cast<int>(row - first_row), static_cast<int>(until - first_row));
