@@ -40,6 +40,43 @@ internal::Attention Prepare(std::string_view op, const Jagged& q, const Jagged& 
           .out = queries.EmptyLike()};
 }
 
+// Checks a bias, and lays it out for the kernels.
+internal::BiasTensors Prepare(std::string_view op, const AttentionBias& bias,
+                              const internal::Attention& attention) {
+  using internal::RequireExactly;
+  const auto& [by_distance, by_time, times, requests] = bias;
+  if (!by_distance.defined() && !by_time.defined()) return {};
+  const Tensor& q = attention.q;
+  const DType dtype = SumType(q.dtype());
+  const int64_t distances = by_distance.defined() ? by_distance.size() : 0;
+  Require(distances >= 1 && distances <= kMaxBiasDistances, op, "by_distance must have from 1 to ",
+          kMaxBiasDistances, " values, got ", by_distance);
+  RequireExactly(op, "by_distance", by_distance, dtype, {distances}, q.device());
+  internal::BiasTensors tensors = {
+      .bins = by_distance,
+      .distances = distances,
+      .factor = attention.kind == AttentionKind::kSoftmax ? 1 / attention.scale : 1};
+  if (!by_time.defined()) return tensors;
+
+  RequireExactly(op, "by_time", by_time, dtype, {kBiasTimeBuckets}, q.device());
+  RequireExactly(op, "times", times, DType::kI64, {q.rows()}, q.device());
+  tensors.bins = q.EmptyLike({distances + kBiasTimeBuckets}, dtype);
+  tensors.bins.Rows(0, distances).CopyFrom(by_distance);
+  tensors.bins.Rows(distances, tensors.bins.size()).CopyFrom(by_time);
+  tensors.query_times = tensors.key_times = times;
+  if (!requests.defined()) return tensors;
+
+  RequireExactly(op, "requests", requests, DType::kI64, {attention.segments.sequences()},
+                 q.device());
+  tensors.query_times = times.EmptyLike();
+  internal::Dispatch(q, [&](auto& context) {
+    WriteNextTimes(context, q.rows(),
+                   {internal::SegmentsView(attention.segments), times.data<int64_t>(),
+                    requests.data<int64_t>(), tensors.query_times.data<int64_t>()});
+  });
+  return tensors;
+}
+
 void RequireCache(std::string_view op, const AttentionCache& cache, const Jagged& q) {
   const Tensor& values = cache.values;
   const Tensor& x = q.values();
@@ -62,21 +99,27 @@ void RequireCache(std::string_view op, const AttentionCache& cache, const Jagged
 }  // namespace
 
 Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
-                       const AttentionOptions& options) {
+                       const AttentionOptions& options, const AttentionBias& bias) {
   constexpr std::string_view kOp = "CausalAttention";
   const TraceScope trace(kOp);
   internal::Attention attention = Prepare(kOp, q, k, v, options);
+  attention.bias = Prepare(kOp, bias, attention);
   const Tensor& queries = q.values();
   attention.log_sums = queries.EmptyLike({queries.rows(), options.heads}, SumType(queries.dtype()));
   internal::Dispatch(queries, [&](auto& context) { Attend(context, attention); });
 
-  Record(kOp, attention.out, {attention.q, attention.k, attention.v},
-         [attention](const Tensor& dout, Gradient& dq, Gradient& dk, Gradient& dv) {
-           const internal::AttentionGradients gradients = {dout, dq.Overwrite(), dk.Overwrite(),
-                                                           dv.Overwrite()};
-           internal::Dispatch(
-               dout, [&](auto& context) { AttendBackward(context, attention, gradients); });
-         });
+  Record(
+      kOp, attention.out, {attention.q, attention.k, attention.v, bias.by_distance, bias.by_time},
+      [attention](const Tensor& dout, Gradient& dq, Gradient& dk, Gradient& dv,
+                  Gradient& by_distance, Gradient& by_time) {
+        const Tensor dbins = attention.bias.defined() ? attention.bias.bins.EmptyLike() : Tensor();
+        const internal::AttentionGradients gradients = {dout, dq.Overwrite(), dk.Overwrite(),
+                                                        dv.Overwrite(), dbins};
+        internal::Dispatch(dout,
+                           [&](auto& context) { AttendBackward(context, attention, gradients); });
+        if (by_distance) by_distance.Add(dbins.Rows(0, attention.bias.distances));
+        if (by_time) by_time.Add(dbins.Rows(attention.bias.distances, dbins.size()));
+      });
   return q.With(attention.out);
 }
 

@@ -19,12 +19,32 @@ struct AttentionOptions {
   int64_t max_len = 1;
 };
 
+inline constexpr int64_t kMaxBiasDistances = 256;
+inline constexpr int64_t kBiasTimeBuckets = 128;
+
+// Learned terms for how far back a key lies, as in HSTU. All heads share them. The score of query i
+// for key j, once softmax has scaled it, gains
+//
+//   by_distance[min(i - j, distances - 1)] + by_time[bucket(|time of query i - times[j]|)]
+//
+// Each doubling of the gap spans two buckets. They begin at 0, 1, 2, 3, 4, 6, 8, 12, 16 and so on.
+struct AttentionBias {
+  // [distances], at most kMaxBiasDistances. Both tables are f32, or f64 beside an f64 q.
+  Tensor by_distance;
+  // Optional: [kBiasTimeBuckets], with i64 [rows] times in any one unit.
+  Tensor by_time;
+  Tensor times;
+  // Optional, i64 [sequences]. With them a query has the time of the row after it, and a sequence's
+  // last has that of its request. Without them it has its own.
+  Tensor requests;
+};
+
 // Each row attends, head by head, to the rows of its sequence up to and including itself.
 //
 // q, k and v are [rows, heads * head_dim] in one dtype, and may be column views of one projection;
 // the sequences are q's. No [length, length] matrix is stored. On a GPU, bf16 heads of 8 to 128
 // values, in steps of 8, run on tensor cores.
 Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
-                       const AttentionOptions& options);
+                       const AttentionOptions& options, const AttentionBias& bias = {});
 
 }  // namespace reel

@@ -5,6 +5,7 @@
 #include "reel/core/internal/cpu_kernel.h"
 #include "reel/ops/attention/attention_kernels.h"
 #include "reel/ops/internal/gemm.h"
+#include "reel/ops/internal/sum_rows.h"
 
 namespace reel::internal {
 namespace {
@@ -17,6 +18,7 @@ struct QueryTile {
   // How many of them query `i` of the tile sees.
   int64_t visible(int64_t i) const { return first + i + 1 - sequence_begin; }
 
+  int64_t task;
   int64_t head;
   int64_t sequence_begin;
   int64_t first;
@@ -30,11 +32,12 @@ class TiledAttention {
       : attention_(attention),
         scale_(static_cast<T>(attention.scale)),
         log_sums_(attention.log_sums),
+        bias_(attention.bias),
         weights_(Scratch()) {}
 
   void Forward(CpuContext& context) const {
     ForEachTile(context, [&](const QueryTile& tile) {
-      T* weights = Scores(tile, attention_.q, attention_.k, weights_);
+      T* weights = BiasedScores(tile);
       for (int64_t i = 0; i < tile.count; ++i) {
         T* row = weights + i * tile.keys();
         Weigh(row, tile.visible(i), log_sums_[tile.first + i][tile.head]);
@@ -47,8 +50,11 @@ class TiledAttention {
   template <AttentionKind kKind>
   void Backward(CpuContext& context, const AttentionGradients& gradients) const {
     const Tensor scratch = Scratch();
+    const Tensor dbins_by_task =
+        Tensor::Zeros({attention_.heads * attention_.segments.sequences(), bias_.bins()},
+                      DTypeOf<T>(), Device::Cpu());
     ForEachTile(context, [&](const QueryTile& tile) {
-      T* weights = Scores(tile, attention_.q, attention_.k, weights_);
+      T* weights = BiasedScores(tile);
       T* dscores = Scores(tile, gradients.dout, attention_.v, scratch);
       for (int64_t i = 0; i < tile.count; ++i) {
         const QueryTerms<T> query = TermsOf(tile.first + i, tile.head, gradients.dout);
@@ -58,7 +64,9 @@ class TiledAttention {
       CombineKeys(tile, dscores, attention_.k, gradients.dq);
       AddToKeys(tile, dscores, attention_.q, gradients.dk);
       AddToKeys(tile, weights, gradients.dout, gradients.dv);
+      if (bias_.defined()) AddToBins(tile, dscores, Matrix<T>(dbins_by_task)[tile.task]);
     });
+    if (bias_.defined()) SumRows(dbins_by_task, gradients.dbins);
   }
 
  private:
@@ -77,7 +85,7 @@ class TiledAttention {
                 [&](int64_t task) {
                   const RowRange rows = segments.Sequence(task % segments.sequences());
                   for (int64_t first = rows.begin; first < rows.end; first += kTileRows) {
-                    visit({task / segments.sequences(), rows.begin, first,
+                    visit({task, task / segments.sequences(), rows.begin, first,
                            std::min(kTileRows, rows.end - first)});
                   }
                 });
@@ -98,6 +106,32 @@ class TiledAttention {
              Head<const T>(by_key, tile.sequence_begin, tile.head, true), {scores, tile.keys()},
              false);
     return scores;
+  }
+
+  // Calls `visit(place among the tile's scores, query, key)` for each pair that counts.
+  template <typename Visit>
+  static void ForEachPair(const QueryTile& tile, const Visit& visit) {
+    for (int64_t i = 0; i < tile.count; ++i) {
+      for (int64_t j = 0; j < tile.visible(i); ++j)
+        visit(i * tile.keys() + j, tile.first + i, tile.sequence_begin + j);
+    }
+  }
+
+  T* BiasedScores(const QueryTile& tile) const {
+    T* scores = Scores(tile, attention_.q, attention_.k, weights_);
+    if (!bias_.defined()) return scores;
+    ForEachPair(tile, [&](int64_t at, int64_t query, int64_t key) {
+      scores[at] += bias_.Term(query, key);
+    });
+    return scores;
+  }
+
+  void AddToBins(const QueryTile& tile, const T* dscores, T* dbins) const {
+    ForEachPair(tile, [&](int64_t at, int64_t query, int64_t key) {
+      const T term = bias_.factor() * dscores[at];
+      dbins[bias_.DistanceBin(query, key)] += term;
+      if (bias_.has_times()) dbins[bias_.TimeBin(query, key)] += term;
+    });
   }
 
   // by_query = pairs · by_key.
@@ -153,6 +187,7 @@ class TiledAttention {
   const Attention& attention_;
   T scale_;
   Matrix<T> log_sums_;
+  BiasView<T> bias_;
   Tensor weights_;
 };
 
@@ -161,6 +196,10 @@ void ZeroSpareRows(const Segments& segments, const Tensor& tensor) {
 }
 
 }  // namespace
+
+void WriteNextTimes(CpuContext& context, int64_t rows, const NextTimeWriter& writer) {
+  ParallelFor(context, rows, 1, writer);
+}
 
 void Attend(CpuContext& context, const Attention& attention) {
   ZeroSpareRows(attention.segments, attention.out);

@@ -4,6 +4,7 @@
 // by one. Bound by the latency of that walk.
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/attention/attention_kernels.h"
+#include "reel/ops/internal/sum_rows.h"
 
 namespace reel::internal {
 namespace {
@@ -36,7 +37,8 @@ struct Pass {
         k(attention.k),
         v(attention.v),
         out(attention.out),
-        log_sums(attention.log_sums) {}
+        log_sums(attention.log_sums),
+        bias(attention.bias) {}
 
   __device__ HeadPacks Head(const FloatMatrix& matrix, int64_t task) const {
     return {matrix, task % heads, head_dim};
@@ -56,6 +58,7 @@ struct Pass {
   FloatMatrix v;
   FloatMatrix out;
   Matrix<float> log_sums;
+  BiasView<float> bias;
 };
 
 struct Forward : Pass {
@@ -69,7 +72,7 @@ struct Forward : Pass {
     float peak = -kInfinity<float>;
     float total = 0;
     for (int64_t key = visible.begin; key < visible.end; ++key) {
-      const float score = Dot(lanes, query, keys[key]);
+      const float score = Dot(lanes, query, keys[key]) + bias.Term(row, key);
       if (!softmax) {
         sum += values[key] * (scale * SiluValue(score));
         continue;
@@ -93,7 +96,8 @@ struct Forward : Pass {
 struct Backward : Pass {
   __device__ PairTerms<float> Pair(int64_t task, RowLanes lanes, int64_t query, int64_t key) const {
     const Pack incoming = Head(dout, task)[query];
-    const float score = Dot(lanes, Head(q, task)[query], Head(k, task)[key]);
+    const float score =
+        Dot(lanes, Head(q, task)[query], Head(k, task)[key]) + bias.Term(query, key);
     const float dweight = Dot(lanes, incoming, Head(v, task)[key]);
     if (!softmax) return Differentiate<AttentionKind::kHstu>(score, dweight, scale, {});
     const QueryTerms<float> terms = {log_sums[query][task % heads],
@@ -101,12 +105,21 @@ struct Backward : Pass {
     return Differentiate<AttentionKind::kSoftmax>(score, dweight, scale, terms);
   }
 
+  // One thread owns these sums, so their order is fixed. Atomics only spare it the wait for a load.
+  __device__ void AddToBins(int64_t task, int64_t query, int64_t key, float dscore) const {
+    const float term = bias.factor() * dscore;
+    atomicAdd(&dbins_by_task[task][bias.DistanceBin(query, key)], term);
+    if (bias.has_times()) atomicAdd(&dbins_by_task[task][bias.TimeBin(query, key)], term);
+  }
+
   __device__ void operator()(int64_t task, RowLanes lanes) const {
     const int64_t row = task / heads;
     const RowRange keys = segments.UpTo(row);
     Pack dquery = {};
     for (int64_t key = keys.begin; key < keys.end; ++key) {
-      dquery += Head(k, task)[key] * Pair(task, lanes, row, key).dscore;
+      const float dscore = Pair(task, lanes, row, key).dscore;
+      dquery += Head(k, task)[key] * dscore;
+      if (bias.defined() && threadIdx.x == 0) AddToBins(task, row, key, dscore);
     }
     Head(dq, task).Store(row, dquery);
 
@@ -126,9 +139,14 @@ struct Backward : Pass {
   FloatMatrix dq;
   FloatMatrix dk;
   FloatMatrix dv;
+  Matrix<float> dbins_by_task;
 };
 
 }  // namespace
+
+void WriteNextTimes(CudaContext& context, int64_t rows, const NextTimeWriter& writer) {
+  ForEachIndex(context, rows, writer);
+}
 
 void Attend(CudaContext& context, const Attention& attention) {
   if (TryAttendOnTensorCores(context, attention)) return;
@@ -138,9 +156,15 @@ void Attend(CudaContext& context, const Attention& attention) {
 void AttendBackward(CudaContext& context, const Attention& attention,
                     const AttentionGradients& gradients) {
   if (TryAttendBackwardOnTensorCores(context, attention, gradients)) return;
-  ForEachRow(context, attention.log_sums.size(), attention.head_dim,
-             Backward{Pass(attention), FloatMatrix(gradients.dout), FloatMatrix(gradients.dq),
-                      FloatMatrix(gradients.dk), FloatMatrix(gradients.dv)});
+  const Pass pass(attention);
+  const int64_t tasks = attention.log_sums.size();
+  const Tensor dbins_by_task =
+      Tensor::Zeros({tasks, pass.bias.bins()}, DType::kF32, attention.q.device());
+  ForEachRow(
+      context, tasks, attention.head_dim,
+      Backward{pass, FloatMatrix(gradients.dout), FloatMatrix(gradients.dq),
+               FloatMatrix(gradients.dk), FloatMatrix(gradients.dv), Matrix<float>(dbins_by_task)});
+  if (pass.bias.defined()) SumRows(dbins_by_task, gradients.dbins);
 }
 
 }  // namespace reel::internal

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "reel/core/internal/segments_view.h"
-#include "reel/ops/attention/attention.h"
+#include "reel/ops/attention/bias_kernels.h"
 
 namespace reel::internal {
 
@@ -19,6 +19,7 @@ struct Attention {
   Tensor out;
   // [rows, heads] in f32 or f64: the log of each softmax's denominator. HSTU leaves it unwritten.
   Tensor log_sums;
+  BiasTensors bias;
 };
 
 struct AttentionGradients {
@@ -26,6 +27,8 @@ struct AttentionGradients {
   Tensor dq;
   Tensor dk;
   Tensor dv;
+  // Of the bias's bins, if there is one.
+  Tensor dbins;
 };
 
 // What the backward pass of softmax knows of one query in one head.
@@ -42,7 +45,7 @@ struct PairTerms {
   T dscore;
 };
 
-// `score` is q · k, and `dweight` is dout · v.
+// `score` is q · k with any bias, and `dweight` is dout · v.
 template <AttentionKind kKind, typename T>
 REEL_HOST_DEVICE PairTerms<T> Differentiate(T score, T dweight, T scale, QueryTerms<T> query) {
   if constexpr (kKind == AttentionKind::kSoftmax) {

@@ -4,6 +4,7 @@
 #include <cuda_pipeline_primitives.h>
 
 #include "reel/ops/attention/walk.cuh"
+#include "reel/ops/internal/sum_rows.h"
 
 namespace reel::internal {
 namespace {
@@ -13,6 +14,8 @@ using mma::kTeamThreads;
 using mma::Operand;
 using mma::Panel;
 using mma::Tile;
+
+constexpr int kWarps = kTeamThreads / kWarpSize;
 
 // QueryTerms, with the logarithm in base 2.
 struct alignas(8) Terms {
@@ -26,6 +29,8 @@ struct BackwardPanels : AttentionPanels {
   Panel dout, dq, dk, dv;
   // Only for softmax.
   Terms* terms;
+  // Only for a bias: a row for each warp that owns queries.
+  Matrix<float> dbins_by_warp;
 };
 
 // Up to a warp works out the terms of one head of one row.
@@ -47,9 +52,9 @@ struct TermsWriter : BackwardPanels {
   }
 };
 
-template <int kTiles>
+template <int kTiles, bool kBiased>
 struct BackwardBlock : BackwardPanels {
-  static constexpr int kResident = kTiles == 1 ? 3 : 2;
+  static constexpr int kResident = kTiles == 1 && !kBiased ? 3 : 2;
 
   // A block that owns queries has q and dout of its own, and meets k and v. One that owns keys has
   // them the other way round.
@@ -61,6 +66,7 @@ struct BackwardBlock : BackwardPanels {
     Pair own;
     Pair met[Walk::kStages];
     Terms terms[Walk::kStages][mma::kSide];
+    std::array<WarpBins, kBiased ? kWarps : 0> dbins;
   };
 
   __device__ void operator()() const {
@@ -86,15 +92,23 @@ struct BackwardBlock : BackwardPanels {
 
     const Walk walk(segments, q.rows, first, Walk::kQueries);
     Fragment sums[kTiles] = {};
-    walk.Run(load, [&](int stage, const auto& mask) {
-      Operand dscores = Differentiate(shared.own, shared.met[stage], mask, [&](int half, int) {
-                          return mine[half];
-                        }).dscores;
+    const int warp = static_cast<int>(threadIdx.x) / kWarpSize;
+    if constexpr (kBiased) shared.dbins[warp].Clear();
+    walk.Run(load, [&](int stage, const PairTile& tile, const auto& mask) {
+      Pairs pairs = Differentiate(shared.own, shared.met[stage], tile, mask,
+                                  [&](int half, int) { return mine[half]; });
+      if constexpr (kBiased) shared.dbins[warp].Add(pairs.dscores, tile, bias);
+      Operand dscores = pairs.dscores.Rounded();
       mma::BeginProducts(sums, dscores);
       mma::StartWeightedSums(sums, dscores, shared.met[stage].scored);
       mma::FinishProducts(sums);
     });
     Store(sums, {scale, scale}, shared.own.scored, dq, first);
+    if constexpr (kBiased) {
+      const int64_t block = int64_t{blockIdx.x / 2} * gridDim.y + blockIdx.y;
+      shared.dbins[warp].Store(scale * bias.factor(), bias.bins(),
+                               dbins_by_warp[block * kWarps + warp]);
+    }
   }
 
   __device__ void OwnKeys(Shared& shared, int first) const {
@@ -111,12 +125,14 @@ struct BackwardBlock : BackwardPanels {
     const Walk walk(segments, q.rows, first, Walk::kKeys);
     Fragment key_sums[kTiles] = {};
     Fragment value_sums[kTiles] = {};
-    walk.Run(load, [&](int stage, const auto& mask) {
-      Pairs pairs = Differentiate(shared.own, shared.met[stage], mask,
-                                  [&](int, int col) { return shared.terms[stage][col]; });
-      mma::BeginProducts(key_sums, value_sums, pairs.weights, pairs.dscores);
-      mma::StartWeightedSums(value_sums, pairs.weights, shared.met[stage].weighted);
-      mma::StartWeightedSums(key_sums, pairs.dscores, shared.met[stage].scored);
+    walk.Run(load, [&](int stage, const PairTile& tile, const auto& mask) {
+      const Pairs pairs = Differentiate(shared.own, shared.met[stage], tile, mask,
+                                        [&](int, int col) { return shared.terms[stage][col]; });
+      Operand weights = pairs.weights.Rounded();
+      Operand dscores = pairs.dscores.Rounded();
+      mma::BeginProducts(key_sums, value_sums, weights, dscores);
+      mma::StartWeightedSums(value_sums, weights, shared.met[stage].weighted);
+      mma::StartWeightedSums(key_sums, dscores, shared.met[stage].scored);
       mma::FinishProducts(key_sums, value_sums);
     });
     const float weight_scale = softmax ? 1 : scale;
@@ -132,19 +148,20 @@ struct BackwardBlock : BackwardPanels {
 
   // PairTerms, short of the scale, which the sums get at the end.
   struct Pairs {
-    Operand weights;
-    Operand dscores;
+    Fragment weights;
+    Fragment dscores;
   };
 
   template <typename Mask, typename TermsAt>
-  __device__ Pairs Differentiate(const Pair& own, const Pair& met, const Mask& mask,
-                                 const TermsAt& terms_at) const {
+  __device__ Pairs Differentiate(const Pair& own, const Pair& met, const PairTile& tile,
+                                 const Mask& mask, const TermsAt& terms_at) const {
     Fragment scores;
     Fragment dweights;
     mma::BeginProducts();
     mma::StartScores(scores, own.scored, met.scored);
     mma::StartScores(dweights, own.weighted, met.weighted);
     mma::FinishProducts(scores, dweights);
+    if (kBiased) tile.AddTo(scores, bias);
     mask(scores, Masked());
     if (softmax) {
       scores.ForEachWith(dweights, [&](float& score, float& dweight, int half, int col) {
@@ -159,7 +176,7 @@ struct BackwardBlock : BackwardPanels {
         dweight *= silu.slope();
       });
     }
-    return {scores.Rounded(), dweights.Rounded()};
+    return {scores, dweights};
   }
 };
 
@@ -167,25 +184,31 @@ struct BackwardBlock : BackwardPanels {
 
 bool TryAttendBackwardOnTensorCores(CudaContext& context, const Attention& attention,
                                     const AttentionGradients& gradients) {
-  const auto& [dout, dq, dk, dv] = gradients;
+  const auto& [dout, dq, dk, dv, dbins] = gradients;
   if (!SuitsTensorCores(attention) ||
       !std::ranges::all_of(std::array{dout, dq, dk, dv}, Panel::Fits)) {
     return false;
   }
   const int64_t queries = attention.kind == AttentionKind::kSoftmax ? attention.log_sums.size() : 0;
   const Tensor terms = dout.EmptyLike({queries, sizeof(Terms)}, DType::kU8);
-  const BackwardPanels panels = {
-      AttentionPanels(attention),      Panel::Of(dout), Panel::Of(dq), Panel::Of(dk), Panel::Of(dv),
-      static_cast<Terms*>(terms.raw())};
+  const int64_t tiles = CeilDiv(dout.rows(), mma::kSide);
+  const Tensor dbins_by_warp = dout.EmptyLike(
+      {tiles * attention.heads * kWarps, dbins.defined() ? dbins.size() : 0}, DType::kF32);
+  const BackwardPanels panels = {AttentionPanels(attention),
+                                 Panel::Of(dout),
+                                 Panel::Of(dq),
+                                 Panel::Of(dk),
+                                 Panel::Of(dv),
+                                 static_cast<Terms*>(terms.raw()),
+                                 Matrix<float>(dbins_by_warp)};
   ForEachRow(context, queries, attention.head_dim, TermsWriter{panels});
-  WithHeadTiles(attention, [&]<int kTiles>() {
-    using Block = BackwardBlock<kTiles>;
+  WithVariant(attention, [&]<int kTiles, bool kBiased>() {
+    using Block = BackwardBlock<kTiles, kBiased>;
     ForEachBlock<kTeamThreads, Block::kResident>(
-        context,
-        {2 * CeilDiv(dout.rows(), mma::kSide), attention.heads, kTeamThreads,
-         sizeof(typename Block::Shared)},
+        context, {2 * tiles, attention.heads, kTeamThreads, sizeof(typename Block::Shared)},
         Block{panels});
   });
+  if (dbins.defined()) SumRows(dbins_by_warp, dbins);
   return true;
 }
 

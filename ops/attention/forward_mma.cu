@@ -9,9 +9,9 @@ using mma::Fragment;
 using mma::kTeamThreads;
 using mma::Tile;
 
-template <int kTiles>
+template <int kTiles, bool kBiased>
 struct ForwardBlock : AttentionPanels {
-  static constexpr int kResident = kTiles == 1 ? 4 : 2;
+  static constexpr int kResident = kTiles == 1 && !kBiased ? 4 : 2;
 
   struct Shared {
     Tile q[kTiles];
@@ -32,11 +32,12 @@ struct ForwardBlock : AttentionPanels {
 
     Fragment sums[kTiles] = {};
     mma::RunningSoftmax running(scale);
-    walk.Run(load, [&](int stage, const auto& mask) {
+    walk.Run(load, [&](int stage, const PairTile& tile, const auto& mask) {
       Fragment scores;
       mma::BeginProducts();
       mma::StartScores(scores, shared.q, shared.k[stage]);
       mma::FinishProducts(scores);
+      if (kBiased) tile.AddTo(scores, bias);
       mask(scores, Masked());
       mma::Operand weights;
       if (softmax) {
@@ -68,8 +69,8 @@ struct ForwardBlock : AttentionPanels {
 
 bool TryAttendOnTensorCores(CudaContext& context, const Attention& attention) {
   if (!SuitsTensorCores(attention)) return false;
-  WithHeadTiles(attention, [&]<int kTiles>() {
-    using Block = ForwardBlock<kTiles>;
+  WithVariant(attention, [&]<int kTiles, bool kBiased>() {
+    using Block = ForwardBlock<kTiles, kBiased>;
     ForEachBlock<kTeamThreads, Block::kResident>(
         context,
         {CeilDiv(attention.q.rows(), mma::kSide), attention.heads, kTeamThreads,

@@ -7,6 +7,7 @@
 
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/attention/attention_kernels.h"
+#include "reel/ops/attention/bias_mma.cuh"
 #include "reel/ops/internal/mma/activations.cuh"
 #include "reel/ops/internal/mma/pipeline.cuh"
 #include "reel/ops/internal/mma/product.cuh"
@@ -24,7 +25,8 @@ struct AttentionPanels {
         k(mma::Panel::Of(attention.k)),
         v(mma::Panel::Of(attention.v)),
         out(mma::Panel::Of(attention.out)),
-        log_sums(attention.log_sums) {}
+        log_sums(attention.log_sums),
+        bias(attention.bias) {}
 
   // This block's head, from row `first` on.
   __device__ mma::Panel Head(const mma::Panel& panel, int first) const {
@@ -51,6 +53,7 @@ struct AttentionPanels {
   SegmentsView segments;
   mma::Panel q, k, v, out;
   Matrix<float> log_sums;
+  BiasView<float> bias;
 };
 
 // The tiles that the rows of this block meet, from its own outwards: earlier ones if it owns
@@ -62,7 +65,7 @@ class Walk {
 
   // Start loading the first tile before this, which waits for memory.
   __device__ Walk(SegmentsView segments, int rows, int first, Owner owner)
-      : first_(first), stride_(owner == kQueries ? -mma::kSide : mma::kSide) {
+      : rows_(rows), first_(first), stride_(owner == kQueries ? -mma::kSide : mma::kSide) {
     const int outermost = owner == kQueries ? first : first + mma::kSide - 1;
     const auto [edge, upper, lower] = segments.SequencesOf(
         rows, {outermost, first + mma::Fragment::Row(0), first + mma::Fragment::Row(1)});
@@ -81,17 +84,17 @@ class Walk {
   __device__ bool IsLive(int half) const { return by_row_[half].x < by_row_[half].y; }
 
   // For each tile but the first, the block calls `load(stage, first row)`. Once a tile has arrived
-  // it calls `compute(stage, mask)`, where mask(scores, filler) overwrites the pairs that do not
-  // count. The return is a barrier.
+  // it calls `compute(stage, tile, mask)`, where mask(scores, filler) overwrites the pairs that do
+  // not count. The return is a barrier.
   template <typename Load, typename Compute>
   __device__ void Run(const Load& load, const Compute& compute) const {
     auto pipeline = mma::StartPipeline<kStages>([&](int step, int stage) {
       if (step > 0 && step < steps_) load(stage, first_ + step * stride_);
     });
     for (int step = 0; step < steps_; ++step, pipeline.Release()) {
-      compute(pipeline.Await(), [&](mma::Fragment& scores, float filler) {
-        Mask(first_ + step * stride_, scores, filler);
-      });
+      const int begin = first_ + step * stride_;
+      compute(pipeline.Await(), PairTile{stride_ < 0, first_, begin, rows_},
+              [&](mma::Fragment& scores, float filler) { Mask(begin, scores, filler); });
     }
   }
 
@@ -103,6 +106,7 @@ class Walk {
     scores.Mask({hidden(by_row_[0]), hidden(by_row_[1])}, filler);
   }
 
+  int rows_;
   int first_;
   int stride_;
   int steps_;
@@ -116,13 +120,14 @@ inline bool SuitsTensorCores(const Attention& attention) {
          std::ranges::all_of(std::array{attention.q, attention.k, attention.v}, mma::Panel::Fits);
 }
 
-// Calls `body.operator()<tiles>()` with the number of tiles that a head spans.
+// Calls `body.operator()<tiles, biased>()` with the number of tiles that a head spans.
 template <typename Body>
-void WithHeadTiles(const Attention& attention, const Body& body) {
+void WithVariant(const Attention& attention, const Body& body) {
+  const bool biased = attention.bias.defined();
   if (attention.head_dim <= mma::kSide) {
-    body.template operator()<1>();
+    biased ? body.template operator()<1, true>() : body.template operator()<1, false>();
   } else {
-    body.template operator()<2>();
+    biased ? body.template operator()<2, true>() : body.template operator()<2, false>();
   }
 }
 

@@ -5,6 +5,35 @@
 namespace reel {
 namespace {
 
+// Mostly rising, by gaps of many sizes, with a tie and a fall in every few rows.
+int64_t TimeOf(int64_t row) { return row % 7 == 3 ? -row : row / 2 * (row / 2) * (row / 2); }
+int64_t RequestOf(int64_t sequence) { return 1'000'000 * sequence + 5; }
+
+Tensor Times(int64_t count, int64_t (*time_of)(int64_t)) {
+  std::vector<int64_t> times(count);
+  for (int64_t i = 0; i < count; ++i) times[i] = time_of(i);
+  return Tensor::Of(times);
+}
+
+// Inputs 3 and 4 are the tables of a bias. With an even number of heads the queries have requests.
+AttentionBias BiasOf(const OpArguments& in, const AttentionOptions& options) {
+  if (in.inputs.size() < 5) return {in.inputs.size() == 4 ? in[3] : Tensor()};
+  return {in[3], in[4], Times(in[0].rows(), TimeOf),
+          options.heads % 2 == 0 ? Times(in.segments.sequences(), RequestOf) : Tensor()};
+}
+
+double PlainBias(const OpArguments& in, const AttentionOptions& options, int64_t i, int64_t j) {
+  if (in.inputs.size() < 4) return 0;
+  const double by_distance = in[3].data<double>()[std::min(i - j, in[3].size() - 1)];
+  if (in.inputs.size() < 5) return by_distance;
+  const bool is_last = i + 1 == in[0].rows() || in.Position(i + 1) <= 0;
+  const int64_t next = is_last ? RequestOf(in.segments.owners().data<int32_t>()[i]) : TimeOf(i + 1);
+  const int64_t gap = std::abs((options.heads % 2 == 0 ? next : TimeOf(i)) - TimeOf(j));
+  int64_t bucket = std::min<int64_t>(gap, 1);
+  for (int64_t power = 2; power <= gap; power *= 2) bucket += gap >= power + power / 2 ? 2 : 1;
+  return by_distance + in[4].data<double>()[bucket];
+}
+
 // The weights of query `i` on the rows from its sequence's start up to itself.
 std::vector<double> PlainWeights(const OpArguments& in, const AttentionOptions& options, int64_t i,
                                  int64_t head) {
@@ -14,8 +43,10 @@ std::vector<double> PlainWeights(const OpArguments& in, const AttentionOptions& 
   for (int64_t j = i - in.Position(i); j <= i; ++j) {
     const double score = SumOver(
         dim, [&](int64_t d) { return in.At(0, i, head * dim + d) * in.At(1, j, head * dim + d); });
-    total += weights.emplace_back(
-        options.kind == AttentionKind::kHstu ? PlainSilu(score) : std::exp(score / std::sqrt(dim)));
+    const double bias = PlainBias(in, options, i, j);
+    total += weights.emplace_back(options.kind == AttentionKind::kHstu
+                                      ? PlainSilu(score + bias)
+                                      : std::exp(score / std::sqrt(dim) + bias));
   }
   for (double& weight : weights) {
     weight /= options.kind == AttentionKind::kHstu ? static_cast<double>(options.max_len) : total;
@@ -33,12 +64,13 @@ Tensor PlainAttention(const OpArguments& in, const AttentionOptions& options) {
   });
 }
 
-std::vector<OpCase> Cases(AttentionKind kind) {
+std::vector<OpCase> Cases(AttentionKind kind, bool biased) {
   struct Sizes {
     std::string name;
     BatchShape batch;
     int64_t heads;
     int64_t head_dim;
+    int64_t distances = 5;
   };
   const std::vector<Sizes> all = {
       {"Empty", {{}, 0}, 1, 8},
@@ -46,8 +78,8 @@ std::vector<OpCase> Cases(AttentionKind kind) {
       {"OneRow", {{1}, 0}, 2, 8},
       {"Odd", {{3, 0, 7, 1}, 2}, 3, 5},
       {"ShortSequences", {std::vector<int64_t>(25, 6), 3}, 2, 32},
-      {"AcrossTiles", {{70, 0, 1, 130, 5, 64}, 80}, 2, 64},
-      {"AtTileEdges", {{64, 63, 1, 65}, 0}, 1, 24},
+      {"AcrossTiles", {{70, 0, 1, 130, 5, 64}, 80}, 2, 64, 100},
+      {"AtTileEdges", {{64, 63, 1, 65}, 0}, 1, 24, kMaxBiasDistances},
       {"WideHeads", {{9, 66}, 1}, 1, 128},
       {"PaddedWideHeads", {{20, 50}, 0}, 2, 72},
       {"WidestHeads", {{4, 5}, 1}, 1, kMaxHeadDim},
@@ -61,12 +93,19 @@ std::vector<OpCase> Cases(AttentionKind kind) {
                                  : 1.2;
     const OpInput rows = OpInput::Rows({sizes.heads * sizes.head_dim}, deviation);
     OpCase& made = cases.emplace_back(OpCase{sizes.name, sizes.batch, {rows, rows, rows}});
+    if (biased) made.inputs.push_back(OpInput::Weight({sizes.distances}));
+    if (biased && sizes.name != "WideHeads")
+      made.inputs.push_back(OpInput::Weight({kBiasTimeBuckets}));
     made.op = [=](const OpArguments& in) {
-      return CausalAttention(in.Sequences(0), in.Sequences(1), in.Sequences(2), options).values();
+      return CausalAttention(in.Sequences(0), in.Sequences(1), in.Sequences(2), options,
+                             BiasOf(in, options))
+          .values();
     };
     made.plain = [=](const OpArguments& in) { return PlainAttention(in, options); };
     if (sizes.name == "OnlySpareRows") made.zero_gradients = {0, 1, 2};
     if (sizes.name == "OneRow" && kind == AttentionKind::kSoftmax) made.zero_gradients = {0, 1};
+    if (biased && (sizes.name == "Empty" || !made.zero_gradients.empty()))
+      made.zero_gradients.insert(made.zero_gradients.end(), {3, 4});
   }
   return cases;
 }
@@ -90,8 +129,10 @@ OpCase ProjectionCase() {
               }};
 }
 
-REEL_TEST_OP(SoftmaxAttention, Cases(AttentionKind::kSoftmax));
-REEL_TEST_OP(HstuAttention, Cases(AttentionKind::kHstu));
+REEL_TEST_OP(SoftmaxAttention, Cases(AttentionKind::kSoftmax, false));
+REEL_TEST_OP(HstuAttention, Cases(AttentionKind::kHstu, false));
+REEL_TEST_OP(BiasedSoftmaxAttention, Cases(AttentionKind::kSoftmax, true));
+REEL_TEST_OP(BiasedHstuAttention, Cases(AttentionKind::kHstu, true));
 REEL_TEST_OP(AttentionOfOneProjection, std::vector{ProjectionCase()});
 
 REEL_TEST_ON_EACH_DEVICE(AttentionTest);
@@ -105,6 +146,18 @@ TEST_P(AttentionTest, SoftmaxSurvivesHugeScores) {
   }
 }
 
+TEST_P(AttentionTest, TheWidestGapTakesTheLastBucket) {
+  const Jagged zeros(Tensor::Zeros({2, 1}, DType::kF32), SegmentsOf({2}));
+  const AttentionBias bias = {.by_distance = Tensor::Zeros({1}, DType::kF32),
+                              .by_time = RowNumbers(kBiasTimeBuckets).Reshape({kBiasTimeBuckets}),
+                              .times = Tensor::Of<int64_t>({std::numeric_limits<int64_t>::min(),
+                                                            std::numeric_limits<int64_t>::max()})};
+  const Jagged ones = zeros.With(Tensor::Full({2, 1}, 1, DType::kF32));
+  EXPECT_THAT(
+      CausalAttention(zeros, zeros, ones, {AttentionKind::kHstu}, bias).values().ToVector<float>(),
+      ElementsAre(0, ::testing::FloatNear(127, 1e-3)));
+}
+
 TEST_P(AttentionTest, NamesWhatIsWrong) {
   const Jagged x = RandomJagged({2}, 6);
   const Jagged wide = RandomJagged({2}, 257);
@@ -114,6 +167,10 @@ TEST_P(AttentionTest, NamesWhatIsWrong) {
               Fails("CausalAttention: k must be [2, 6]"));
   EXPECT_THAT([&] { return CausalAttention(wide, wide, wide, {}); },
               Fails("exceed the limit of 256"));
+  const Tensor table = RandomNormal({kBiasTimeBuckets});
+  EXPECT_THAT([&] { return CausalAttention(x, x, x, {}, {.by_time = table}); },
+              Fails("by_distance must have from 1 to 256 values"));
+  EXPECT_THAT([&] { return CausalAttention(x, x, x, {}, {table, table}); }, Fails("times must be"));
 }
 
 }  // namespace

@@ -1,0 +1,93 @@
+// Attention's relative bias, as kernels read it. A pair of rows falls into one bin for its
+// distance, and into another for its gap in time.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "reel/core/internal/segments_view.h"
+#include "reel/ops/attention/attention.h"
+
+namespace reel::internal {
+
+struct BiasTensors {
+  bool defined() const { return bins.defined(); }
+
+  // by_distance, and then by_time if there is one.
+  Tensor bins;
+  int64_t distances = 0;
+  // i64 [rows] each, or undefined.
+  Tensor query_times;
+  Tensor key_times;
+  // What turns a bias into a term of q · k. It undoes the scale of softmax's scores.
+  double factor = 1;
+};
+
+REEL_HOST_DEVICE inline int GapBucket(int64_t a, int64_t b) {
+  const uint64_t gap =
+      static_cast<uint64_t>(std::max(a, b)) - static_cast<uint64_t>(std::min(a, b));
+  if (gap < 2) return static_cast<int>(gap);
+#ifdef __CUDA_ARCH__
+  const int top_bit = 63 - __clzll(static_cast<int64_t>(gap));
+#else
+  const int top_bit = 63 - std::countl_zero(gap);
+#endif
+  return 2 * top_bit + static_cast<int>(gap >> (top_bit - 1) & 1);
+}
+
+template <typename T>
+class BiasView {
+ public:
+  explicit BiasView(const BiasTensors& bias)
+      : bins_(bias.bins.data<T>()),
+        count_(bias.defined() ? static_cast<int>(bias.bins.size()) : 0),
+        distances_(static_cast<int>(bias.distances)),
+        query_times_(bias.query_times.data<int64_t>()),
+        key_times_(bias.key_times.data<int64_t>()),
+        factor_(static_cast<T>(bias.factor)) {}
+
+  REEL_HOST_DEVICE bool defined() const { return count_ > 0; }
+  REEL_HOST_DEVICE bool has_times() const { return count_ > distances_; }
+  REEL_HOST_DEVICE int bins() const { return count_; }
+  REEL_HOST_DEVICE T factor() const { return factor_; }
+
+  // These take any two rows of the batch.
+  REEL_HOST_DEVICE int DistanceBin(int64_t query, int64_t key) const {
+    return static_cast<int>(std::clamp<int64_t>(query - key, 0, distances_ - 1));
+  }
+  REEL_HOST_DEVICE int TimeBin(int64_t query, int64_t key) const {
+    return distances_ + GapBucket(query_times_[query], key_times_[key]);
+  }
+  // What the pair adds to q · k.
+  REEL_HOST_DEVICE T Term(int64_t query, int64_t key) const {
+    if (!defined()) return 0;
+    return factor_ *
+           (bins_[DistanceBin(query, key)] + (has_times() ? bins_[TimeBin(query, key)] : 0));
+  }
+
+ private:
+  const T* bins_;
+  int count_;
+  int distances_;
+  const int64_t* query_times_;
+  const int64_t* key_times_;
+  T factor_;
+};
+
+// Gives each row the time of the row after it, or that of its sequence's request.
+struct NextTimeWriter {
+  REEL_HOST_DEVICE void operator()(int64_t row) const {
+    const int64_t left = segments.From(row).size();
+    next[row] = left == 0 ? 0 : left == 1 ? requests[segments.Owner(row)] : times[row + 1];
+  }
+
+  SegmentsView segments;
+  const int64_t* times;
+  const int64_t* requests;
+  int64_t* next;
+};
+
+void WriteNextTimes(CpuContext& context, int64_t rows, const NextTimeWriter& writer);
+void WriteNextTimes(CudaContext& context, int64_t rows, const NextTimeWriter& writer);
+
+}  // namespace reel::internal

@@ -1,0 +1,77 @@
+// The relative bias of attention on tensor cores. It is added to a tile's scores in registers.
+#pragma once
+
+#include "reel/ops/attention/bias_kernels.h"
+#include "reel/ops/internal/mma/fragment.cuh"
+
+namespace reel::internal {
+
+// Where the pairs of a fragment lie in the batch.
+struct PairTile {
+  // Calls `visit(value, query, key)` for each of this thread's values. A row past the batch stands
+  // in for its last.
+  template <typename Visit>
+  __device__ void ForEach(mma::Fragment& pairs, const Visit& visit) const {
+    pairs.ForEach([&](float& value, int half, int col) {
+      const int own = std::min(first_own + mma::Fragment::Row(half), rows - 1);
+      const int met = std::min(first_met + col, rows - 1);
+      visit(value, owns_queries ? own : met, owns_queries ? met : own);
+    });
+  }
+
+  __device__ void AddTo(mma::Fragment& scores, const BiasView<float>& bias) const {
+    ForEach(scores, [&](float& score, int query, int key) { score += bias.Term(query, key); });
+  }
+
+  bool owns_queries;
+  int first_own;
+  int first_met;
+  int rows;
+};
+
+// One warp's share of the bias's gradient, in shared memory. The terms of a tile are summed as
+// whole multiples of a small part of the largest, since sums of integers do not depend on their
+// order.
+class WarpBins {
+ public:
+  __device__ void Clear() {
+    for (int bin = mma::Lane(); bin < kBins; bin += kWarpSize) {
+      units_[bin] = 0;
+      sums_[bin] = 0;
+    }
+  }
+
+  __device__ void Add(mma::Fragment& dscores, const PairTile& tile, const BiasView<float>& bias) {
+    float largest = 0;
+    dscores.ForEach([&](float dscore, int, int) { largest = fmaxf(largest, fabsf(dscore)); });
+    const float unit = fmaxf(LaneReduce(largest, Maximum()) / kUnitsInLargest, kLeastUnit);
+    const float per_unit = 1 / unit;
+    __syncwarp();
+    tile.ForEach(dscores, [&](float dscore, int query, int key) {
+      const int units = __float2int_rn(dscore * per_unit);
+      if (units == 0) return;
+      atomicAdd(&units_[bias.DistanceBin(query, key)], units);
+      if (bias.has_times()) atomicAdd(&units_[bias.TimeBin(query, key)], units);
+    });
+    __syncwarp();
+    for (int bin = mma::Lane(); bin < bias.bins(); bin += kWarpSize) {
+      sums_[bin] += unit * static_cast<float>(units_[bin]);
+      units_[bin] = 0;
+    }
+  }
+
+  __device__ void Store(float factor, int bins, float* out) const {
+    for (int bin = mma::Lane(); bin < bins; bin += kWarpSize) out[bin] = factor * sums_[bin];
+  }
+
+ private:
+  static constexpr int kBins = kMaxBiasDistances + kBiasTimeBuckets;
+  // A warp's 1,024 terms then fit an int together.
+  static constexpr float kUnitsInLargest = 0x1p20F;
+  static constexpr float kLeastUnit = 0x1p-120F;
+
+  int units_[kBins];
+  float sums_[kBins];
+};
+
+}  // namespace reel::internal
