@@ -7,7 +7,6 @@
 #include <absl/strings/ascii.h>
 
 #include "reel/core/internal/file.h"
-#include "reel/train/run.h"
 
 namespace reel::cli {
 namespace {
@@ -66,17 +65,31 @@ Arguments::Arguments(const std::vector<std::string>& words, std::vector<std::str
 }
 
 absl::StatusOr<RunConfig> Arguments::ReadConfig() const {
-  const auto sets = [&](const char* start) {
-    return std::ranges::any_of(
-        overrides, [&](const std::string& assignment) { return assignment.starts_with(start); });
-  };
-  if (!logs.empty() && sets("data.path="))
-    return internal::BadInput("the log is given twice: as ", logs.front(), " and by data.path");
   REEL_ASSIGN_OR_RETURN(RunConfig run, ReadRunConfig(config, overrides));
+  REEL_RETURN_IF_ERROR(Complete(run, ""));
+  return run;
+}
+
+absl::StatusOr<SearchSpace> Arguments::ReadSweep() const {
+  REEL_ASSIGN_OR_RETURN(SearchSpace space, ReadSearchSpace(config, overrides));
+  REEL_RETURN_IF_ERROR(Complete(space.base, "-sweep"));
+  for (Trial& trial : space.trials) trial.config.data = space.base.data;
+  return space;
+}
+
+bool Arguments::Sets(const char* start) const {
+  return std::ranges::any_of(
+      overrides, [&](const std::string& assignment) { return assignment.starts_with(start); });
+}
+
+absl::Status Arguments::Complete(RunConfig& run, const char* output_suffix) const {
+  if (!logs.empty() && Sets("data.path="))
+    return internal::BadInput("the log is given twice: as ", logs.front(), " and by data.path");
   if (!logs.empty()) run.data.paths = logs;
   REEL_RETURN_IF_ERROR(run.data.Files().status());
-  if (config.empty() && !sets("output=")) run.output = OutputFor(run.data.paths.front());
-  return run;
+  if (config.empty() && !Sets("output="))
+    run.output = OutputFor(run.data.paths.front()) + output_suffix;
+  return absl::OkStatus();
 }
 
 }  // namespace reel::cli

@@ -5,7 +5,8 @@
 
 #include "reel/core/config.h"
 #include "reel/core/internal/status.h"
-#include "reel/train/config.h"
+#include "reel/train/run.h"
+#include "reel/train/search_space.h"
 
 namespace reel::cli {
 
@@ -19,11 +20,23 @@ struct Arguments {
 
   // The config or else the starter recipe, with the logs and the overrides.
   absl::StatusOr<RunConfig> ReadConfig() const;
+  // The same for a config with a `sweep` section.
+  absl::StatusOr<SearchSpace> ReadSweep() const;
 
   std::string config;
   std::vector<std::string> logs;
   std::vector<std::string> overrides;
+
+ private:
+  bool Sets(const char* start) const;
+  // Gives `run` the logs, and without a config an output that is named after them.
+  absl::Status Complete(RunConfig& run, const char* output_suffix) const;
 };
+
+inline IfExists IfExistsOf(bool overwrite, bool resume) {
+  if (resume) return IfExists::kResume;
+  return overwrite ? IfExists::kOverwrite : IfExists::kRefuse;
+}
 
 // Applies "dotted.key=value" to `config`, and validates it.
 template <typename Config>

@@ -28,12 +28,7 @@ absl::Status TrainAloud(const RunConfig& config, RunOptions options) {
   options.train.on_warning = Warn<std::string>;
   const absl::StatusOr<RunReport> report = TrainRun(config, options);
   display.EraseBar();
-  if (absl::IsCancelled(report.status())) {
-    return absl::CancelledError(internal::Text(report.status().message(),
-                                               "; the checkpoint is saved in ", config.output,
-                                               ", and --resume goes on from it"));
-  }
-  REEL_RETURN_IF_ERROR(report.status());
+  REEL_RETURN_IF_ERROR(WithAdviceToResume(report.status(), config.output));
   for (const std::string& caveat : report->evaluation.caveats) Warn(caveat);
   PrintReport(*report, config.output);
   return absl::OkStatus();
@@ -47,11 +42,11 @@ absl::Status TrainCommand::Run() const {
   const Arguments arguments(words, logs, !logs.empty());
   absl::StatusOr<RunConfig> config = ranks.Agree(arguments.ReadConfig());
   if (config.ok()) config->titles.path = titles.value_or(config->titles.path);
-  RunOptions options = {.train = {.should_stop = StopWasAsked,
+  RunOptions options = {.if_exists = IfExistsOf(overwrite, resume),
+                        .train = {.should_stop = StopWasAsked,
                                   .ranks = ranks,
                                   .profile = profile,
                                   .started = ProcessStart()}};
-  if (overwrite || resume) options.if_exists = resume ? IfExists::kResume : IfExists::kOverwrite;
   if (ranks.leads()) return config.ok() ? TrainAloud(*config, options) : config.status();
 
   // The first rank reports any error. If another failed too, mpirun might end it before it has.
@@ -89,7 +84,8 @@ absl::Status GenerateCommand::Run() const {
 
 absl::Status KeysCommand::Run() {
   RunConfig config;
-  std::cout << ConfigSchema(config).ToMarkdown();
+  std::cout << ConfigSchema(config).ToMarkdown() << "\nOnly for `reel sweep`:\n\n"
+            << SweepKeysAsMarkdown();
   return absl::OkStatus();
 }
 

@@ -22,6 +22,15 @@ struct TrainCommand {
   absl::Status Run() const;
 };
 
+struct SweepCommand {
+  std::vector<std::string> words;
+  std::vector<std::string> logs;
+  bool overwrite = false;
+  bool resume = false;
+
+  absl::Status Run() const;
+};
+
 struct InspectCommand {
   std::vector<std::string> words;
   std::vector<std::string> logs;

@@ -91,10 +91,11 @@ std::string WithShare(int64_t count, const Log& log) {
 void PrintSplit(const RunConfig& config, const Split& split) {
   const std::optional<Periods>& periods = split.periods();
   const int64_t evaluated = split.CountTargets(HeldOut::kTest);
-  PrintLine("split", periods
-                         ? Text("by time, validation from ", FormatTime(periods->validation_from),
-                                ", test from ", FormatTime(periods->test_from))
-                         : "leave-one-out");
+  PrintLine("split",
+            periods ? Text("by time, validation from ", FormatTime(periods->validation_from),
+                           ", test from ", FormatTime(periods->test_from))
+                    : "leave-one-out",
+            split.horizon() > 1 ? Text(", with a horizon of ", split.horizon(), " events") : "");
   PrintLine("test users", evaluated, " evaluated, ", split.log().users().size() - evaluated,
             " skipped");
   PrintLine("seen items",

@@ -49,6 +49,18 @@ void AddFlags(CLI::App& app, TrainCommand& command) {
   app.add_flag("--profile", command.profile, "Also print the time of a step by op, and its memory");
 }
 
+void AddFlags(CLI::App& app, SweepCommand& command) {
+  app.add_option("arguments", command.words,
+                 "[CONFIG.yaml] [key=value]...; the keys under `sweep` say what to try");
+  AddRepeatable(app, "--data", command.logs, "The log, as for train");
+  CLI::Option* resume = app.add_flag("--resume", command.resume,
+                                     "Keep the runs that the output directory has, and go on");
+  app.add_flag("--overwrite", command.overwrite, "Replace an earlier sweep in the output directory")
+      ->excludes(resume);
+  app.footer(
+      "Example: reel sweep --data views.csv sweep.grid.model.dropout=0.2,0.4,0.6 sweep.seeds=1,2");
+}
+
 void AddFlags(CLI::App& app, InspectCommand& command) {
   app.add_option("arguments", command.words,
                  "LOG... [key=value]..., or a config that names the log");
@@ -118,6 +130,7 @@ int Main(int argc, char** argv) {
   absl::Status status;
   AddCommand<InspectCommand>(app, "inspect", "Show how a log is read", status);
   AddCommand<TrainCommand>(app, "train", "Train a model, and report its test metrics", status);
+  AddCommand<SweepCommand>(app, "sweep", "Train many configs, and rank them on validation", status);
   AddCommand<EvaluateCommand>(app, "evaluate", "Score a trained model", status);
   AddCommand<RecommendCommand>(app, "recommend", "Print a trained model's top items as CSV",
                                status);

@@ -53,7 +53,7 @@ std::string DateOf(int64_t unix_seconds) {
 void PrintRow(const char* name, const Metrics& metrics) {
   std::cout << absl::StrFormat("%-10s", name);
   for (const MetricsAtK& at : metrics) {
-    std::cout << absl::StrFormat(" %9.4f %9.4f %9.4f", at.hit_rate, at.ndcg, at.mrr);
+    for (const auto& [metric, value] : at.Named()) std::cout << absl::StrFormat(" %9.4f", value);
   }
   std::cout << '\n';
 }
@@ -89,26 +89,31 @@ void PrintProfile(const StepProfile& profile, double step_seconds) {
 void PrintEvaluation(const Evaluation& evaluation) {
   std::cout << absl::StrFormat("%-10s", "");
   for (const MetricsAtK& at : evaluation.test) {
-    const std::string k = std::to_string(at.k);
-    std::cout << absl::StrFormat(" %9s %9s %9s", "HR@" + k, "NDCG@" + k, "MRR@" + k);
+    for (const auto& [metric, value] : at.Named()) std::cout << absl::StrFormat(" %9s", metric);
   }
   std::cout << '\n';
   PrintRow("test", evaluation.test);
   PrintRow("popularity", evaluation.popularity);
   PrintRow("validation", evaluation.validation);
   const Protocol& protocol = evaluation.protocol;
-  std::cout << absl::StrFormat("%s on %d of %d users, ranking all %d items%s.\n",
-                               protocol.periods
-                                   ? "The period from " + DateOf(protocol.periods->test_from) + ","
-                                   : "Leave-one-out",
-                               protocol.users_evaluated, protocol.users, protocol.items,
-                               protocol.exclude_seen ? " but those already seen" : "");
+  std::cout << absl::StrFormat(
+      "%s on %d of %d users, ranking all %d items%s.\n",
+      protocol.periods       ? "The period from " + DateOf(protocol.periods->test_from) + ","
+      : protocol.horizon > 1 ? absl::StrFormat("Leave-%d-out", protocol.horizon)
+                             : "Leave-one-out",
+      protocol.users_evaluated, protocol.users, protocol.items,
+      protocol.exclude_seen ? " but those already seen" : "");
   for (const auto& [part, scored, all] :
        {std::tuple("Test", protocol.users_evaluated, protocol.test_targets),
         {"Validation", protocol.users_validated, protocol.validation_targets}}) {
     if (scored < all)
       std::cout << absl::StrFormat("%s is on a fixed sample, %d of its %d users.\n", part, scored,
                                    all);
+  }
+  if (protocol.horizon > 1) {
+    std::cout << absl::StrFormat(
+        "Recall is of the next %d events, and the other metrics are of the first of them.\n",
+        protocol.horizon);
   }
   if (protocol.target_time_given) std::cout << "The model was told when each target happened.\n";
 }
@@ -124,6 +129,12 @@ void PrintReport(const RunReport& report, std::string_view directory) {
   if (report.profile)
     PrintProfile(*report.profile,
                  report.epoch_seconds / static_cast<double>(report.steps_per_epoch));
+}
+
+absl::Status WithAdviceToResume(const absl::Status& status, std::string_view directory) {
+  if (!absl::IsCancelled(status)) return status;
+  return absl::CancelledError(internal::Text(status.message(), "; the checkpoint is saved in ",
+                                             directory, ", and --resume goes on from it"));
 }
 
 void PrintReading(const LogSource& source, const Log& log, const LogReading& reading) {

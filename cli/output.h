@@ -16,6 +16,9 @@ namespace reel::cli {
 void PrintEvaluation(const Evaluation& evaluation);
 void PrintReport(const RunReport& report, std::string_view directory);
 
+// Adds to the status of a run that was stopped where its checkpoint is.
+absl::Status WithAdviceToResume(const absl::Status& status, std::string_view directory);
+
 // On stderr: a log's size, its columns, and what to beware of.
 void PrintReading(const LogSource& source, const Log& log, const LogReading& reading);
 

@@ -10,9 +10,10 @@
 
 namespace reel::cli {
 
-ProgressDisplay::ProgressDisplay() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressDisplay::ProgressDisplay(Detail detail)
+    : detail_(detail), on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
-absl::Status ProgressDisplay::Start(const TrainingStart& start) {
+void ProgressDisplay::Announce(const TrainingStart& start) {
   std::cerr << absl::StrFormat("Training %d parameters on %s\n", start.parameters, start.machine);
   const std::string softmax =
       start.config.sampled == Toggle::kOn
@@ -33,6 +34,10 @@ absl::Status ProgressDisplay::Start(const TrainingStart& start) {
     std::cerr << absl::StrFormat("Resuming after step %d, in epoch %d\n", start.progress.step,
                                  start.progress.epoch);
   }
+}
+
+absl::Status ProgressDisplay::Start(const TrainingStart& start) {
+  if (detail_ == kEverything) Announce(start);
   done_at_start_ = start.progress.done;
   epochs_ = start.config.train.epochs;
   started_ = Clock::now();
@@ -41,14 +46,14 @@ absl::Status ProgressDisplay::Start(const TrainingStart& start) {
 
 absl::Status ProgressDisplay::Update(const TrainingProgress& progress) {
   constexpr std::chrono::milliseconds kRedrawPeriod(100);
-  if (progress.validation || (progress.epoch_ended && !on_terminal_)) {
+  if (detail_ == kEverything && (progress.validation || (progress.epoch_ended && !on_terminal_))) {
     EraseBar();
     std::string line =
         absl::StrFormat("epoch %d/%d  loss %.4f", progress.epoch, epochs_, progress.loss);
     if (progress.validation) {
       const MetricsAtK& at = progress.validation->front();
-      absl::StrAppendFormat(&line, "  validation HR@%d %.4f NDCG@%d %.4f", at.k, at.hit_rate, at.k,
-                            at.ndcg);
+      absl::StrAppendFormat(&line, "  validation HR@%d %.4f %s %.4f", at.k, at.hit_rate,
+                            at.ScoreName(), at.Score());
     }
     if (!on_terminal_ && progress.done < 1) line += "  " + TimeLeft(progress);
     std::cerr << line + '\n';

@@ -12,7 +12,9 @@ namespace reel::cli {
 // have the form of the trainer's callbacks, and never fail.
 class ProgressDisplay {
  public:
-  ProgressDisplay();
+  enum Detail : bool { kEverything, kOnlyTheBar };
+
+  explicit ProgressDisplay(Detail detail = kEverything);
   ~ProgressDisplay() { EraseBar(); }
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
@@ -24,9 +26,11 @@ class ProgressDisplay {
  private:
   using Clock = std::chrono::steady_clock;
 
+  static void Announce(const TrainingStart& start);
   std::string TimeLeft(const TrainingProgress& progress) const;
   void DrawBar(const TrainingProgress& progress);
 
+  Detail detail_;
   bool on_terminal_;
   bool bar_shown_ = false;
   int64_t epochs_ = 0;

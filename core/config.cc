@@ -40,16 +40,42 @@ std::vector<std::string> SplitList(std::string text) {
   return words;
 }
 
+// The same for a list that may hold lists, as in "[a, b], [c]".
+std::vector<std::string> SplitNestedList(std::string text) {
+  if (text.starts_with("[[") && text.ends_with("]]")) text = text.substr(1, text.size() - 2);
+  if (text.find("],") == std::string::npos) return SplitList(text);
+  std::vector<std::string> lists = absl::StrSplit(text, "],");
+  for (std::string& list : lists) {
+    if (&list != &lists.back()) list += ']';
+    absl::StripAsciiWhitespace(&list);
+  }
+  return lists;
+}
+
 }  // namespace
 
-absl::Status ConfigSchema::Override(std::string_view assignment) {
-  const std::string origin = "command line";
+std::string Setting::AsOneValue() const {
+  const std::string joined = absl::StrJoin(values, ", ");
+  return is_list ? "[" + joined + "]" : joined;
+}
+
+absl::Status ConfigSchema::Override(std::string_view assignment, const std::string& origin) {
   const size_t equals = assignment.find('=');
   if (equals == std::string_view::npos) {
     return BadInput(origin, ": expected key=value, got ", Quoted(assignment));
   }
   const std::string name(assignment.substr(0, equals));
   const std::string value(assignment.substr(equals + 1));
+  if (const OpenSection* open = FindOpenSection(name)) {
+    if (name == open->name) return BadInput(origin, ": ", name, " is a section; set a key in it");
+    const std::string rest = name.substr(open->name.size() + 1);
+    std::erase_if(*open->settings, [&](const Setting& setting) {
+      return (absl::StrJoin(setting.path, ".") + ".").starts_with(rest + ".");
+    });
+    const std::vector<std::string> values = SplitNestedList(value);
+    open->settings->push_back({absl::StrSplit(rest, '.'), values, values.size() > 1, origin});
+    return absl::OkStatus();
+  }
   const Key* key = Find(name);
   const Arity arity = key != nullptr ? key->arity : Arity::kOne;
   const bool is_list = arity == Arity::kList || (arity == Arity::kOneOrList && IsBracketed(value));
@@ -114,6 +140,8 @@ std::map<std::string, std::string> ConfigSchema::Values() const {
 
 std::string ConfigSchema::ToMarkdown() const {
   std::string table = "| key | accepts | default | meaning |\n| --- | --- | --- | --- |\n";
+  for (const OpenSection& open : open_sections_)
+    table += internal::Text("| `", open.name, "` | a section | | ", open.help, " |\n");
   for (const Key& key : keys_) {
     const std::string value = key.Value();
     table += internal::Text("| `", key.name, "` | ", key.accepts, " | ",
@@ -129,6 +157,13 @@ ConfigSchema::Key* ConfigSchema::Find(std::string_view name) {
 
 const ConfigSchema::Key* ConfigSchema::Find(std::string_view name) const {
   return const_cast<ConfigSchema*>(this)->Find(name);
+}
+
+const ConfigSchema::OpenSection* ConfigSchema::FindOpenSection(const std::string& name) const {
+  const auto open = std::ranges::find_if(open_sections_, [&](const OpenSection& section) {
+    return (name + ".").starts_with(section.name + ".");
+  });
+  return open != open_sections_.end() ? &*open : nullptr;
 }
 
 bool ConfigSchema::IsSection(const std::string& name) const {
@@ -150,6 +185,11 @@ std::string ConfigSchema::NearestName(std::string_view name) const {
       const size_t moved = EditDistance(LastPart(name), LastPart(candidate)) + 1;
       nearest = std::min(nearest, {std::min(whole, moved), whole, candidate});
     }
+  }
+  for (const OpenSection& open : open_sections_) {
+    const size_t whole =
+        EditDistance(name.substr(0, name.find('.', open.name.rfind('.') + 1)), open.name);
+    nearest = std::min(nearest, {whole, whole, open.name});
   }
   return std::string(std::get<std::string_view>(nearest));
 }

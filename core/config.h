@@ -25,6 +25,20 @@ struct Range {
 // A switch that Reel can also set from the data.
 enum class Toggle : uint8_t { kAuto, kOn, kOff };
 
+// One entry of a section whose keys the file chooses.
+struct Setting {
+  // The keys that lead to it from that section.
+  std::vector<std::string> path;
+  // Each as ConfigSchema::Override takes it. There is none under a key that has no value.
+  std::vector<std::string> values;
+  bool is_list = false;
+  // Its file and line, as the start of an error message.
+  std::string origin;
+
+  // All of the values as one, for a key that takes a list.
+  std::string AsOneValue() const;
+};
+
 class ConfigSchema;
 
 // Declares the keys of one section of a config. A key is bound to a field, whose initial value is
@@ -50,6 +64,10 @@ class Keys {
   void Add(std::string_view name, std::vector<std::string>& field, std::string_view help);
   // One path or a list. A path may hold commas, so on the command line a list needs its brackets.
   void AddPaths(std::string_view name, std::vector<std::string>& field, std::string_view help);
+
+  // A section that may hold any keys, nested or dotted. An override replaces the entry of its name.
+  // ToYaml and Values leave it out.
+  void AddOpenSection(std::string_view name, std::vector<Setting>& field, std::string_view help);
 
   // A key that takes one of a few words.
   template <typename T>
@@ -105,8 +123,8 @@ class ConfigSchema {
   absl::Status ReadFile(const std::filesystem::path& path);
   // `source` names the text in errors.
   absl::Status ReadYaml(const std::string& yaml, std::string_view source);
-  // Applies "dotted.key=value". A list is written "a,b" or "[a, b]".
-  absl::Status Override(std::string_view assignment);
+  // Applies "dotted.key=value". A list is written "a,b" or "[a, b]". `origin` starts any error.
+  absl::Status Override(std::string_view assignment, const std::string& origin = "command line");
   // Tests every range, and the conditions between keys. Call it once everything has been read.
   absl::Status Validate() const;
 
@@ -146,6 +164,12 @@ class ConfigSchema {
     std::vector<std::string> others;
   };
 
+  struct OpenSection {
+    std::string name;
+    std::string help;
+    std::vector<Setting>* settings;
+  };
+
   class YamlReader;
 
   // Sets key `name`. No words stand for a value of the wrong kind.
@@ -155,10 +179,13 @@ class ConfigSchema {
                                const std::string& origin);
   Key* Find(std::string_view name);
   const Key* Find(std::string_view name) const;
+  // The one that is `name`, or holds it.
+  const OpenSection* FindOpenSection(const std::string& name) const;
   bool IsSection(const std::string& name) const;
   std::string NearestName(std::string_view name) const;
 
   std::vector<Key> keys_;
+  std::vector<OpenSection> open_sections_;
   std::vector<Condition> conditions_;
 };
 

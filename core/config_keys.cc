@@ -133,6 +133,11 @@ void Keys::AddPaths(std::string_view name, std::vector<std::string>& field, std:
   schema_->keys_.back().arity = ConfigSchema::Arity::kOneOrList;
 }
 
+void Keys::AddOpenSection(std::string_view name, std::vector<Setting>& field,
+                          std::string_view help) {
+  schema_->open_sections_.push_back({FullName(name), std::string(help), &field});
+}
+
 void Keys::AddChoices(std::string_view name, const std::vector<Choice>& choices,
                       std::string_view help) {
   const auto set = [choices](const Words& words) {

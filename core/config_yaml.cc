@@ -1,6 +1,7 @@
 // A ConfigSchema's YAML form.
 #include <algorithm>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include <absl/strings/str_replace.h>
@@ -21,6 +22,7 @@ using internal::BadInput;
 constexpr size_t kMostBytes = size_t{1} << 20;
 constexpr int kMostNesting = 16;
 constexpr int kMostDocuments = 16;
+constexpr int kMostOpenValues = 100'000;
 
 // Follows a parse without building anything, and throws a YAML::Exception past the limits.
 class LimitGuard final : public YAML::EventHandler {
@@ -96,17 +98,62 @@ class ConfigSchema::YamlReader {
       if (const auto [first, fresh] = lines_.emplace(name, mark.line + 1); !fresh) {
         return BadInput(At(mark), ": ", name, " was already set on line ", first->second);
       }
+      if (const OpenSection* open = schema_.FindOpenSection(name)) {
+        Words path = absl::StrSplit(name.substr(open->name.size()), '.', absl::SkipEmpty());
+        REEL_RETURN_IF_ERROR(ReadOpen(value, {.path = path, .origin = At(mark)}, *open));
+        continue;
+      }
       if (schema_.IsSection(name) && value.IsNull()) continue;
-      REEL_RETURN_IF_ERROR(schema_.IsSection(name) && value.IsMap()
-                               ? ReadSection(value, name + ".")
-                               : schema_.Set(name, WordsOf(value, schema_.Find(name)), At(mark)));
+      const Key* key = schema_.Find(name);
+      REEL_RETURN_IF_ERROR(
+          schema_.IsSection(name) && value.IsMap()
+              ? ReadSection(value, name + ".")
+              : schema_.Set(name, WordsOf(value, key != nullptr && key->arity != Arity::kOne),
+                            At(mark)));
     }
     return absl::OkStatus();
   }
 
-  static std::optional<Words> WordsOf(const YAML::Node& value, const Key* key) {
+  // Aliases can make this endless, so it keeps count.
+  absl::Status ReadOpen(const YAML::Node& value, Setting setting, const OpenSection& open) {
+    const auto refuse = [&](const char* cause) {
+      return BadInput(setting.origin, ": ", open.name, cause);
+    };
+    open_values_ += 1 + value.size();
+    if (open_values_ > kMostOpenValues || setting.path.size() > kMostNesting)
+      return refuse(" is too large, or holds itself");
+    if (value.IsMap() && value.size() > 0) {
+      std::set<std::string> keys;
+      for (const auto& entry : value) {
+        Setting inner = {.path = setting.path, .origin = At(entry.first.Mark())};
+        const std::string& key = inner.path.emplace_back(entry.first.Scalar());
+        if (key.empty() || !keys.insert(key).second)
+          return BadInput(inner.origin, ": ", open.name, " has the key ", internal::Quoted(key),
+                          key.empty() ? "" : " twice");
+        REEL_RETURN_IF_ERROR(ReadOpen(entry.second, inner, open));
+      }
+      return absl::OkStatus();
+    }
+    setting.is_list = value.IsSequence();
+    if (setting.path.empty())
+      return value.IsScalar() || setting.is_list ? refuse(" must be lines of `key: value`")
+                                                 : absl::OkStatus();
+    if (value.IsScalar()) setting.values = {value.Scalar()};
+    for (size_t i = 0; setting.is_list && i < value.size(); ++i) {
+      const std::optional<Words> words = WordsOf(value[i], true);
+      if (!words) return refuse(" takes values, lists of them, and lists of such lists");
+      open_values_ += words->size();
+      if (open_values_ > kMostOpenValues) return refuse(" is too large");
+      setting.values.push_back(
+          Setting{.values = *words, .is_list = value[i].IsSequence()}.AsOneValue());
+    }
+    open.settings->push_back(std::move(setting));
+    return absl::OkStatus();
+  }
+
+  static std::optional<Words> WordsOf(const YAML::Node& value, bool takes_list) {
     if (value.IsScalar()) return Words{value.Scalar()};
-    if (!value.IsSequence() || key == nullptr || key->arity == Arity::kOne) return std::nullopt;
+    if (!value.IsSequence() || !takes_list) return std::nullopt;
     Words words;
     for (const YAML::Node& element : value) {
       if (!element.IsScalar()) return std::nullopt;
@@ -122,6 +169,7 @@ class ConfigSchema::YamlReader {
   ConfigSchema& schema_;
   std::string_view source_;
   std::map<std::string, int> lines_;
+  size_t open_values_ = 0;
 };
 
 absl::Status ConfigSchema::ReadFile(const std::filesystem::path& path) {

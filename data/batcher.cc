@@ -1,7 +1,9 @@
 #include "reel/data/batcher.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include <absl/container/flat_hash_map.h>
 
@@ -78,6 +80,15 @@ Batcher::Batcher(const Split& split, const BatcherOptions& options)
   const std::vector<Crop> crops = DrawCrops(any);
   tokens_per_epoch_ = TokensIn(crops);
   if (crops.empty()) return;
+  if (options.recency > 0) {
+    double total = 0;
+    for (std::vector<float> weights; const Crop& crop : crops) {
+      AppendWeights(crop, weights);
+      total = std::accumulate(weights.begin(), weights.end(), total);
+      weights.clear();
+    }
+    mean_weight_ = total / static_cast<double>(tokens_per_epoch_);
+  }
   // Twice the usual number of crops, and some, so that it is nearly always the rows that run out.
   constexpr int64_t kExtraSequences = 16;
   capacity_.rows = std::min(options.batch_tokens, tokens_per_epoch_);
@@ -96,6 +107,10 @@ std::vector<Crop> Batcher::DrawCrops(Random& random) const {
   for (int32_t user = 0; user < split_.log().users().size(); ++user) {
     const int64_t inputs = split_.Training(user).size() - 1;
     const int64_t slack = std::max<int64_t>(inputs - max_len, 0);
+    if (options_.latest_only) {
+      if (inputs > 0) crops.push_back({user, slack, std::min(inputs, max_len)});
+      continue;
+    }
     for (int64_t count = CeilDiv(inputs, max_len); count > 0; --count) {
       // Drawn from half a crop beyond either end, or the first and last events would seldom be
       // seen.
@@ -104,6 +119,18 @@ std::vector<Crop> Batcher::DrawCrops(Random& random) const {
     }
   }
   return crops;
+}
+
+void Batcher::AppendWeights(const Crop& crop, std::vector<float>& weights) const {
+  weights.insert(weights.end(), crop.length, 1);
+  if (options_.recency <= 0) return;
+  const int64_t last_age = split_.Training(crop.user).size() - 1 - (crop.first + crop.length);
+  const double decay = std::exp(-1 / options_.recency);
+  double surplus = std::exp(-static_cast<double>(last_age) / options_.recency);
+  for (float& weight : std::span(weights).last(crop.length) | std::views::reverse) {
+    weight += static_cast<float>(surplus);
+    surplus *= decay;
+  }
 }
 
 std::vector<BatchPlan> Batcher::PlanEpoch(Random random) const {
@@ -131,6 +158,7 @@ Batch Batcher::Pack(std::span<const Crop> crops, const StepShare& step) const {
   std::vector<int32_t> future;
   std::vector<int64_t> lengths;
   std::vector<int64_t> future_lengths;
+  std::vector<float> weights;
   for (const Crop& crop : crops) {
     const History history = split_.Training(crop.user);
     const int64_t following = history.size() - crop.first - 1;
@@ -146,6 +174,7 @@ Batch Batcher::Pack(std::span<const Crop> crops, const StepShare& step) const {
     Append(times, inputs.times);
     if (split_.log().has_times()) request_times.push_back(ahead.times[crop.length - 1]);
     Append(future, ids.subspan(1));
+    AppendWeights(crop, weights);
     lengths.push_back(inputs.size());
     future_lengths.push_back(ahead.size());
   }
@@ -154,7 +183,8 @@ Batch Batcher::Pack(std::span<const Crop> crops, const StepShare& step) const {
   const Capacity future_capacity = {rows + capacity_.sequences * (options_.window - 1),
                                     capacity_.sequences};
   const int64_t tokens = std::max({step.tokens, std::ssize(items), int64_t{1}});
-  const std::vector<float> weights(items.size(), 1 / static_cast<float>(tokens));
+  const float share = 1 / static_cast<float>(static_cast<double>(tokens) * mean_weight_);
+  for (float& weight : weights) weight *= share;
   const auto if_timed = [&](std::vector<int64_t>& values, int64_t size) {
     return split_.log().has_times() ? Padded<int64_t>(std::move(values), size, 0) : Tensor();
   };
@@ -164,7 +194,7 @@ Batch Batcher::Pack(std::span<const Crop> crops, const StepShare& step) const {
                  .request_times = if_timed(request_times, capacity_.sequences),
                  .future = {Padded(std::move(future), future_capacity.rows, -1),
                             Segments::FromLengths(future_lengths, future_capacity, Device::Cpu())},
-                 .row_weights = Padded(weights, rows, 0.0F)};
+                 .row_weights = Padded(std::move(weights), rows, 0.0F)};
   if (!sampled) return batch;
 
   const std::span negatives = list.PlacesOf(step.negatives.items);

@@ -35,7 +35,8 @@ struct Batch {
   Tensor request_times;
   // Each crop from its second event on, continued for up to `window - 1` training events.
   Jagged future;
-  // f32: 1 / tokens for a live row and 0 for a spare one, which makes the loss a mean.
+  // f32: a live row's weight over the step's tokens, and 0 for a spare one. The loss is then a
+  // mean.
   Tensor row_weights;
   // The rest is only for a sampled softmax. i32: each item that the batch names, once. All its
   // other ids are then places in this list.
@@ -54,6 +55,11 @@ struct BatcherOptions {
   int64_t window = 1;
   // The most negatives that a batch may have; 0 for a full softmax.
   int64_t negatives = 0;
+  // Takes only each history's latest max_len inputs, rather than random crops of all of it.
+  bool latest_only = false;
+  // A row weighs 1 + exp(-age / recency) before all are scaled to a mean of 1, where its age is how
+  // many training events follow its target. With 0, all weigh the same.
+  double recency = 0;
 };
 
 // What a batch shares with the others of its step.
@@ -75,8 +81,8 @@ class Batcher {
   // The size of Batch::listed.
   int64_t most_listed() const { return most_listed_; }
 
-  // Draws ceil(inputs / max_len) random crops from each history, shuffles them, and fills one batch
-  // after another.
+  // Draws ceil(inputs / max_len) random crops from each history, or takes its latest. It shuffles
+  // them, and fills one batch after another.
   std::vector<BatchPlan> PlanEpoch(Random random) const;
 
   // On the CPU.
@@ -84,12 +90,15 @@ class Batcher {
 
  private:
   std::vector<Crop> DrawCrops(Random& random) const;
+  // Before they are scaled.
+  void AppendWeights(const Crop& crop, std::vector<float>& weights) const;
 
   Split split_;
   BatcherOptions options_;
   int64_t tokens_per_epoch_ = 0;
   Capacity capacity_;
   int64_t most_listed_ = 0;
+  double mean_weight_ = 1;
 };
 
 int64_t TokensIn(std::span<const Crop> crops);

@@ -65,19 +65,24 @@ void SplitConfig::Declare(Keys keys) {
       "validation_from", validation_from,
       "When the validation period starts, as a date or a Unix time. If empty, its share decides.");
   keys.Add("test_from", test_from, "When the test period starts, likewise.");
+  keys.Add("horizon", horizon, {1, 1000},
+           "How many events of a user each of validation and test holds out. Above 1, recall of "
+           "them all is scored too, and chooses the epoch.");
   keys.Check("test_share", [this] { return validation_share + test_share < 1; },
              "the two shares must leave events to train on", {"validation_share"});
   keys.Check("by", [this] { return by_time || (validation_from.empty() && test_from.empty()); },
              "only a split by time has periods to start", {"validation_from", "test_from"});
 }
 
-Split::Split(const Log& log, std::optional<Periods> periods) : log_(&log), periods_(periods) {
+Split::Split(const Log& log, std::optional<Periods> periods, int64_t horizon)
+    : log_(&log), periods_(periods), horizon_(horizon) {
+  Require(horizon > 0, "Split", "the horizon must be positive, got ", horizon);
   Require(!periods || (log.has_times() && periods->validation_from <= periods->test_from), "Split",
           "periods need a log with times, and validation first");
 }
 
 absl::StatusOr<Split> Split::Of(const Log& log, const SplitConfig& config) {
-  if (!config.by_time) return Split(log);
+  if (!config.by_time) return Split(log, std::nullopt, config.horizon);
   if (!log.has_times()) return BadInput("data.split.by is time, but the log has no times");
   const auto start = [&](const char* key, const std::string& given, double share,
                          int64_t end) -> absl::StatusOr<int64_t> {
@@ -96,12 +101,14 @@ absl::StatusOr<Split> Split::Of(const Log& log, const SplitConfig& config) {
         "data.split leaves no validation period before the test period, which starts at ",
         FormatTime(periods.test_from));
   }
-  return Split(log, periods);
+  return Split(log, periods, config.horizon);
 }
 
 std::pair<int64_t, int64_t> Split::Ends(const History& history) const {
   const int64_t size = history.size();
-  if (!periods_) return size < 3 ? std::pair(size, size) : std::pair(size - 2, size - 1);
+  if (!periods_)
+    return size <= 2 * horizon_ ? std::pair(size, size)
+                                : std::pair(size - 2 * horizon_, size - horizon_);
   const auto before = [&](int64_t time) {
     return std::ranges::lower_bound(history.times, time) - history.times.begin();
   };
@@ -113,30 +120,33 @@ History Split::Training(int32_t user) const {
   return history.Slice(0, Ends(history).first);
 }
 
-std::optional<int64_t> Split::TargetIn(const History& history, HeldOut part) const {
+std::pair<int64_t, int64_t> Split::TargetsIn(const History& history, HeldOut part) const {
   const auto [training_end, validation_end] = Ends(history);
   const int64_t first = part == HeldOut::kTest ? validation_end : training_end;
-  const int64_t target = (part == HeldOut::kTest ? history.size() : validation_end) - 1;
-  return target >= std::max<int64_t>(first, 1) ? std::optional(target) : std::nullopt;
+  const int64_t end = part == HeldOut::kTest ? history.size() : validation_end;
+  return {std::min(std::max({first, end - horizon_, int64_t{1}}), end), end};
 }
 
 int64_t Split::CountTargets(HeldOut part) const {
   int64_t count = 0;
-  for (int32_t user = 0; user < log_->users().size(); ++user)
-    count += TargetIn(log_->history(user), part) ? 1 : 0;
+  for (int32_t user = 0; user < log_->users().size(); ++user) {
+    const auto [target, end] = TargetsIn(log_->history(user), part);
+    count += target < end ? 1 : 0;
+  }
   return count;
 }
 
 HeldOutEvents Split::HoldOut(HeldOut part) const {
-  HeldOutEvents events;
+  HeldOutEvents events = {.horizon = horizon_};
   for (int32_t user = 0; user < log_->users().size(); ++user) {
     const History history = log_->history(user);
-    const std::optional<int64_t> target = TargetIn(history, part);
-    if (!target) continue;
-    History& before = events.histories.emplace_back(history.Slice(0, *target));
-    if (log_->has_times()) before.request_time = history.times[*target];
-    events.targets.push_back(history.items[*target]);
+    const auto [target, end] = TargetsIn(history, part);
+    if (target == end) continue;
+    History& before = events.histories.emplace_back(history.Slice(0, target));
+    if (log_->has_times()) before.request_time = history.times[target];
+    events.targets.push_back(history.items[target]);
     events.users.push_back(user);
+    if (horizon_ > 1) events.coming.push_back(history.items.subspan(target, end - target));
   }
   return events;
 }
@@ -161,6 +171,9 @@ double Split::TrainingRepeatRate() const {
 absl::Status Split::CheckHasTargets() const {
   for (const HeldOut part : {HeldOut::kValidation, HeldOut::kTest}) {
     if (CountTargets(part) > 0) continue;
+    if (!periods_ && horizon_ > 1)
+      return BadInput("no user has the ", 2 * horizon_ + 1,
+                      " that validation and test need with data.split.horizon at ", horizon_);
     if (!periods_) return BadInput("no user has the three that validation and test need");
     return BadInput(
         "no user has a second event in the ", part == HeldOut::kTest ? "test" : "validation",

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct SplitConfig {
   double test_share = 0.1;
   std::string validation_from;
   std::string test_from;
+  int64_t horizon = 1;
 
   void Declare(Keys keys);
 };
@@ -37,6 +39,9 @@ struct HeldOutEvents {
   std::vector<History> histories;
   std::vector<int32_t> targets;
   std::vector<int32_t> users;
+  // Only with a horizon above 1: each target and the held-out events after it, up to that many.
+  int64_t horizon = 1;
+  std::vector<std::span<const int32_t>> coming;
 };
 
 // Divides a log's events among training, validation and test.
@@ -46,14 +51,22 @@ struct HeldOutEvents {
 //
 // By time: training sees the events before both periods. A user's last event in a period is its
 // target, unless that is the user's first of all.
+//
+// A `horizon` of n holds out n events in place of each of those, and the first of them is the
+// target. Leave-one-out then needs 2n + 1 events of a user, while a period gives what it has.
 class Split {
  public:
   // Leave-one-out unless there are `periods`. `log` must outlive this.
-  explicit Split(const Log& log, std::optional<Periods> periods = std::nullopt);
+  explicit Split(const Log& log, std::optional<Periods> periods = std::nullopt,
+                 int64_t horizon = 1);
   static absl::StatusOr<Split> Of(const Log& log, const SplitConfig& config);
 
   const Log& log() const { return *log_; }
   const std::optional<Periods>& periods() const { return periods_; }
+  int64_t horizon() const { return horizon_; }
+
+  // The same split of these events under another vocabulary.
+  Split On(const Log& log) const { return Split(log, periods_, horizon_); }
 
   // The events of a user that training may see.
   History Training(int32_t user) const;
@@ -72,10 +85,12 @@ class Split {
  private:
   // Where in a history the training events end, and where the validation events do.
   std::pair<int64_t, int64_t> Ends(const History& history) const;
-  std::optional<int64_t> TargetIn(const History& history, HeldOut part) const;
+  // The same for the events that `part` scores, which may be none.
+  std::pair<int64_t, int64_t> TargetsIn(const History& history, HeldOut part) const;
 
   const Log* log_;
   std::optional<Periods> periods_;
+  int64_t horizon_;
 };
 
 }  // namespace reel

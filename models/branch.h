@@ -37,6 +37,9 @@ using BranchCache = std::vector<Tensor>;
 class Branch : public Module {
  public:
   virtual Jagged Forward(const Jagged& x) const = 0;
+  // What the model calls. Override it too in a branch that reads the events' times, which are
+  // undefined if the model has no time anchor.
+  virtual Jagged ForwardAt(const Jagged& x, const EventTimes& times) const;
 
   Jagged operator()(const Jagged& x) const { return Forward(x); }
 
@@ -65,7 +68,7 @@ class RowwiseBranch : public Branch {
 using BranchFactories =
     std::map<std::string, std::function<std::unique_ptr<Branch>(const ModelConfig&)>>;
 
-// "conv", "attention" and "ffn".
+// Those that docs/model.md defines.
 BranchFactories BuiltInBranches();
 
 // The names in `factories`, with commas between.

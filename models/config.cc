@@ -17,11 +17,30 @@ void ModelConfig::Declare(Keys keys) {
                {"softmax", AttentionKind::kSoftmax},
                {"none", std::nullopt}},
               "How the attention branch weighs earlier events.");
+  keys.Choose(
+      "bias", bias,
+      {{"none", RelativeBias::kNone},
+       {"position", RelativeBias::kPosition},
+       {"time", RelativeBias::kTime}},
+      "A learned bias in attention: `position` for how many events back a key lies, and `time` for "
+      "that and for how long ago. Streams then encode the history again at each request.");
   keys.Section("conv").Add("width", conv_width, {0, kMaxConvWidth},
-                           "Events that the dynamic convolution spans; 0 leaves its branch out.");
+                           "Events that a convolution spans; 0 leaves the `conv` branch out.");
+  keys.Section("conv").Choose(
+      "kernels", static_conv, {{"dynamic", false}, {"static", true}},
+      "Whether the `conv` branch computes a kernel for each event, or learns one for all.");
   keys.Add("ffn", ffn, {0, 64},
-           "The SwiGLU branch's width in multiples of `dim`; 0 leaves it out.");
-  keys.Add("dropout", dropout, {0, 0.99}, "The rate of dropout on the input and in each branch.");
+           "A feed-forward branch's width in multiples of `dim`; 0 leaves it out.");
+  keys.Add("dropout", dropout, {0, 0.99}, "The rate of dropout in each branch.");
+  keys.Add("input_dropout", input_dropout,
+           "The rate of dropout on the embeddings; `none` takes `dropout`.");
+  keys.Choose("norm", post_norm, {{"pre", false}, {"post", true}},
+              "Each branch normalises its input. With `post` the residual stream is normalised "
+              "too, after the embeddings and between branches.");
+  keys.Add("final_norm", final_norm,
+           "Ends the model with a LayerNorm that has a scale and a shift.");
+  keys.Add("item_deviation", item_deviation, {1e-6, 10},
+           "The standard deviation of the items' first vectors.");
   keys.Add("cosine", cosine, {0, 100},
            "The temperature of cosine scores; 0 scores by dot product.");
   keys.Section("time").Choose(
@@ -29,24 +48,34 @@ void ModelConfig::Declare(Keys keys) {
       {{"previous", TimeAnchor::kPrevious},
        {"request", TimeAnchor::kRequest},
        {"none", std::nullopt}},
-      "`previous` embeds the time since the user's previous event. `request` embeds the time until "
-      "the next, so the model is told when its target happens. A log without times gets `none`.");
+      "`previous` gives the model the time since the user's previous event. `request` gives it the "
+      "time until "
+      "the next, so it is told when its target happens. A log without times gets `none`.");
+  keys.Section("time").Add("embedding", embeds_time,
+                           "Adds that time to the input. Without this, only `bias` reads times.");
   keys.Add("branches", branches,
-           "A block's residual branches, in order. If empty: those of `conv`, `attention` and "
+           "A block's residual branches, in order, from `conv`, `filter`, `attention`, "
+           "`plain_attention`, `ffn` and `plain_ffn`. If empty: those of `conv`, `attention` and "
            "`ffn` that are on.");
 
-  const auto uses = [this](const char* branch) {
-    return std::ranges::count(BranchNames(), branch) > 0;
+  const auto uses = [this](const char* branch, const char* its_like) {
+    return std::ranges::any_of(
+        BranchNames(), [&](const std::string& name) { return name == branch || name == its_like; });
   };
-  keys.Check("heads", [=, this] { return !uses("attention") || dim % heads == 0; },
+  const auto attends = [=] { return uses("attention", "plain_attention"); };
+  keys.Check(
+      "input_dropout",
+      [this] { return !input_dropout || (*input_dropout >= 0 && *input_dropout <= 0.99); },
+      "it must be from 0 to 0.99");
+  keys.Check("heads", [=, this] { return !attends() || dim % heads == 0; },
              "it must divide model.dim", {"dim"});
-  keys.Check("heads", [=, this] { return !uses("attention") || dim / heads <= kMaxHeadDim; },
+  keys.Check("heads", [=, this] { return !attends() || dim / heads <= kMaxHeadDim; },
              "model.dim / model.heads must be at most 256", {"dim"});
   keys.Check(
       "branches",
       [=, this] {
-        return (conv_width > 0 || !uses("conv")) && (attention || !uses("attention")) &&
-               (ffn > 0 || !uses("ffn"));
+        return (conv_width > 0 || !uses("conv", "filter")) && (attention || !attends()) &&
+               (ffn > 0 || !uses("ffn", "plain_ffn"));
       },
       "one of them is switched off by its own key");
 }
@@ -71,6 +100,8 @@ void LossConfig::Declare(Keys keys) {
   keys.Add("exclude_seen", exclude_seen,
            "Leaves a crop's earlier items out of the training softmax. `auto` follows "
            "`data.exclude_seen`.");
+  keys.Add("smoothing", smoothing, {0, 0.99},
+           "Label smoothing: the share of the next item's weight that is spread over all items.");
 }
 
 }  // namespace reel

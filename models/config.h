@@ -11,6 +11,9 @@
 
 namespace reel {
 
+// What attention's relative bias depends on. kTime is on distance too.
+enum class RelativeBias : uint8_t { kNone, kPosition, kTime };
+
 // The `model` section of a config. Declare, in config.cc, says what each field means.
 struct ModelConfig {
   int64_t dim = 128;
@@ -24,6 +27,13 @@ struct ModelConfig {
   double cosine = 0.07;
   std::optional<TimeAnchor> time_anchor = TimeAnchor::kPrevious;
   std::vector<std::string> branches;
+  RelativeBias bias = RelativeBias::kNone;
+  bool static_conv = false;
+  bool embeds_time = true;
+  bool post_norm = false;
+  bool final_norm = true;
+  std::optional<double> input_dropout;
+  double item_deviation = 0.02;
 
   void Declare(Keys keys);
 
@@ -37,6 +47,7 @@ struct LossConfig {
   int64_t top_window = 16;
   bool top_shares_head = false;
   Toggle exclude_seen = Toggle::kAuto;
+  double smoothing = 0;
 
   void Declare(Keys keys);
 

@@ -2,8 +2,23 @@
 
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/loss/loss.h"
+#include "reel/ops/reduce/reduce.h"
 
 namespace reel {
+namespace {
+
+// The mean of all items' vectors, [1, dim]. A sample's negatives give an estimate of it, each
+// standing for more items the less likely it was to be drawn.
+Tensor MeanVector(const Tensor& table, const Candidates& negatives) {
+  if (!negatives.defined()) return Mean(table, 0);
+  const Tensor used =
+      GatherRows(Tensor::Full({table.rows(), 1}, 1, DType::kF32, table.device()), negatives.ids);
+  const Tensor weights = Cast(Cast(used, DType::kF32) * Exp(-negatives.log_q).Reshape(used.shape()),
+                              SumType(table.dtype()));
+  return Sum(GatherRows(table, negatives.ids) * weights, 0) / Sum(weights);
+}
+
+}  // namespace
 
 Objective::Objective(Recommender& model, const LossConfig& config)
     : model_(model),
@@ -24,17 +39,29 @@ Tensor Objective::operator()(const Jagged& items, const EventTimes& times, const
       .scale = model_.score_scale(),
       .excluded = config_.exclude_seen == Toggle::kOn ? items : Jagged(),
       .candidates = sample.negatives};
-  const auto loss = [&](const Tensor& head, const SparseTargets& targets) {
-    return LinearSoftmaxLoss(model_.Queries(head), table, targets, row_weights, options);
-  };
-
+  const Tensor queries = model_.Queries(states);
   const SparseTargets next = next_item_(items.segments(), future);
-  if (config_.top_weight == 0) return loss(states, next);
-  const SparseTargets order = token_order_(items.segments(), future);
-  if (!top_head_) return loss(states, MixTargets(next, order, config_.top_weight));
-  // Two statements, because the order of the operands of + would vary with the compiler.
-  const Tensor next_loss = loss(states, next);
-  return next_loss + Scale(loss((*top_head_)(Lazy(states)), order), config_.top_weight);
+  const SparseTargets order =
+      config_.top_weight > 0 ? token_order_(items.segments(), future) : SparseTargets();
+  const bool mixes = config_.top_weight > 0 && !top_head_;
+
+  Tensor loss =
+      LinearSoftmaxLoss(queries, table, mixes ? MixTargets(next, order, config_.top_weight) : next,
+                        row_weights, options);
+  if (top_head_) {
+    const Tensor own = model_.Queries((*top_head_)(Lazy(states)));
+    loss = loss +
+           Scale(LinearSoftmaxLoss(own, table, order, row_weights, options), config_.top_weight);
+  }
+  if (config_.smoothing == 0) return loss;
+
+  // Moving weight from the target to all items leaves the normaliser as it is. It only trades the
+  // target's score for the mean score, which is that of the mean vector.
+  const Tensor targets = GatherRows(table, next.ids.Reshape({states.rows()}));
+  const Tensor leads = targets - MeanVector(table, sample.negatives);
+  const Tensor margins = Sum(queries * leads, 1);
+  return loss + Scale(Sum(margins * Cast(row_weights, margins.dtype()).Reshape(margins.shape())),
+                      config_.smoothing * model_.score_scale());
 }
 
 void Objective::Declare(Members& members) {

@@ -22,10 +22,15 @@ double InputScale(const ModelConfig& config) { return std::sqrt(static_cast<doub
 
 Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchFactories& factories)
     : config_(config),
-      items_({.count = items, .dim = config.dim, .scale = InputScale(config)}),
+      items_({.count = items,
+              .dim = config.dim,
+              .scale = InputScale(config),
+              .deviation = config.item_deviation}),
       positions_(MakePositions(config)),
-      dropout_(config.dropout),
-      norm_({.dim = config.dim}) {
+      dropout_(config.input_dropout.value_or(config.dropout)) {
+  Require(config.time_anchor != TimeAnchor::kLast, "Recommender",
+          "the anchor kLast would show each row the events that it must predict");
+  if (config.final_norm) norm_.emplace(AffineLayerNormOptions{.dim = config.dim});
   const absl::Status known = CheckBranches(config, factories);
   Require(known.ok(), "Recommender", known.message());
   for (int64_t block = 0; block < config.blocks; ++block) {
@@ -46,9 +51,10 @@ Jagged Recommender::Encode(const Jagged& items, const EventTimes& times) const {
 Jagged Recommender::EncodeFrom(const Tensor& table, const Jagged& items,
                                const EventTimes& times) const {
   const Jagged rows = items.With(GatherRows(table, items.values(), InputScale(config_)));
-  Jagged x = dropout_(WithPositions(rows, times));
-  for (const auto& [name, branch] : branches_) x = branch->Forward(x);
-  return norm_(x);
+  Jagged x = dropout_(IfPostNorm(WithPositions(rows, times)));
+  for (size_t i = 0; i < branches_.size(); ++i)
+    x = branches_[i].branch->ForwardAt(i == 0 ? x : IfPostNorm(x), times);
+  return Finish(x);
 }
 
 std::optional<std::vector<BranchCache>> Recommender::NewCaches(int64_t slots) const {
@@ -66,10 +72,10 @@ Jagged Recommender::Continue(const Jagged& items, EventTimes times,
                              const StreamPlaces& places) const {
   Require(caches.size() == branches_.size(), "Recommender", "the caches are another model's");
   times.starts = places.starts;
-  Jagged x = WithPositions(items_(items), times);
+  Jagged x = IfPostNorm(WithPositions(items_(items), times));
   for (size_t i = 0; i < caches.size(); ++i)
-    x = branches_[i].branch->Continue(x, caches[i], places);
-  return norm_(x);
+    x = branches_[i].branch->Continue(i == 0 ? x : IfPostNorm(x), caches[i], places);
+  return Finish(x);
 }
 
 Tensor Recommender::Queries(const Tensor& states) const {
@@ -79,11 +85,9 @@ Tensor Recommender::Queries(const Tensor& states) const {
 Tensor Recommender::ItemVectors() const { return Queries(items_.table()); }
 
 Recommender::Positions Recommender::MakePositions(const ModelConfig& config) {
-  if (!config.time_anchor) {
+  if (!config.time_anchor || !config.embeds_time) {
     return PositionEmbedding({.dim = config.dim, .positions = config.max_len});
   }
-  Require(config.time_anchor != TimeAnchor::kLast, "Recommender",
-          "the anchor kLast would show each row the events that it must predict");
   return TimestampPositionEmbedding({.dim = config.dim,
                                      .positions = config.max_len,
                                      .anchor = *config.time_anchor,
@@ -91,7 +95,8 @@ Recommender::Positions Recommender::MakePositions(const ModelConfig& config) {
 }
 
 Jagged Recommender::WithPositions(const Jagged& x, const EventTimes& times) const {
-  if (uses_times()) return std::get<TimestampPositionEmbedding>(positions_)(x, times);
+  if (const auto* timed = std::get_if<TimestampPositionEmbedding>(&positions_))
+    return (*timed)(x, times);
   const auto& positions = std::get<PositionEmbedding>(positions_);
   return times.starts.defined() ? positions.From(times.starts, x) : positions(x);
 }
@@ -100,7 +105,7 @@ void Recommender::Declare(Members& members) {
   members.Add("items", items_);
   std::visit([&](Module& positions) { members.Add("embedding", positions); }, positions_);
   for (const auto& [name, branch] : branches_) members.Add(name, *branch);
-  members.Add("norm", norm_);
+  if (norm_) members.Add("norm", *norm_);
 }
 
 }  // namespace reel

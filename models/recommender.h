@@ -56,6 +56,8 @@ class Recommender : public Module {
 
   static Positions MakePositions(const ModelConfig& config);
   Jagged WithPositions(const Jagged& x, const EventTimes& times) const;
+  Jagged IfPostNorm(const Jagged& x) const { return config_.post_norm ? LayerNorm(x) : x; }
+  Jagged Finish(const Jagged& x) const { return norm_ ? (*norm_)(x) : x; }
   void Declare(Members& members) override;
 
   ModelConfig config_;
@@ -63,7 +65,7 @@ class Recommender : public Module {
   Positions positions_;
   Dropout dropout_;
   std::vector<NamedBranch> branches_;
-  AffineLayerNorm norm_;
+  std::optional<AffineLayerNorm> norm_;
 };
 
 }  // namespace reel

@@ -10,6 +10,7 @@ reel_add_library(ops
   SOURCES
     ${sources}
     attention/cached_cpu.cc
+    conv/static_conv.cc
     elementwise/arithmetic.cc elementwise/losses.cc
     internal/checks.cc internal/few_rows_cpu.cc internal/gemm.cc internal/gemm_cpu.cc
     internal/scatter_cpu.cc internal/score_tiles.cc internal/sum_rows_cpu.cc

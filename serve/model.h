@@ -91,6 +91,7 @@ class Model {
   std::vector<Recommendation> RecommendEach(std::span<const History> histories, int64_t k,
                                             const Shortlist& among = {}) const;
   // The rank, from 1, at which each history's target would be recommended. Ties count against it.
+  // There may be several targets for each history in turn, the same number for all.
   std::vector<int32_t> Rank(std::span<const History> histories,
                             std::span<const int32_t> targets) const;
 

@@ -31,8 +31,8 @@ absl::Status CheckConfigFitsWeights(const StoredModel& model) {
   const ModelConfig& config = model.config;
   int64_t squares = 0;  // a block's matrices, in units of dim by dim, at the least
   for (const std::string& name : config.BranchNames()) {
-    if (name == "conv" || name == "attention") ++squares;
-    if (name == "ffn") squares += config.ffn;
+    if (name == "conv" || name == "attention" || name == "plain_attention") ++squares;
+    if (name == "ffn" || name == "plain_ffn") squares += config.ffn;
   }
   const double rows =
       static_cast<double>(model.items.size() + config.max_len) +

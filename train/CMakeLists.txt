@@ -7,10 +7,10 @@ file(CONFIGURE OUTPUT starter_yaml.inc CONTENT "R\"yaml(@starter_yaml@)yaml\"\n"
 reel_add_library(train
   SOURCES
     adamw.cc adamw_cpu.cc checkpoint.cc config.cc curves.cc evaluation.cc ranks.cc report.cc
-    row_adamw.cc run.cc step.cc trainer.cc
+    row_adamw.cc run.cc search_space.cc step.cc sweep.cc trainer.cc
     internal/chart.cc internal/held_out.cc internal/html_report.cc internal/lockstep.cc
-    internal/memory.cc internal/resume.cc internal/run_directory.cc internal/tensorboard.cc
-    internal/training_loop.cc internal/warm_start.cc
+    internal/memory.cc internal/resume.cc internal/run_directory.cc internal/sweep_directory.cc
+    internal/tensorboard.cc internal/training_loop.cc internal/warm_start.cc
   CUDA_SOURCES adamw_cuda.cu
   PUBLIC reel::serve
   PRIVATE absl::str_format absl::strings

@@ -57,7 +57,10 @@ auto GroupsOf(Self& checkpoint) {
                     std::pair(std::string("best."), &checkpoint.best.weights)};
 }
 
-size_t ValidationColumns(const RunConfig& config) { return 2 + 3 * config.cutoffs.size(); }
+size_t MetricsAtEachCutoff(const RunConfig& config) { return config.split.horizon > 1 ? 4 : 3; }
+size_t ValidationColumns(const RunConfig& config) {
+  return 2 + MetricsAtEachCutoff(config) * config.cutoffs.size();
+}
 
 Tensor AsMatrix(const std::vector<double>& values, size_t columns) {
   return Tensor::Of(values, Device::Cpu())
@@ -72,8 +75,9 @@ void PutCurves(const Checkpoint& checkpoint, TensorMap& tensors) {
   values.clear();
   for (const auto& [step, epoch, metrics] : checkpoint.curves.validation) {
     values.insert(values.end(), {static_cast<double>(step), static_cast<double>(epoch)});
-    for (const MetricsAtK& at : metrics)
-      values.insert(values.end(), {at.hit_rate, at.ndcg, at.mrr});
+    for (const MetricsAtK& at : metrics) {
+      for (const auto& [name, value] : at.Named()) values.push_back(value);
+    }
   }
   tensors[kValidationCurve] = AsMatrix(values, ValidationColumns(checkpoint.config));
 }
@@ -83,6 +87,7 @@ absl::Status TakeCurves(TensorMap& tensors, Checkpoint& checkpoint) {
                         internal::Take<double>(tensors, kLossCurve));
   REEL_ASSIGN_OR_RETURN(const std::vector<double> validation,
                         internal::Take<double>(tensors, kValidationCurve));
+  const size_t each = MetricsAtEachCutoff(checkpoint.config);
   const size_t columns = ValidationColumns(checkpoint.config);
   if (loss.size() % kLossColumns != 0 || validation.size() % columns != 0)
     return BadInput("its curves have the wrong shape");
@@ -92,8 +97,8 @@ absl::Status TakeCurves(TensorMap& tensors, Checkpoint& checkpoint) {
   for (std::span rest = validation; !rest.empty(); rest = rest.subspan(columns)) {
     Metrics metrics;
     for (const int64_t k : checkpoint.config.cutoffs) {
-      const std::span at = rest.subspan(2 + 3 * metrics.size());
-      metrics.push_back({k, at[0], at[1], at[2]});
+      const std::span at = rest.subspan(2 + each * metrics.size());
+      metrics.push_back({k, at[0], at[1], at[2], each > 3 ? std::optional(at[3]) : std::nullopt});
     }
     checkpoint.curves.validation.push_back({std::llround(rest[0]), std::llround(rest[1]), metrics});
   }

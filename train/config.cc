@@ -2,6 +2,7 @@
 
 #include "reel/core/internal/status.h"
 #include "reel/serve/model_file.h"
+#include "reel/train/internal/starter_recipe.h"
 
 namespace reel {
 
@@ -9,10 +10,20 @@ void TrainConfig::Declare(Keys keys) {
   keys.Add("epochs", epochs, {1, 1'000'000}, "Passes over the log.");
   keys.Add("batch_tokens", batch_tokens, {1, 1 << 24},
            "Events in a step, for each rank; at least `model.max_len`.");
-  keys.Add("lr", lr, {}, "AdamW's learning rate, before warm-up and cosine decay.");
+  keys.Add("lr", lr, {}, "AdamW's learning rate, before warm-up and decay.");
   keys.Add("warmup", warmup, {0, 1},
            "The share of all tokens over which the learning rate rises from 0.");
+  keys.Choose("schedule", constant_rate, {{"cosine", false}, {"constant", true}},
+              "Whether the learning rate falls to 0 along a half cosine, or stays.");
+  keys.Add("beta2", beta2, {0, 0.99999},
+           "What each step keeps of AdamW's mean of squared gradients.");
   keys.Add("weight_decay", weight_decay, {0, 100}, "AdamW's weight decay, on matrices and tables.");
+  keys.Choose("crops", latest_only, {{"random", false}, {"latest", true}},
+              "Whether an epoch draws crops from all of a history, or takes only its latest "
+              "`model.max_len` inputs.");
+  keys.Add("recency", recency, {0, 1e9},
+           "Makes a user's last training event count double in the loss, with a surplus that falls "
+           "by a factor of e every so many events back; 0 counts all alike.");
   keys.Add("seed", seed, {}, "Decides the initial weights, the crops and the dropout.");
   keys.Add("eval_every", eval_every, {1},
            "Epochs between validations. The last epoch is always validated.");
@@ -49,8 +60,9 @@ void RunConfig::Declare(Keys keys) {
   negatives.Declare(keys.Section("loss").Section("negatives"));
   train.Declare(keys.Section("train"));
   Keys evaluation = keys.Section("evaluation");
-  evaluation.Add("cutoffs", cutoffs, {1, 1'000'000'000},
-                 "The k of HR, NDCG and MRR. Validation NDCG at the first chooses the epoch.");
+  evaluation.Add(
+      "cutoffs", cutoffs, {1, 1'000'000'000},
+      "The k of HR, NDCG, MRR and any recall. Validation at the first chooses the epoch.");
   evaluation.Add(
       "validation_users", validation_users, {},
       "Where more users have a validation target, a fixed sample of this many is scored; "
@@ -74,11 +86,7 @@ absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
   schema.keys().Check(
       "model.branches", [&] { return CheckBranches(config.model, branches).ok(); },
       "the only branches are " + NamesOf(branches));
-  constexpr const char* kStarter =
-#include "starter_yaml.inc"
-      ;
-  REEL_RETURN_IF_ERROR(path.empty() ? schema.ReadYaml(kStarter, "the starter recipe")
-                                    : schema.ReadFile(path));
+  REEL_RETURN_IF_ERROR(internal::ReadRecipe(path, schema));
   for (const std::string& assignment : overrides) REEL_RETURN_IF_ERROR(schema.Override(assignment));
   REEL_RETURN_IF_ERROR(schema.Validate());
   return config;

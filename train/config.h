@@ -30,6 +30,10 @@ struct TrainConfig {
   double checkpoint_every = 30;
   std::string init_from;
   bool graph = true;
+  bool constant_rate = false;
+  double beta2 = 0.98;
+  bool latest_only = false;
+  double recency = 0;
 
   void Declare(Keys keys);
 };

@@ -7,7 +7,7 @@ namespace reel {
 const ValidationPoint* Curves::Best() const {
   if (validation.empty()) return nullptr;
   return &*std::ranges::max_element(
-      validation, {}, [](const ValidationPoint& point) { return point.metrics.front().ndcg; });
+      validation, {}, [](const ValidationPoint& point) { return point.metrics.front().Score(); });
 }
 
 int64_t Curves::SinceBest() const { return validation.empty() ? 0 : &validation.back() - Best(); }

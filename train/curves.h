@@ -32,7 +32,7 @@ struct Curves {
   std::vector<LossPoint> loss;
   std::vector<ValidationPoint> validation;
 
-  // The first with the highest NDCG at the first cut-off. Null if there is none.
+  // The first with the highest Score at the first cut-off. Null if there is none.
   const ValidationPoint* Best() const;
   // How many validations have come after it.
   int64_t SinceBest() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <tuple>
 #include <utility>
 
 #include "reel/core/error.h"
@@ -19,6 +20,8 @@ struct Ranked {
   HeldOutEvents events;
   std::vector<int32_t> by_model;
   std::vector<int32_t> by_popularity;
+  Metrics model;
+  Metrics popularity;
   // How many users the events are a sample of.
   int64_t population = 0;
 };
@@ -101,9 +104,9 @@ std::vector<Example> ExamplesOf(const Model& model, const Log& log, const Ranked
 
 void AddCaveats(const HeldOutEvents& test, Evaluation& evaluation) {
   constexpr int64_t kFewUsers = 100;
-  const bool loses_test = evaluation.test.front().ndcg <= evaluation.popularity.front().ndcg;
+  const bool loses_test = evaluation.test.front().Score() <= evaluation.popularity.front().Score();
   if (loses_test ||
-      evaluation.validation.front().ndcg <= evaluation.validation_popularity.front().ndcg) {
+      evaluation.validation.front().Score() <= evaluation.validation_popularity.front().Score()) {
     evaluation.caveats.push_back(
         internal::Text("on ", loses_test ? "test" : "validation",
                        " the model does no better than recommending the most popular items"));
@@ -127,6 +130,18 @@ void AddCaveats(const HeldOutEvents& test, Evaluation& evaluation) {
 
 }  // namespace
 
+std::string MetricsAtK::ScoreName() const {
+  return internal::Text(recall ? "Recall@" : "NDCG@", k);
+}
+
+std::vector<std::pair<std::string, double>> MetricsAtK::Named() const {
+  std::vector<std::pair<std::string, double>> named = {
+      {"HR", hit_rate}, {"NDCG", ndcg}, {"MRR", mrr}};
+  if (recall) named.emplace_back("Recall", *recall);
+  for (auto& [name, value] : named) name += internal::Text('@', k);
+  return named;
+}
+
 Metrics Summarize(std::span<const int32_t> ranks, std::span<const int64_t> cutoffs) {
   const auto users = static_cast<double>(std::max<size_t>(ranks.size(), 1));
   Metrics metrics;
@@ -147,19 +162,20 @@ std::vector<int32_t> RankByPopularity(const HeldOutEvents& events,
                                       const std::vector<int64_t>& counts, bool exclude_seen) {
   std::vector<int64_t> descending = counts;
   std::ranges::sort(descending, std::greater());
-  std::vector<int64_t> latest_user(counts.size(), -1);
-  std::vector<int32_t> ranks(events.targets.size(), kUnranked);
-  for (int64_t user = 0; user < std::ssize(ranks); ++user) {
-    const int32_t target = events.targets[user];
+  std::vector<int64_t> latest_target(counts.size(), -1);
+  const std::vector<int32_t> targets = internal::AllTargets(events);
+  std::vector<int32_t> ranks(targets.size(), kUnranked);
+  for (int64_t i = 0; i < std::ssize(ranks); ++i) {
+    const int32_t target = targets[i];
     if (target < 0) continue;
     int64_t rank =
         std::ranges::upper_bound(descending, counts[target], std::greater()) - descending.begin();
     for (const int32_t item :
-         exclude_seen ? events.histories[user].items : std::span<const int32_t>()) {
-      const bool first_time = item >= 0 && std::exchange(latest_user[item], user) != user;
+         exclude_seen ? events.histories[i / events.horizon].items : std::span<const int32_t>()) {
+      const bool first_time = item >= 0 && std::exchange(latest_target[item], i) != i;
       if (first_time && counts[item] >= counts[target]) --rank;
     }
-    if (latest_user[target] != user) ranks[user] = static_cast<int32_t>(rank);
+    if (latest_target[target] != i) ranks[i] = static_cast<int32_t>(rank);
   }
   return ranks;
 }
@@ -175,8 +191,14 @@ Evaluation Evaluate(const Model& model, const Split& split, std::span<const int6
     Ranked ranked = {split.HoldOut(part)};
     ranked.population = std::ssize(ranked.events.users);
     ranked.events = internal::SampleOf(std::move(ranked.events), most_users);
-    ranked.by_model = internal::RankTogether(options.ranks, model, ranked.events);
-    ranked.by_popularity = RankByPopularity(ranked.events, counts, model.excludes_seen());
+    const auto score = [&](const std::vector<int32_t>& ranks) {
+      return std::pair(internal::OfNextEvents(ranked.events, ranks),
+                       internal::MetricsOf(ranked.events, ranks, cutoffs));
+    };
+    std::tie(ranked.by_model, ranked.model) =
+        score(internal::RankTogether(options.ranks, model, ranked.events));
+    std::tie(ranked.by_popularity, ranked.popularity) =
+        score(RankByPopularity(ranked.events, counts, model.excludes_seen()));
     return ranked;
   };
   const Ranked validation = rank(HeldOut::kValidation, options.validation_users);
@@ -187,15 +209,16 @@ Evaluation Evaluate(const Model& model, const Split& split, std::span<const int6
     return target < 0 ? 0 : counts[target];
   };
   Evaluation evaluation = {
-      .test = Summarize(test.by_model, cutoffs),
-      .validation = Summarize(validation.by_model, cutoffs),
-      .popularity = Summarize(test.by_popularity, cutoffs),
-      .validation_popularity = Summarize(validation.by_popularity, cutoffs),
+      .test = test.model,
+      .validation = validation.model,
+      .popularity = test.popularity,
+      .validation_popularity = validation.popularity,
       .by_history_length = GroupBy(history_length, test, cutoffs),
       .by_item_popularity = GroupBy(item_popularity, test, cutoffs),
       .coverage = CoverageOf(model, test.events, cutoffs.front(), options.ranks),
       .examples = ExamplesOf(model, log, test),
       .protocol = {.periods = split.periods(),
+                   .horizon = split.horizon(),
                    .exclude_seen = model.excludes_seen(),
                    .target_time_given =
                        model.config().time_anchor == TimeAnchor::kRequest && log.has_times(),

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "reel/data/source.h"
@@ -20,6 +21,14 @@ struct MetricsAtK {
   double hit_rate = 0;
   double ndcg = 0;
   double mrr = 0;
+  // Only with a horizon above 1: the share of a user's distinct held-out items among the top k.
+  std::optional<double> recall;
+
+  // What validation chooses by, and its name, as in "NDCG@10".
+  double Score() const { return recall.value_or(ndcg); }
+  std::string ScoreName() const;
+  // "HR", "NDCG", "MRR" and any "Recall", each with its cut-off as above.
+  std::vector<std::pair<std::string, double>> Named() const;
 
   bool operator==(const MetricsAtK&) const = default;
 };
@@ -29,7 +38,8 @@ using Metrics = std::vector<MetricsAtK>;
 Metrics Summarize(std::span<const int32_t> ranks, std::span<const int64_t> cutoffs);
 
 // The ranks that the targets get when items are ordered by `counts`, under the model's rules: a tie
-// counts against the target, and one that is excluded is unranked.
+// counts against the target, and one that is excluded is unranked. Each user has as many as the
+// horizon, of which a repeat is unranked too.
 std::vector<int32_t> RankByPopularity(const HeldOutEvents& events,
                                       const std::vector<int64_t>& counts, bool exclude_seen);
 
@@ -37,6 +47,7 @@ std::vector<int32_t> RankByPopularity(const HeldOutEvents& events,
 struct Protocol {
   // None for leave-one-out.
   std::optional<Periods> periods;
+  int64_t horizon = 1;
   bool exclude_seen = false;
   // Whether the model was told when each target happened, as it is under the anchor `request`.
   bool target_time_given = false;

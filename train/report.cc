@@ -1,8 +1,8 @@
 #include "reel/train/report.h"
 
+#include <absl/strings/ascii.h>
 #include <nlohmann/json.hpp>
 
-#include "reel/core/internal/status.h"
 #include "reel/data/internal/timestamp.h"
 
 namespace reel {
@@ -13,10 +13,7 @@ using Json = nlohmann::ordered_json;
 Json JsonOf(const Metrics& metrics) {
   Json json = Json::object();
   for (const MetricsAtK& at : metrics) {
-    const std::string suffix = internal::Text('@', at.k);
-    json["hr" + suffix] = at.hit_rate;
-    json["ndcg" + suffix] = at.ndcg;
-    json["mrr" + suffix] = at.mrr;
+    for (const auto& [name, value] : at.Named()) json[absl::AsciiStrToLower(name)] = value;
   }
   return json;
 }
@@ -46,7 +43,8 @@ Json JsonOf(const Protocol& protocol) {
     json["validation_from"] = internal::FormatTime(protocol.periods->validation_from);
     json["test_from"] = internal::FormatTime(protocol.periods->test_from);
   }
-  json.update({{"ranking", "all items"},
+  json.update({{"horizon", protocol.horizon},
+               {"ranking", "all items"},
                {"exclude_seen", protocol.exclude_seen},
                {"target_time_given", protocol.target_time_given},
                {"users", protocol.users},

@@ -66,7 +66,7 @@ absl::StatusOr<Setup> SetUp(const RunConfig& config, const Log& log, const Train
       Union(log.items(), setup.warm_start ? setup.warm_start->items : state.best.items);
   if (items != log.items()) {
     setup.widened = std::make_unique<const Log>(Log(log).WithItems(items));
-    setup.split = Split(*setup.widened, split.periods());
+    setup.split = split.On(*setup.widened);
   }
   state.best = {.config = state.config.model,
                 .exclude_seen = state.config.exclude_seen == Toggle::kOn,
@@ -79,11 +79,13 @@ absl::StatusOr<Setup> SetUp(const RunConfig& config, const Log& log, const Train
 
 // Runs the epochs, which uses up the setup's state. The device's memory is free again afterwards.
 absl::StatusOr<TrainResult> Fit(Setup& setup, const TrainOptions& options) {
+  REEL_RETURN_IF_ERROR(internal::CheckSameSteps(setup.state, setup.device, options));
   const RunConfig config = setup.state.config;
   const Ranks& ranks = options.ranks;
   const Batcher batcher(setup.split,
                         {config.model.max_len, config.train.batch_tokens, config.loss.window(),
-                         config.sampled == Toggle::kOn ? config.negatives.count : 0});
+                         config.sampled == Toggle::kOn ? config.negatives.count : 0,
+                         config.train.latest_only, config.train.recency});
   REEL_RETURN_IF_ERROR(CheckEnoughEvents(config, setup.split, batcher));
   REEL_RETURN_IF_ERROR(ranks.Connect(setup.device));
   Context context({.device = setup.device,
@@ -113,18 +115,30 @@ absl::StatusOr<TrainResult> Fit(Setup& setup, const TrainOptions& options) {
   }
 }
 
+double SecondsSinceStart(const TrainOptions& options) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - options.started).count();
+}
+
 }  // namespace
 
 double LearningRate(const TrainConfig& config, double done) {
   const double rising = done < config.warmup ? done / config.warmup : 1;
-  return config.lr * std::min(rising, (1 + std::cos(std::numbers::pi * done)) / 2);
+  const double falling = config.constant_rate ? 1 : (1 + std::cos(std::numbers::pi * done)) / 2;
+  return config.lr * std::min(rising, falling);
+}
+
+absl::StatusOr<TrainResult> TrainWithoutTest(const RunConfig& config, const Log& log,
+                                             const TrainOptions& options) {
+  REEL_ASSIGN_OR_RETURN(Setup setup, options.ranks.Agree(SetUp(config, log, options)));
+  REEL_ASSIGN_OR_RETURN(TrainResult result, Fit(setup, options));
+  result.report.total_seconds = SecondsSinceStart(options);
+  return result;
 }
 
 absl::StatusOr<TrainResult> Train(const RunConfig& config, const Log& log,
                                   const TrainOptions& options) {
   const Ranks& ranks = options.ranks;
   REEL_ASSIGN_OR_RETURN(Setup setup, ranks.Agree(SetUp(config, log, options)));
-  REEL_RETURN_IF_ERROR(internal::CheckSameSteps(setup.state, setup.device, options));
   REEL_ASSIGN_OR_RETURN(TrainResult result, Fit(setup, options));
 
   // Test is scored as the model will be served.
@@ -139,8 +153,7 @@ absl::StatusOr<TrainResult> Train(const RunConfig& config, const Log& log,
     report.evaluation.caveats.emplace_back(
         "if the model of train.init_from was trained on the held-out periods, the metrics flatter "
         "this one");
-  report.total_seconds =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - options.started).count();
+  report.total_seconds = SecondsSinceStart(options);
   return result;
 }
 

@@ -88,8 +88,13 @@ struct TrainResult {
 absl::StatusOr<TrainResult> Train(const RunConfig& config, const Log& log,
                                   const TrainOptions& options = {});
 
+// The same without a look at test, for choosing among configs. The report has no `evaluation`; its
+// curves have the validations.
+absl::StatusOr<TrainResult> TrainWithoutTest(const RunConfig& config, const Log& log,
+                                             const TrainOptions& options = {});
+
 // The learning rate once `done`, from 0 to 1, of the tokens have been seen: the lower of a linear
-// warm-up and a half cosine down to zero.
+// warm-up and the schedule.
 double LearningRate(const TrainConfig& config, double done);
 
 }  // namespace reel

@@ -107,9 +107,9 @@ std::vector<Recommendation> Engine::Recommend(const Audience& audience, int64_t 
 std::vector<int32_t> Engine::Rank(std::span<const History> histories,
                                   std::span<const int32_t> targets) const {
   std::vector<int32_t> ranks = contexts_.Run([&] { return scorer_->Rank(histories, targets); });
-  for (size_t user = 0; user < histories.size(); ++user) {
-    if (targets[user] >= 0 && HasNoKnownItem(histories[user]))
-      ranks[user] = popularity_.RankOf(targets[user]);
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (targets[i] >= 0 && HasNoKnownItem(histories[i / (targets.size() / histories.size())]))
+      ranks[i] = popularity_.RankOf(targets[i]);
   }
   return ranks;
 }

@@ -161,15 +161,25 @@ void Scorer::ForEachBatch(const Audience& audience, const Visit& visit) const {
 
 std::vector<int32_t> Scorer::Rank(std::span<const History> histories,
                                   std::span<const int32_t> targets) const {
-  Require(histories.size() == targets.size(), "Rank", histories.size(), " histories do not match ",
+  const int64_t users = std::ssize(histories);
+  const int64_t each = users > 0 ? std::max<int64_t>(std::ssize(targets) / users, 1) : 0;
+  Require(users * each == std::ssize(targets), "Rank", users, " histories do not match ",
           targets.size(), " targets");
-  const Tensor wanted = Tensor::Of(std::vector(targets.begin(), targets.end()));
+  if (users == 0) return {};
+  const Tensor wanted =
+      Tensor::Of(std::vector(targets.begin(), targets.end())).Reshape({users, each});
   const Tensor ranks = wanted.EmptyLike();
   ForEachBatch({histories}, [&](const Batch& batch) {
-    const auto [first, end] = batch.users;
-    ranks.Rows(first, end)
-        .CopyFrom(
-            RankTargets(batch.queries, item_vectors_, wanted.Rows(first, end), batch.Excluded({})));
+    const Jagged excluded = batch.Excluded({});
+    const int64_t count = batch.users.size();
+    for (int64_t target = 0; target < each; ++target) {
+      const auto part = [&](const Tensor& all) {
+        return all.Rows(batch.users.begin, batch.users.end).Columns(target, target + 1);
+      };
+      const Tensor items = part(wanted).Contiguous().Reshape({count});
+      part(ranks).CopyFrom(
+          RankTargets(batch.queries, item_vectors_, items, excluded).Reshape({count, 1}));
+    }
   });
   return ranks.ToVector<int32_t>();
 }

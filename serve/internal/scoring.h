@@ -51,7 +51,7 @@ class Scorer {
 
   bool excludes_seen() const { return exclude_seen_; }
 
-  // The rank of each history's target, as RankTargets defines it.
+  // The ranks of each history's targets, as RankTargets defines them. All have the same number.
   std::vector<int32_t> Rank(std::span<const History> histories,
                             std::span<const int32_t> targets) const;
 

@@ -3,19 +3,29 @@
 #include <algorithm>
 
 #include "reel/core/random.h"
+#include "reel/ops/ranking/ranking.h"
 
 namespace reel::internal {
+namespace {
+
+// Items that the model does not know cannot be told apart, and each counts.
+bool IsRepeat(std::span<const int32_t> items, size_t place) {
+  return items[place] >= 0 && std::ranges::count(items.first(place), items[place]) > 0;
+}
+
+}  // namespace
 
 HeldOutEvents SampleOf(HeldOutEvents events, int64_t most) {
   const int64_t users = std::ssize(events.users);
   if (most == 0 || users <= most) return events;
-  HeldOutEvents sample;
+  HeldOutEvents sample = {.horizon = events.horizon};
   Random random(0);
   for (int64_t user = 0; user < users; ++user) {
     if (random.Below(users - user) >= most - std::ssize(sample.users)) continue;
     sample.histories.push_back(events.histories[user]);
     sample.targets.push_back(events.targets[user]);
     sample.users.push_back(events.users[user]);
+    if (events.horizon > 1) sample.coming.push_back(events.coming[user]);
   }
   return sample;
 }
@@ -29,6 +39,46 @@ std::vector<int32_t> ShareOut(const Ranks& ranks, std::span<const History> histo
     std::ranges::copy(score(first, histories.subspan(first, end - first)), &all[first * width]);
   ranks.Sum(Tensor::Borrow(all.data(), {std::ssize(all)}));
   return all;
+}
+
+std::vector<int32_t> AllTargets(const HeldOutEvents& events) {
+  if (events.horizon == 1) return events.targets;
+  std::vector<int32_t> targets(events.coming.size() * events.horizon, -1);
+  for (size_t user = 0; user < events.coming.size(); ++user) {
+    const std::span items = events.coming[user];
+    for (size_t i = 0; i < items.size(); ++i) {
+      if (!IsRepeat(items, i)) targets[user * events.horizon + i] = items[i];
+    }
+  }
+  return targets;
+}
+
+std::vector<int32_t> OfNextEvents(const HeldOutEvents& events, std::span<const int32_t> ranks) {
+  std::vector<int32_t> firsts(events.targets.size());
+  for (size_t user = 0; user < firsts.size(); ++user) firsts[user] = ranks[user * events.horizon];
+  return firsts;
+}
+
+Metrics MetricsOf(const HeldOutEvents& events, std::span<const int32_t> ranks,
+                  std::span<const int64_t> cutoffs) {
+  Metrics metrics = Summarize(OfNextEvents(events, ranks), cutoffs);
+  if (events.horizon == 1) return metrics;
+  for (MetricsAtK& at : metrics) {
+    double sum = 0;
+    for (size_t user = 0; user < events.coming.size(); ++user) {
+      const std::span items = events.coming[user];
+      double wanted = 0;
+      double found = 0;
+      for (size_t i = 0; i < items.size(); ++i) {
+        const int32_t rank = ranks[user * events.horizon + i];
+        wanted += IsRepeat(items, i) ? 0 : 1;
+        found += rank <= at.k && rank != kUnranked ? 1 : 0;
+      }
+      sum += found / wanted;
+    }
+    at.recall = sum / static_cast<double>(std::max<size_t>(events.coming.size(), 1));
+  }
+  return metrics;
 }
 
 }  // namespace reel::internal

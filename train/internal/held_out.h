@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "reel/data/split.h"
+#include "reel/train/evaluation.h"
 #include "reel/train/ranks.h"
 
 namespace reel::internal {
@@ -21,12 +22,25 @@ using ShareScorer =
 std::vector<int32_t> ShareOut(const Ranks& ranks, std::span<const History> histories, int64_t width,
                               const ShareScorer& score);
 
-// The rank of each target by `model`, a Model or a Scorer.
+// `horizon` items for each user: the target, and then the other distinct items that are held out,
+// with -1 for none.
+std::vector<int32_t> AllTargets(const HeldOutEvents& events);
+
+// Of ranks that go with those, each user's first.
+std::vector<int32_t> OfNextEvents(const HeldOutEvents& events, std::span<const int32_t> ranks);
+
+// The metrics of such ranks, with recall where the horizon is above 1.
+Metrics MetricsOf(const HeldOutEvents& events, std::span<const int32_t> ranks,
+                  std::span<const int64_t> cutoffs);
+
+// The ranks of AllTargets by `model`, a Model or a Scorer.
 template <typename Ranker>
 std::vector<int32_t> RankTogether(const Ranks& ranks, const Ranker& model,
                                   const HeldOutEvents& events) {
-  return ShareOut(ranks, events.histories, 1, [&](size_t first, std::span<const History> share) {
-    return model.Rank(share, std::span(events.targets).subspan(first, share.size()));
+  const std::vector<int32_t> targets = AllTargets(events);
+  const int64_t each = events.horizon;
+  return ShareOut(ranks, events.histories, each, [&](size_t first, std::span<const History> share) {
+    return model.Rank(share, std::span(targets).subspan(first * each, share.size() * each));
   });
 }
 

@@ -115,12 +115,14 @@ std::string Summary(const Evaluation& evaluation) {
 
 std::string Results(const Evaluation& evaluation) {
   Cells heads = {""};
-  for (const MetricsAtK& at : evaluation.test)
-    heads.insert(heads.end(), {Text("HR@", at.k), Text("NDCG@", at.k), Text("MRR@", at.k)});
+  for (const MetricsAtK& at : evaluation.test) {
+    for (const auto& [metric, value] : at.Named()) heads.push_back(metric);
+  }
   const auto row = [](const char* name, const Metrics& metrics) {
     Cells cells = {name};
-    for (const MetricsAtK& at : metrics)
-      cells.insert(cells.end(), {Figure(at.hit_rate), Figure(at.ndcg), Figure(at.mrr)});
+    for (const MetricsAtK& at : metrics) {
+      for (const auto& [metric, value] : at.Named()) cells.push_back(Figure(value));
+    }
     return TableRow(cells);
   };
   return Element("h2", "Results") + Summary(evaluation) +
@@ -139,10 +141,11 @@ std::string Training(const RunReport& report) {
   Chart loss = {.title = "Training loss", .last_x = epochs};
   for (const LossPoint& point : report.curves.loss)
     loss.points.push_back({point.epoch, point.loss});
-  Chart validation = {
-      .title = Text("Validation NDCG@", baseline.k), .last_x = epochs, .baseline = baseline.ndcg};
+  Chart validation = {.title = "Validation " + baseline.ScoreName(),
+                      .last_x = epochs,
+                      .baseline = baseline.Score()};
   for (const ValidationPoint& point : report.curves.validation) {
-    validation.points.push_back({static_cast<double>(point.epoch), point.metrics.front().ndcg});
+    validation.points.push_back({static_cast<double>(point.epoch), point.metrics.front().Score()});
     if (point.epoch == report.best_epoch) validation.marked = validation.points.back();
   }
   const auto figure = [](const Chart& chart, const std::string& note) {
@@ -235,16 +238,26 @@ std::string Examples(const FinishedRun& run) {
          Element("div", cards, "pair");
 }
 
+std::string SplitOf(const Protocol& protocol) {
+  const int64_t horizon = protocol.horizon;
+  const std::string recall = " Recall is of them all, and the other metrics are of the first.";
+  if (const auto& periods = protocol.periods) {
+    return Text("By time: validation from ", FormatTime(periods->validation_from), ", test from ",
+                FormatTime(periods->test_from), ". A user's last ",
+                horizon > 1 ? Text(horizon, " events in a period are its targets.", recall)
+                            : "event in a period is its target.");
+  }
+  if (horizon > 1)
+    return Text("A user's last ", horizon,
+                " events are the test targets, and as many before them the validation targets.",
+                recall);
+  return "Leave-one-out: a user's last event is the test target, and the one before it the "
+         "validation target.";
+}
+
 std::string ProtocolOf(const FinishedRun& run) {
   const Protocol& protocol = run.report.evaluation.protocol;
   const auto range = run.log.time_range();
-  const std::string split =
-      protocol.periods
-          ? Text("By time: validation from ", FormatTime(protocol.periods->validation_from),
-                 ", test from ", FormatTime(protocol.periods->test_from),
-                 ". A user's last event in a period is its target.")
-          : "Leave-one-out: a user's last event is the test target, and the one before it the "
-            "validation target.";
   RunConfig config = run.config;
   return Element("h2", "Protocol") +
          Element(
@@ -256,7 +269,7 @@ std::string ProtocolOf(const FinishedRun& run) {
                                      : "none, so events keep the file's order"}) +
                  TableRow({"rows skipped",
                            run.reading.skipped.empty() ? "none" : run.reading.DescribeSkipped()}) +
-                 TableRow({"split", split}) +
+                 TableRow({"split", SplitOf(protocol)}) +
                  TableRow(
                      {"users", Text(Scored(protocol.users_evaluated, protocol.test_targets),
                                     " evaluated, ", Count(protocol.users - protocol.test_targets),

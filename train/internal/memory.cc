@@ -37,16 +37,18 @@ Layers LayersOf(const ModelConfig& model, bool fused) {
   const auto blocks = static_cast<double>(model.blocks);
   const auto ffn = static_cast<double>(model.ffn);
   for (const std::string& name : model.BranchNames()) {
-    if (name == "attention") {
+    if (model.post_norm) layers.kept += blocks;
+    if (name == "attention" || name == "plain_attention") {
       layers.squares += blocks * 5;
       layers.kept += blocks * 13;
-    } else if (name == "ffn") {
+    } else if (name == "ffn" || name == "plain_ffn") {
       layers.squares += blocks * 3 * ffn;
       layers.kept += blocks * (2 + 3 * ffn);
       layers.widest = std::max(layers.widest, 2 * ffn);
     } else {
+      const bool generates = name != "filter" && !model.static_conv;
       layers.squares += blocks;
-      layers.kept += blocks * (fused ? 4 : 5 + static_cast<double>(model.conv_width));
+      layers.kept += blocks * (fused && generates ? 4 : 5 + static_cast<double>(model.conv_width));
     }
   }
   return layers;

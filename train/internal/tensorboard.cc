@@ -9,6 +9,7 @@
 #include <chrono>
 #include <utility>
 
+#include <absl/strings/ascii.h>
 #include <unistd.h>
 
 #include "reel/core/internal/file.h"
@@ -93,9 +94,8 @@ void EventFile::Add(const Curves& curves) {
 
 void EventFile::Add(std::string_view part, const Metrics& metrics, int64_t step) {
   for (const MetricsAtK& at : metrics) {
-    AddScalar(Text(part, "/hr@", at.k), at.hit_rate, step);
-    AddScalar(Text(part, "/ndcg@", at.k), at.ndcg, step);
-    AddScalar(Text(part, "/mrr@", at.k), at.mrr, step);
+    for (const auto& [name, value] : at.Named())
+      AddScalar(Text(part, "/", absl::AsciiStrToLower(name)), value, step);
   }
 }
 

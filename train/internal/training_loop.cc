@@ -272,7 +272,7 @@ class TrainingLoop {
     const std::vector<int32_t> places = RankTogether(
         ranks_, Scorer(model_, {.exclude_seen = state_.best.exclude_seen}), validation_);
     state_.curves.validation.push_back(
-        {position_.steps, epoch, Summarize(places, config_.cutoffs)});
+        {position_.steps, epoch, MetricsOf(validation_, places, config_.cutoffs)});
     if (state_.curves.SinceBest() > 0) return absl::OkStatus();
     state_.best.weights = {};  // to make room
     state_.best.weights = CopiedToHost(model_.Weights());
@@ -330,7 +330,8 @@ class TrainingLoop {
   const Batcher& batcher_;
   const TrainOptions& options_;
   const Ranks& ranks_ = options_.ranks;
-  AdamWOptions optimizer_options_ = {.weight_decay = config_.train.weight_decay};
+  AdamWOptions optimizer_options_ = {.beta2 = config_.train.beta2,
+                                     .weight_decay = config_.train.weight_decay};
   Recommender model_;
   Objective objective_;
   // These two are for a sampled softmax.

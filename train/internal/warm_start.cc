@@ -1,5 +1,7 @@
 #include "reel/train/internal/warm_start.h"
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "reel/core/internal/status.h"
@@ -13,7 +15,9 @@ constexpr const char* kKey = "train.init_from";
 constexpr const char* kItemTable = "items.table";
 
 bool ShapesModel(const std::string& key) {
-  return key.starts_with("model.") && key != "model.dropout" && key != "model.cosine";
+  constexpr std::array kFree = {"model.dropout", "model.input_dropout", "model.cosine",
+                                "model.item_deviation"};
+  return key.starts_with("model.") && std::ranges::count(kFree, key) == 0;
 }
 
 }  // namespace

@@ -1,0 +1,24 @@
+# The most accurate recipe for Amazon Beauty, and a start for any log of short histories.
+# Get the log with: scripts/fetch-data beauty
+output: runs/beauty-best
+data:
+  path: datasets/beauty.txt
+model:
+  dim: 256
+  blocks: 2
+  heads: 4
+  max_len: 50
+  branches: [filter, attention, ffn]
+  attention: hstu
+  conv: {width: 8}
+  ffn: 2
+  norm: post
+  dropout: 0.58
+  input_dropout: 0.43
+  item_deviation: 0.02
+  cosine: 0.09
+  time: {anchor: none}
+loss:
+  top: {weight: 0.6, window: 16, head: shared}
+  smoothing: 0.3
+train: {epochs: 26, batch_tokens: 1600, lr: 2.0e-3, weight_decay: 0.2, seed: 1, eval_every: 2}

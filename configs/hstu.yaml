@@ -1,0 +1,34 @@
+# HSTU (Zhai et al., 2024) in its published settings for MovieLens 1M. It is told when each target
+# happens, so it needs a log with times: GroupLens's ratings.dat, for one.
+output: runs/hstu
+data:
+  path: datasets/ml-1m/ratings.dat
+model:
+  dim: 50
+  blocks: 2
+  heads: 1
+  max_len: 200
+  branches: [attention]
+  attention: hstu
+  bias: time
+  norm: pre
+  final_norm: false
+  dropout: 0.2
+  item_deviation: 0.02
+  cosine: 0.05
+  time: {anchor: request, embedding: false}
+loss:
+  top: {weight: 0}
+  exclude_seen: false
+  softmax: sampled
+  negatives: {count: 128, from: uniform}
+train:
+  epochs: 101
+  crops: latest
+  batch_tokens: 13824  # 128 users of this log, on average
+  lr: 1.0e-3
+  warmup: 0
+  schedule: constant
+  weight_decay: 0
+  seed: 1
+  eval_every: 4

@@ -1,0 +1,22 @@
+# The most accurate recipe for MovieLens 1M, and a start for any log of long histories.
+# Get the log with: scripts/fetch-data ml-1m
+output: runs/ml-1m-best
+data:
+  path: datasets/ml-1m.txt
+model:
+  dim: 256
+  blocks: 3
+  heads: 4
+  max_len: 200
+  attention: softmax
+  conv: {width: 4}
+  ffn: 2
+  norm: post
+  dropout: 0.5
+  input_dropout: 0.3
+  item_deviation: 0.007
+  cosine: 0.065
+  time: {anchor: none}
+loss:
+  top: {weight: 0.5, window: 16, head: shared}
+train: {epochs: 80, batch_tokens: 17408, lr: 4.0e-3, weight_decay: 0.7, recency: 50, seed: 1, eval_every: 10}

@@ -1,0 +1,269 @@
+#include <algorithm>
+#include <array>
+
+#include "reel/core/random.h"
+#include "reel/models/branch.h"
+#include "reel/ops/attention/cached_attention.h"
+#include "reel/ops/conv/static_conv.h"
+#include "reel/ops/dropout/dropout.h"
+#include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/linear/linear.h"
+#include "reel/ops/norm/norm.h"
+
+namespace reel {
+namespace {
+
+constexpr double kSmallWeights = 0.02;
+
+// A layer as SASRec starts it.
+Linear PlainLinear(int64_t in, int64_t out) {
+  return Linear({.in = in, .out = out, .weight_deviation = kSmallWeights, .bias_bound = 0});
+}
+
+// A branch that begins with a convolution of LN(x).
+template <typename Conv>
+class ConvolvingBranch : public Branch {
+ public:
+  explicit ConvolvingBranch(Conv conv) : conv_(std::move(conv)) {}
+
+  Jagged Forward(const Jagged& x) const final { return Finish(x, conv_(LayerNorm(x))); }
+
+  std::optional<BranchCache> NewCache(int64_t slots, DType dtype) const final {
+    return BranchCache{conv_.NewCache(slots, dtype)};
+  }
+
+  Jagged Continue(const Jagged& x, const BranchCache& cache,
+                  const StreamPlaces& places) const final {
+    const ConvCache past = {cache[0], places.slots, places.provisional, places.restart};
+    const Jagged normed = LayerNorm(x);
+    return Finish(
+        x, places.single_rows ? x.With(conv_.Step(normed.values(), past)) : conv_(normed, past));
+  }
+
+ protected:
+  void Declare(Members& members) override { members.Add("mix", conv_); }
+
+ private:
+  virtual Jagged Finish(const Jagged& x, const Jagged& mixed) const = 0;
+
+  Conv conv_;
+};
+
+template <typename Conv>
+class ConvBranch final : public ConvolvingBranch<Conv> {
+ public:
+  explicit ConvBranch(const ModelConfig& config)
+      : ConvolvingBranch<Conv>(Conv({.dim = config.dim, .width = config.conv_width})),
+        dropout_(config.dropout),
+        project_({.in = config.dim, .out = config.dim}) {}
+
+ private:
+  Jagged Finish(const Jagged& x, const Jagged& mixed) const override {
+    return x + project_(dropout_(Silu(Lazy(mixed))));
+  }
+
+  void Declare(Members& members) override {
+    ConvolvingBranch<Conv>::Declare(members);
+    members.Add("project", project_);
+  }
+
+  Dropout dropout_;
+  Linear project_;
+};
+
+// With no projection, the vectors of recent items reach the scores as they are. So they point to
+// similar items without that being learnt, which a sparse log has too few events for.
+class FilterBranch final : public ConvolvingBranch<StaticConv> {
+ public:
+  explicit FilterBranch(const ModelConfig& config)
+      : ConvolvingBranch(
+            StaticConv({.dim = config.dim, .width = config.conv_width, .starts_as_mean = true})),
+        dropout_(config.dropout) {}
+
+ private:
+  Jagged Finish(const Jagged& x, const Jagged& mixed) const override { return x + dropout_(mixed); }
+
+  Dropout dropout_;
+};
+
+// A branch around causal attention, with the config's relative bias.
+class AttendingBranch : public Branch {
+ public:
+  explicit AttendingBranch(const ModelConfig& config)
+      : options_({config.attention.value_or(AttentionKind::kHstu), config.heads, config.max_len}),
+        dim_(config.dim),
+        anchor_(config.time_anchor) {
+    if (config.bias == RelativeBias::kNone) return;
+    by_distance_ = RandomNormal({std::min(config.max_len, kMaxBiasDistances)}, kSmallWeights);
+    if (config.bias == RelativeBias::kTime && anchor_)
+      by_time_ = RandomNormal({kBiasTimeBuckets}, kSmallWeights);
+  }
+
+  Jagged Forward(const Jagged& x) const final { return ForwardAt(x, {}); }
+
+  Jagged ForwardAt(const Jagged& x, const EventTimes& times) const final {
+    const auto [gate, v, q, k] = Project(x);
+    const AttentionBias bias = {by_distance_, by_time_, times.events,
+                                anchor_ == TimeAnchor::kRequest ? times.requests : Tensor()};
+    return Finish(x, gate, CausalAttention(q, k, v, options_, bias));
+  }
+
+  std::optional<BranchCache> NewCache(int64_t slots, DType dtype) const final {
+    if (by_distance_.defined()) return std::nullopt;
+    return BranchCache{Tensor::Empty({slots, options_.max_len, 2 * dim_}, dtype)};
+  }
+
+  Jagged Continue(const Jagged& x, const BranchCache& cache,
+                  const StreamPlaces& places) const final {
+    const auto [gate, v, q, k] = Project(x);
+    const AttentionCache past = {cache[0], places.slots, places.starts, places.provisional};
+    return Finish(x, gate, CachedAttention(q, k, v, options_, past));
+  }
+
+ protected:
+  void Declare(Members& members) override {
+    members.Add("by_distance", by_distance_);
+    members.Add("by_time", by_time_);
+  }
+
+ private:
+  // Any gate, then v, q and k.
+  virtual std::array<Jagged, 4> Project(const Jagged& x) const = 0;
+  virtual Jagged Finish(const Jagged& x, const Jagged& gate, const Jagged& attended) const = 0;
+
+  AttentionOptions options_;
+  int64_t dim_;
+  std::optional<TimeAnchor> anchor_;
+  Tensor by_distance_;
+  Tensor by_time_;
+};
+
+// Attention whose output is normalised and then gated, as in HSTU.
+class AttentionBranch final : public AttendingBranch {
+ public:
+  explicit AttentionBranch(const ModelConfig& config)
+      : AttendingBranch(config),
+        uvqk_({.in = config.dim,
+               .out = 4 * config.dim,
+               .bias = false,
+               .weight_deviation = kSmallWeights}),
+        dropout_(config.dropout),
+        project_({.in = config.dim, .out = config.dim}) {}
+
+ private:
+  std::array<Jagged, 4> Project(const Jagged& x) const override {
+    return Jagged(Silu(uvqk_(LayerNorm(Lazy(x))))).Split<4>();
+  }
+
+  Jagged Finish(const Jagged& x, const Jagged& gate, const Jagged& attended) const override {
+    return x + project_(dropout_(gate * LayerNorm(Lazy(attended))));
+  }
+
+  void Declare(Members& members) override {
+    AttendingBranch::Declare(members);
+    members.Add("uvqk", uvqk_);
+    members.Add("project", project_);
+  }
+
+  Linear uvqk_;
+  Dropout dropout_;
+  Linear project_;
+};
+
+// A Transformer's attention, as in SASRec.
+class PlainAttentionBranch final : public AttendingBranch {
+ public:
+  explicit PlainAttentionBranch(const ModelConfig& config)
+      : AttendingBranch(config),
+        vqk_(PlainLinear(config.dim, 3 * config.dim)),
+        project_(PlainLinear(config.dim, config.dim)),
+        dropout_(config.dropout) {}
+
+ private:
+  std::array<Jagged, 4> Project(const Jagged& x) const override {
+    const auto [v, q, k] = Jagged(vqk_(LayerNorm(Lazy(x)))).Split<3>();
+    return {Jagged(), v, q, k};
+  }
+
+  Jagged Finish(const Jagged& x, const Jagged& /*gate*/, const Jagged& attended) const override {
+    return x + dropout_(project_(attended));
+  }
+
+  void Declare(Members& members) override {
+    AttendingBranch::Declare(members);
+    members.Add("vqk", vqk_);
+    members.Add("project", project_);
+  }
+
+  Linear vqk_;
+  Linear project_;
+  Dropout dropout_;
+};
+
+class FeedForwardBranch final : public RowwiseBranch {
+ public:
+  explicit FeedForwardBranch(const ModelConfig& config)
+      : expand_({.in = config.dim, .out = 2 * config.ffn * config.dim}),
+        dropout_(config.dropout),
+        project_({.in = config.ffn * config.dim, .out = config.dim}) {}
+
+  Jagged Forward(const Jagged& x) const override {
+    return x + project_(dropout_(SwiGlu(expand_(LayerNorm(Lazy(x))))));
+  }
+
+ private:
+  void Declare(Members& members) override {
+    members.Add("expand", expand_);
+    members.Add("project", project_);
+  }
+
+  Linear expand_;
+  Dropout dropout_;
+  Linear project_;
+};
+
+class PlainFeedForwardBranch final : public RowwiseBranch {
+ public:
+  explicit PlainFeedForwardBranch(const ModelConfig& config)
+      : first_(PlainLinear(config.dim, config.ffn * config.dim)),
+        second_(PlainLinear(config.ffn * config.dim, config.dim)),
+        dropout_(config.dropout) {}
+
+  Jagged Forward(const Jagged& x) const override {
+    const Jagged hidden = first_(LayerNorm(Lazy(x)));
+    return x + dropout_(second_(dropout_(Relu(hidden))));
+  }
+
+ private:
+  void Declare(Members& members) override {
+    members.Add("first", first_);
+    members.Add("second", second_);
+  }
+
+  Linear first_;
+  Linear second_;
+  Dropout dropout_;
+};
+
+template <typename B>
+std::unique_ptr<Branch> Make(const ModelConfig& config) {
+  return std::make_unique<B>(config);
+}
+
+std::unique_ptr<Branch> MakeConv(const ModelConfig& config) {
+  return config.static_conv ? Make<ConvBranch<StaticConv>>(config)
+                            : Make<ConvBranch<DynamicConv>>(config);
+}
+
+}  // namespace
+
+BranchFactories BuiltInBranches() {
+  return {{"conv", MakeConv},
+          {"attention", Make<AttentionBranch>},
+          {"ffn", Make<FeedForwardBranch>},
+          {"filter", Make<FilterBranch>},
+          {"plain_attention", Make<PlainAttentionBranch>},
+          {"plain_ffn", Make<PlainFeedForwardBranch>}};
+}
+
+}  // namespace reel
