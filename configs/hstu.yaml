@@ -1,8 +1,8 @@
 # HSTU (Zhai et al., 2024) in its published settings for MovieLens 1M. It is told when each target
-# happens, so it needs a log with times: GroupLens's ratings.dat, for one.
+# happens, so it needs a log with times. Get it with: scripts/fetch-data ml-1m-ratings
 output: runs/hstu
 data:
-  path: datasets/ml-1m/ratings.dat
+  path: datasets/ml-1m-ratings.dat
 model:
   dim: 50
   blocks: 2

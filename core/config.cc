@@ -84,6 +84,9 @@ absl::Status ConfigSchema::Override(std::string_view assignment, const std::stri
 
 absl::Status ConfigSchema::Set(const std::string& name, const std::optional<Words>& words,
                                const std::string& origin) {
+  for (const auto& [refused, reason] : refusals_) {
+    if ((name + ".").starts_with(refused + ".")) return BadInput(origin, ": ", reason);
+  }
   Key* key = Find(name);
   if (key == nullptr && IsSection(name)) {
     return BadInput(origin, ": ", name, " is a section; set a key in it, such as ",

@@ -69,6 +69,9 @@ class Keys {
   // ToYaml and Values leave it out.
   void AddOpenSection(std::string_view name, std::vector<Setting>& field, std::string_view help);
 
+  // Makes `name` an error that says `reason`, for a key or a section that belongs elsewhere.
+  void Refuse(std::string_view name, std::string_view reason);
+
   // A key that takes one of a few words.
   template <typename T>
   void Choose(std::string_view name, T& field,
@@ -186,6 +189,7 @@ class ConfigSchema {
 
   std::vector<Key> keys_;
   std::vector<OpenSection> open_sections_;
+  std::map<std::string, std::string> refusals_;
   std::vector<Condition> conditions_;
 };
 

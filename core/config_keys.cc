@@ -138,6 +138,10 @@ void Keys::AddOpenSection(std::string_view name, std::vector<Setting>& field,
   schema_->open_sections_.push_back({FullName(name), std::string(help), &field});
 }
 
+void Keys::Refuse(std::string_view name, std::string_view reason) {
+  schema_->refusals_[FullName(name)] = reason;
+}
+
 void Keys::AddChoices(std::string_view name, const std::vector<Choice>& choices,
                       std::string_view help) {
   const auto set = [choices](const Words& words) {

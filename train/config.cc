@@ -83,6 +83,7 @@ absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
                                         const BranchFactories& branches) {
   RunConfig config;
   ConfigSchema schema(config);
+  schema.keys().Refuse("sweep", "a config with a sweep section is for `reel sweep`");
   schema.keys().Check(
       "model.branches", [&] { return CheckBranches(config.model, branches).ok(); },
       "the only branches are " + NamesOf(branches));

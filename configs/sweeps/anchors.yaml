@@ -1,7 +1,7 @@
 # What times are worth, on a log that has them.
 output: runs/ablation/anchors
 data:
-  path: datasets/ml-1m/ratings.dat
+  path: datasets/ml-1m-ratings.dat
 sweep:
   base: configs/ml-1m.yaml
   grid:

@@ -39,6 +39,23 @@ TEST(BatcherTest, PacksCropsWithAFutureThatStopsBeforeHeldOutEvents) {
               ElementsAre(0, 4, 5, 7, 7));
 }
 
+TEST(BatcherTest, CanTakeOnlyTheLatestInputs) {
+  const Log log = LogOf({"abcdefghij", "a"});
+  const Batcher batcher(Split(log), {.max_len = 3, .batch_tokens = 9, .latest_only = true});
+  EXPECT_THAT(batcher.PlanEpoch(Random(1)),
+              ElementsAre(ElementsAre(::testing::FieldsAre(0, 4, 3))));
+}
+
+TEST(BatcherTest, RecencyWeighsLaterRowsMoreAndKeepsTheLossAMean) {
+  const Log log = LogOf({"abcdef"});
+  // The surplus halves with each event.
+  const Batcher batcher(Split(log), {.max_len = 3, .batch_tokens = 3, .recency = 1 / std::log(2)});
+  EXPECT_THAT(batcher.Pack(BatchPlan{{0, 0, 3}}).row_weights,
+              IsNear(Tensor::Of<float>({1.25 / 4.75, 1.5 / 4.75, 2 / 4.75}), 1e-6));
+  EXPECT_THAT(batcher.Pack(BatchPlan{{0, 1, 1}}).row_weights,
+              IsNear(Tensor::Of<float>({3 * 1.5 / 4.75, 0, 0}), 1e-6));
+}
+
 TEST(BatcherTest, AnEpochFitsItsCapacityAndCropsEachHistoryOftenEnough) {
   const Log log = GenerateLog({.users = 300, .items = 100, .min_len = 1, .max_len = 60});
   const Batcher batcher(Split(log), {.max_len = 16, .batch_tokens = 100, .window = 4});

@@ -23,6 +23,27 @@ TEST(SplitTest, HoldsOutTheLastTwoEventsOfUsersWithThree) {
   EXPECT_EQ(Split(LogOf({"abaaxy"})).TrainingRepeatRate(), 0.5);
 }
 
+TEST(SplitTest, AHorizonHoldsOutThatManyEventsTwice) {
+  const Log log = LogOf({"abcdef", "abcd"});
+  const Split split = Must(Split::Of(log, {.horizon = 2}));
+  const HeldOutEvents validation = split.HoldOut(HeldOut::kValidation);
+  const HeldOutEvents test = split.HoldOut(HeldOut::kTest);
+  EXPECT_THAT(split.Training(0).items, ElementsAre(0, 1));
+  EXPECT_EQ(split.Training(1).size(), 4);
+  EXPECT_THAT(validation.coming, ElementsAre(ElementsAre(2, 3)));
+  EXPECT_THAT(test.coming, ElementsAre(ElementsAre(4, 5)));
+  EXPECT_THAT(test.targets, ElementsAre(4));
+  EXPECT_THAT(test.histories[0].items, ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(Outcome(Split(log, std::nullopt, 3).CheckHasTargets()),
+              HasSubstr("no user has the 7"));
+
+  // A period gives what it has.
+  const Split by_time(log, Periods{10, 40}, 2);
+  EXPECT_THAT(by_time.HoldOut(HeldOut::kValidation).coming, Each(ElementsAre(1, 2)));
+  EXPECT_THAT(by_time.HoldOut(HeldOut::kTest).coming,
+              ElementsAre(ElementsAre(4, 5), ElementsAre(3)));
+}
+
 TEST(SplitTest, ByTimeTrainsOnThePastAndScoresEachPeriodsLastEvent) {
   LogBuilder builder;
   for (const auto& [user, item, time] :

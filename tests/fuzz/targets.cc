@@ -19,6 +19,7 @@
 #include "reel/serve/internal/stream_events.h"
 #include "reel/serve/model.h"
 #include "reel/train/checkpoint.h"
+#include "reel/train/search_space.h"
 
 namespace reel {
 namespace {
@@ -114,6 +115,19 @@ std::vector<std::string> ConfigSeeds() {
           "data: {path: [a, 'b c'], filter: {min_rating: 4}}\nmodel: &m\n  dim: 8 # narrow\n"};
 }
 
+bool RunSweepText(std::string_view bytes) {
+  // The base could be any file, so the last override leaves it out.
+  return Accepted(ReadSearchSpace(PathOf(bytes), {"sweep.draws=2", "sweep.base="}).status());
+}
+
+std::vector<std::string> SweepSeeds() {
+  return {
+      "sweep:\n  variants: {a: {}, b: {model: {dim: 8}}}\n  grid: {model.branches: [[ffn], [conv, "
+      "ffn]]}\n",
+      "sweep:\n  random:\n    train.lr: &r {from: 1e-3, to: 1, scale: log}\n    model.ffn: [1, "
+      "2]\n  seeds: [1]\n"};
+}
+
 std::string StoredBytes(const char* name) {
   std::ostringstream contents;
   contents << std::ifstream(REEL_SOURCE_DIR "/tests/stored/1/"s + name, std::ios::binary).rdbuf();
@@ -180,6 +194,7 @@ constexpr std::array kTargets = {
     FuzzTarget{"log", RunLog, LogSeeds},
     FuzzTarget{"items", RunItems, ItemSeeds},
     FuzzTarget{"config", RunConfigText, ConfigSeeds},
+    FuzzTarget{"sweep", RunSweepText, SweepSeeds},
     FuzzTarget{"model", RunModel, [] { return std::vector{StoredFile("model.safetensors")}; }},
     FuzzTarget{"checkpoint", RunCheckpoint,
                [] { return std::vector{StoredFile("checkpoint.safetensors")}; }},

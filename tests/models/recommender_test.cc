@@ -1,7 +1,11 @@
 #include "reel/models/recommender.h"
 
+#include <numeric>
+
 #include "reel/models/objective.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/layout/layout.h"
+#include "reel/ops/reduce/reduce.h"
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -12,6 +16,24 @@ constexpr int64_t kItems = 11;
 ModelConfig Small() {
   return {
       .dim = 8, .blocks = 2, .heads = 2, .max_len = 6, .conv_width = 3, .ffn = 1, .cosine = 0.5};
+}
+
+// What the defaults leave out.
+ModelConfig Unusual(ModelConfig config) {
+  config.branches = {"filter", "plain_attention", "conv", "attention", "plain_ffn"};
+  config.bias = RelativeBias::kTime;
+  config.static_conv = true;
+  config.embeds_time = false;
+  config.post_norm = true;
+  config.final_norm = false;
+  config.input_dropout = 0.1;
+  return config;
+}
+
+std::vector<ModelConfig> KindsOf(const ModelConfig& config) {
+  ModelConfig softmax = config;
+  softmax.attention = AttentionKind::kSoftmax;
+  return {config, softmax, Unusual(config)};
 }
 
 Tensor RisingTimes(int64_t rows) {
@@ -35,7 +57,8 @@ TEST(ObjectiveTest, Gradients) {
   const std::vector<std::pair<ModelConfig, LossConfig>> settings = {
       {Small(), {.top_window = 3, .exclude_seen = Toggle::kOn}},
       {softmax, {.top_window = 3, .top_shares_head = true}},
-      {Small(), {.top_weight = 0}}};
+      {Small(), {.top_weight = 0}},
+      {Unusual(Small()), {.top_window = 3, .smoothing = 0.2}}};
   const Jagged items = RandomIds({5, 0, 3}, kItems, 2);
   const Jagged future = RandomIds({7, 0, 3}, kItems, 1);
   const Tensor times = RisingTimes(10);
@@ -47,6 +70,43 @@ TEST(ObjectiveTest, Gradients) {
         GradCheckModule(objective, [&] { return objective(items, {times}, future, weights); }, {},
                         {.most_elements = 16}),
         Passes());
+  }
+}
+
+TEST(ObjectiveTest, SmoothingSpreadsTheTargetOverAllItems) {
+  Recommender model(Small(), kItems);
+  const Jagged items = RandomIds({5, 3}, kItems);
+  const Jagged next = RandomIds({5, 3}, kItems);
+  const EventTimes times = {RisingTimes(8)};
+  const Tensor weights = Tensor::Full({8}, 0.125, DType::kF32);
+  const Tensor log_p = LogSoftmax(
+      ApplyLinear(model.Queries(model.Encode(items, times).values()), model.ItemVectors()) *
+      model.score_scale());
+  const Tensor expected = -(0.7 * Mean(GatherColumns(log_p, next.values())) + 0.3 * Mean(log_p));
+  const Objective objective(model, {.top_weight = 0, .smoothing = 0.3});
+  EXPECT_THAT(objective(items, times, next, weights), IsNear(expected, 1e-5));
+
+  // A sample that is sure to hold every item stands for them exactly.
+  std::vector<int32_t> all(kItems + 1, -1);
+  std::iota(all.begin(), all.end() - 1, 0);
+  const ItemSample sample = {model.item_table(),
+                             {Tensor::Of(all), Tensor::Zeros({kItems + 1}, DType::kF32)}};
+  EXPECT_THAT(objective(items, times, next, weights, sample), IsNear(expected, 1e-5));
+}
+
+TEST(RecommenderConfigTest, TheTimeBiasAloneReadsTimes) {
+  ModelConfig config = Unusual(Small());
+  config.time_anchor = TimeAnchor::kRequest;
+  const Jagged items = RandomIds({4}, kItems);
+  for (const RelativeBias bias : {RelativeBias::kPosition, RelativeBias::kTime}) {
+    config.bias = bias;
+    const Recommender model(config, kItems);
+    const auto asked_at = [&](int64_t time) {
+      return model.Encode(items, {RisingTimes(4), Tensor::Of<int64_t>({time})}).values();
+    };
+    EXPECT_THAT(asked_at(30).Rows(0, 3), IsIdenticalTo(asked_at(9000).Rows(0, 3)));
+    EXPECT_EQ(asked_at(30).ToVector<float>() == asked_at(9000).ToVector<float>(),
+              bias == RelativeBias::kPosition);
   }
 }
 
@@ -73,8 +133,8 @@ TEST_P(RecommenderTest, ChangingALaterEventChangesNoEarlierStateAndNoOtherUser) 
                    .precision = GetParam().is_cuda() ? DType::kBF16 : DType::kF32,
                    .check_memory = true});
   const ContextScope scope(context);
-  for (const AttentionKind kind : {AttentionKind::kHstu, AttentionKind::kSoftmax}) {
-    Recommender model({.dim = 16, .blocks = 2, .max_len = 100, .attention = kind}, kItems);
+  for (const ModelConfig& config : KindsOf({.dim = 16, .blocks = 2, .max_len = 100})) {
+    Recommender model(config, kItems);
     Perturb(model);
     const Jagged items = RandomIds({9, 100, 30}, kItems, 5);
     const Tensor before = StatesWithAChange(model, items, -1);
@@ -88,11 +148,13 @@ TEST_P(RecommenderTest, ChangingALaterEventChangesNoEarlierStateAndNoOtherUser) 
 }
 
 // The loss and each parameter's gradient, with dropout on.
-TensorMap LossAndGradients(const ContextOptions& options, AttentionKind kind) {
+TensorMap LossAndGradients(const ContextOptions& options, const ModelConfig& config) {
   Context context(options);
   const ContextScope scope(context);
-  Recommender model({.dim = 32, .blocks = 2, .max_len = 80, .attention = kind, .cosine = 0.2}, 101);
-  Objective objective(model, {.top_window = 4, .exclude_seen = Toggle::kOn});
+  Recommender model(config, 101);
+  Objective objective(
+      model,
+      {.top_window = 4, .exclude_seen = Toggle::kOn, .smoothing = config.post_norm ? 0.2 : 0});
   Perturb(objective);
   const Jagged items = RandomIds({80, 3, 0, 41}, 101, 20);
   const Jagged future = RandomIds({83, 3, 0, 42}, 101);
@@ -110,13 +172,14 @@ TensorMap LossAndGradients(const ContextOptions& options, AttentionKind kind) {
 
 TEST(ObjectiveCudaTest, MatchesTheCpu) {
   REEL_SKIP_WITHOUT(Device::Cuda());
-  for (const AttentionKind kind : {AttentionKind::kHstu, AttentionKind::kSoftmax}) {
-    const TensorMap expected = LossAndGradients({}, kind);
+  for (const ModelConfig& config :
+       KindsOf({.dim = 32, .blocks = 2, .max_len = 80, .cosine = 0.2})) {
+    const TensorMap expected = LossAndGradients({}, config);
     // Rounding compounds over some fifty ops in each direction.
     for (const auto& [precision, tolerance] :
          {std::pair{DType::kF32, 1e-4}, {DType::kBF16, 0.05}}) {
       for (const auto& [name, actual] : LossAndGradients(
-               {.device = Device::Cuda(), .precision = precision, .check_memory = true}, kind)) {
+               {.device = Device::Cuda(), .precision = precision, .check_memory = true}, config)) {
         EXPECT_THAT(actual, IsNear(expected.at(name), tolerance)) << name << " in " << precision;
       }
     }
@@ -137,7 +200,7 @@ TEST(BranchTest, BlocksAreMadeByNameFromTheFactories) {
   ModelConfig config = Small();
   config.branches = {"double", "ffn", "double"};
   EXPECT_THAT([&] { Recommender(config, kItems); },
-              Fails("no branch is named \"double\"; there are attention, conv, ffn"));
+              Fails("no branch is named \"double\"; there are attention, conv, ffn, filter"));
   BranchFactories factories = BuiltInBranches();
   factories["double"] = [](const ModelConfig&) { return std::make_unique<Doubling>(); };
   const TensorMap weights = Recommender(config, kItems, factories).Weights();

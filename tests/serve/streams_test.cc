@@ -87,6 +87,20 @@ TEST_P(StreamsTest, EqualTheWholeHistoryAndThenItsWindow) {
   }
 }
 
+TEST_P(StreamsTest, FollowEveryKindOfBranch) {
+  for (const auto anchor : anchors) {
+    ModelConfig config = Small(anchor);
+    config.branches = {"filter", "plain_attention", "conv", "plain_ffn"};
+    config.static_conv = config.post_norm = true;
+    config.embeds_time = config.final_norm = false;
+    for (const RelativeBias bias : {RelativeBias::kNone, RelativeBias::kTime}) {
+      config.bias = bias;
+      const Model model = Must(Model::From(RandomModel(config), {.device = GetParam()}));
+      ExpectFollowsHistories(model, {.slots = 3, .slide = 1}, 1);
+    }
+  }
+}
+
 TEST_P(StreamsTest, SlideByAnyAmountWithOrWithoutAGraph) {
   for (const auto anchor : anchors) {
     const Model model = Must(Model::From(RandomModel(Small(anchor)), {.device = GetParam()}));

@@ -1,6 +1,9 @@
 #include "reel/train/evaluation.h"
 
+#include <set>
+
 #include "reel/ops/ranking/ranking.h"
+#include "reel/tests/serve/models.h"
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -33,6 +36,40 @@ TEST(EvaluationTest, PopularityIsRankedAsAModelWouldBe) {
                           exclude ? seen : Jagged())
                   .ToVector<int32_t>());
   }
+}
+
+REEL_TEST_ON_EACH_DEVICE(RecallTest);
+
+TEST_P(RecallTest, IsTheShareOfDistinctComingItemsInTheRecommendations) {
+  LogBuilder builder;
+  Random random(1);
+  // Some items repeat, and item 30 is unknown.
+  for (int event = 0; event < 900; ++event)
+    builder.Add(std::to_string(event % 60),
+                std::to_string(event < 60 ? 0 : random.Below(event < 840 ? 30 : 31)));
+  const Model model =
+      Must(Model::From(RandomModel({.dim = 8, .blocks = 1, .time_anchor = std::nullopt}),
+                       {.device = GetParam(), .exclude_seen = true, .precision = DType::kF32}));
+  const Log log = builder.Build().WithItems(model.items());
+  const Split split(log, std::nullopt, 4);
+  const HeldOutEvents test = split.HoldOut(HeldOut::kTest);
+  const std::vector<Recommendation> answers = model.RecommendEach(test.histories, 5);
+  double recall = 0;
+  double hit_rate = 0;
+  for (size_t user = 0; user < answers.size(); ++user) {
+    const std::set<int32_t> wanted(test.coming[user].begin(), test.coming[user].end());
+    for (const std::string& id : IdsOf(answers[user])) {
+      const int32_t item = model.items().Find(id).value_or(-2);
+      recall += static_cast<double>(wanted.count(item)) / static_cast<double>(60 * wanted.size());
+      hit_rate += item == test.targets[user] ? 1.0 / 60 : 0;
+    }
+  }
+  const Evaluation evaluation = Evaluate(model, split, std::vector<int64_t>{5, 30});
+  EXPECT_GT(recall, 0);
+  EXPECT_NEAR(evaluation.test[0].Score(), recall, 1e-12);
+  EXPECT_NEAR(evaluation.test[0].hit_rate, hit_rate, 1e-12);
+  // With room for every item, each ranking finds just those that are known and unseen.
+  EXPECT_EQ(evaluation.popularity[1].recall, evaluation.test[1].recall);
 }
 
 }  // namespace
