@@ -40,6 +40,16 @@ function(reel_precompile_headers target)
   endforeach()
 endfunction()
 
+# reel_cuda_unit(<list> <name> <file.cu>...)
+# Appends to <list> one source that includes the files, which therefore must not share a private name.
+# nvcc spends some six seconds on the headers of any source, however short.
+function(reel_cuda_unit list name)
+  list(TRANSFORM ARGN REPLACE "(.+)" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\1\"\n" OUTPUT_VARIABLE lines)
+  list(JOIN lines "" includes)
+  file(CONFIGURE OUTPUT ${name}.cu CONTENT "@includes@" @ONLY)
+  set(${list} ${${list}} "${CMAKE_CURRENT_BINARY_DIR}/${name}.cu" PARENT_SCOPE)
+endfunction()
+
 # reel_add_library(<folder> SOURCES ... [CUDA_SOURCES ...] [PUBLIC libs...] [PRIVATE libs...]
 #                  [HEADER_ONLY libs...])
 # Declares reel::<folder>. CUDA_SOURCES are left out of a build without CUDA. Users of the installed

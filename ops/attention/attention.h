@@ -42,8 +42,8 @@ struct AttentionBias {
 // Each row attends, head by head, to the rows of its sequence up to and including itself.
 //
 // q, k and v are [rows, heads * head_dim] in one dtype, and may be column views of one projection;
-// the sequences are q's. No [length, length] matrix is stored. On a GPU, bf16 heads of 8 to 128
-// values, in steps of 8, run on tensor cores.
+// the sequences are q's. No [length, length] matrix is stored. On a GPU, bf16 heads of up to 128
+// values run on tensor cores, and without being copied if that number is a multiple of 8.
 Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
                        const AttentionOptions& options, const AttentionBias& bias = {});
 

@@ -149,13 +149,15 @@ void WriteNextTimes(CudaContext& context, int64_t rows, const NextTimeWriter& wr
 }
 
 void Attend(CudaContext& context, const Attention& attention) {
-  if (TryAttendOnTensorCores(context, attention)) return;
+  if (TryAttendOnTensorCores(context, attention) || TryAttendPadded(context, attention)) return;
   ForEachRow(context, attention.log_sums.size(), attention.head_dim, Forward{Pass(attention)});
 }
 
 void AttendBackward(CudaContext& context, const Attention& attention,
                     const AttentionGradients& gradients) {
-  if (TryAttendBackwardOnTensorCores(context, attention, gradients)) return;
+  if (TryAttendBackwardOnTensorCores(context, attention, gradients) ||
+      TryAttendBackwardPadded(context, attention, gradients))
+    return;
   const Pass pass(attention);
   const int64_t tasks = attention.log_sums.size();
   const Tensor dbins_by_task =

@@ -74,9 +74,15 @@ void AttendBackward(CpuContext& context, const Attention& attention,
 void AttendBackward(CudaContext& context, const Attention& attention,
                     const AttentionGradients& gradients);
 
+constexpr int64_t kWidestMmaHead = 128;
+
 // The GPU's fast path. Each returns false, having done nothing, if the tensors do not suit it.
 bool TryAttendOnTensorCores(CudaContext& context, const Attention& attention);
 bool TryAttendBackwardOnTensorCores(CudaContext& context, const Attention& attention,
                                     const AttentionGradients& gradients);
+// The same by way of padded copies.
+bool TryAttendPadded(CudaContext& context, const Attention& attention);
+bool TryAttendBackwardPadded(CudaContext& context, const Attention& attention,
+                             const AttentionGradients& gradients);
 
 }  // namespace reel::internal

@@ -113,7 +113,7 @@ class Walk {
   int2 by_row_[2];
 };
 
-constexpr int kWidestMmaHead = 2 * mma::kSide;
+static_assert(kWidestMmaHead == 2 * mma::kSide);
 
 inline bool SuitsTensorCores(const Attention& attention) {
   return attention.head_dim % mma::Panel::kChunkCols == 0 && attention.head_dim <= kWidestMmaHead &&

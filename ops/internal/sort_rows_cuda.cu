@@ -16,7 +16,7 @@ namespace {
 
 constexpr int kSortThreads = 512;
 constexpr int kRowsPerThread = 8;
-constexpr int kTileRows = kSortThreads * kRowsPerThread;
+constexpr int kTileIds = kSortThreads * kRowsPerThread;
 // There is a count for each tile and id.
 constexpr int64_t kMostTiledRows = 1 << 20;
 constexpr int64_t kMostTiledIds = 1 << 14;
@@ -49,7 +49,7 @@ struct Sorting {
 
 // Blocks along y take the targets. An entry is an id above a row's place in its tile.
 struct TiledSort {
-  __device__ int32_t* Entries(int tile) const { return entries + Slot(tile) * kTileRows; }
+  __device__ int32_t* Entries(int tile) const { return entries + Slot(tile) * kTileIds; }
   // These two are indexed by id. How many of a tile's entries have a lower one:
   __device__ int32_t* Below(int tile) const { return below + Slot(tile) * id_stride; }
   // An entry's rank among all that have its id, less its rank in its tile:
@@ -68,10 +68,10 @@ struct TiledSort {
 struct TileSorter : TiledSort {
   __device__ void operator()() const {
     using Sort = cub::BlockRadixSort<uint32_t, kSortThreads, kRowsPerThread>;
-    constexpr int kPlaceBits = std::countr_zero(unsigned{kTileRows});
+    constexpr int kPlaceBits = std::countr_zero(unsigned{kTileIds});
     __shared__ union {
       Sort::TempStorage scratch;
-      int32_t ids[kTileRows];
+      int32_t ids[kTileIds];
     } shared;
 
     const Sorting& sorting = sortings[blockIdx.y];
@@ -79,7 +79,7 @@ struct TileSorter : TiledSort {
 #pragma unroll
     for (int i = 0; i < kRowsPerThread; ++i) {
       const int place = threadIdx.x * kRowsPerThread + i;
-      mine[i] = sorting.IdOf(blockIdx.x * kTileRows + place) * kTileRows + place;
+      mine[i] = sorting.IdOf(blockIdx.x * kTileIds + place) * kTileIds + place;
     }
     Sort(shared.scratch).SortBlockedToStriped(mine, kPlaceBits, kPlaceBits + sorting.id_bits);
     __syncthreads();
@@ -87,7 +87,7 @@ struct TileSorter : TiledSort {
     for (int i = 0; i < kRowsPerThread; ++i) {
       const int rank = i * kSortThreads + threadIdx.x;
       Entries(blockIdx.x)[rank] = mine[i];
-      shared.ids[rank] = mine[i] / kTileRows;
+      shared.ids[rank] = mine[i] / kTileIds;
     }
     __syncthreads();
 
@@ -97,7 +97,7 @@ struct TileSorter : TiledSort {
     const auto count_below = [&](int round) {
       int count = 0;
 #pragma unroll
-      for (int step = kTileRows / 2; step > 0; step /= 2)
+      for (int step = kTileIds / 2; step > 0; step /= 2)
         count += shared.ids[count + step - 1] < id_of(round) ? step : 0;
       return count + (shared.ids[count] < id_of(round) ? 1 : 0);
     };
@@ -132,12 +132,12 @@ struct TileMerger : TiledSort {
     const Sorting& sorting = sortings[blockIdx.y];
     const int index = blockIdx.x * blockDim.x + threadIdx.x;
     if (index >= sorting.count) return;
-    const int tile = index / kTileRows;
-    const int rank = index % kTileRows;
+    const int tile = index / kTileIds;
+    const int rank = index % kTileIds;
     const int32_t entry = Entries(tile)[rank];
-    const int id = entry / kTileRows;
+    const int id = entry / kTileIds;
     const int place = sorting.starts[id] + Shifts(tile)[id] + rank;
-    sorting.rows[place] = tile * kTileRows + entry % kTileRows;
+    sorting.rows[place] = tile * kTileIds + entry % kTileIds;
     sorting.ids[place] = id;
   }
 };
@@ -147,9 +147,9 @@ void SortByTiles(CudaContext& context, std::span<const Sorting> sortings, const 
   constexpr int kCountThreads = 64;
   const int64_t count = sortings[0].count;
   const int64_t targets = std::ssize(sortings);
-  const int64_t tiles = CeilDiv(count, kTileRows);
+  const int64_t tiles = CeilDiv(count, kTileIds);
   const int64_t ids = std::ranges::max(sortings, {}, &Sorting::nowhere).nowhere + 2;
-  const Tensor entries = like.EmptyLike({targets, tiles, kTileRows}, DType::kI32);
+  const Tensor entries = like.EmptyLike({targets, tiles, kTileIds}, DType::kI32);
   const Tensor below = like.EmptyLike({targets, tiles, ids}, DType::kI32);
   const Tensor shifts = below.EmptyLike();
   TiledSort sort = {.tiles = static_cast<int>(tiles),

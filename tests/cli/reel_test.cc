@@ -214,13 +214,14 @@ TEST_F(ReelTest, TheDocsListEveryKeyAsItIsDeclared) {
 TEST(ShippedConfigsTest, AreValidAndLeaveTheLogsFormToBeDetected) {
   int count = 0;
   for (const auto& entry : std::filesystem::directory_iterator(REEL_SOURCE_DIR "/configs")) {
+    if (entry.is_directory()) continue;
     const RunConfig config = Must(ReadRunConfig(entry.path()));
     EXPECT_EQ(config.device, "auto");
     EXPECT_EQ(config.data.format, LogFormat::kAuto);
     EXPECT_EQ(config.data.columns.user + config.data.columns.item + config.data.columns.time, "");
     ++count;
   }
-  EXPECT_GE(count, 4);
+  EXPECT_GE(count, 8);
 }
 
 }  // namespace

@@ -80,6 +80,7 @@ std::vector<OpCase> Cases(AttentionKind kind, bool biased) {
       {"ShortSequences", {std::vector<int64_t>(25, 6), 3}, 2, 32},
       {"AcrossTiles", {{70, 0, 1, 130, 5, 64}, 80}, 2, 64, 100},
       {"AtTileEdges", {{64, 63, 1, 65}, 0}, 1, 24, kMaxBiasDistances},
+      {"HeadsOf50", {{70, 9}, 3}, 2, 50},
       {"WideHeads", {{9, 66}, 1}, 1, 128},
       {"PaddedWideHeads", {{20, 50}, 0}, 2, 72},
       {"WidestHeads", {{4, 5}, 1}, 1, kMaxHeadDim},

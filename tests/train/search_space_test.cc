@@ -135,23 +135,16 @@ TEST_F(SearchSpaceTest, ErrorsGiveTheLineAndTheCause) {
   for (const auto& [sweep, cause] : cases) EXPECT_THAT(ErrorOf(sweep), HasSubstr(cause)) << sweep;
 }
 
-TEST(ShippedConfigsTest, AllAreValid) {
+TEST(ShippedSweepsTest, AreValidOnARecipe) {
   int files = 0;
-  for (const auto& entry :
-       std::filesystem::recursive_directory_iterator(REEL_SOURCE_DIR "/configs")) {
-    if (entry.is_directory()) continue;
+  for (const auto& entry : std::filesystem::directory_iterator(REEL_SOURCE_DIR "/configs/sweeps")) {
     ++files;
-    const std::string text = Contents(entry.path());
-    const size_t base = text.find("base: ");
-    const std::string outcome =
-        base == std::string::npos
-            ? Outcome(ReadRunConfig(entry.path()))
-            : Outcome(ReadSearchSpace(entry.path(),
-                                      {"sweep.base=" REEL_SOURCE_DIR "/" +
-                                       text.substr(base + 6, text.find('\n', base) - base - 6)}));
-    EXPECT_EQ(outcome, "OK") << entry.path();
+    const SearchSpace space =
+        Must(ReadSearchSpace(entry.path(), {"sweep.base=" REEL_SOURCE_DIR "/configs/ml-1m.yaml"}));
+    for (const Trial& trial : space.trials)
+      EXPECT_EQ(Outcome(Validate(trial.config)), "OK") << entry.path();
   }
-  EXPECT_GT(files, 8);
+  EXPECT_GE(files, 3);
 }
 
 }  // namespace
