@@ -12,13 +12,11 @@ model:
   attention: hstu
   conv: {width: 8}
   ffn: 2
-  norm: post
-  dropout: 0.58
-  input_dropout: 0.43
-  item_deviation: 0.02
+  dropout: 0.6
+  input_dropout_ratio: 0.75
   cosine: 0.09
   time: {anchor: none}
 loss:
   top: {weight: 0.6, window: 16, head: shared}
   smoothing: 0.3
-train: {epochs: 26, batch_tokens: 1600, lr: 2.0e-3, weight_decay: 0.2, seed: 1, eval_every: 2}
+train: {epochs: 28, batch_tokens: 1600, lr: 2.0e-3, weight_decay: 0.3, seed: 1, eval_every: 2}

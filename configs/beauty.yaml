@@ -11,6 +11,7 @@ model:
   conv: {width: 4}
   ffn: 0
   dropout: 0.6
+  input_dropout_ratio: 1
   cosine: 0.06
   time: {anchor: none}
 loss:

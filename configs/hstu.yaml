@@ -14,6 +14,7 @@ model:
   norm: pre
   final_norm: false
   dropout: 0.2
+  input_dropout_ratio: 1
   item_deviation: 0.02
   cosine: 0.05
   time: {anchor: request, embedding: false}

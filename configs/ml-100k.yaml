@@ -11,6 +11,7 @@ model:
   conv: {width: 4}
   ffn: 0
   dropout: 0.2
+  input_dropout_ratio: 1
   cosine: 0.07
   time: {anchor: previous}
 loss:

@@ -5,7 +5,7 @@ data:
   path: datasets/ml-1m.txt
 model:
   dim: 256
-  blocks: 3
+  blocks: 5
   heads: 4
   max_len: 200
   attention: softmax
@@ -13,10 +13,10 @@ model:
   ffn: 2
   norm: post
   dropout: 0.5
-  input_dropout: 0.3
-  item_deviation: 0.007
+  input_dropout_ratio: 0.7
+  item_deviation: 0.004
   cosine: 0.065
   time: {anchor: none}
 loss:
   top: {weight: 0.5, window: 16, head: shared}
-train: {epochs: 80, batch_tokens: 17408, lr: 4.0e-3, weight_decay: 0.7, recency: 50, seed: 1, eval_every: 10}
+train: {epochs: 120, batch_tokens: 17408, lr: 3.0e-3, weight_decay: 0.9, recency: 50, seed: 1, eval_every: 10}

@@ -11,6 +11,7 @@ model:
   conv: {width: 4}
   ffn: 2
   dropout: 0.3
+  input_dropout_ratio: 1
   cosine: 0.07
   time: {anchor: none}
 loss:

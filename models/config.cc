@@ -32,8 +32,8 @@ void ModelConfig::Declare(Keys keys) {
   keys.Add("ffn", ffn, {0, 64},
            "A feed-forward branch's width in multiples of `dim`; 0 leaves it out.");
   keys.Add("dropout", dropout, {0, 0.99}, "The rate of dropout in each branch.");
-  keys.Add("input_dropout", input_dropout,
-           "The rate of dropout on the embeddings; `none` takes `dropout`.");
+  keys.Add("input_dropout_ratio", input_dropout_ratio, {0, 1},
+           "The rate of dropout on the embeddings, as a share of `dropout`.");
   keys.Choose("norm", post_norm, {{"pre", false}, {"post", true}},
               "Each branch normalises its input. With `post` the residual stream is normalised "
               "too, after the embeddings and between branches.");
@@ -63,10 +63,6 @@ void ModelConfig::Declare(Keys keys) {
         BranchNames(), [&](const std::string& name) { return name == branch || name == its_like; });
   };
   const auto attends = [=] { return uses("attention", "plain_attention"); };
-  keys.Check(
-      "input_dropout",
-      [this] { return !input_dropout || (*input_dropout >= 0 && *input_dropout <= 0.99); },
-      "it must be from 0 to 0.99");
   keys.Check("heads", [=, this] { return !attends() || dim % heads == 0; },
              "it must divide model.dim", {"dim"});
   keys.Check("heads", [=, this] { return !attends() || dim / heads <= kMaxHeadDim; },

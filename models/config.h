@@ -32,7 +32,7 @@ struct ModelConfig {
   bool embeds_time = true;
   bool post_norm = false;
   bool final_norm = true;
-  std::optional<double> input_dropout;
+  double input_dropout_ratio = 0.75;
   double item_deviation = 0.02;
 
   void Declare(Keys keys);
@@ -45,7 +45,7 @@ struct ModelConfig {
 struct LossConfig {
   double top_weight = 0.5;
   int64_t top_window = 16;
-  bool top_shares_head = false;
+  bool top_shares_head = true;
   Toggle exclude_seen = Toggle::kAuto;
   double smoothing = 0;
 

@@ -27,7 +27,7 @@ Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchF
               .scale = InputScale(config),
               .deviation = config.item_deviation}),
       positions_(MakePositions(config)),
-      dropout_(config.input_dropout.value_or(config.dropout)) {
+      dropout_(config.dropout * config.input_dropout_ratio) {
   Require(config.time_anchor != TimeAnchor::kLast, "Recommender",
           "the anchor kLast would show each row the events that it must predict");
   if (config.final_norm) norm_.emplace(AffineLayerNormOptions{.dim = config.dim});

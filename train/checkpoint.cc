@@ -106,7 +106,8 @@ absl::Status TakeCurves(TensorMap& tensors, Checkpoint& checkpoint) {
 }
 
 absl::StatusOr<Checkpoint> Unpack(TensorFile file) {
-  RunConfig config = {.sampled = Toggle::kOff};  // for a file without that key
+  // For a file without these keys.
+  RunConfig config = {.model = {.input_dropout_ratio = 1}, .sampled = Toggle::kOff};
   Progress progress;
   REEL_RETURN_IF_ERROR(ReadMetadata(file, kKind, kConfigKey, ConfigSchema(config)));
   REEL_RETURN_IF_ERROR(ReadMetadata(file, kKind, kProgressKey, ConfigSchema(progress)));

@@ -26,7 +26,6 @@ ModelConfig Unusual(ModelConfig config) {
   config.embeds_time = false;
   config.post_norm = true;
   config.final_norm = false;
-  config.input_dropout = 0.1;
   return config;
 }
 
@@ -55,7 +54,7 @@ TEST(ObjectiveTest, Gradients) {
   softmax.cosine = 0;
   softmax.time_anchor = std::nullopt;
   const std::vector<std::pair<ModelConfig, LossConfig>> settings = {
-      {Small(), {.top_window = 3, .exclude_seen = Toggle::kOn}},
+      {Small(), {.top_window = 3, .top_shares_head = false, .exclude_seen = Toggle::kOn}},
       {softmax, {.top_window = 3, .top_shares_head = true}},
       {Small(), {.top_weight = 0}},
       {Unusual(Small()), {.top_window = 3, .smoothing = 0.2}}};
@@ -152,9 +151,10 @@ TensorMap LossAndGradients(const ContextOptions& options, const ModelConfig& con
   Context context(options);
   const ContextScope scope(context);
   Recommender model(config, 101);
-  Objective objective(
-      model,
-      {.top_window = 4, .exclude_seen = Toggle::kOn, .smoothing = config.post_norm ? 0.2 : 0});
+  Objective objective(model, {.top_window = 4,
+                              .top_shares_head = false,
+                              .exclude_seen = Toggle::kOn,
+                              .smoothing = config.post_norm ? 0.2 : 0});
   Perturb(objective);
   const Jagged items = RandomIds({80, 3, 0, 41}, 101, 20);
   const Jagged future = RandomIds({83, 3, 0, 42}, 101);

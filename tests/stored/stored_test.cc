@@ -15,6 +15,14 @@ std::string Stored(int version, const std::string& name) {
   return REEL_SOURCE_DIR "/tests/stored/" + std::to_string(version) + "/" + name;
 }
 
+// run.yaml, with the values that it leaves to defaults and the checkpoints were written under.
+RunConfig ConfigOn(Device device, int negatives) {
+  return Must(ReadRunConfig(
+      Stored(1, "run.yaml"),
+      {"device=" + device.ToString(), "precision=f32", "loss.top.head=own",
+       "model.input_dropout_ratio=1", "loss.negatives.count=" + std::to_string(negatives)}));
+}
+
 TEST(StoredFilesTest, ThereAreSomeOfTheVersionsThatThisReleaseWrites) {
   EXPECT_TRUE(std::filesystem::exists(Stored(kModelFormatVersion, kModelFile)));
   EXPECT_TRUE(std::filesystem::exists(Stored(kCheckpointFormatVersion, kCheckpointFile)));
@@ -39,8 +47,7 @@ TEST_P(Version1Test, TheCheckpointIsWholeAndResumes) {
   for (const auto& [name, weight] : Must(ReadModelFile(Stored(1, kModelFile))).weights)
     EXPECT_THAT(checkpoint.best.weights.at(name), IsIdenticalTo(weight)) << name;
 
-  const RunConfig config = Must(
-      ReadRunConfig(Stored(1, "run.yaml"), {"device=" + GetParam().ToString(), "precision=f32"}));
+  const RunConfig config = ConfigOn(GetParam(), 0);
   const Curves curves =
       Must(Train(config, Must(ReadLog({{Stored(1, "log.csv")}})), {.resume = &checkpoint}))
           .report.curves;
@@ -51,9 +58,7 @@ TEST_P(Version1Test, TheCheckpointIsWholeAndResumes) {
 }
 
 TEST_P(Version1Test, TheSampledCheckpointResumes) {
-  const RunConfig config =
-      Must(ReadRunConfig(Stored(1, "run.yaml"), {"device=" + GetParam().ToString(), "precision=f32",
-                                                 "loss.negatives.count=3"}));
+  const RunConfig config = ConfigOn(GetParam(), 3);
   const Log log = Must(ReadLog({{Stored(1, "log.csv")}}));
   const Checkpoint checkpoint = Must(ReadCheckpoint(Stored(1, "sampled_checkpoint.safetensors")));
   EXPECT_NEAR(Must(Train(config, log, {.resume = &checkpoint})).report.curves.loss[18].loss,

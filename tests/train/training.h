@@ -12,7 +12,7 @@ class TrainingTest : public OnEachDevice {
   static RunConfig Config(int64_t epochs) {
     return {.device = GetParam().ToString(),
             .model = {.dim = 32, .blocks = 1, .max_len = 12, .ffn = 1, .dropout = 0.1},
-            .loss = {.top_window = 4},
+            .loss = {.top_window = 4, .top_shares_head = false},
             .train = {.epochs = epochs, .batch_tokens = 256, .lr = 1e-2, .eval_every = epochs},
             .cutoffs = {10, 1}};
   }
