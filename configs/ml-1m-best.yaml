@@ -19,4 +19,4 @@ model:
   time: {anchor: none}
 loss:
   top: {weight: 0.5, window: 16, head: shared}
-train: {epochs: 120, batch_tokens: 17408, lr: 3.0e-3, weight_decay: 0.9, recency: 50, seed: 1, eval_every: 10}
+train: {epochs: 100, batch_tokens: 17408, lr: 3.0e-3, weight_decay: 0.9, recency: 50, seed: 1, eval_every: 10}
