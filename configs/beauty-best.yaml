@@ -12,11 +12,11 @@ model:
   attention: hstu
   conv: {width: 8}
   ffn: 2
-  dropout: 0.6
-  input_dropout_ratio: 0.75
-  cosine: 0.09
+  dropout: 0.63
+  input_dropout_ratio: 0.8
+  cosine: 0.085
   time: {anchor: none}
 loss:
   top: {weight: 0.6, window: 16, head: shared}
   smoothing: 0.3
-train: {epochs: 28, batch_tokens: 1600, lr: 2.0e-3, weight_decay: 0.3, seed: 1, eval_every: 2}
+train: {epochs: 34, batch_tokens: 1600, lr: 2.0e-3, weight_decay: 0.4, seed: 1, eval_every: 2}

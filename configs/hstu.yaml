@@ -11,18 +11,18 @@ model:
   branches: [attention]
   attention: hstu
   bias: time
-  norm: pre
   final_norm: false
   dropout: 0.2
   input_dropout_ratio: 1
-  item_deviation: 0.02
   cosine: 0.05
   time: {anchor: request, embedding: false}
 loss:
   top: {weight: 0}
   exclude_seen: false
   softmax: sampled
-  negatives: {count: 128, from: uniform}
+  # The paper draws 128 for each event, and so meets every item in every step. Reel's are for a
+  # whole step, so it takes more.
+  negatives: {count: 2048, from: uniform}
 train:
   epochs: 101
   crops: latest

@@ -11,10 +11,8 @@ model:
   attention: softmax
   conv: {width: 4}
   ffn: 2
-  norm: post
   dropout: 0.5
   input_dropout_ratio: 0.7
-  item_deviation: 0.004
   cosine: 0.065
   time: {anchor: none}
 loss:

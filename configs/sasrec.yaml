@@ -11,10 +11,8 @@ model:
   branches: [plain_attention, plain_ffn]
   attention: softmax
   ffn: 1
-  norm: pre
   dropout: 0.1
   input_dropout_ratio: 1
-  item_deviation: 0.02
   cosine: 0
   time: {anchor: none}
 loss:

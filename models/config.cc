@@ -34,13 +34,8 @@ void ModelConfig::Declare(Keys keys) {
   keys.Add("dropout", dropout, {0, 0.99}, "The rate of dropout in each branch.");
   keys.Add("input_dropout_ratio", input_dropout_ratio, {0, 1},
            "The rate of dropout on the embeddings, as a share of `dropout`.");
-  keys.Choose("norm", post_norm, {{"pre", false}, {"post", true}},
-              "Each branch normalises its input. With `post` the residual stream is normalised "
-              "too, after the embeddings and between branches.");
   keys.Add("final_norm", final_norm,
            "Ends the model with a LayerNorm that has a scale and a shift.");
-  keys.Add("item_deviation", item_deviation, {1e-6, 10},
-           "The standard deviation of the items' first vectors.");
   keys.Add("cosine", cosine, {0, 100},
            "The temperature of cosine scores; 0 scores by dot product.");
   keys.Section("time").Choose(

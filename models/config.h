@@ -30,10 +30,8 @@ struct ModelConfig {
   RelativeBias bias = RelativeBias::kNone;
   bool static_conv = false;
   bool embeds_time = true;
-  bool post_norm = false;
   bool final_norm = true;
   double input_dropout_ratio = 0.75;
-  double item_deviation = 0.02;
 
   void Declare(Keys keys);
 

@@ -22,10 +22,7 @@ double InputScale(const ModelConfig& config) { return std::sqrt(static_cast<doub
 
 Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchFactories& factories)
     : config_(config),
-      items_({.count = items,
-              .dim = config.dim,
-              .scale = InputScale(config),
-              .deviation = config.item_deviation}),
+      items_({.count = items, .dim = config.dim, .scale = InputScale(config)}),
       positions_(MakePositions(config)),
       dropout_(config.dropout * config.input_dropout_ratio) {
   Require(config.time_anchor != TimeAnchor::kLast, "Recommender",
@@ -51,9 +48,8 @@ Jagged Recommender::Encode(const Jagged& items, const EventTimes& times) const {
 Jagged Recommender::EncodeFrom(const Tensor& table, const Jagged& items,
                                const EventTimes& times) const {
   const Jagged rows = items.With(GatherRows(table, items.values(), InputScale(config_)));
-  Jagged x = dropout_(IfPostNorm(WithPositions(rows, times)));
-  for (size_t i = 0; i < branches_.size(); ++i)
-    x = branches_[i].branch->ForwardAt(i == 0 ? x : IfPostNorm(x), times);
+  Jagged x = dropout_(WithPositions(rows, times));
+  for (const auto& [name, branch] : branches_) x = branch->ForwardAt(x, times);
   return Finish(x);
 }
 
@@ -72,9 +68,9 @@ Jagged Recommender::Continue(const Jagged& items, EventTimes times,
                              const StreamPlaces& places) const {
   Require(caches.size() == branches_.size(), "Recommender", "the caches are another model's");
   times.starts = places.starts;
-  Jagged x = IfPostNorm(WithPositions(items_(items), times));
+  Jagged x = WithPositions(items_(items), times);
   for (size_t i = 0; i < caches.size(); ++i)
-    x = branches_[i].branch->Continue(i == 0 ? x : IfPostNorm(x), caches[i], places);
+    x = branches_[i].branch->Continue(x, caches[i], places);
   return Finish(x);
 }
 

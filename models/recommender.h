@@ -56,7 +56,6 @@ class Recommender : public Module {
 
   static Positions MakePositions(const ModelConfig& config);
   Jagged WithPositions(const Jagged& x, const EventTimes& times) const;
-  Jagged IfPostNorm(const Jagged& x) const { return config_.post_norm ? LayerNorm(x) : x; }
   Jagged Finish(const Jagged& x) const { return norm_ ? (*norm_)(x) : x; }
   void Declare(Members& members) override;
 

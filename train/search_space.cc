@@ -252,7 +252,9 @@ struct SweepFile {
 
   absl::Status Read(const std::filesystem::path& path, const std::vector<std::string>& overrides) {
     ConfigSchema schema(*this);
-    REEL_RETURN_IF_ERROR(internal::ReadRecipe(path, schema));
+    // A base takes the place of the starter recipe.
+    if (!path.empty() || sweep.base.empty())
+      REEL_RETURN_IF_ERROR(internal::ReadRecipe(path, schema));
     for (const std::string& assignment : overrides)
       REEL_RETURN_IF_ERROR(schema.Override(assignment));
     return absl::OkStatus();
@@ -281,7 +283,7 @@ absl::StatusOr<SearchSpace> ReadSearchSpace(const std::filesystem::path& path,
   SweepFile file;
   REEL_RETURN_IF_ERROR(file.Read(path, overrides));
   if (const std::string base = file.sweep.base; !base.empty()) {
-    file = {};
+    file = {.sweep = {.base = base}};
     REEL_RETURN_IF_ERROR(internal::At("sweep.base", ConfigSchema(file.run).ReadFile(base)));
     REEL_RETURN_IF_ERROR(file.Read(path, overrides));
   }

@@ -24,7 +24,6 @@ ModelConfig Unusual(ModelConfig config) {
   config.bias = RelativeBias::kTime;
   config.static_conv = true;
   config.embeds_time = false;
-  config.post_norm = true;
   config.final_norm = false;
   return config;
 }
@@ -154,7 +153,7 @@ TensorMap LossAndGradients(const ContextOptions& options, const ModelConfig& con
   Objective objective(model, {.top_window = 4,
                               .top_shares_head = false,
                               .exclude_seen = Toggle::kOn,
-                              .smoothing = config.post_norm ? 0.2 : 0});
+                              .smoothing = config.final_norm ? 0 : 0.2});
   Perturb(objective);
   const Jagged items = RandomIds({80, 3, 0, 41}, 101, 20);
   const Jagged future = RandomIds({83, 3, 0, 42}, 101);

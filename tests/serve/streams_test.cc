@@ -91,7 +91,7 @@ TEST_P(StreamsTest, FollowEveryKindOfBranch) {
   for (const auto anchor : anchors) {
     ModelConfig config = Small(anchor);
     config.branches = {"filter", "plain_attention", "conv", "plain_ffn"};
-    config.static_conv = config.post_norm = true;
+    config.static_conv = true;
     config.embeds_time = config.final_norm = false;
     for (const RelativeBias bias : {RelativeBias::kNone, RelativeBias::kTime}) {
       config.bias = bias;

@@ -71,6 +71,7 @@ TEST_F(SearchSpaceTest, KeysOverrideTheBase) {
   EXPECT_EQ(std::tuple(config.model.blocks, config.model.dim, config.train.lr),
             std::tuple(1, 16, 2));
   EXPECT_THAT(space.seeds, ElementsAre(7));
+  EXPECT_EQ(Must(ReadSearchSpace("", {"sweep.base=" + base, "sweep.seeds=1"})).base.model.dim, 8);
 }
 
 TEST_F(SearchSpaceTest, DrawsCoverTheirRangesAndRepeat) {

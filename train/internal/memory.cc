@@ -37,7 +37,6 @@ Layers LayersOf(const ModelConfig& model, bool fused) {
   const auto blocks = static_cast<double>(model.blocks);
   const auto ffn = static_cast<double>(model.ffn);
   for (const std::string& name : model.BranchNames()) {
-    if (model.post_norm) layers.kept += blocks;
     if (name == "attention" || name == "plain_attention") {
       layers.squares += blocks * 5;
       layers.kept += blocks * 13;

@@ -15,8 +15,7 @@ constexpr const char* kKey = "train.init_from";
 constexpr const char* kItemTable = "items.table";
 
 bool ShapesModel(const std::string& key) {
-  constexpr std::array kFree = {"model.dropout", "model.input_dropout_ratio", "model.cosine",
-                                "model.item_deviation"};
+  constexpr std::array kFree = {"model.dropout", "model.input_dropout_ratio", "model.cosine"};
   return key.starts_with("model.") && std::ranges::count(kFree, key) == 0;
 }
 
