@@ -50,6 +50,11 @@ std::string DateOf(int64_t unix_seconds) {
   return time.substr(0, time.find('T'));
 }
 
+std::string SplitOf(const Protocol& protocol) {
+  if (protocol.periods) return "The period from " + DateOf(protocol.periods->test_from) + ",";
+  return protocol.horizon > 1 ? absl::StrFormat("Leave-%d-out", protocol.horizon) : "Leave-one-out";
+}
+
 void PrintRow(const char* name, const Metrics& metrics) {
   std::cout << absl::StrFormat("%-10s", name);
   for (const MetricsAtK& at : metrics) {
@@ -96,13 +101,9 @@ void PrintEvaluation(const Evaluation& evaluation) {
   PrintRow("popularity", evaluation.popularity);
   PrintRow("validation", evaluation.validation);
   const Protocol& protocol = evaluation.protocol;
-  std::cout << absl::StrFormat(
-      "%s on %d of %d users, ranking all %d items%s.\n",
-      protocol.periods       ? "The period from " + DateOf(protocol.periods->test_from) + ","
-      : protocol.horizon > 1 ? absl::StrFormat("Leave-%d-out", protocol.horizon)
-                             : "Leave-one-out",
-      protocol.users_evaluated, protocol.users, protocol.items,
-      protocol.exclude_seen ? " but those already seen" : "");
+  std::cout << absl::StrFormat("%s on %d of %d users, ranking all %d items%s.\n", SplitOf(protocol),
+                               protocol.users_evaluated, protocol.users, protocol.items,
+                               protocol.exclude_seen ? " but those already seen" : "");
   for (const auto& [part, scored, all] :
        {std::tuple("Test", protocol.users_evaluated, protocol.test_targets),
         {"Validation", protocol.users_validated, protocol.validation_targets}}) {

@@ -73,7 +73,7 @@ void PrintRanking(const std::vector<TrialResult>& results, const SearchSpace& sp
       row.insert(row.end(), {absl::StrFormat("%.0f", result.MeanBestEpoch()),
                              absl::StrFormat("%.1f", result.MeanSeconds())});
     row.resize(heads.size() - 1);
-    row.emplace_back(result.finished() ? "" : result.failure.ok() ? "stopped" : "failed");
+    row.emplace_back(result.finished() ? "" : result.Status());
     rows.push_back(row);
   }
   PrintAligned(rows);

@@ -99,7 +99,7 @@ class ConfigSchema::YamlReader {
         return BadInput(At(mark), ": ", name, " was already set on line ", first->second);
       }
       if (const OpenSection* open = schema_.FindOpenSection(name)) {
-        Words path = absl::StrSplit(name.substr(open->name.size()), '.', absl::SkipEmpty());
+        const Words path = absl::StrSplit(name.substr(open->name.size()), '.', absl::SkipEmpty());
         REEL_RETURN_IF_ERROR(ReadOpen(value, {.path = path, .origin = At(mark)}, *open));
         continue;
       }

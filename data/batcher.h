@@ -35,8 +35,7 @@ struct Batch {
   Tensor request_times;
   // Each crop from its second event on, continued for up to `window - 1` training events.
   Jagged future;
-  // f32: a live row's weight over the step's tokens, and 0 for a spare one. The loss is then a
-  // mean.
+  // f32: a live row's weight over the step's tokens, which makes the loss a mean; else 0.
   Tensor row_weights;
   // The rest is only for a sampled softmax. i32: each item that the batch names, once. All its
   // other ids are then places in this list.

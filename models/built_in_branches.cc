@@ -40,11 +40,14 @@ class ConvolvingBranch : public Branch {
         x, places.single_rows ? x.With(conv_.Step(normed.values(), past)) : conv_(normed, past));
   }
 
- protected:
-  void Declare(Members& members) override { members.Add("mix", conv_); }
-
  private:
   virtual Jagged Finish(const Jagged& x, const Jagged& mixed) const = 0;
+  virtual void DeclareLayers(Members& /*members*/) {}
+
+  void Declare(Members& members) final {
+    members.Add("mix", conv_);
+    DeclareLayers(members);
+  }
 
   Conv conv_;
 };
@@ -62,10 +65,7 @@ class ConvBranch final : public ConvolvingBranch<Conv> {
     return x + project_(dropout_(Silu(Lazy(mixed))));
   }
 
-  void Declare(Members& members) override {
-    ConvolvingBranch<Conv>::Declare(members);
-    members.Add("project", project_);
-  }
+  void DeclareLayers(Members& members) override { members.Add("project", project_); }
 
   Dropout dropout_;
   Linear project_;
@@ -120,16 +120,17 @@ class AttendingBranch : public Branch {
     return Finish(x, gate, CachedAttention(q, k, v, options_, past));
   }
 
- protected:
-  void Declare(Members& members) override {
-    members.Add("by_distance", by_distance_);
-    members.Add("by_time", by_time_);
-  }
-
  private:
   // Any gate, then v, q and k.
   virtual std::array<Jagged, 4> Project(const Jagged& x) const = 0;
   virtual Jagged Finish(const Jagged& x, const Jagged& gate, const Jagged& attended) const = 0;
+  virtual void DeclareLayers(Members& members) = 0;
+
+  void Declare(Members& members) final {
+    members.Add("by_distance", by_distance_);
+    members.Add("by_time", by_time_);
+    DeclareLayers(members);
+  }
 
   AttentionOptions options_;
   int64_t dim_;
@@ -159,8 +160,7 @@ class AttentionBranch final : public AttendingBranch {
     return x + project_(dropout_(gate * LayerNorm(Lazy(attended))));
   }
 
-  void Declare(Members& members) override {
-    AttendingBranch::Declare(members);
+  void DeclareLayers(Members& members) override {
     members.Add("uvqk", uvqk_);
     members.Add("project", project_);
   }
@@ -189,8 +189,7 @@ class PlainAttentionBranch final : public AttendingBranch {
     return x + dropout_(project_(attended));
   }
 
-  void Declare(Members& members) override {
-    AttendingBranch::Declare(members);
+  void DeclareLayers(Members& members) override {
     members.Add("vqk", vqk_);
     members.Add("project", project_);
   }

@@ -44,8 +44,8 @@ void ModelConfig::Declare(Keys keys) {
        {"request", TimeAnchor::kRequest},
        {"none", std::nullopt}},
       "`previous` gives the model the time since the user's previous event. `request` gives it the "
-      "time until "
-      "the next, so it is told when its target happens. A log without times gets `none`.");
+      "time until the next, so it is told when its target happens. A log without times gets "
+      "`none`.");
   keys.Section("time").Add("embedding", embeds_time,
                            "Adds that time to the input. Without this, only `bias` reads times.");
   keys.Add("branches", branches,

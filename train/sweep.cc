@@ -189,6 +189,11 @@ std::vector<TrialResult::Spread> TrialResult::Spreads() const {
   return spreads;
 }
 
+const char* TrialResult::Status() const {
+  if (!failure.ok()) return "failed";
+  return finished() ? "finished" : "stopped";
+}
+
 double TrialResult::MeanBestEpoch() const {
   RunningMean epoch;
   for (const TrialRun& run : runs) epoch.Add(static_cast<double>(run.curves.Best()->epoch));

@@ -36,6 +36,8 @@ struct TrialResult {
   };
 
   bool finished() const { return failure.ok() && !runs.empty() && runs.back().finished; }
+  // "finished", "stopped" or "failed".
+  const char* Status() const;
   // What it is ranked by, and then the others. Empty if it failed.
   std::vector<Spread> Spreads() const;
   double MeanBestEpoch() const;

@@ -78,6 +78,7 @@ class BiasView {
 struct NextTimeWriter {
   REEL_HOST_DEVICE void operator()(int64_t row) const {
     const int64_t left = segments.From(row).size();
+    // NOLINTNEXTLINE(readability-avoid-nested-conditional-operator): spare, last, or neither.
     next[row] = left == 0 ? 0 : left == 1 ? requests[segments.Owner(row)] : times[row + 1];
   }
 

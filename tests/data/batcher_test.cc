@@ -1,5 +1,6 @@
 #include "reel/data/batcher.h"
 
+#include <numbers>
 #include <set>
 
 #include "reel/data/split.h"
@@ -49,7 +50,8 @@ TEST(BatcherTest, CanTakeOnlyTheLatestInputs) {
 TEST(BatcherTest, RecencyWeighsLaterRowsMoreAndKeepsTheLossAMean) {
   const Log log = LogOf({"abcdef"});
   // The surplus halves with each event.
-  const Batcher batcher(Split(log), {.max_len = 3, .batch_tokens = 3, .recency = 1 / std::log(2)});
+  const Batcher batcher(Split(log),
+                        {.max_len = 3, .batch_tokens = 3, .recency = 1 / std::numbers::ln2});
   EXPECT_THAT(batcher.Pack(BatchPlan{{0, 0, 3}}).row_weights,
               IsNear(Tensor::Of<float>({1.25 / 4.75, 1.5 / 4.75, 2 / 4.75}), 1e-6));
   EXPECT_THAT(batcher.Pack(BatchPlan{{0, 1, 1}}).row_weights,

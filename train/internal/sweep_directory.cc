@@ -122,11 +122,8 @@ std::string ToCsv(std::span<const TrialResult> results) {
   std::ostringstream csv;
   WriteRow(heads, csv);
   for (const TrialResult& result : results) {
-    const char* status = result.finished()     ? "finished"
-                         : result.failure.ok() ? "stopped"
-                                               : "failed";
     std::vector<std::string> cells = {Text(&result - results.data() + 1), Text(result.number),
-                                      status};
+                                      result.Status()};
     if (has_variants) cells.push_back(result.trial.variant);
     for (const auto& [key, value] : result.trial.values) cells.push_back(value);
     const size_t seeds = result.runs.size();
