@@ -95,6 +95,7 @@ struct BackwardBlock : BackwardPanels {
     const int warp = static_cast<int>(threadIdx.x) / kWarpSize;
     if constexpr (kBiased) shared.dbins[warp].Clear();
     walk.Run(load, [&](int stage, const PairTile& tile, const auto& mask) {
+      // NOLINTNEXTLINE(misc-const-correctness): not where there is a bias.
       Pairs pairs = Differentiate(shared.own, shared.met[stage], tile, mask,
                                   [&](int half, int) { return mine[half]; });
       if constexpr (kBiased) shared.dbins[warp].Add(pairs.dscores, tile, bias);
