@@ -177,10 +177,11 @@ class SpaceBuilder {
     const size_t dot = name.rfind('.');
     const std::string part = name.substr(dot + 1);
     RunConfig any;
-    if (dot == std::string::npos || ConfigSchema(any).Values().contains(name) || setting.is_list)
+    const auto known = ConfigSchema(any).Values();
+    if (dot == std::string::npos || known.contains(name) || setting.is_list)
       return AddList(setting, random_);
     const Axis fresh = {name.substr(0, dot), setting.origin};
-    if (!ConfigSchema(any).Values().contains(fresh.key)) {
+    if (!known.contains(fresh.key)) {
       const bool of_a_range = part == "from" || part == "to" || part == "scale";
       return CheckValues(of_a_range ? fresh : Axis{name, setting.origin}, setting.values);
     }

@@ -78,13 +78,13 @@ class Sweeper {
 
   absl::StatusOr<std::vector<TrialResult>> Run() {
     std::vector<TrialResult> results;
-    bool unsaved = false;
     for (const Trial& trial : space_.trials) {
       TrialResult result = {.number = std::ssize(results) + 1, .trial = trial};
-      REEL_RETURN_IF_ERROR(RunTrial(result, unsaved));
+      bool trained = false;
+      REEL_RETURN_IF_ERROR(RunTrial(result, trained));
       results.push_back(std::move(result));
       // While runs are only recalled, the table on disk knows more than this one.
-      if (!std::exchange(unsaved, false) && results.size() < space_.trials.size()) continue;
+      if (!trained && results.size() < space_.trials.size()) continue;
       Rank(results);
       if (results.front().failure.ok()) REEL_RETURN_IF_ERROR(directory_.SaveResults(results));
     }
