@@ -9,11 +9,13 @@ function(reel_add_folder folder)
   add_subdirectory(${folder})
 endfunction()
 
-# With its paths relative to the root, ccache serves one checkout from the builds of another.
+# With its paths relative to the root, ccache serves one checkout from the builds of another. It takes
+# a file's headers from the compiler's own list, which spares a second pass over them.
 find_program(REEL_CCACHE ccache)
 if(REEL_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER
-    "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 "${REEL_CCACHE}")
+    "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
+    "${REEL_CCACHE}")
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
@@ -40,37 +42,54 @@ function(reel_set_compile_options target)
     "$<$<COMPILE_LANGUAGE:CXX>:${cxx}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda}>")
   set_target_properties(${target} PROPERTIES
     CXX_STANDARD 20 CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON CUDA_RUNTIME_LIBRARY Shared)
-  # Headers take most of a typical file's time, so several files are compiled as one. Those of a target
-  # therefore must not share a private name.
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${REEL_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 12)
   if(REEL_WITH_CUDA)
     target_compile_definitions(${target} PRIVATE REEL_WITH_CUDA)
   endif()
 endfunction()
 
-# For a target whose time is spent in the libraries below it, where more would only slow the build.
-function(reel_optimise_lightly target)
-  target_compile_options(${target} PRIVATE "$<$<CONFIG:Release>:-O1>")
+# For the programs that are not installed, of which there are many to link.
+find_program(REEL_MOLD mold)
+function(reel_link_quickly target)
+  if(REEL_MOLD AND (CMAKE_CXX_COMPILER_ID STREQUAL "Clang" OR CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12.1))
+    target_link_options(${target} PRIVATE -fuse-ld=mold)
+  endif()
 endfunction()
 
-# reel_cuda_unit(<list> <name> <file.cu>...)
-# Appends to <list> one source that includes those files of ops/, which therefore must not share a private name.
-# nvcc spends some six seconds on the headers of any source, however short.
-function(reel_cuda_unit list name)
-  list(TRANSFORM ARGN REPLACE "(.+)" "#include \"reel/ops/\\1\"\n" OUTPUT_VARIABLE lines)
-  list(JOIN lines "" includes)
-  file(CONFIGURE OUTPUT ${name}.cu CONTENT "@includes@" @ONLY)
-  set(${list} ${${list}} "${CMAKE_CURRENT_BINARY_DIR}/${name}.cu" PARENT_SCOPE)
+# reel_add_unit(<target> <name> [COLD] [CUDA] <file>...)
+# Adds sources that are compiled as one, since headers take most of a single file's time. They therefore
+# must not share a private name. COLD is for code that takes little of a run's time, where more than -O1
+# would only slow the build. A build without CUDA leaves out a unit that is marked CUDA.
+function(reel_add_unit target name)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "COLD;CUDA" "" "")
+  set(sources ${arg_UNPARSED_ARGUMENTS})
+  if(arg_CUDA AND NOT REEL_WITH_CUDA)
+    return()
+  elseif(arg_CUDA)
+    target_link_libraries(${target} PRIVATE CUDA::cudart CUDA::cublasLt)
+  endif()
+  if(REEL_UNITY_BUILD)
+    # Unlike those of CMake's own unity build, these paths are the same in every checkout, as ccache needs.
+    file(RELATIVE_PATH folder "${reel_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
+    list(TRANSFORM sources REPLACE "(.+)" "#include \"reel/${folder}/\\1\"\n" OUTPUT_VARIABLE lines)
+    list(JOIN lines "" includes)
+    list(GET sources 0 first)
+    cmake_path(GET first EXTENSION extension)
+    set(sources "${CMAKE_CURRENT_BINARY_DIR}/${name}_unit${extension}")
+    file(CONFIGURE OUTPUT "${sources}" CONTENT "@includes@" @ONLY)
+  endif()
+  target_sources(${target} PRIVATE ${sources})
+  if(arg_COLD)
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
+  endif()
 endfunction()
 
-# reel_add_library(<name> SOURCES ... [CUDA_SOURCES ...] [PUBLIC libs...] [PRIVATE libs...]
-#                  [HEADER_ONLY libs...])
-# Declares reel::<name>. CUDA_SOURCES are left out of a build without CUDA. Users of the installed
-# package need no HEADER_ONLY library.
+# reel_add_library(<name> [PUBLIC libs...] [PRIVATE libs...] [HEADER_ONLY libs...])
+# Declares reel::<name>, whose target is reel_<name>. Users of the installed package need no HEADER_ONLY
+# library.
 function(reel_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;CUDA_SOURCES;PUBLIC;PRIVATE;HEADER_ONLY")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE;HEADER_ONLY")
   set(target reel_${name})
-  add_library(${target} ${arg_SOURCES})
+  add_library(${target})
   add_library(reel::${name} ALIAS ${target})
   set_target_properties(${target} PROPERTIES SOVERSION ${PROJECT_VERSION})
   if(NOT PROJECT_IS_TOP_LEVEL)
@@ -87,10 +106,4 @@ function(reel_add_library name)
   foreach(library IN LISTS arg_HEADER_ONLY)
     target_link_libraries(${target} PRIVATE "$<BUILD_INTERFACE:${library}>")
   endforeach()
-  if(REEL_WITH_CUDA AND arg_CUDA_SOURCES)
-    target_sources(${target} PRIVATE ${arg_CUDA_SOURCES})
-    list(FILTER arg_CUDA_SOURCES INCLUDE REGEX "\\.cu$")
-    set_source_files_properties(${arg_CUDA_SOURCES} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-    target_link_libraries(${target} PRIVATE CUDA::cudart CUDA::cublasLt)
-  endif()
 endfunction()

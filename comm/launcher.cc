@@ -1,5 +1,3 @@
-#include "reel/comm/launcher.h"
-
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
@@ -7,6 +5,7 @@
 #include <absl/strings/numbers.h>
 #include <unistd.h>
 
+#include "reel/comm/link.h"
 #include "reel/core/internal/status.h"
 
 namespace reel::internal {

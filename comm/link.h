@@ -1,4 +1,5 @@
-// The engines behind Ranks. Each is compiled only into a build that has its library.
+// The launchers and the engines behind Ranks. Each engine is compiled only into a build that has
+// its library.
 #pragma once
 
 #include <functional>
@@ -10,6 +11,11 @@
 #include "reel/core/tensor.h"
 
 namespace reel::internal {
+
+// How many ranks were started with this process, as the environment that mpirun or Slurm's srun
+// gave it says. Empty for a process that is alone. It is an error to be one of several tasks that
+// cannot reach each other, since each would make the same run in the same folder.
+absl::StatusOr<std::string> LaunchedRanks();
 
 // Moves the tensors of one kind of device between the ranks.
 class Link {

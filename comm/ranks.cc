@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "reel/comm/launcher.h"
 #include "reel/comm/link.h"
 #include "reel/core/error.h"
-#include "reel/core/internal/cores.h"
 #include "reel/core/internal/status.h"
+#include "reel/core/internal/threads.h"
 #include "reel/core/profile.h"
 
 namespace reel {

@@ -113,12 +113,17 @@ absl::Status ConfigSchema::Override(std::string_view assignment, const std::stri
   return Set(name, Words{value == "\"\"" ? "" : value}, origin);
 }
 
+absl::Status ConfigSchema::OverrideEach(const std::vector<std::string>& assignments) {
+  for (const std::string& assignment : assignments) REEL_RETURN_IF_ERROR(Override(assignment));
+  return absl::OkStatus();
+}
+
 absl::Status ConfigSchema::Set(const std::string& name, const std::optional<Words>& words,
                                const std::string& origin) {
   for (const auto& [refused, reason] : refusals_) {
     if ((name + ".").starts_with(refused + ".")) return BadInput(origin, ": ", reason);
   }
-  Key* key = Find(name);
+  const Key* key = Find(name);
   if (key == nullptr && IsSection(name)) {
     return BadInput(origin, ": ", name, " is a section; set a key in it, such as ",
                     NearestName(name + "."));
@@ -157,7 +162,7 @@ absl::Status ConfigSchema::Mismatch(const Key& key, const std::optional<Words>& 
                   words ? ", got " + Quoted(absl::StrJoin(*words, ", ")) : "");
 }
 
-ConfigSchema::Words ConfigSchema::Key::PlainWords() const {
+std::vector<std::string> internal::ConfigKey::PlainWords() const {
   Words words = get();
   if (arity == Arity::kOne || (arity == Arity::kOneOrList && words.size() == 1)) return words;
   for (std::string& word : words) {
@@ -167,7 +172,7 @@ ConfigSchema::Words ConfigSchema::Key::PlainWords() const {
   return words;
 }
 
-std::string ConfigSchema::Key::InOneLine(const Words& words) const {
+std::string internal::ConfigKey::InOneLine(const Words& words) const {
   const bool is_list = arity == Arity::kList || words.size() != 1;
   return Setting{.values = words, .is_list = is_list}.AsOneValue();
 }
@@ -194,13 +199,9 @@ std::string ConfigSchema::ToMarkdown() const {
   return table;
 }
 
-ConfigSchema::Key* ConfigSchema::Find(std::string_view name) {
+const ConfigSchema::Key* ConfigSchema::Find(std::string_view name) const {
   const auto key = std::ranges::find(keys_, name, &Key::name);
   return key != keys_.end() ? &*key : nullptr;
-}
-
-const ConfigSchema::Key* ConfigSchema::Find(std::string_view name) const {
-  return const_cast<ConfigSchema*>(this)->Find(name);
 }
 
 const ConfigSchema::OpenSection* ConfigSchema::FindOpenSection(const std::string& name) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -62,6 +63,34 @@ struct Setting {
   std::string AsOneValue() const;
 };
 
+namespace internal {
+
+struct ConfigKey {
+  // One word, or any number for a list.
+  using Words = std::vector<std::string>;
+  enum class Arity : uint8_t { kOne, kList, kOneOrList };
+
+  // Its words as Override takes them, and as scalars of YAML.
+  Words PlainWords() const;
+  Words YamlWords() const;
+  // Either of those, in brackets if they are a list.
+  std::string InOneLine(const Words& words) const;
+
+  std::string accepts;
+  std::function<bool(const Words&)> set;
+  std::function<Words()> get;
+  Arity arity = Arity::kOne;
+  // Whether its words are the user's own, and not numbers or choices.
+  bool is_text = false;
+  std::string name;
+  std::string help;
+  Affects affects = Affects::kSteps;
+  // Where it was last set, as the start of an error message.
+  mutable std::string origin;
+};
+
+}  // namespace internal
+
 class ConfigSchema;
 
 // Declares the keys of one section of a config. A key is bound to a field, whose initial value is
@@ -102,13 +131,14 @@ class Keys {
   void Choose(std::string_view name, T& field,
               const std::vector<std::pair<std::string, std::type_identity_t<T>>>& choices,
               std::string_view help) {
-    std::vector<Choice> erased;
-    erased.reserve(choices.size());
-    for (const auto& choice : choices) {
-      erased.push_back({choice.first, [&field, value = choice.second] { field = value; },
-                        [&field, value = choice.second] { return field == value; }});
-    }
-    AddChoices(name, erased, help);
+    std::vector<std::string> words(choices.size());
+    std::ranges::transform(choices, words.begin(), [](const auto& choice) { return choice.first; });
+    const auto selected = [&field, choices] {
+      return std::ranges::find(choices, field, &std::pair<std::string, T>::second) -
+             choices.begin();
+    };
+    AddChoices(
+        name, words, [&field, choices](size_t i) { field = choices[i].second; }, selected, help);
   }
 
   // A condition on the finished config. If it fails, the error is `complaint` at key `name`, or
@@ -119,17 +149,13 @@ class Keys {
  private:
   friend class ConfigSchema;
 
-  struct Choice {
-    std::string word;
-    std::function<void()> select;
-    std::function<bool()> selected;
-  };
-
   Keys(ConfigSchema& schema, std::string prefix, Affects affects)
       : schema_(&schema), prefix_(std::move(prefix)), affects_(affects) {}
-  template <typename T>
-  void AddNumber(std::string_view name, T& field, Range<T> range, std::string_view help);
-  void AddChoices(std::string_view name, const std::vector<Choice>& choices, std::string_view help);
+  void AddKey(std::string_view name, std::string_view help, internal::ConfigKey key);
+  // The two functions set and give the field as a place among `words`.
+  void AddChoices(std::string_view name, const std::vector<std::string>& words,
+                  const std::function<void(size_t)>& select,
+                  const std::function<size_t()>& selected, std::string_view help);
   std::string FullName(std::string_view name) const { return prefix_ + std::string(name); }
 
   ConfigSchema* schema_;
@@ -156,6 +182,7 @@ class ConfigSchema {
   // Applies "dotted.key=value". A list is written "a,b" or "[a, b]", and any of its words may be in
   // YAML's quotes. `origin` starts any error.
   absl::Status Override(std::string_view assignment, const std::string& origin = "command line");
+  absl::Status OverrideEach(const std::vector<std::string>& assignments);
   // Tests every range, and the conditions between keys. Call it once everything has been read.
   absl::Status Validate() const;
 
@@ -171,30 +198,9 @@ class ConfigSchema {
  private:
   friend class Keys;
 
-  // One word, or any number for a list.
-  using Words = std::vector<std::string>;
-
-  enum class Arity : uint8_t { kOne, kList, kOneOrList };
-
-  struct Key {
-    // Its words as Override takes them, and as scalars of YAML.
-    Words PlainWords() const;
-    Words YamlWords() const;
-    // Either of those, in brackets if they are a list.
-    std::string InOneLine(const Words& words) const;
-
-    std::string name;
-    Affects affects = Affects::kSteps;
-    std::string accepts;
-    std::string help;
-    Arity arity = Arity::kOne;
-    std::function<bool(const Words&)> set;
-    std::function<Words()> get;
-    // Whether its words are the user's own, and not numbers or choices.
-    bool is_text = false;
-    // Where it was last set, as the start of an error message.
-    std::string origin;
-  };
+  using Key = internal::ConfigKey;
+  using Words = Key::Words;
+  using Arity = Key::Arity;
 
   struct Condition {
     std::string key;
@@ -216,7 +222,6 @@ class ConfigSchema {
                    const std::string& origin);
   static absl::Status Mismatch(const Key& key, const std::optional<Words>& words,
                                const std::string& origin);
-  Key* Find(std::string_view name);
   const Key* Find(std::string_view name) const;
   // The one that is `name`, or holds it.
   const OpenSection* FindOpenSection(const std::string& name) const;
@@ -233,9 +238,7 @@ class ConfigSchema {
 template <typename Config>
 absl::StatusOr<Config> WithOverrides(Config config, const std::vector<std::string>& overrides) {
   ConfigSchema schema(config);
-  absl::Status status;
-  for (size_t i = 0; i < overrides.size() && status.ok(); ++i)
-    status = schema.Override(overrides[i]);
+  absl::Status status = schema.OverrideEach(overrides);
   if (status.ok()) status = schema.Validate();
   if (!status.ok()) return status;
   return config;

@@ -6,7 +6,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
-#include <absl/strings/str_join.h>
 
 #include "reel/core/config.h"
 #include "reel/core/internal/status.h"
@@ -14,6 +13,7 @@
 namespace reel {
 namespace {
 
+using internal::ConfigKey;
 using Words = std::vector<std::string>;
 
 bool ParseNumber(const std::string& word, int64_t& value) { return absl::SimpleAtoi(word, &value); }
@@ -41,29 +41,40 @@ std::string Describe(std::string_view kind, Range<T> range) {
                         range.most == Range<T>().most ? " up" : " to " + Format(range.most));
 }
 
+template <typename T>
+ConfigKey NumberKey(std::string_view kind, T& field, Range<T> range) {
+  return {Describe(kind, range),
+          [&field, range](const Words& words) { return ParseInto(words[0], range, field); },
+          [&field] { return Words{Format(field)}; }};
+}
+
+ConfigKey TextsKey(const char* accepts, std::vector<std::string>& field, ConfigKey::Arity arity) {
+  const auto set = [&field](const Words& words) {
+    field = words;
+    return true;
+  };
+  return {accepts, set, [&field] { return field; }, arity, /*is_text=*/true};
+}
+
 }  // namespace
 
 Keys Keys::Section(std::string_view name) const {
   return {*schema_, FullName(name) + ".", affects_};
 }
 
-template <typename T>
-void Keys::AddNumber(std::string_view name, T& field, Range<T> range, std::string_view help) {
-  schema_->keys_.push_back(
-      {.name = FullName(name),
-       .affects = affects_,
-       .accepts = Describe(std::is_integral_v<T> ? "an integer" : "a number", range),
-       .help = std::string(help),
-       .set = [&field, range](const Words& words) { return ParseInto(words[0], range, field); },
-       .get = [&field] { return Words{Format(field)}; }});
+void Keys::AddKey(std::string_view name, std::string_view help, ConfigKey key) {
+  key.name = FullName(name);
+  key.help = help;
+  key.affects = affects_;
+  schema_->keys_.push_back(std::move(key));
 }
 
 void Keys::Add(std::string_view name, int64_t& field, Range<int64_t> range, std::string_view help) {
-  AddNumber(name, field, range, help);
+  AddKey(name, help, NumberKey("an integer", field, range));
 }
 
 void Keys::Add(std::string_view name, double& field, Range<double> range, std::string_view help) {
-  AddNumber(name, field, range, help);
+  AddKey(name, help, NumberKey("a number", field, range));
 }
 
 void Keys::Add(std::string_view name, std::optional<double>& field, std::string_view help) {
@@ -74,12 +85,8 @@ void Keys::Add(std::string_view name, std::optional<double>& field, std::string_
     field = none ? std::nullopt : std::optional(value);
     return true;
   };
-  schema_->keys_.push_back({.name = FullName(name),
-                            .affects = affects_,
-                            .accepts = "a number or none",
-                            .help = std::string(help),
-                            .set = set,
-                            .get = [&field] { return Words{field ? Format(*field) : "none"}; }});
+  AddKey(name, help,
+         {"a number or none", set, [&field] { return Words{field ? Format(*field) : "none"}; }});
 }
 
 void Keys::Add(std::string_view name, bool& field, std::string_view help) {
@@ -92,17 +99,13 @@ void Keys::Add(std::string_view name, Toggle& field, std::string_view help) {
 }
 
 void Keys::Add(std::string_view name, std::string& field, std::string_view help) {
-  schema_->keys_.push_back({.name = FullName(name),
-                            .affects = affects_,
-                            .accepts = "text",
-                            .help = std::string(help),
-                            .set =
-                                [&field](const Words& words) {
-                                  field = words[0];
-                                  return true;
-                                },
-                            .get = [&field] { return Words{field}; },
-                            .is_text = true});
+  const auto set = [&field](const Words& words) {
+    field = words[0];
+    return true;
+  };
+  AddKey(
+      name, help,
+      {.accepts = "text", .set = set, .get = [&field] { return Words{field}; }, .is_text = true});
 }
 
 void Keys::Add(std::string_view name, std::vector<int64_t>& field, Range<int64_t> range,
@@ -120,29 +123,15 @@ void Keys::Add(std::string_view name, std::vector<int64_t>& field, Range<int64_t
     std::ranges::transform(field, words.begin(), Format<int64_t>);
     return words;
   };
-  schema_->keys_.push_back({FullName(name), affects_, Describe("a list of integers", range),
-                            std::string(help), ConfigSchema::Arity::kList, set, get});
+  AddKey(name, help, {Describe("a list of integers", range), set, get, ConfigKey::Arity::kList});
 }
 
 void Keys::Add(std::string_view name, std::vector<std::string>& field, std::string_view help) {
-  const auto set = [&field](const Words& words) {
-    field = words;
-    return true;
-  };
-  schema_->keys_.push_back({.name = FullName(name),
-                            .affects = affects_,
-                            .accepts = "a list of names",
-                            .help = std::string(help),
-                            .arity = ConfigSchema::Arity::kList,
-                            .set = set,
-                            .get = [&field] { return field; },
-                            .is_text = true});
+  AddKey(name, help, TextsKey("a list of names", field, ConfigKey::Arity::kList));
 }
 
 void Keys::AddPaths(std::string_view name, std::vector<std::string>& field, std::string_view help) {
-  Add(name, field, help);
-  schema_->keys_.back().accepts = "a path or a list of them";
-  schema_->keys_.back().arity = ConfigSchema::Arity::kOneOrList;
+  AddKey(name, help, TextsKey("a path or a list of them", field, ConfigKey::Arity::kOneOrList));
 }
 
 void Keys::AddOpenSection(std::string_view name, std::vector<Setting>& field,
@@ -154,24 +143,21 @@ void Keys::Refuse(std::string_view name, std::string_view reason) {
   schema_->refusals_[FullName(name)] = reason;
 }
 
-void Keys::AddChoices(std::string_view name, const std::vector<Choice>& choices,
-                      std::string_view help) {
-  const auto set = [choices](const Words& words) {
-    const auto found = std::ranges::find(choices, absl::AsciiStrToLower(words[0]), &Choice::word);
-    if (found != choices.end()) found->select();
-    return found != choices.end();
+void Keys::AddChoices(std::string_view name, const Words& words,
+                      const std::function<void(size_t)>& select,
+                      const std::function<size_t()>& selected, std::string_view help) {
+  const auto set = [=](const Words& given) {
+    const auto found = std::ranges::find(words, absl::AsciiStrToLower(given[0]));
+    if (found != words.end()) select(found - words.begin());
+    return found != words.end();
   };
-  const auto get = [choices] {
-    const auto found = std::ranges::find_if(choices, [](const Choice& c) { return c.selected(); });
-    return Words{found != choices.end() ? found->word : ""};
-  };
+  const auto get = [=] { return Words{selected() < words.size() ? words[selected()] : ""}; };
   std::string accepts;
-  for (const Choice& choice : choices) {
-    if (!accepts.empty()) accepts += &choice == &choices.back() ? " or " : ", ";
-    accepts += choice.word;
+  for (const std::string& word : words) {
+    if (!accepts.empty()) accepts += &word == &words.back() ? " or " : ", ";
+    accepts += word;
   }
-  schema_->keys_.push_back(
-      {FullName(name), affects_, accepts, std::string(help), ConfigSchema::Arity::kOne, set, get});
+  AddKey(name, help, {accepts, set, get});
 }
 
 void Keys::Check(std::string_view name, std::function<bool()> holds, std::string_view complaint,

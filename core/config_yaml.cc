@@ -142,7 +142,7 @@ absl::Status ConfigSchema::ReadYaml(const std::string& yaml, std::string_view so
   return YamlReader(*this, source).ReadSection(*root, "");
 }
 
-ConfigSchema::Words ConfigSchema::Key::YamlWords() const {
+std::vector<std::string> internal::ConfigKey::YamlWords() const {
   Words words = get();
   for (std::string& word : words)
     word = is_text || word.empty() ? internal::YamlText(word) : internal::YamlNumber(word);

@@ -15,7 +15,9 @@ Graph::Graph(std::function<void()> work)
     : replay_(Context::Current().backend().Capture(std::move(work))) {}
 
 InputBuffer::InputBuffer(std::span<Tensor* const> tensors) {
-  internal::FlatBuffer flat = internal::FlatBufferFor(tensors, DType::kU8, CurrentDevice());
+  // Packed, the inputs of a stream's step fit a Parcel.
+  internal::FlatBuffer flat =
+      internal::FlatBufferFor(tensors, DType::kU8, CurrentDevice(), /*packs_tiny=*/true);
   buffer_ = std::move(flat.whole);
   slots_ = std::move(flat.parts);
   Load(tensors);

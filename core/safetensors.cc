@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cerrno>
 #include <fstream>
 #include <vector>
@@ -13,6 +12,7 @@
 #include <nlohmann/json.hpp>
 
 #include "reel/core/error.h"
+#include "reel/core/internal/bytes.h"
 #include "reel/core/internal/file.h"
 #include "reel/core/internal/math.h"
 #include "reel/core/internal/status.h"
@@ -23,8 +23,6 @@ namespace {
 using internal::BadInput;
 using internal::Quoted;
 using nlohmann::json;
-
-static_assert(std::endian::native == std::endian::little);
 
 constexpr uint64_t kMostHeaderBytes = 16 << 20;
 constexpr int kMostNesting = 4;
@@ -173,7 +171,7 @@ absl::Status WriteSafetensors(const std::filesystem::path& path, const TensorFil
 
   json header = json::object();
   if (!file.metadata.empty()) header[kMetadataKey] = file.metadata;
-  std::vector<std::string_view> pieces(2);
+  std::vector<std::string_view> pieces(1);
   int64_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
     const std::span dims = tensor.shape().dims();
@@ -185,9 +183,8 @@ absl::Status WriteSafetensors(const std::filesystem::path& path, const TensorFil
   }
   std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
   text.resize(internal::RoundUp(std::ssize(text), sizeof(uint64_t)), ' ');
-  const auto length = std::bit_cast<std::array<char, sizeof(uint64_t)>>(uint64_t{text.size()});
-  pieces[0] = {length.data(), length.size()};
-  pieces[1] = text;
+  const std::string start = internal::Sized(text);
+  pieces[0] = start;
   return internal::WriteFileAtomically(path, pieces);
 }
 

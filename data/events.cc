@@ -42,13 +42,13 @@ Events Events::To(Device device) const {
   return moved;
 }
 
-EventPacker::EventPacker(size_t sequences) {
+EventPacker::EventPacker(bool timed, size_t sequences) : timed_(timed) {
   ForEachColumn([=](auto& column) { column.reserve(sequences); }, rows_);
   for (std::vector<int64_t>* each : {&lengths_, &before_, &requests_}) each->reserve(sequences);
 }
 
 void EventPacker::Add(const History& history, int64_t begin, int64_t end) {
-  rows_.Append(history.Slice(begin, end - begin));
+  AddRows(history, begin, end);
   EndSequence(history, begin, end, end - begin);
 }
 
@@ -58,14 +58,21 @@ void EventPacker::AddLatestKnown(const History& history, int64_t most) {
   while (first > 0 && length < most) length += history.items[--first] >= 0 ? 1 : 0;
   for (int64_t begin = first, end = first; begin < history.size(); begin = ++end) {
     while (end < history.size() && history.items[end] >= 0) ++end;
-    rows_.Append(history.Slice(begin, end - begin));
+    AddRows(history, begin, end);
   }
   EndSequence(history, first, history.size(), length);
+}
+
+void EventPacker::AddRows(const History& history, int64_t begin, int64_t end) {
+  History rows = history.Slice(begin, end - begin);
+  if (!timed_) rows.times = {};
+  rows_.Append(rows);
 }
 
 void EventPacker::EndSequence(const History& history, int64_t begin, int64_t end, int64_t length) {
   const std::span times = history.times;
   lengths_.push_back(length);
+  if (!timed_) return;
   before_.push_back(begin > 0 && !times.empty() ? times[begin - 1] : 0);
   int64_t& request = requests_.emplace_back(0);
   if (times.empty()) return;
@@ -79,12 +86,18 @@ Events EventPacker::Pack(std::optional<Capacity> capacity) && {
   Events events = {.segments = Segments::FromLengths(lengths_, capacity, Device::Cpu())};
   rows_.items.resize(events.segments.rows(), -1);
   rows_.Resize(events.segments.rows());
-  before_.resize(events.segments.sequences());
-  requests_.resize(events.segments.sequences());
-  const auto copy = [](Tensor& tensor, const auto& values) {
-    tensor = Tensor::Of(values, Device::Cpu());
+
+  if (timed_) {
+    before_.resize(events.segments.sequences());
+    requests_.resize(events.segments.sequences());
+  } else {
+    rows_.times.clear();
+  }
+  const auto copy = [&](Tensor& tensor, const auto& values) {
+    if (timed_ || !values.empty()) tensor = Tensor::Of(values, Device::Cpu());
   };
-  ForEachColumn(copy, events, rows_);
+  ForEachFurtherColumn(copy, events, rows_);
+  events.items = Tensor::Of(rows_.items, Device::Cpu());
   copy(events.before, before_);
   copy(events.requests, requests_);
   return events;

@@ -119,8 +119,8 @@ void ForEachTensor(const Visit& visit, Events& events, Others&... others) {
 // A history without times counts as happening at one moment, which is also that of its request.
 class EventPacker {
  public:
-  // Reserves room for so many sequences, of at least a row each.
-  explicit EventPacker(size_t sequences = 0);
+  // Unless they are `timed`, the Events get no times of any kind. It reserves room for `sequences`.
+  explicit EventPacker(bool timed = true, size_t sequences = 0);
 
   // Adds a sequence of the events from `begin` up to `end`.
   void Add(const History& history, int64_t begin, int64_t end);
@@ -133,9 +133,11 @@ class EventPacker {
   Events Pack(std::optional<Capacity> capacity = std::nullopt) &&;
 
  private:
+  void AddRows(const History& history, int64_t begin, int64_t end);
   // Ends a sequence of `length` rows, which came from that stretch.
   void EndSequence(const History& history, int64_t begin, int64_t end, int64_t length);
 
+  bool timed_;
   EventList rows_;
   std::vector<int64_t> lengths_;
   std::vector<int64_t> before_;

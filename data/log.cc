@@ -37,8 +37,6 @@ std::optional<std::pair<int64_t, int64_t>> Log::time_range() const {
   return range;
 }
 
-int64_t Log::unknown_events() const { return std::ranges::count(*arrays_.events.items, -1); }
-
 History Log::history(int32_t user) const { return history(user, events()); }
 
 History Log::history(int32_t user, int64_t count) const {

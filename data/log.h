@@ -37,7 +37,7 @@ class Log {
   const Vocabulary& items() const { return arrays_.items; }
   int64_t events() const { return std::ssize(*arrays_.events.items); }
   // Those whose item is outside the vocabulary.
-  int64_t unknown_events() const;
+  int64_t unknown_events() const { return History{*arrays_.events.items}.unknown_events(); }
   bool has_times() const { return !arrays_.events.times->empty(); }
   // Events whose time, at its full precision, is that of their user's event before.
   int64_t ties() const { return arrays_.ties; }

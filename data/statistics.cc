@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "reel/core/internal/tasks.h"
+#include "reel/core/internal/threads.h"
 
 namespace reel {
 namespace {

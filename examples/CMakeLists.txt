@@ -8,6 +8,7 @@ endforeach()
 
 foreach(target IN ITEMS embed gated_mean gated_mean_test train_gated_mean language_model stream training_loop)
   reel_set_compile_options(${target})
+  reel_link_quickly(${target})
   # The library does their work.
   target_compile_options(${target} PRIVATE -O0)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/bin")

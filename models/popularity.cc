@@ -22,16 +22,17 @@ std::vector<int32_t> Popularity::Rank(std::span<const History> histories,
                                       std::span<const int32_t> targets) const {
   std::vector<int32_t> ranks;
   for (const History& history : histories) {
-    const std::vector<int32_t> excluded = ExcludedFor(history);
     for (const int32_t target : targets.subspan(ranks.size(), targets.size() / histories.size())) {
       int32_t& rank = ranks.emplace_back(kUnranked);
-      if (target < 0 || std::ranges::binary_search(excluded, target)) continue;
+      if (target < 0) continue;
       const auto is_not_behind = [&](int32_t item) {
         return options_.ranks_as_listed ? !Precedes(target, item)
                                         : counts_[item] >= counts_[target];
       };
+      const std::vector<int32_t> excluded = Excluded(history, is_not_behind);
+      if (std::ranges::binary_search(excluded, target)) continue;
       rank = static_cast<int32_t>(std::ranges::partition_point(order_, is_not_behind) -
-                                  order_.begin() - std::ranges::count_if(excluded, is_not_behind));
+                                  order_.begin() - std::ssize(excluded));
     }
   }
   return ranks;
@@ -40,13 +41,13 @@ std::vector<int32_t> Popularity::Rank(std::span<const History> histories,
 BestItems Popularity::Best(std::span<const History> histories, int64_t k, ItemSubset among) const {
   // One list serves all, with room for what any of them must pass over.
   int64_t most_seen = 0;
-  for (const History& history : histories)
+  for (const History& history : histories.first(options_.exclude_seen ? histories.size() : 0))
     most_seen = std::max(most_seen, history.size() + std::ssize(history.also_seen));
   const std::vector<int32_t> commonest =
       Commonest(std::min(k, std::ssize(order_)) + most_seen, among);
   BestItems best;
   for (const History& history : histories) {
-    const std::vector<int32_t> excluded = ExcludedFor(history);
+    const std::vector<int32_t> excluded = Excluded(history, [](int32_t) { return true; });
     std::vector<ScoredIndex>& own = best.emplace_back();
     for (const int32_t item : commonest) {
       if (std::ssize(own) == k) break;

@@ -30,8 +30,9 @@ class Popularity final : public Ranker {
     return counts_[a] != counts_[b] ? counts_[a] > counts_[b] : a < b;
   }
   std::vector<int32_t> Commonest(int64_t k, ItemSubset among) const;
-  std::vector<int32_t> ExcludedFor(const History& history) const {
-    return options_.exclude_seen ? SeenItems(history) : std::vector<int32_t>();
+  template <typename Test>
+  std::vector<int32_t> Excluded(const History& history, const Test& test) const {
+    return options_.exclude_seen ? SeenItems(history, test) : std::vector<int32_t>();
   }
 
   std::vector<int64_t> counts_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <span>
 #include <vector>
@@ -48,7 +49,16 @@ class Ranker {
   virtual BestItems Best(std::span<const History> histories, int64_t k, ItemSubset among) const = 0;
 };
 
-// The known items among a history's and its `also_seen`, ascending and distinct.
-std::vector<int32_t> SeenItems(const History& history);
+// The known items among a history's and its `also_seen` that pass `test`, ascending and distinct.
+template <typename Test>
+std::vector<int32_t> SeenItems(const History& history, const Test& test) {
+  std::vector<int32_t> items;
+  for (const std::span seen : {history.items, history.also_seen})
+    std::ranges::copy_if(seen, std::back_inserter(items),
+                         [&](int32_t item) { return item >= 0 && test(item); });
+  std::ranges::sort(items);
+  items.erase(std::ranges::unique(items).begin(), items.end());
+  return items;
+}
 
 }  // namespace reel

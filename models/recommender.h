@@ -28,9 +28,6 @@ class Recommender : public Module {
   // The same with `items` in place of items(), as ItemEncoder::Over gives.
   Jagged Encode(const Events& events, const ItemEncoder& items) const;
 
-  // `events` without what the model is not shown, such as times if it has no anchor.
-  Events Shown(Events events) const;
-
   // A cache for each branch, with room for `slots` streams. None unless all are incremental.
   std::optional<std::vector<BranchCache>> NewCaches(int64_t slots) const;
   // Encode, for `places.events`, which follow those in the caches.
@@ -53,6 +50,8 @@ class Recommender : public Module {
   using Positions = std::variant<PositionEmbedding, TimestampPositionEmbedding>;
 
   static Positions MakePositions(const ModelConfig& config);
+  // `events` without what the model is not shown, such as times if it has no anchor.
+  Events Shown(Events events) const;
   Jagged Embed(const Events& events, const ItemEncoder& items) const;
   Jagged Finish(const Jagged& x) const { return norm_ ? (*norm_)(x) : x; }
   void Declare(Members& members) override;

@@ -20,10 +20,10 @@ Tensor QueriesAfter(std::span<const History> histories, const Recommender& model
   Tensor queries;
   for (int64_t end = 0; end < users;) {
     const int64_t first = end;
-    EventPacker packer;
+    EventPacker packer(model.uses_times());
     while (end < users && packer.rows() < most_rows)
       packer.AddLatestKnown(histories[end++], model.config().max_len);
-    const Events events = model.Shown(std::move(packer).Pack()).To(CurrentDevice());
+    const Events events = std::move(packer).Pack().To(CurrentDevice());
     Tensor part = model.Queries(LastRows(model.Encode(events)));
     if (part.rows() == users) return part;
     if (first == 0) queries = part.EmptyLike({users, part.cols()}, part.dtype());

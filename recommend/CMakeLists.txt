@@ -1,2 +1,2 @@
-reel_add_library(recommend SOURCES recommend.cc user_lists.cc PUBLIC reel::read reel::serve PRIVATE reel::train)
-reel_optimise_lightly(reel_recommend)
+reel_add_library(recommend PUBLIC reel::read reel::serve PRIVATE reel::train)
+reel_add_unit(reel_recommend recommend COLD recommend.cc user_lists.cc)

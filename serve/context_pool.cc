@@ -20,17 +20,18 @@ void ContextPool::ForEach(const std::function<void(const Context&)>& visit) {
   }
 }
 
-ContextPool::Loan::Loan(ContextPool& pool) : pool_(pool) {
-  std::unique_lock lock(pool.mutex_);
-  pool.returned_.wait(lock, [&] { return !pool.idle_.empty(); });
-  context_ = pool.idle_.back();
-  pool.idle_.pop_back();
+Context& ContextPool::Borrow() {
+  std::unique_lock lock(mutex_);
+  returned_.wait(lock, [&] { return !idle_.empty(); });
+  Context& context = *idle_.back();
+  idle_.pop_back();
+  return context;
 }
 
-ContextPool::Loan::~Loan() {
-  const std::scoped_lock lock(pool_.mutex_);
-  pool_.idle_.push_back(context_);
-  pool_.returned_.notify_one();
+void ContextPool::Return(Context& context) {
+  const std::scoped_lock lock(mutex_);
+  idle_.push_back(&context);
+  returned_.notify_one();
 }
 
 }  // namespace reel::internal

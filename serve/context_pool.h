@@ -6,6 +6,8 @@
 #include <mutex>
 #include <vector>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "reel/core/context.h"
 #include "reel/serve/fork_guard.h"
 
@@ -21,8 +23,9 @@ class ContextPool {
   template <typename Work>
   auto Run(const Work& work) {
     const ForkGuard::Call call(forks_);
-    const Loan loan(*this);
-    const ContextScope scope(loan.context());
+    Context& context = Borrow();
+    const absl::Cleanup give_back = [&] { Return(context); };
+    const ContextScope scope(context);
     return work();
   }
 
@@ -33,19 +36,8 @@ class ContextPool {
   ForkGuard& forks() { return forks_; }
 
  private:
-  class Loan {
-   public:
-    explicit Loan(ContextPool& pool);
-    ~Loan();
-    Loan(const Loan&) = delete;
-    Loan& operator=(const Loan&) = delete;
-
-    Context& context() const { return *context_; }
-
-   private:
-    ContextPool& pool_;
-    Context* context_;
-  };
+  Context& Borrow();
+  void Return(Context& context);
 
   ForkGuard forks_;
   std::deque<Context> contexts_;

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "reel/core/error.h"
-#include "reel/core/internal/cores.h"
 #include "reel/core/internal/status.h"
 #include "reel/core/internal/tape_hooks.h"
+#include "reel/core/internal/threads.h"
 
 namespace reel::internal {
 namespace {
@@ -144,7 +144,7 @@ BestItems Engine::BestFor(const QueriesOf& queries, std::span<const History> his
 
 void Engine::RequireNoneLeft(const History& history, ItemSubset among) const {
   const auto is_listed = [&](int32_t item) { return among.PlaceOf(item) >= 0; };
-  const int64_t excluded = exclude_seen_ ? std::ranges::count_if(SeenItems(history), is_listed) : 0;
+  const int64_t excluded = exclude_seen_ ? std::ssize(SeenItems(history, is_listed)) : 0;
   Require(excluded == among.size(items_.size()), "Recommend", "the model's scores are not finite");
 }
 

@@ -1,4 +1,3 @@
 reel_add_library(testing
-  SOURCES matchers.cc op_case.cc random_inputs.cc
   PUBLIC reel::autograd GTest::gmock)
-reel_optimise_lightly(reel_testing)
+reel_add_unit(reel_testing testing COLD matchers.cc op_case.cc random_inputs.cc)

@@ -2,21 +2,24 @@
 function(reel_set_test_options target)
   reel_set_compile_options(${target})
   target_compile_options(${target} PRIVATE -O0)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 24)
+  reel_link_quickly(${target})
 endfunction()
 
 add_library(reel_test_support STATIC support.cc)
 reel_set_test_options(reel_test_support)
-target_link_libraries(reel_test_support PUBLIC reel::testing absl::strings)
-set_source_files_properties(support.cc fuzz/targets.cc PROPERTIES
-  COMPILE_DEFINITIONS REEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(reel_test_support PUBLIC reel::testing reel_test_paths absl::strings)
+
+# What it includes is what it tests.
+set(alone train/documented_headers_test.cc)
 
 # reel_add_tests(<folder> [SHARDS <count>] [SOURCES more...] [LIBRARIES libs...])
 # Builds <folder>_tests of the folder's sources. CTest runs it in shards, which have its name as a label.
 function(reel_add_tests folder)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" SHARDS "SOURCES;LIBRARIES")
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cc)
-  add_executable(${folder}_tests ${sources} ${arg_SOURCES})
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ${folder}/*_test.cc)
+  list(REMOVE_ITEM sources ${alone})
+  add_executable(${folder}_tests)
+  reel_add_unit(${folder}_tests ${folder} ${sources} ${arg_SOURCES})
   reel_set_test_options(${folder}_tests)
   target_link_libraries(${folder}_tests PRIVATE reel_test_support GTest::gmock_main ${arg_LIBRARIES})
   if(REEL_WITH_CUDA)
@@ -47,16 +50,18 @@ reel_add_tests(fuzz SHARDS 2 SOURCES fuzz/targets.cc LIBRARIES reel::train)
 reel_add_tests(cli SHARDS 4 SOURCES cli/program.cc LIBRARIES reel::reel nlohmann_json::nlohmann_json)
 
 add_dependencies(cli_tests reel_cli)
-set_source_files_properties(train/documented_headers_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_sources(train_tests PRIVATE ${alone})
 
 # A libnccl.so.2 that reports a fault.
+set(faulty_nccl "")
 if(REEL_WITH_NCCL)
   add_library(faulty_nccl SHARED comm/faulty_nccl.cc)
   reel_set_compile_options(faulty_nccl)
   target_include_directories(faulty_nccl SYSTEM PRIVATE "${REEL_NCCL_INCLUDE_DIR}" ${CUDAToolkit_INCLUDE_DIRS})
   set_target_properties(faulty_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
   add_dependencies(comm_tests faulty_nccl)
-  target_compile_definitions(comm_tests PRIVATE REEL_FAULTY_NCCL="$<TARGET_FILE:faulty_nccl>")
+  target_compile_definitions(comm_tests PRIVATE REEL_WITH_NCCL)
+  set(faulty_nccl "$<TARGET_FILE:faulty_nccl>")
 endif()
 
 # Ranks on this machine alone, however few its cores and whoever the user is.
@@ -73,17 +78,23 @@ if(mpirun_version MATCHES "Open ?(MPI|RTE)")
   set_tests_properties(train.TwoRanksOnCpu PROPERTIES LABELS train)
 endif()
 list(JOIN mpirun " " mpirun)
-set_source_files_properties(cli/mpirun_test.cc PROPERTIES COMPILE_DEFINITIONS "REEL_MPIRUN=\"${mpirun}\"")
-set_source_files_properties(cli/program.cc PROPERTIES COMPILE_DEFINITIONS REEL_PROGRAM="$<TARGET_FILE:reel_cli>")
+
+add_library(reel_test_paths STATIC paths.cc)
+reel_set_compile_options(reel_test_paths)
+target_include_directories(reel_test_paths PRIVATE "${REEL_INCLUDE_DIR}")
+target_compile_definitions(reel_test_paths PRIVATE
+  REEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}" REEL_PROGRAM="$<TARGET_FILE:reel_cli>" "REEL_MPIRUN=\"${mpirun}\""
+  REEL_FAULTY_NCCL="${faulty_nccl}")
 
 # It links only with Clang, under the preset `fuzz`.
 add_executable(reel_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cc fuzz/targets.cc)
 reel_set_compile_options(reel_fuzzer)
-target_link_libraries(reel_fuzzer PRIVATE reel::reel -fsanitize=fuzzer)
+target_link_libraries(reel_fuzzer PRIVATE reel::reel reel_test_paths -fsanitize=fuzzer)
 set_target_properties(reel_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 # The few tests that scripts/check-threads needs.
-add_executable(host_tests EXCLUDE_FROM_ALL serve/host_test.cc serve/models.cc)
+add_executable(host_tests EXCLUDE_FROM_ALL)
+reel_add_unit(host_tests host serve/host_test.cc serve/models.cc)
 reel_set_test_options(host_tests)
 target_link_libraries(host_tests PRIVATE reel_test_support reel::serve GTest::gmock_main)
 set_target_properties(host_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

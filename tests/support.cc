@@ -7,6 +7,8 @@
 
 #include <absl/strings/str_replace.h>
 
+#include "reel/tests/paths.h"
+
 namespace reel {
 
 std::string Outcome(const absl::Status& status) {
@@ -40,7 +42,7 @@ TEST(RequiredCudaTest, IsAvailable) {
   EXPECT_EQ(Device::Cuda().WhyUnavailable(), "");
 }
 
-std::string SourcePath(const std::string& relative) { return REEL_SOURCE_DIR "/" + relative; }
+std::string SourcePath(const std::string& relative) { return kSourceDirectory + ("/" + relative); }
 
 std::string Contents(const std::string& path) {
   std::ostringstream contents;

@@ -5,16 +5,16 @@ file(READ "${starter}" starter_yaml)
 file(CONFIGURE OUTPUT starter_yaml.inc CONTENT "R\"yaml(@starter_yaml@)yaml\"\n" @ONLY)
 
 reel_add_library(train
-  SOURCES
-    adamw.cc checkpoint.cc config.cc lockstep.cc memory.cc resume.cc row_adamw.cc step.cc trainer.cc
-    training_loop.cc warm_start.cc
-    eval/curves.cc eval/evaluate.cc eval/evaluator.cc eval/metrics.cc
-    report/chart.cc report/html_report.cc report/metrics_json.cc report/tensorboard.cc
-    run/output_directory.cc run/provenance.cc run/run.cc run/run_directory.cc
-    sweep/pruner.cc sweep/search_space.cc sweep/sweep.cc sweep/sweep_directory.cc sweep/sweep_table.cc
-    sweep/trial_result.cc
   PUBLIC reel::comm reel::read reel::serve
   PRIVATE absl::str_format absl::strings
   HEADER_ONLY nlohmann_json::nlohmann_json)
+reel_add_unit(reel_train train COLD
+  adamw.cc checkpoint.cc config.cc memory.cc row_adamw.cc same_run.cc step.cc trainer.cc
+  training_loop.cc warm_start.cc
+  eval/evaluate.cc eval/evaluator.cc eval/metrics.cc)
+reel_add_unit(reel_train runs COLD
+  report/chart.cc report/html_report.cc report/metrics_json.cc report/tensorboard.cc
+  run/output_directory.cc run/provenance.cc run/run.cc run/run_directory.cc
+  sweep/pruner.cc sweep/search_space.cc sweep/sweep.cc sweep/sweep_directory.cc sweep/sweep_table.cc
+  sweep/trial_result.cc)
 target_include_directories(reel_train PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-reel_optimise_lightly(reel_train)

@@ -104,7 +104,7 @@ absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
       "model.branches", [&] { return CheckBranches(config.model, branches).ok(); },
       "the only branches are " + NamesOf(branches));
   REEL_RETURN_IF_ERROR(internal::ReadRecipe(path, schema));
-  for (const std::string& assignment : overrides) REEL_RETURN_IF_ERROR(schema.Override(assignment));
+  REEL_RETURN_IF_ERROR(schema.OverrideEach(overrides));
   REEL_RETURN_IF_ERROR(schema.Validate());
   return config;
 }

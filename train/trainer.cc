@@ -6,9 +6,8 @@
 #include "reel/core/error.h"
 #include "reel/core/internal/status.h"
 #include "reel/train/eval/evaluate.h"
-#include "reel/train/lockstep.h"
 #include "reel/train/memory.h"
-#include "reel/train/resume.h"
+#include "reel/train/same_run.h"
 #include "reel/train/training_loop.h"
 #include "reel/train/warm_start.h"
 
@@ -125,17 +124,13 @@ absl::StatusOr<TrainResult> Fit(Setup& setup, const TrainOptions& options) {
   }
 }
 
-double SecondsSinceStart(const TrainOptions& options) {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - options.started).count();
-}
-
 }  // namespace
 
 absl::StatusOr<TrainResult> TrainWithoutTest(const RunConfig& config, const Log& log,
                                              const TrainOptions& options) {
   REEL_ASSIGN_OR_RETURN(Setup setup, options.ranks.Agree(SetUp(config, log, options)));
   REEL_ASSIGN_OR_RETURN(TrainResult result, Fit(setup, options));
-  result.report.total_seconds = SecondsSinceStart(options);
+  result.report.total_seconds = internal::SecondsSince(options.started);
   return result;
 }
 
@@ -157,7 +152,7 @@ absl::StatusOr<TrainResult> Train(const RunConfig& config, const Log& log,
     report.evaluation.caveats.emplace_back(
         "if the model of train.init_from was trained on the held-out periods, the metrics flatter "
         "this one");
-  report.total_seconds = SecondsSinceStart(options);
+  report.total_seconds = internal::SecondsSince(options.started);
   return result;
 }
 

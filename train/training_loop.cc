@@ -21,10 +21,6 @@ using Clock = std::chrono::steady_clock;
 constexpr int64_t kProfiledSteps = 32;
 constexpr int64_t kLossPoints = 500;
 
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
 double Median(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;

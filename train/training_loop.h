@@ -14,6 +14,10 @@ enum class Stream : uint8_t { kWeights, kCrops, kDropout, kNegatives };
 
 uint64_t KeyOf(const RunConfig& config, Stream stream, int64_t index = 0);
 
+inline double SecondsSince(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
 // Trains from `state`, which has no weights if the run is new, until its epochs or its patience run
 // out. It works under the current context. The report has all but the evaluation and the total
 // time. All ranks end with the same status.

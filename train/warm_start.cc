@@ -3,7 +3,7 @@
 #include <array>
 
 #include "reel/core/internal/status.h"
-#include "reel/train/resume.h"
+#include "reel/train/same_run.h"
 
 namespace reel::internal {
 namespace {

@@ -10,8 +10,8 @@
 #include <omp.h>
 #include <pthread.h>
 
-#include "reel/core/internal/cores.h"
 #include "reel/core/internal/signals.h"
+#include "reel/core/internal/threads.h"
 
 // Null unless the program runs under ThreadSanitizer.
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming)

@@ -6,14 +6,15 @@
 
 namespace reel::internal {
 
-FlatBuffer FlatBufferFor(std::span<Tensor* const> models, DType dtype, Device device) {
+FlatBuffer FlatBufferFor(std::span<Tensor* const> models, DType dtype, Device device,
+                         bool packs_tiny) {
   constexpr int64_t kAlignment = 256;
   constexpr int64_t kOneLoad = 16;
   std::vector<int64_t> starts;
   int64_t end = 0;
   for (const Tensor* model : models) {
     const int64_t bytes = model->defined() ? model->bytes() : 0;
-    const bool is_tiny = dtype == DType::kU8 && bytes <= kOneLoad;
+    const bool is_tiny = packs_tiny && bytes <= kOneLoad;
     end = starts.emplace_back(RoundUp(end, is_tiny ? kOneLoad : kAlignment)) + bytes;
   }
   FlatBuffer flat = {.whole =

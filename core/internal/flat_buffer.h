@@ -15,8 +15,9 @@ struct FlatBuffer {
 };
 
 // A zeroed buffer of `dtype`, with a part of the shape and dtype of each of `models`, in order and
-// aligned for any kernel. An undefined model gets an undefined part. In a buffer of bytes, parts
-// that one load covers lie close together, so that the inputs of a stream's step fit a Parcel.
-FlatBuffer FlatBufferFor(std::span<Tensor* const> models, DType dtype, Device device);
+// aligned for any kernel. An undefined model gets an undefined part. With `packs_tiny`, parts that
+// one load covers lie close together.
+FlatBuffer FlatBufferFor(std::span<Tensor* const> models, DType dtype, Device device,
+                         bool packs_tiny = false);
 
 }  // namespace reel::internal

@@ -33,7 +33,7 @@ namespace reel::internal {
 // Joins anything that can be streamed. Unlike absl::StrCat it takes Reel's own types, and
 // std::string_view where Abseil was built with a string_view of its own.
 template <typename... Parts>
-std::string Text(const Parts&... parts) {
+[[gnu::noinline]] std::string Text(const Parts&... parts) {
   std::ostringstream text;
   (text << ... << parts);
   return text.str();

@@ -4,8 +4,7 @@
 
 #include "reel/core/internal/status.h"
 #include "reel/data/read/oddities.h"
-#include "reel/data/read/store/dropped_rows.h"
-#include "reel/data/read/store/thin.h"
+#include "reel/data/read/store/histories.h"
 
 namespace reel::internal {
 

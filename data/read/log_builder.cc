@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "reel/core/error.h"
-#include "reel/core/internal/tasks.h"
+#include "reel/core/internal/threads.h"
 #include "reel/data/read/store/event_store.h"
 
 namespace reel {

@@ -12,7 +12,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include "reel/core/internal/tasks.h"
+#include "reel/core/internal/threads.h"
 
 namespace reel::internal {
 namespace {

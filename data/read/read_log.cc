@@ -1,7 +1,7 @@
 #include "reel/data/read_log.h"
 
 #include "reel/core/internal/status.h"
-#include "reel/core/internal/tasks.h"
+#include "reel/core/internal/threads.h"
 #include "reel/data/read/cache/cached_log.h"
 #include "reel/data/read/parse_log.h"
 #include "reel/data/read/time/time_column.h"

@@ -63,27 +63,23 @@ void StreamCaches::Encode(std::span<const Stretch> stretches, bool provisional) 
 
 StreamCaches::Pass StreamCaches::Pack(std::span<const Stretch* const> stretches,
                                       bool provisional) const {
-  EventPacker packer(stretches.size());
+  EventPacker packer(model_.uses_times(), stretches.size());
   std::vector<int64_t> slots(stretches.size());
   std::vector<int64_t> starts(stretches.size());
   for (size_t i = 0; i < stretches.size(); ++i) {
-    auto [slot, window, begin, end] = *stretches[i];
-    if (!model_.uses_times()) window.times = {};
+    const auto& [slot, window, begin, end] = *stretches[i];
     packer.Add(window, begin, end);
     slots[i] = slot;
     starts[i] = begin;
   }
   const Device cpu = Device::Cpu();
   const bool single_rows = packer.rows() == std::ssize(stretches);
-  Events events = std::move(packer).Pack();
-  // What the model is not shown need not travel.
-  if (!model_.uses_times()) events = model_.Shown(std::move(events));
   return {.places = {.slots = Indices::Of(slots, cpu),
                      .starts = Indices::Of(starts, cpu),
                      .restart = starts[0] == 0,
                      .provisional = provisional,
                      .single_rows = single_rows,
-                     .events = std::move(events)},
+                     .events = std::move(packer).Pack()},
           .rows = Tensor::Of(std::vector<int32_t>(slots.begin(), slots.end()), cpu)};
 }
 

@@ -4,69 +4,23 @@
 #include <bit>
 #include <limits>
 
+#include "reel/core/internal/bytes.h"
 #include "reel/core/internal/checksum.h"
 #include "reel/core/internal/status.h"
 
 namespace reel::internal {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
-
 constexpr std::string_view kMagic = "reelstrm";
 // An event's columns are part of the format.
 constexpr int64_t kVersion = 1;
 constexpr size_t kChecksumBytes = 8;
 
-template <typename T>
-  requires std::is_arithmetic_v<T>
-void Put(std::string& bytes, T number) {
-  bytes.append(reinterpret_cast<const char*>(&number), sizeof(number));
+std::string EventBytes(std::string_view id, const History& events, int64_t place) {
+  std::string bytes = Sized(id);
+  ForEachFurtherColumn([&](auto column) { bytes += BytesOf(column[place]); }, events);
+  return bytes;
 }
-
-void Put(std::string& bytes, std::string_view text) {
-  Put(bytes, std::ssize(text));
-  bytes.append(text);
-}
-
-void PutEvent(std::string& bytes, std::string_view id, const History& events, int64_t place) {
-  Put(bytes, id);
-  ForEachFurtherColumn([&](auto column) { Put(bytes, column[place]); }, events);
-}
-
-// Reads what Put wrote. Once anything is amiss it gives zeros.
-class Reader {
- public:
-  explicit Reader(std::string_view bytes) : left_(bytes) {}
-
-  bool ok() const { return ok_; }
-  bool ended() const { return ok_ && left_.empty(); }
-
-  template <typename T = int64_t>
-  T Number() {
-    T number = 0;
-    Take(sizeof(number)).copy(reinterpret_cast<char*>(&number), sizeof(number));
-    return number;
-  }
-
-  int64_t Count() {
-    const int64_t count = Number();
-    ok_ = ok_ && count >= 0 && count <= std::numeric_limits<int64_t>::max() / 2;
-    return ok_ ? count : 0;
-  }
-
-  std::string_view Id() { return Take(Count()); }
-
- private:
-  std::string_view Take(size_t count) {
-    ok_ = ok_ && count <= left_.size();
-    const std::string_view taken = left_.substr(0, ok_ ? count : 0);
-    left_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  std::string_view left_;
-  bool ok_ = true;
-};
 
 // The first `sorted` are in order already.
 void SortDistinct(std::vector<int32_t>& items, int64_t sorted = 0) {
@@ -123,15 +77,16 @@ std::string StreamEvents::Save(const Vocabulary& items) const {
   std::string bytes(kMagic);
   for (const int64_t number : {kVersion, int64_t{time_ ? 1 : 0}, time_.value_or(0), unlisted,
                                known_.size() + std::ssize(unknown)})
-    Put(bytes, number);
+    bytes += BytesOf(number);
   for (int64_t place = 0, other = 0; place <= known_.size(); ++place) {
     for (; other < std::ssize(unknown) && unknown[other].place == place; ++other)
-      PutEvent(bytes, unknown[other].id, unknown_.columns(), other);
-    if (place < known_.size()) PutEvent(bytes, items[known_.items[place]], known_.view(), place);
+      bytes += EventBytes(unknown[other].id, unknown_.columns(), other);
+    if (place < known_.size())
+      bytes += EventBytes(items[known_.items[place]], known_.view(), place);
   }
-  Put(bytes, std::ssize(earlier_) + std::ssize(unknown_.earlier()));
-  for (const int32_t item : earlier_) Put(bytes, items[item]);
-  for (const std::string& id : unknown_.earlier()) Put(bytes, id);
+  bytes += BytesOf(std::ssize(earlier_) + std::ssize(unknown_.earlier()));
+  for (const int32_t item : earlier_) bytes += Sized(items[item]);
+  for (const std::string& id : unknown_.earlier()) bytes += Sized(id);
   return bytes + Checksum().Add(bytes).ToString();
 }
 
@@ -139,7 +94,7 @@ absl::StatusOr<StreamEvents> StreamEvents::Restore(std::string_view saved,
                                                    const Vocabulary& items) {
   if (!saved.starts_with(kMagic)) return BadInput("these bytes are not a saved stream");
   const std::string_view body = saved.substr(0, saved.size() - kChecksumBytes);
-  Reader reader(body.substr(std::min(kMagic.size(), body.size())));
+  ByteReader reader(body.substr(std::min(kMagic.size(), body.size())));
   if (const int64_t version = reader.Number(); reader.ok() && version != kVersion)
     return BadInput("the saved stream has version ", version, ", and this release reads ",
                     kVersion);
@@ -149,25 +104,26 @@ absl::StatusOr<StreamEvents> StreamEvents::Restore(std::string_view saved,
   StreamEvents events;
   const bool has_times = reader.Number() != 0;
   const int64_t time = reader.Number();
-  events.unknown_ = UnknownEvents(reader.Count());
+  events.unknown_ = UnknownEvents(reader.Count(std::numeric_limits<int64_t>::max() / 2));
   EventList event;
   event.Resize(1);
-  for (int64_t left = reader.Count(); left > 0 && reader.ok(); --left) {
-    const std::string_view id = reader.Id();
+  for (uint64_t left = reader.Count(reader.left()); left > 0 && reader.ok(); --left) {
+    const std::string_view id = reader.Text();
     event.items[0] = items.Find(id).value_or(-1);
     ForEachFurtherColumn(
         [&]<typename T>(std::vector<T>& column) { column[0] = reader.Number<T>(); }, event);
     events.Keep(id, event.view());
   }
-  for (int64_t left = reader.Count(); left > 0 && reader.ok(); --left) {
-    const std::string_view id = reader.Id();
+  for (uint64_t left = reader.Count(reader.left()); left > 0 && reader.ok(); --left) {
+    const std::string_view id = reader.Text();
     if (const std::optional<int32_t> item = items.Find(id)) {
       events.earlier_.push_back(*item);
     } else {
       events.unknown_.AddEarlier(id);
     }
   }
-  if (!reader.ended()) return BadInput("the saved stream's counts do not match its length");
+  if (!reader.ok() || reader.left() > 0)
+    return BadInput("the saved stream's counts do not match its length");
   SortDistinct(events.earlier_);
   events.time_ = has_times ? std::optional(time) : std::nullopt;
   if (!has_times) events.SetAllTimes(0);

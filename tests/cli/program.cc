@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "reel/tests/paths.h"
+
 namespace reel {
 
 ProgramTest::ProgramTest() {
@@ -24,7 +26,7 @@ pid_t ProgramTest::Start(const std::string& arguments, const std::string& setup,
   std::array<std::string, 3> words = {"sh", "-c",
                                       "cd '" + Path("") +
                                           "' && exec >.out$$ 2>.err$$ </dev/null; " + setup +
-                                          " exec " + launcher + " '" REEL_PROGRAM "' " + arguments};
+                                          " exec " + launcher + " '" + kProgram + "' " + arguments};
   const std::array<char*, 4> argv = {words[0].data(), words[1].data(), words[2].data(), nullptr};
   pid_t process = 0;
   Require(posix_spawnp(&process, "sh", nullptr, nullptr, argv.data(), environ) == 0, "Start",

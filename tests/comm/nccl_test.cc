@@ -4,16 +4,17 @@
 #include <dlfcn.h>
 
 #include "reel/comm/link.h"
+#include "reel/tests/paths.h"
 #include "reel/tests/support.h"
 
 namespace reel {
 namespace {
 
-#ifdef REEL_FAULTY_NCCL
+#ifdef REEL_WITH_NCCL
 
 // As a rank does whose kernel never finishes.
 void ConnectAndWait() {
-  ASSERT_NE(dlopen(REEL_FAULTY_NCCL, RTLD_NOW), nullptr);
+  ASSERT_NE(dlopen(kFaultyNccl, RTLD_NOW), nullptr);
   const auto link = Must(internal::ConnectNccl({}, Device::Cpu()));
   std::this_thread::sleep_for(std::chrono::minutes(1));
 }

@@ -2,7 +2,7 @@
 
 #include <omp.h>
 
-#include "reel/core/internal/cores.h"
+#include "reel/core/internal/threads.h"
 #include "reel/tests/environment.h"
 #include "reel/tests/support.h"
 

@@ -21,6 +21,16 @@ TEST(EventPackerTest, GivesEachStretchTheTimesOnEitherSide) {
   EXPECT_THAT(events.requests.ToVector<int64_t>(), ElementsAre(40, 99, 40, 0, 0));
 }
 
+TEST(EventPackerTest, LeavesOutAllTimesIfAsked) {
+  const std::vector<int32_t> items = {5, 6, 7};
+  const std::vector<int64_t> times = {10, 20, 30};
+  EventPacker packer(/*timed=*/false);
+  packer.Add({items, times}, 1, 3);
+  const Events events = std::move(packer).Pack();
+  EXPECT_THAT(events.items.ToVector<int32_t>(), ElementsAre(6, 7));
+  EXPECT_FALSE(events.times.defined() || events.before.defined() || events.requests.defined());
+}
+
 TEST(EventPackerTest, SkipsUnknownItemsButAsksAtTheirTime) {
   const std::vector<int32_t> items = {1, 2, -1, -1, 3, 4, -1};
   const std::vector<int64_t> times = {1, 2, 3, 4, 5, 6, 7};

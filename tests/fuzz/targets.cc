@@ -18,6 +18,7 @@
 #include "reel/data/read_log.h"
 #include "reel/serve/model.h"
 #include "reel/serve/streams/stream_events.h"
+#include "reel/tests/paths.h"
 #include "reel/train/checkpoint.h"
 #include "reel/train/sweep/search_space.h"
 
@@ -153,7 +154,8 @@ std::vector<std::string> SweepSeeds() {
 
 std::string StoredBytes(const char* name) {
   std::ostringstream contents;
-  contents << std::ifstream(REEL_SOURCE_DIR "/tests/stored/1/"s + name, std::ios::binary).rdbuf();
+  contents
+      << std::ifstream(kSourceDirectory + "/tests/stored/1/"s + name, std::ios::binary).rdbuf();
   return contents.str();
 }
 

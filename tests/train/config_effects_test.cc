@@ -1,6 +1,6 @@
 // What each key of a run's config is declared to affect.
 #include "reel/tests/support.h"
-#include "reel/train/resume.h"
+#include "reel/train/same_run.h"
 
 namespace reel {
 namespace {

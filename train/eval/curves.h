@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -33,9 +34,12 @@ struct Curves {
   std::vector<ValidationPoint> validation;
 
   // The first with the highest deciding metric. Null if there is none.
-  const ValidationPoint* Best() const;
+  const ValidationPoint* Best() const {
+    const auto score = [](const ValidationPoint& point) { return point.metrics.Deciding().value; };
+    return validation.empty() ? nullptr : &*std::ranges::max_element(validation, {}, score);
+  }
   // How many validations have come after it.
-  int64_t SinceBest() const;
+  int64_t SinceBest() const { return validation.empty() ? 0 : &validation.back() - Best(); }
 
   bool operator==(const Curves&) const = default;
 };

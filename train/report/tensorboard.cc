@@ -11,6 +11,7 @@
 
 #include <unistd.h>
 
+#include "reel/core/internal/bytes.h"
 #include "reel/core/internal/file.h"
 #include "reel/core/internal/status.h"
 
@@ -32,12 +33,6 @@ constexpr int kTag = 1;
 constexpr int kSimpleValue = 2;
 
 enum class Wire : uint8_t { kVarint = 0, kEightBytes = 1, kSized = 2, kFourBytes = 5 };
-
-template <typename T>
-std::string BytesOf(T value) {
-  const auto bytes = std::bit_cast<std::array<char, sizeof(T)>>(value);
-  return {bytes.begin(), bytes.end()};
-}
 
 std::string Varint(uint64_t value) {
   std::string bytes;
@@ -105,8 +100,8 @@ bool EventFile::HasStartOf(std::string_view contents, const Curves& curves) {
 void EventFile::Add(const Curves& curves) {
   for (; loss_points_ < curves.loss.size(); ++loss_points_) {
     const LossPoint& point = curves.loss[loss_points_];
-    AddScalar(kLossTag, point.loss, point.step);
-    AddScalar(kRateTag, point.learning_rate, point.step);
+    AddEvent(Scalar(kLossTag, point.loss), point.step);
+    AddEvent(Scalar(kRateTag, point.learning_rate), point.step);
   }
   for (; validation_points_ < curves.validation.size(); ++validation_points_) {
     const ValidationPoint& point = curves.validation[validation_points_];
@@ -116,17 +111,13 @@ void EventFile::Add(const Curves& curves) {
 
 void EventFile::Add(std::string_view part, const Metrics& metrics, int64_t step) {
   for (const Metric& metric : metrics.all)
-    AddScalar(Text(part, "/", metric.Key()), metric.value, step);
+    AddEvent(Scalar(Text(part, "/", metric.Key()), metric.value), step);
 }
 
 absl::Status EventFile::Flush() {
   if (unwritten_.empty() || file_ << std::exchange(unwritten_, "") << std::flush)
     return absl::OkStatus();
   return FileError(path_, "write", errno);
-}
-
-void EventFile::AddScalar(const std::string& tag, double value, int64_t step) {
-  AddEvent(Scalar(tag, value), step);
 }
 
 void EventFile::AddEvent(const std::string& content, int64_t step) {

@@ -34,7 +34,6 @@ class EventFile {
   absl::Status Flush();
 
  private:
-  void AddScalar(const std::string& tag, double value, int64_t step);
   // `content` is the encoded field that says what the event is.
   void AddEvent(const std::string& content, int64_t step);
 

@@ -10,8 +10,8 @@
 #include "reel/train/report/html_report.h"
 #include "reel/train/report/metrics_json.h"
 #include "reel/train/report/tensorboard.h"
-#include "reel/train/resume.h"
 #include "reel/train/run/files.h"
+#include "reel/train/same_run.h"
 
 namespace reel::internal {
 namespace {

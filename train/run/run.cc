@@ -10,12 +10,11 @@
 #include "reel/core/internal/status.h"
 #include "reel/serve/model.h"
 #include "reel/train/eval/evaluate.h"
-#include "reel/train/lockstep.h"
 #include "reel/train/report/html_report.h"
 #include "reel/train/report/metrics_json.h"
-#include "reel/train/resume.h"
 #include "reel/train/run/provenance.h"
 #include "reel/train/run/run_directory.h"
+#include "reel/train/same_run.h"
 
 namespace reel {
 namespace {
@@ -87,8 +86,7 @@ absl::StatusOr<RunConfig> ReadEvaluationConfig(const fs::path& directory,
       std::make_shared<const LogRules>(model.rules.value_or(LogRules::Of(config.data)));
   config.data.cache.clear();
   config.data.columns = {};
-  ConfigSchema schema(config);
-  for (const std::string& assignment : overrides) REEL_RETURN_IF_ERROR(schema.Override(assignment));
+  REEL_RETURN_IF_ERROR(ConfigSchema(config).OverrideEach(overrides));
   return config;
 }
 

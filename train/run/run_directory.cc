@@ -11,7 +11,7 @@
 #include "reel/core/internal/status.h"
 #include "reel/core/internal/yaml.h"
 #include "reel/train/report/metrics_json.h"
-#include "reel/train/resume.h"
+#include "reel/train/same_run.h"
 
 namespace reel::internal {
 namespace {

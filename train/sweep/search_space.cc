@@ -260,9 +260,7 @@ struct SweepFile {
     // A base takes the place of the starter recipe.
     if (!path.empty() || sweep.base.empty())
       REEL_RETURN_IF_ERROR(internal::ReadRecipe(path, schema));
-    for (const std::string& assignment : overrides)
-      REEL_RETURN_IF_ERROR(schema.Override(assignment));
-    return absl::OkStatus();
+    return schema.OverrideEach(overrides);
   }
 };
 

@@ -5,7 +5,7 @@
 
 #include "reel/core/error.h"
 #include "reel/core/internal/status.h"
-#include "reel/train/resume.h"
+#include "reel/train/same_run.h"
 #include "reel/train/sweep/pruner.h"
 #include "reel/train/sweep/sweep_directory.h"
 

@@ -8,8 +8,8 @@
 #include "reel/core/internal/file.h"
 #include "reel/core/internal/status.h"
 #include "reel/core/internal/yaml.h"
-#include "reel/train/resume.h"
 #include "reel/train/run/provenance.h"
+#include "reel/train/same_run.h"
 #include "reel/train/sweep/sweep_table.h"
 
 namespace reel::internal {

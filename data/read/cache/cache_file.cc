@@ -8,9 +8,10 @@
 #include <map>
 #include <vector>
 
+#include "reel/core/internal/bytes.h"
 #include "reel/core/internal/checksum.h"
 #include "reel/core/internal/file.h"
-#include "reel/core/internal/tasks.h"
+#include "reel/core/internal/threads.h"
 #include "reel/data/read/text/other_forms.h"
 
 namespace reel::internal {
@@ -39,135 +40,98 @@ int64_t ChecksumOf(std::span<const std::string_view> pieces, int threads) {
   return whole.value();
 }
 
-// Writer and Reader have the same methods, so that Transfer lists the fields once for both.
+// Writer and Reader are called alike, so that Transfer lists the fields once for both.
 class Writer {
  public:
-  template <typename T>
-  void Number(T value) {
-    const int64_t& word = words_.emplace_back(static_cast<int64_t>(value));
-    pieces_.emplace_back(reinterpret_cast<const char*>(&word), kWord);
+  void operator()(const std::string& text) {
+    Array(std::span<const char>(kept_.emplace_back(text)));
+  }
+  void operator()(auto number) {
+    pieces_.push_back(kept_.emplace_back(BytesOf(static_cast<int64_t>(number))));
   }
 
-  void Text(std::string_view text) {
-    Number(text.size());
-    pieces_.push_back(text);
-    pieces_.emplace_back("\0\0\0\0\0\0\0", PaddingAfter(text.size()));
-  }
-
+  // It is not copied.
   template <typename T>
   void Array(std::span<const T> values) {
-    Text({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+    (*this)(values.size_bytes());
+    pieces_.emplace_back(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+    pieces_.emplace_back("\0\0\0\0\0\0\0", PaddingAfter(values.size_bytes()));
   }
 
-  template <typename T, typename Each>
-  void List(const std::vector<T>& values, const Each& each) {
-    Number(values.size());
-    for (const T& value : values) each(value);
-  }
-
-  void Counts(const std::map<std::string, int64_t>& counts) {
-    Number(counts.size());
-    for (const auto& [name, count] : counts) {
-      Text(name);
-      Number(count);
-    }
-  }
-
-  void Rules(LogRules rules) { Text(rules_ = ConfigSchema(rules).ToYaml()); }
-
-  // Views of what it was given.
+  void Size(const auto& list) { (*this)(list.size()); }
   const std::vector<std::string_view>& pieces() const { return pieces_; }
 
  private:
-  std::deque<int64_t> words_;
-  std::string rules_;
+  std::deque<std::string> kept_;
   std::vector<std::string_view> pieces_ = {kCacheSignature};
 };
 
-// It gives zeros and empty things once the bytes have run out.
-class Reader {
+class Reader : public ByteReader {
  public:
   explicit Reader(const SharedArray<char>& bytes)
-      : owner_(std::make_shared<SharedArray<char>>(bytes)), rest_(bytes->data(), bytes->size()) {
+      : ByteReader({bytes->data(), bytes->size()}),
+        owner_(std::make_shared<SharedArray<char>>(bytes)) {
     Take(kCacheSignature.size());
   }
 
-  bool ok() const { return ok_; }
-  bool at_end() const { return rest_.empty(); }
-
-  int64_t Number() {
-    int64_t word = 0;
-    Take(kWord).copy(reinterpret_cast<char*>(&word), kWord);
-    return word;
-  }
+  void operator()(std::string& text) { text = PaddedText(); }
   template <typename T>
-  void Number(T& value) {
-    value = static_cast<T>(Number());
+  void operator()(T& number) {
+    number = static_cast<T>(Number());
   }
-
-  std::string_view Text() {
-    const std::string_view text = Take(Number());
-    Take(PaddingAfter(text.size()));
-    return text;
-  }
-  void Text(std::string& text) { text = Text(); }
 
   template <typename T>
   SharedArray<T> Array() {
-    const std::string_view bytes = Text();
+    const std::string_view bytes = PaddedText();
     return {{reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)}, owner_};
   }
 
-  template <typename T, typename Each>
-  void List(std::vector<T>& values, const Each& each) {
-    for (int64_t left = Number(); left > 0 && ok_; --left) each(values.emplace_back());
-  }
+  void Size(auto& list) { list.resize(Count(std::min(left() / kWord, kMostInList))); }
 
-  void Counts(std::map<std::string, int64_t>& counts) {
-    for (int64_t left = Number(); left > 0 && ok_; --left) Number(counts[std::string(Text())]);
-  }
-
-  void Rules(LogRules& rules) {
-    ok_ = ConfigSchema(rules).ReadYaml(std::string(Text()), "").ok() && ok_;
+  std::string_view PaddedText() {
+    const std::string_view text = Text();
+    Take(PaddingAfter(text.size()));
+    return text;
   }
 
  private:
-  std::string_view Take(size_t count) {
-    ok_ = ok_ && count <= rest_.size();
-    const std::string_view taken = ok_ ? rest_.substr(0, count) : std::string_view();
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
+  // So that a damaged count cannot take all memory.
+  static constexpr size_t kMostInList = size_t{1} << 21;
 
   std::shared_ptr<const void> owner_;
-  std::string_view rest_;
-  bool ok_ = true;
 };
 
 // The bindings fail to compile if a field is added and not listed here.
-template <typename Archive, typename Reading>
-void Transfer(Archive& archive, Reading& reading) {
+template <typename Archive>
+absl::Status Transfer(Archive& archive, LogReading& reading) {
   auto& [files, time_unit, newest_first, users, skipped, event_types, warnings, rules] = reading;
-  const auto text = [&](auto& value) { archive.Text(value); };
-  archive.List(files, [&](auto& file) {
+  const auto each = [&](auto&... fields) { (archive(fields), ...); };
+  const auto texts = [&](std::vector<std::string>& list) {
+    archive.Size(list);
+    for (std::string& text : list) archive(text);
+  };
+
+  archive.Size(files);
+  for (FileReading& file : files) {
     auto& [name, format, encoding, compression, delimiter, header_line, names, columns, also_used] =
         file;
     auto& [user, item, time, rating, event, order] = columns;
-    for (auto* field :
-         {&name, &encoding, &compression, &delimiter, &user, &item, &time, &rating, &event, &order})
-      text(*field);
-    archive.Number(format);
-    archive.Number(header_line);
-    archive.List(names, text);
-    archive.List(also_used, text);
-  });
-  text(time_unit);
-  archive.Number(newest_first);
-  archive.Number(users);
-  archive.Counts(skipped);
-  archive.Counts(event_types);
-  archive.List(warnings, text);
-  archive.Rules(rules);
+    each(name, encoding, compression, delimiter, user, item, time, rating, event, order, format,
+         header_line);
+    texts(names);
+    texts(also_used);
+  }
+  each(time_unit, newest_first, users);
+  for (std::map<std::string, int64_t>* counts : {&skipped, &event_types}) {
+    std::vector<std::pair<std::string, int64_t>> entries(counts->begin(), counts->end());
+    archive.Size(entries);
+    for (auto& [name, count] : entries) each(name, count);
+    counts->insert(entries.begin(), entries.end());
+  }
+  texts(warnings);
+  std::string yaml = ConfigSchema(rules).ToYaml();
+  archive(yaml);
+  return ConfigSchema(rules).ReadYaml(yaml, "");
 }
 
 // Whether `offsets` cut `total` things into no more parts than an index can count, none empty.
@@ -210,18 +174,18 @@ LogArrays ReadArrays(Reader& reader) {
   LogArrays log = {ReadVocabulary(reader), ReadVocabulary(reader), reader.Array<int64_t>()};
   ForEachColumn([&]<typename T>(SharedArray<T>& column) { column = reader.Array<T>(); },
                 log.events);
-  reader.Number(log.ties);
+  reader(log.ties);
   return log;
 }
 
 void WriteArrays(const LogArrays& log, Writer& writer) {
   for (const Vocabulary* ids : {&log.users, &log.items}) {
-    writer.Text(ids->text());
+    writer.Array<char>(ids->text());
     writer.Array(ids->offsets());
   }
   writer.Array(*log.offsets);
   ForEachColumn([&](const auto& column) { writer.Array(*column); }, log.events);
-  writer.Number(log.ties);
+  writer(log.ties);
 }
 
 }  // namespace
@@ -229,13 +193,14 @@ void WriteArrays(const LogArrays& log, Writer& writer) {
 absl::Status WriteCache(const std::filesystem::path& path, const CachedLog& cached, int threads) {
   const LogArrays& log = cached.log.arrays();
   Writer writer;
-  writer.Number(kCacheVersion);
-  writer.Text(cached.origin);
-  Transfer(writer, cached.reading);
+  writer(kCacheVersion);
+  writer(cached.origin);
+  LogReading reading = cached.reading;
+  REEL_RETURN_IF_ERROR(Transfer(writer, reading));
   WriteArrays(log, writer);
-  writer.Number(log.dropped != nullptr);
+  writer(log.dropped != nullptr);
   if (log.dropped != nullptr) WriteArrays(*log.dropped, writer);
-  writer.Number(ChecksumOf(writer.pieces(), threads));
+  writer(ChecksumOf(writer.pieces(), threads));
   return WriteFileAtomically(path, writer.pieces());
 }
 
@@ -243,16 +208,16 @@ absl::StatusOr<std::optional<CachedLog>> ReadCache(const SharedArray<char>& byte
                                                    std::string_view origin, int threads) {
   absl::Status damaged = absl::DataLossError("the cache is damaged");
   Reader reader(bytes);
-  if (reader.Number() != kCacheVersion || reader.Text() != origin) {
+  if (reader.Number() != kCacheVersion || reader.PaddedText() != origin) {
     if (!reader.ok()) return damaged;
     return std::nullopt;
   }
   CachedLog cached = {.origin = std::string(origin)};
-  Transfer(reader, cached.reading);
+  if (!Transfer(reader, cached.reading).ok()) return damaged;
   LogArrays log = ReadArrays(reader);
   if (reader.Number() != 0) log.dropped = std::make_shared<const LogArrays>(ReadArrays(reader));
   const int64_t checksum = reader.Number();
-  if (!reader.ok() || !reader.at_end()) return damaged;
+  if (!reader.ok() || reader.left() > 0) return damaged;
   const std::string_view summed(bytes->data(), bytes->size() - kWord);
   if (ChecksumOf({&summed, 1}, threads) != checksum || !IsSound(log, threads)) return damaged;
   if (log.dropped != nullptr &&

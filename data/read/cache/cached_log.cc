@@ -1,17 +1,21 @@
 #include "reel/data/read/cache/cached_log.h"
 
+#include <cerrno>
 #include <chrono>
 #include <filesystem>
 #include <optional>
 #include <thread>
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_replace.h>
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "reel/core/internal/file.h"
 #include "reel/core/internal/status.h"
 #include "reel/data/read/cache/cache_file.h"
-#include "reel/data/read/cache/mapped_file.h"
 #include "reel/data/read/text/other_forms.h"
 
 namespace reel::internal {
@@ -51,6 +55,25 @@ std::optional<std::string> OriginOf(LogSource source, const std::vector<std::str
       origin += Text(" ", time.tv_sec, ":", time.tv_nsec);
   }
   return origin;
+}
+
+// The file must not be changed in place while its bytes are in use. Replacing or removing it is
+// safe.
+absl::StatusOr<SharedArray<char>> MapFile(const fs::path& path) {
+  // Opening a pipe would otherwise wait for its writer.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return FileError(path, "open", errno);
+  const absl::Cleanup closer = [&] { close(descriptor); };
+  struct stat status = {};
+  if (fstat(descriptor, &status) != 0) return FileError(path, "read", errno);
+  if (!S_ISREG(status.st_mode)) return BadInput(path.string(), ": not a regular file");
+  const size_t size = status.st_size;
+  if (size == 0) return SharedArray<char>();
+  void* data = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
+  if (data == MAP_FAILED) return FileError(path, "map", errno);
+  return SharedArray<char>(
+      {static_cast<const char*>(data), size},
+      std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); }));
 }
 
 // No bytes if there is no file, and an error if it is anything but a cache.

@@ -1,10 +1,9 @@
 // A name or a place proposes each column, and the other columns may then object. If one does, the
 // user is asked.
-#include "reel/data/read/columns/event_columns.h"
-
 #include <algorithm>
 #include <map>
 
+#include "reel/data/read/columns/event_layout.h"
 #include "reel/data/read/time/time_column.h"
 #include "reel/data/read/time/timestamp.h"
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "reel/data/read/columns/detect_table.h"
-#include "reel/data/read/columns/event_columns.h"
+#include "reel/data/read/columns/event_layout.h"
 #include "reel/data/read/time/time_column.h"
 
 namespace reel::internal {

@@ -1,4 +1,3 @@
-#include "reel/data/read/store/dropped_rows.h"
 
 #include <algorithm>
 #include <limits>
@@ -7,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "reel/data/read/store/thin.h"
+#include "reel/data/read/store/histories.h"
 
 namespace reel::internal {
 namespace {

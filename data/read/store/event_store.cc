@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "reel/core/error.h"
-#include "reel/core/internal/tasks.h"
+#include "reel/core/internal/threads.h"
 #include "reel/core/random.h"
 #include "reel/data/read/store/sort_ids.h"
 

@@ -9,7 +9,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "reel/core/internal/tasks.h"
+#include "reel/core/internal/threads.h"
 
 namespace reel::internal {
 namespace {

@@ -43,12 +43,8 @@ void IdTable::Shard::Grow() {
       std::exchange(slots, Buffer<Slot>(std::max(2 * slots.size(), kLeastSlots)));
   // A page that is read before it is written would fault twice.
   std::ranges::fill(slots, Slot());
-  const int64_t mask = slots.size() - 1;
   for (const Slot& slot : old) {
-    if (slot.start == 0) continue;
-    int64_t place = slot.hash & mask;
-    while (slots[place].start != 0) place = (place + 1) & mask;
-    slots[place] = slot;
+    if (slot.start != 0) Find(slot.hash, [](const Slot&) { return false; }) = slot;
   }
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "reel/core/internal/tasks.h"
+#include "reel/core/internal/threads.h"
 
 namespace reel::internal {
 namespace {

@@ -1,10 +1,10 @@
-#include "reel/data/read/store/thin.h"
-
 #include <algorithm>
 #include <numeric>
 #include <ranges>
 #include <utility>
 #include <vector>
+
+#include "reel/data/read/store/histories.h"
 
 namespace reel::internal {
 namespace {

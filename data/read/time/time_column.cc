@@ -1,6 +1,7 @@
 #include "reel/data/read/time/time_column.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 
@@ -8,25 +9,16 @@
 #include <absl/strings/match.h>
 
 #include "reel/core/internal/status.h"
-#include "reel/core/internal/tasks.h"
+#include "reel/core/internal/threads.h"
 #include "reel/data/read/time/timestamp.h"
 
 namespace reel::internal {
 namespace {
 
 std::string_view NameOf(TimeUnit unit) {
-  switch (unit) {
-    case TimeUnit::kMilliseconds:
-      return "milliseconds";
-    case TimeUnit::kMicroseconds:
-      return "microseconds";
-    case TimeUnit::kNanoseconds:
-      return "nanoseconds";
-    case TimeUnit::kSpreadsheetDays:
-      return "a spreadsheet's days";
-    default:
-      return "seconds";
-  }
+  constexpr std::array kNames = {"seconds",      "seconds",     "milliseconds",
+                                 "microseconds", "nanoseconds", "a spreadsheet's days"};
+  return kNames.at(static_cast<size_t>(unit));
 }
 
 std::string_view NameOf(DateOrder order) {

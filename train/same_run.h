@@ -1,3 +1,4 @@
+// Whether a checkpoint, a saved result or another rank belongs to this run.
 #pragma once
 
 #include <array>
@@ -5,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "reel/comm/ranks.h"
 #include "reel/train/checkpoint.h"
 
 namespace reel::internal {
@@ -35,5 +37,13 @@ RunConfig WithChoicesOf(const RunConfig& earlier, RunConfig config);
 
 // Sixteen hexadecimal digits. A CRC has too few to tell thousands of runs apart.
 std::string HashOf(const std::string& text);
+
+// Ranks that differ in their input would wait for each other forever, or train nonsense. These give
+// an error on all of them instead.
+absl::Status CheckSameLog(const LogDigest& log, const Ranks& ranks);
+
+// That, and all else that decides their steps.
+absl::Status CheckSameSteps(const Checkpoint& state, Device device, bool profile,
+                            const Ranks& ranks);
 
 }  // namespace reel::internal

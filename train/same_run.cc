@@ -1,4 +1,7 @@
-#include "reel/train/resume.h"
+#include "reel/train/same_run.h"
+
+#include <algorithm>
+#include <functional>
 
 #include <absl/strings/str_format.h>
 
@@ -18,6 +21,13 @@ std::string Difference(const LogDigest& before, const LogDigest& now) {
   if (before.ids != now.ids) return "it has other ids";
   if (before.histories != now.histories) return "its users have other items, or in another order";
   return before.times != now.times ? "its events have other times" : "";
+}
+
+absl::Status CheckSame(std::string_view what, const std::string& mine, const Ranks& ranks) {
+  const std::vector<std::string> all = ranks.Gather(mine);
+  const auto last_alike = std::ranges::adjacent_find(all, std::not_equal_to());
+  if (last_alike == all.end()) return absl::OkStatus();
+  return BadInput("ranks 0 and ", last_alike - all.begin() + 1, " do not have the same ", what);
 }
 
 }  // namespace
@@ -82,6 +92,26 @@ absl::Status CheckSameRun(const Checkpoint& checkpoint, const RunConfig& config,
   if (const std::string changes = Changes(before, config, kDecideTraining); !changes.empty())
     return BadInput("cannot resume, since the config has changed: ", changes, kAdvice);
   return absl::OkStatus();
+}
+
+absl::Status CheckSameLog(const LogDigest& log, const Ranks& ranks) {
+  return CheckSame("log", log.ToString(), ranks);
+}
+
+absl::Status CheckSameSteps(const Checkpoint& state, Device device, bool profile,
+                            const Ranks& ranks) {
+  // Each may have the model to start from under a path of its own.
+  RunConfig config = state.config;
+  if (!config.train.init_from.empty()) config.train.init_from = kModelFile;
+  REEL_RETURN_IF_ERROR(CheckSameLog(state.log, ranks));
+  REEL_RETURN_IF_ERROR(CheckSame("config", LinesThat(kDecideResults, config), ranks));
+  // NCCL needs all ranks to capture their graphs in the same steps.
+  REEL_RETURN_IF_ERROR(
+      CheckSame("train.graph and profile", Text(config.train.graph, profile), ranks));
+  REEL_RETURN_IF_ERROR(CheckSame("kind of device", device.is_cuda() ? "cuda" : "cpu", ranks));
+  REEL_RETURN_IF_ERROR(CheckSame("checkpoint; `output` must be on a file system that they share",
+                                 Text(state.position.steps), ranks));
+  return CheckSame("model to start from", Text(state.best.items.size()), ranks);
 }
 
 }  // namespace reel::internal
