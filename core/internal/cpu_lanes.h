@@ -215,6 +215,8 @@ template <typename Body>
     body.template operator()<EightLanes>(col);
   return col;
 }
+#else
+inline bool HasEightLanes() { return false; }
 #endif
 
 // Covers a row of T's with calls of `body.operator()<Lanes>(col)`. It belongs inside a ParallelFor,

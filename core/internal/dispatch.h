@@ -14,15 +14,12 @@ namespace reel::internal {
 //
 // A build without CUDA never instantiates the second call, so it needs no stubs.
 template <typename Kernel>
-void Dispatch(const Tensor& tensor, const Kernel& kernel) {
+auto Dispatch(const Tensor& tensor, const Kernel& kernel) {
   DeviceContext& context = Context::For(tensor.device()).backend();
 #ifdef REEL_WITH_CUDA
-  if (tensor.device().is_cuda()) {
-    kernel(static_cast<CudaContext&>(context));
-    return;
-  }
+  if (tensor.device().is_cuda()) return kernel(static_cast<CudaContext&>(context));
 #endif
-  kernel(static_cast<CpuContext&>(context));
+  return kernel(static_cast<CpuContext&>(context));
 }
 
 // The same for a fast path that only a GPU has. Elsewhere nothing is called.
@@ -31,6 +28,14 @@ void DispatchOnCuda(const Tensor& tensor, const Kernel& kernel) {
   Dispatch(tensor, [&]<typename Backend>(Backend& context) {
     if constexpr (std::is_same_v<Backend, CudaContext>) kernel(context);
   });
+}
+
+// The same for one that may decline. Returns what `kernel` does, and elsewhere false.
+template <typename Kernel>
+bool TryOnCuda(const Tensor& tensor, const Kernel& kernel) {
+  bool result = false;
+  DispatchOnCuda(tensor, [&](auto& context) { result = kernel(context); });
+  return result;
 }
 
 }  // namespace reel::internal

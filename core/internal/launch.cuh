@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <type_traits>
 
 #include "reel/core/internal/cuda_check.h"
 #include "reel/core/internal/cuda_context.h"
@@ -23,10 +24,9 @@ struct Grid {
   bool early = false;
 };
 
-// Queues `kernel` on the context's stream. An empty grid is no work, rather than an error.
-template <typename... Parameters, typename... Arguments>
-void Launch(CudaContext& context, void (*kernel)(Parameters...), const Grid& grid,
-            const Arguments&... arguments) {
+// What all launches share, so that it is compiled once for a file and not for each kernel.
+[[gnu::noinline]] inline void LaunchUntyped(CudaContext& context, const void* kernel,
+                                            const Grid& grid, void** arguments) {
   constexpr int kDefaultSharedBytes = 48 << 10;
   if (grid.x == 0 || grid.y == 0) return;
   Require(grid.x <= INT32_MAX, "CUDA", "a grid of ", grid.x, " blocks is too large");
@@ -45,7 +45,15 @@ void Launch(CudaContext& context, void (*kernel)(Parameters...), const Grid& gri
                                      .stream = context.stream(),
                                      .attrs = &early,
                                      .numAttrs = grid.early ? 1U : 0U};
-  Check(cudaLaunchKernelEx(&config, kernel, arguments...), "a launch");
+  Check(cudaLaunchKernelExC(&config, kernel, arguments), "a launch");
+}
+
+// Queues `kernel` on the context's stream. An empty grid is no work, rather than an error.
+template <typename... Parameters>
+void Launch(CudaContext& context, void (*kernel)(Parameters...), const Grid& grid,
+            std::type_identity_t<Parameters>... arguments) {
+  void* addresses[] = {static_cast<void*>(&arguments)...};
+  LaunchUntyped(context, reinterpret_cast<const void*>(kernel), grid, addresses);
 }
 
 template <int kMostThreads, int kResident, typename Body>
@@ -127,13 +135,8 @@ void ForEachPatch(CudaContext& context, int64_t rows, int64_t cols, Patch patch,
 
 // The same for each pack.
 template <typename Body>
-void ForEachPack(CudaContext& context, int64_t rows, int64_t cols, const Body& body) {
-  ForEachPatch(context, rows, cols, {.cols = Pack::kSize}, body);
-}
-
-template <typename Body>
 void ForEachPack(CudaContext& context, const Extent& extent, const Body& body) {
-  ForEachPack(context, extent.rows, extent.cols, body);
+  ForEachPatch(context, extent.rows, extent.cols, {.cols = Pack::kSize}, body);
 }
 
 template <typename Body>

@@ -41,6 +41,23 @@ __device__ void ForEachLoaded(int begin, int end, const Load& load, const Use& u
   }
 }
 
+// How many of `count` ascending values are below `bound`. Not std::lower_bound, which nvcc compiles
+// for a GPU without complaint, and wrongly, nor CUB's, whose header takes seconds to parse.
+template <typename Count>
+__device__ Count CountBelow(const int32_t* values, Count count, int32_t bound) {
+  Count below = 0;
+  while (count > 0) {
+    const Count half = count >> 1;
+    if (values[below + half] < bound) {
+      below += half + 1;
+      count -= half + 1;
+    } else {
+      count = half;
+    }
+  }
+  return below;
+}
+
 // Combines `value` over aligned groups of `lanes` threads, a power of two. Each gets the result.
 template <typename T, typename Combine>
 __device__ T LaneReduce(T value, Combine combine, int lanes = kWarpSize,

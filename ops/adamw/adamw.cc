@@ -6,6 +6,7 @@
 #include "reel/ops/adamw/adamw_kernels.h"
 #include "reel/ops/embedding/embedding_kernels.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/dispatch_indices.h"
 #include "reel/ops/internal/scatter.h"
 
 namespace reel {
@@ -68,13 +69,12 @@ RowGradient MergeRows(const RowGradient& gradient, int64_t table_rows) {
   internal::RequireIds(kOp, "ids", ids, {values.rows()}, values.device(), table_rows);
   internal::RequireScatterable(kOp, ids.size(), values);
   RowGradient merged = {ids.EmptyLike(), values.EmptyLike()};
-  internal::Dispatch(values, [&](auto& context) {
-    const internal::ScatterTarget first = {
-        PlacesOf(context, IndexIds(context, ids, table_rows), ids), {merged.values}};
-    ScatterRows(context, values, 1, {&first, 1});
-    DropRepeats(context, ids.size(),
-                {ids.data<int32_t>(), first.ids.data<int32_t>(), merged.ids.data<int32_t>()});
-  });
+  const internal::ScatterTarget first = {
+      internal::PlacesOf(internal::IndexIds(ids, table_rows), ids), {merged.values}};
+  internal::Dispatch(values, [&](auto& context) { ScatterRows(context, values, 1, {&first, 1}); });
+  internal::DispatchIndices(ids, ids.size(),
+                            internal::RepeatDropper{ids.data<int32_t>(), first.ids.data<int32_t>(),
+                                                    merged.ids.data<int32_t>()});
   return merged;
 }
 

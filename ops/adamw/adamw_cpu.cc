@@ -57,8 +57,4 @@ void UpdateRows(CpuContext& context, const AdamWStep* step, const TableRows& row
   });
 }
 
-void DropRepeats(CpuContext& context, int64_t ids, const RepeatDropper& dropper) {
-  ParallelFor(context, ids, 1, dropper);
-}
-
 }  // namespace reel::internal

@@ -60,8 +60,6 @@ void UpdateRows(CudaContext& context, const AdamWStep* step, const TableRows& ro
   });
 }
 
-void DropRepeats(CudaContext& context, int64_t ids, const RepeatDropper& dropper) {
-  ForEachIndex(context, ids, dropper);
-}
+template void ForEachIndex(CudaContext&, int64_t, const RepeatDropper&);
 
 }  // namespace reel::internal

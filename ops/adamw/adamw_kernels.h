@@ -115,7 +115,4 @@ void UpdateRows(CpuContext& context, const AdamWStep* step, const TableRows& row
 void UpdateRows(CudaContext& context, const AdamWStep* step, const TableRows& rows,
                 const Tensor& table, const Tensor& gradients);
 
-void DropRepeats(CpuContext& context, int64_t ids, const RepeatDropper& dropper);
-void DropRepeats(CudaContext& context, int64_t ids, const RepeatDropper& dropper);
-
 }  // namespace reel::internal

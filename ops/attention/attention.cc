@@ -7,6 +7,7 @@
 #include "reel/core/profile.h"
 #include "reel/ops/attention/cached_kernels.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/dispatch_indices.h"
 
 namespace reel {
 namespace {
@@ -69,11 +70,10 @@ internal::BiasTensors Prepare(std::string_view op, const AttentionBias& bias,
   RequireExactly(op, "requests", requests, DType::kI64, {attention.segments.sequences()},
                  q.device());
   tensors.query_times = times.EmptyLike();
-  internal::Dispatch(q, [&](auto& context) {
-    WriteNextTimes(context, q.rows(),
-                   {internal::SegmentsView(attention.segments), times.data<int64_t>(),
-                    requests.data<int64_t>(), tensors.query_times.data<int64_t>()});
-  });
+  const internal::NextTimeWriter writer = {internal::SegmentsView(attention.segments),
+                                           times.data<int64_t>(), requests.data<int64_t>(),
+                                           tensors.query_times.data<int64_t>()};
+  internal::DispatchIndices(q, q.rows(), writer);
   return tensors;
 }
 

@@ -47,7 +47,6 @@ class TiledAttention {
     });
   }
 
-  template <AttentionKind kKind>
   void Backward(CpuContext& context, const AttentionGradients& gradients) const {
     const Tensor scratch = Scratch();
     const Tensor dbins_by_task =
@@ -57,9 +56,15 @@ class TiledAttention {
       T* weights = BiasedScores(tile);
       T* dscores = Scores(tile, gradients.dout, attention_.v, scratch);
       for (int64_t i = 0; i < tile.count; ++i) {
-        const QueryTerms<T> query = TermsOf(tile.first + i, tile.head, gradients.dout);
-        DifferentiateRow<kKind>(query, tile.visible(i), tile.keys(), weights + i * tile.keys(),
-                                dscores + i * tile.keys());
+        T* row = weights + i * tile.keys();
+        T* drow = dscores + i * tile.keys();
+        if (attention_.kind == AttentionKind::kHstu) {
+          DifferentiateRow<AttentionKind::kHstu>({}, tile.visible(i), tile.keys(), row, drow);
+        } else {
+          DifferentiateRow<AttentionKind::kSoftmax>(
+              TermsOf(tile.first + i, tile.head, gradients.dout), tile.visible(i), tile.keys(), row,
+              drow);
+        }
       }
       CombineKeys(tile, dscores, attention_.k, gradients.dq);
       AddToKeys(tile, dscores, attention_.q, gradients.dk);
@@ -165,7 +170,6 @@ class TiledAttention {
   }
 
   QueryTerms<T> TermsOf(int64_t row, int64_t head, const Tensor& dout) const {
-    if (attention_.kind == AttentionKind::kHstu) return {};
     return {log_sums_[row][head], Dot(Head<const T>(attention_.out, row, head).data,
                                       Head<const T>(dout, row, head).data, attention_.head_dim)};
   }
@@ -197,10 +201,6 @@ void ZeroSpareRows(const Segments& segments, const Tensor& tensor) {
 
 }  // namespace
 
-void WriteNextTimes(CpuContext& context, int64_t rows, const NextTimeWriter& writer) {
-  ParallelFor(context, rows, 1, writer);
-}
-
 void Attend(CpuContext& context, const Attention& attention) {
   ZeroSpareRows(attention.segments, attention.out);
   WithFloatType(attention.q.dtype(),
@@ -212,11 +212,8 @@ void AttendBackward(CpuContext& context, const Attention& attention,
   ZeroSpareRows(attention.segments, gradients.dq);
   gradients.dk.SetZero();
   gradients.dv.SetZero();
-  WithFloatType(attention.q.dtype(), [&]<typename T>() {
-    WithKind(attention.kind, [&]<AttentionKind kKind>() {
-      TiledAttention<T>(attention).template Backward<kKind>(context, gradients);
-    });
-  });
+  WithFloatType(attention.q.dtype(),
+                [&]<typename T>() { TiledAttention<T>(attention).Backward(context, gradients); });
 }
 
 }  // namespace reel::internal

@@ -26,19 +26,8 @@ class HeadPacks {
   FloatMatrix head_;
 };
 
-struct Pass {
-  explicit Pass(const Attention& attention)
-      : softmax(attention.kind == AttentionKind::kSoftmax),
-        heads(attention.heads),
-        head_dim(attention.head_dim),
-        scale(static_cast<float>(attention.scale)),
-        segments(attention.segments),
-        q(attention.q),
-        k(attention.k),
-        v(attention.v),
-        out(attention.out),
-        log_sums(attention.log_sums),
-        bias(attention.bias) {}
+struct Pass : AttentionView<FloatMatrix, int64_t> {
+  using AttentionView::AttentionView;
 
   __device__ HeadPacks Head(const FloatMatrix& matrix, int64_t task) const {
     return {matrix, task % heads, head_dim};
@@ -47,18 +36,6 @@ struct Pass {
   __device__ static float Dot(RowLanes lanes, const Pack& a, const Pack& b) {
     return lanes.Sum((a * b).Sum());
   }
-
-  bool softmax;
-  int64_t heads;
-  int64_t head_dim;
-  float scale;
-  SegmentsView segments;
-  FloatMatrix q;
-  FloatMatrix k;
-  FloatMatrix v;
-  FloatMatrix out;
-  Matrix<float> log_sums;
-  BiasView<float> bias;
 };
 
 struct Forward : Pass {
@@ -144,9 +121,7 @@ struct Backward : Pass {
 
 }  // namespace
 
-void WriteNextTimes(CudaContext& context, int64_t rows, const NextTimeWriter& writer) {
-  ForEachIndex(context, rows, writer);
-}
+template void ForEachIndex(CudaContext&, int64_t, const NextTimeWriter&);
 
 void Attend(CudaContext& context, const Attention& attention) {
   if (TryAttendOnTensorCores(context, attention) || TryAttendPadded(context, attention)) return;

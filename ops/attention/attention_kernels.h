@@ -22,6 +22,33 @@ struct Attention {
   BiasTensors bias;
 };
 
+// The same as a GPU's kernels read it, through a FloatMatrix or a Panel, and in the integers that
+// those are indexed with.
+template <typename Rows, typename Int>
+struct AttentionView {
+  explicit AttentionView(const Attention& attention)
+      : softmax(attention.kind == AttentionKind::kSoftmax),
+        head_dim(static_cast<Int>(attention.head_dim)),
+        scale(static_cast<float>(attention.scale)),
+        heads(static_cast<Int>(attention.heads)),
+        segments(attention.segments),
+        q(attention.q),
+        k(attention.k),
+        v(attention.v),
+        out(attention.out),
+        log_sums(attention.log_sums),
+        bias(attention.bias) {}
+
+  bool softmax;
+  Int head_dim;
+  float scale;
+  Int heads;
+  SegmentsView segments;
+  Rows q, k, v, out;
+  Matrix<float> log_sums;
+  BiasView<float> bias;
+};
+
 struct AttentionGradients {
   Tensor dout;
   Tensor dq;
@@ -53,16 +80,6 @@ REEL_HOST_DEVICE PairTerms<T> Differentiate(T score, T dweight, T scale, QueryTe
     return {weight, scale * weight * (dweight - query.out_dot_dout)};
   } else {
     return {scale * SiluValue(score), scale * SiluSlope(score) * dweight};
-  }
-}
-
-// Calls `body.operator()<kind>()`, to keep that choice out of inner loops.
-template <typename Body>
-constexpr void WithKind(AttentionKind kind, const Body& body) {
-  if (kind == AttentionKind::kSoftmax) {
-    body.template operator()<AttentionKind::kSoftmax>();
-  } else {
-    body.template operator()<AttentionKind::kHstu>();
   }
 }
 

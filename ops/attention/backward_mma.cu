@@ -9,12 +9,6 @@
 namespace reel::internal {
 namespace {
 
-using mma::Fragment;
-using mma::kTeamThreads;
-using mma::Operand;
-using mma::Panel;
-using mma::Tile;
-
 constexpr int kWarps = kTeamThreads / kWarpSize;
 
 // QueryTerms, with the logarithm in base 2.
@@ -36,19 +30,18 @@ struct BackwardPanels : AttentionPanels {
 // Up to a warp works out the terms of one head of one row.
 struct TermsWriter : BackwardPanels {
   __device__ void operator()(int64_t index, RowLanes lanes) const {
-    const auto heads = static_cast<int>(log_sums.cols);
     const auto row = static_cast<int>(index / heads);
     const auto head = static_cast<int>(index % heads);
     float dot = 0;
     lanes.ForEachPack(head_dim, [&](int64_t col) {
-      const auto a = mma::Chunk::Load(out.At(row, head * head_dim) + col);
-      const auto b = mma::Chunk::Load(dout.At(row, head * head_dim) + col);
+      const auto a = Chunk::Load(out.At(row, head * head_dim) + col);
+      const auto b = Chunk::Load(dout.At(row, head * head_dim) + col);
       dot += Pack::Of(a).Dot(Pack::Of(b));
     });
     dot = RowLanes::SumInStep(dot);
     if (threadIdx.x > 0) return;
     TermsOf(head)[row] =
-        row < segments.live_rows() ? Terms{log_sums[row][head] * mma::kLog2E, dot} : Terms{};
+        row < segments.live_rows() ? Terms{log_sums[row][head] * kLog2E, dot} : Terms{};
   }
 };
 
@@ -69,12 +62,12 @@ struct BackwardBlock : BackwardPanels {
   struct Shared {
     Pair own;
     Pair met[Walk::kStages];
-    Terms terms[Walk::kStages][mma::kSide];
+    Terms terms[Walk::kStages][kSide];
   };
 
   __device__ void operator()() const {
-    auto& shared = mma::DynamicShared<Shared>();
-    const int first = static_cast<int>(blockIdx.x / 2) * mma::kSide;
+    auto& shared = DynamicShared<Shared>();
+    const int first = static_cast<int>(blockIdx.x / 2) * kSide;
     if (blockIdx.x % 2 == 0) {
       OwnKeys(shared, first);
     } else {
@@ -105,9 +98,9 @@ struct BackwardBlock : BackwardPanels {
         dbins.Add(pairs.dscores, tile, bias, shared.met[stage].bins[warp]);
       }
       Operand dscores = pairs.dscores.Rounded();
-      mma::BeginProducts(sums, dscores);
-      mma::StartWeightedSums(sums, dscores, shared.met[stage].scored);
-      mma::FinishProducts(sums);
+      BeginProducts(sums, dscores);
+      StartWeightedSums(sums, dscores, shared.met[stage].scored);
+      FinishProducts(sums);
     });
     Store(sums, {scale, scale}, shared.own.scored, dq, first);
     if (kBiased) {
@@ -119,7 +112,7 @@ struct BackwardBlock : BackwardPanels {
   __device__ void OwnKeys(Shared& shared, int first) const {
     const auto load = [&](int stage, int row) {
       StartLoad(shared.met[stage], q, dout, row);
-      if (!softmax || threadIdx.x >= mma::kSide) return;
+      if (!softmax || threadIdx.x >= kSide) return;
       const int query = std::min(row + static_cast<int>(threadIdx.x), q.rows - 1);
       __pipeline_memcpy_async(&shared.terms[stage][threadIdx.x], &TermsOf(blockIdx.y)[query],
                               sizeof(Terms));
@@ -135,10 +128,10 @@ struct BackwardBlock : BackwardPanels {
                                         [&](int, int col) { return shared.terms[stage][col]; });
       Operand weights = pairs.weights.Rounded();
       Operand dscores = pairs.dscores.Rounded();
-      mma::BeginProducts(key_sums, value_sums, weights, dscores);
-      mma::StartWeightedSums(value_sums, weights, shared.met[stage].weighted);
-      mma::StartWeightedSums(key_sums, dscores, shared.met[stage].scored);
-      mma::FinishProducts(key_sums, value_sums);
+      BeginProducts(key_sums, value_sums, weights, dscores);
+      StartWeightedSums(value_sums, weights, shared.met[stage].weighted);
+      StartWeightedSums(key_sums, dscores, shared.met[stage].scored);
+      FinishProducts(key_sums, value_sums);
     });
     const float weight_scale = softmax ? 1 : scale;
     Store(key_sums, {scale, scale}, shared.own.scored, dk, first);
@@ -147,8 +140,8 @@ struct BackwardBlock : BackwardPanels {
 
   __device__ void StartLoad(Pair& pair, const Panel& scored, const Panel& weighted,
                             int first) const {
-    mma::StartLoad<kTeamThreads>(pair.scored, Head(scored, first));
-    mma::StartLoad<kTeamThreads>(pair.weighted, Head(weighted, first));
+    StartLoadTiles<kTeamThreads>(pair.scored, Head(scored, first));
+    StartLoadTiles<kTeamThreads>(pair.weighted, Head(weighted, first));
   }
 
   // PairTerms, short of the scale, which the sums get at the end.
@@ -162,21 +155,21 @@ struct BackwardBlock : BackwardPanels {
                                  const Mask& mask, const TermsAt& terms_at) const {
     Fragment scores;
     Fragment dweights;
-    mma::BeginProducts();
-    mma::StartScores(scores, own.scored, met.scored);
-    mma::StartScores(dweights, own.weighted, met.weighted);
-    mma::FinishProducts(scores, dweights);
+    BeginProducts();
+    StartScores(scores, own.scored, met.scored);
+    StartScores(dweights, own.weighted, met.weighted);
+    FinishProducts(scores, dweights);
     if (kBiased) tile.AddTo(scores, bias);
     mask(scores, Masked());
     if (softmax) {
       scores.ForEachWith(dweights, [&](float& score, float& dweight, int half, int col) {
         const Terms query = terms_at(half, col);
-        score = mma::Exp2(fmaf(score, scale * mma::kLog2E, -query.log_sum));
+        score = Exp2(fmaf(score, scale * kLog2E, -query.log_sum));
         dweight = score * (dweight - query.out_dot_dout);
       });
     } else {
       scores.ForEachWith(dweights, [](float& score, float& dweight, int, int) {
-        const mma::SiluAt silu(score);
+        const SiluAt silu(score);
         score = silu.value();
         dweight *= silu.slope();
       });
@@ -196,14 +189,14 @@ bool TryAttendBackwardOnTensorCores(CudaContext& context, const Attention& atten
   }
   const int64_t queries = attention.kind == AttentionKind::kSoftmax ? attention.log_sums.size() : 0;
   const Tensor terms = dout.EmptyLike({queries, sizeof(Terms)}, DType::kU8);
-  const int64_t tiles = CeilDiv(dout.rows(), mma::kSide);
+  const int64_t tiles = CeilDiv(dout.rows(), kSide);
   const Tensor dbins_by_warp = dout.EmptyLike(
       {tiles * attention.heads * kWarps, dbins.defined() ? dbins.size() : 0}, DType::kF32);
   const BackwardPanels panels = {AttentionPanels(attention),
-                                 Panel::Of(dout),
-                                 Panel::Of(dq),
-                                 Panel::Of(dk),
-                                 Panel::Of(dv),
+                                 Panel(dout),
+                                 Panel(dq),
+                                 Panel(dk),
+                                 Panel(dv),
                                  static_cast<Terms*>(terms.raw()),
                                  Matrix<float>(dbins_by_warp)};
   ForEachRow(context, queries, attention.head_dim, TermsWriter{panels});

@@ -88,7 +88,4 @@ struct NextTimeWriter {
   int64_t* next;
 };
 
-void WriteNextTimes(CpuContext& context, int64_t rows, const NextTimeWriter& writer);
-void WriteNextTimes(CudaContext& context, int64_t rows, const NextTimeWriter& writer);
-
 }  // namespace reel::internal

@@ -11,15 +11,15 @@ struct PairTile {
   // Calls `visit(value, query, key)` for each of this thread's values. A row past the batch stands
   // in for its last.
   template <typename Visit>
-  __device__ void ForEach(mma::Fragment& pairs, const Visit& visit) const {
+  __device__ void ForEach(Fragment& pairs, const Visit& visit) const {
     pairs.ForEach([&](float& value, int half, int col) {
-      const int own = std::min(first_own + mma::Fragment::Row(half), rows - 1);
+      const int own = std::min(first_own + Fragment::Row(half), rows - 1);
       const int met = std::min(first_met + col, rows - 1);
       visit(value, owns_queries ? own : met, owns_queries ? met : own);
     });
   }
 
-  __device__ void AddTo(mma::Fragment& scores, const BiasView<float>& bias) const {
+  __device__ void AddTo(Fragment& scores, const BiasView<float>& bias) const {
     ForEach(scores, [&](float& score, int query, int key) { score += bias.Term(query, key); });
   }
 
@@ -38,7 +38,7 @@ class WarpBins {
   // Shared memory that is the warp's own during one call of Add.
   using Scratch = int[kBins];
 
-  __device__ void Add(mma::Fragment& dscores, const PairTile& tile, const BiasView<float>& bias,
+  __device__ void Add(Fragment& dscores, const PairTile& tile, const BiasView<float>& bias,
                       Scratch& totals) {
 #pragma unroll
     for (int i = 0; i < kLaneBins; ++i) totals[Bin(i)] = 0;
@@ -72,7 +72,7 @@ class WarpBins {
   static constexpr float kUnitsInLargest = 0x1p20F;
   static constexpr float kLeastUnit = 0x1p-120F;
 
-  __device__ static int Bin(int i) { return i * kWarpSize + mma::Lane(); }
+  __device__ static int Bin(int i) { return i * kWarpSize + Lane(); }
 
   float sums_[kLaneBins] = {};
 };

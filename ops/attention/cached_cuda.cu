@@ -34,10 +34,10 @@ struct Share {
   float total = 0;
 };
 
-struct CachedBlock {
+struct CachedBlock : AttentionView<FloatMatrix, int64_t> {
   __device__ void operator()() const {
-    const int64_t row = blockIdx.x / heads;
-    const int64_t key_col = blockIdx.x % heads * head_dim;
+    const int64_t row = blockIdx.x / static_cast<unsigned>(heads);
+    const int64_t key_col = blockIdx.x % static_cast<unsigned>(heads) * head_dim;
     const int64_t value_col = out.cols + key_col;
     const int64_t col = RowLanes::first_col();
     const FloatMatrix keys = k.Columns(key_col, head_dim);
@@ -112,12 +112,8 @@ struct CachedBlock {
     out.StoreOne(row, key_col + thread, total > 0 ? sum / total : sum);
   }
 
-  bool softmax;
-  float scale;
-  unsigned heads;
-  int64_t head_dim;
   CachedRows rows;
-  FloatMatrix q, k, v, out, cache;
+  FloatMatrix cache;
   // The cache, if it is bf16 and each thread's pack is whole and aligned.
   const BFloat16* vectors;
 };
@@ -131,13 +127,9 @@ void AttendWithCache(CudaContext& context, const Attention& attention, const Cac
   const dim3 threads = ThreadsAcross(CeilDiv(attention.head_dim, Pack::kSize), kWarpSize);
   const bool has_vectors = cache.dtype() == DType::kBF16 && FloatMatrix(cache).HasAlignedRows() &&
                            attention.head_dim == int64_t{threads.x} * Pack::kSize;
-  ForEachBlock(
-      context, {.x = attention.out.rows() * attention.heads, .threads = threads},
-      CachedBlock{attention.kind == AttentionKind::kSoftmax, static_cast<float>(attention.scale),
-                  static_cast<unsigned>(attention.heads), attention.head_dim, rows,
-                  FloatMatrix(attention.q), FloatMatrix(attention.k), FloatMatrix(attention.v),
-                  FloatMatrix(attention.out), FloatMatrix(cache),
-                  has_vectors ? cache.data<BFloat16>() : nullptr});
+  ForEachBlock(context, {.x = attention.out.rows() * attention.heads, .threads = threads},
+               CachedBlock{AttentionView<FloatMatrix, int64_t>(attention), rows, FloatMatrix(cache),
+                           has_vectors ? cache.data<BFloat16>() : nullptr});
 }
 
 }  // namespace reel::internal

@@ -5,10 +5,6 @@
 namespace reel::internal {
 namespace {
 
-using mma::Fragment;
-using mma::kTeamThreads;
-using mma::Tile;
-
 template <int kTiles, bool kBiased>
 struct ForwardBlock : AttentionPanels {
   static constexpr int kResident = kTiles == 1 && !kBiased ? 4 : 2;
@@ -20,35 +16,35 @@ struct ForwardBlock : AttentionPanels {
   };
 
   __device__ void operator()() const {
-    auto& shared = mma::DynamicShared<Shared>();
-    const int first = static_cast<int>(blockIdx.x) * mma::kSide;
+    auto& shared = DynamicShared<Shared>();
+    const int first = static_cast<int>(blockIdx.x) * kSide;
     const auto load = [&](int stage, int row) {
-      mma::StartLoad<kTeamThreads>(shared.k[stage], Head(k, row));
-      mma::StartLoad<kTeamThreads>(shared.v[stage], Head(v, row));
+      StartLoadTiles<kTeamThreads>(shared.k[stage], Head(k, row));
+      StartLoadTiles<kTeamThreads>(shared.v[stage], Head(v, row));
     };
-    mma::StartLoad<kTeamThreads>(shared.q, Head(q, first));
+    StartLoadTiles<kTeamThreads>(shared.q, Head(q, first));
     load(0, first);
     const Walk walk(segments, q.rows, first, Walk::kQueries);
 
     Fragment sums[kTiles] = {};
-    mma::RunningSoftmax running(scale);
+    RunningSoftmax running(scale);
     walk.Run(load, [&](int stage, const PairTile& tile, const auto& mask) {
       Fragment scores;
-      mma::BeginProducts();
-      mma::StartScores(scores, shared.q, shared.k[stage]);
-      mma::FinishProducts(scores);
+      BeginProducts();
+      StartScores(scores, shared.q, shared.k[stage]);
+      FinishProducts(scores);
       if (kBiased) tile.AddTo(scores, bias);
       mask(scores, Masked());
-      mma::Operand weights;
+      Operand weights;
       if (softmax) {
         weights = running.Weigh(scores, sums);
       } else {
-        mma::ApplySilu(scores);
+        ApplySilu(scores);
         weights = scores.Rounded();
       }
-      mma::BeginProducts(sums, weights);
-      mma::StartWeightedSums(sums, weights, shared.v[stage]);
-      mma::FinishProducts(sums);
+      BeginProducts(sums, weights);
+      StartWeightedSums(sums, weights, shared.v[stage]);
+      FinishProducts(sums);
     });
 
     float factors[] = {scale, scale};
@@ -59,7 +55,7 @@ struct ForwardBlock : AttentionPanels {
       const float total = running.Total(half);
       const bool live = walk.IsLive(half);
       factors[half] = live ? 1 / total : 0;
-      if (live) log_sums[row][blockIdx.y] = (running.shift(half) + log2f(total)) / mma::kLog2E;
+      if (live) log_sums[row][blockIdx.y] = (running.shift(half) + log2f(total)) / kLog2E;
     }
     Store(sums, factors, shared.q, out, first);
   }
@@ -73,7 +69,7 @@ bool TryAttendOnTensorCores(CudaContext& context, const Attention& attention) {
     using Block = ForwardBlock<kTiles, kBiased>;
     ForEachBlock<kTeamThreads, Block::kResident>(
         context,
-        {CeilDiv(attention.q.rows(), mma::kSide), attention.heads, kTeamThreads,
+        {CeilDiv(attention.q.rows(), kSide), attention.heads, kTeamThreads,
          sizeof(typename Block::Shared)},
         Block{AttentionPanels(attention)});
   });

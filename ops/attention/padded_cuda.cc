@@ -9,8 +9,7 @@ namespace {
 class Padding {
  public:
   explicit Padding(const Attention& attention)
-      : attention_(attention),
-        width_(RoundUp(attention.head_dim, int64_t{mma::Panel::kChunkCols})) {}
+      : attention_(attention), width_(RoundUp(attention.head_dim, int64_t{Panel::kChunkCols})) {}
 
   bool Helps() const { return attention_.q.dtype() == DType::kBF16 && width_ <= kWidestMmaHead; }
 

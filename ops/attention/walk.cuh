@@ -15,45 +15,27 @@
 namespace reel::internal {
 
 // What the kernels of both passes know.
-struct AttentionPanels {
-  explicit AttentionPanels(const Attention& attention)
-      : softmax(attention.kind == AttentionKind::kSoftmax),
-        head_dim(static_cast<int>(attention.head_dim)),
-        scale(static_cast<float>(attention.scale)),
-        segments(attention.segments),
-        q(mma::Panel::Of(attention.q)),
-        k(mma::Panel::Of(attention.k)),
-        v(mma::Panel::Of(attention.v)),
-        out(mma::Panel::Of(attention.out)),
-        log_sums(attention.log_sums),
-        bias(attention.bias) {}
+struct AttentionPanels : AttentionView<Panel, int> {
+  using AttentionView::AttentionView;
 
   // This block's head, from row `first` on.
-  __device__ mma::Panel Head(const mma::Panel& panel, int first) const {
+  __device__ Panel Head(const Panel& panel, int first) const {
     return {panel.At(first, static_cast<int>(blockIdx.y) * head_dim), panel.stride,
             panel.rows - first, head_dim};
   }
 
   // Writes the block's rows of a result, by way of tiles that it is done with.
   template <int kTiles>
-  __device__ void Store(mma::Fragment (&sums)[kTiles], const float (&factors)[2],
-                        mma::Tile (&via)[kTiles], const mma::Panel& panel, int first) const {
-    mma::ScaleRows(sums, factors);
+  __device__ void Store(Fragment (&sums)[kTiles], const float (&factors)[2], Tile (&via)[kTiles],
+                        const Panel& panel, int first) const {
+    ScaleRows(sums, factors);
 #pragma unroll
     for (int i = 0; i < kTiles; ++i)
-      via[i].StoreVia(sums[i].Rounded(), Head(panel, first).From(0, i * mma::kSide));
+      via[i].StoreVia(sums[i].Rounded(), Head(panel, first).From(0, i * kSide));
   }
 
   // The score of a pair that does not count.
-  __device__ float Masked() const { return softmax ? -kInfinity<float> : mma::SiluAt::kVanishes; }
-
-  bool softmax;
-  int head_dim;
-  float scale;
-  SegmentsView segments;
-  mma::Panel q, k, v, out;
-  Matrix<float> log_sums;
-  BiasView<float> bias;
+  __device__ float Masked() const { return softmax ? -kInfinity<float> : SiluAt::kVanishes; }
 };
 
 // The tiles that the rows of this block meet, from its own outwards: earlier ones if it owns
@@ -65,10 +47,10 @@ class Walk {
 
   // Start loading the first tile before this, which waits for memory.
   __device__ Walk(SegmentsView segments, int rows, int first, Owner owner)
-      : rows_(rows), first_(first), stride_(owner == kQueries ? -mma::kSide : mma::kSide) {
-    const int outermost = owner == kQueries ? first : first + mma::kSide - 1;
-    const auto [edge, upper, lower] = segments.SequencesOf(
-        rows, {outermost, first + mma::Fragment::Row(0), first + mma::Fragment::Row(1)});
+      : rows_(rows), first_(first), stride_(owner == kQueries ? -kSide : kSide) {
+    const int outermost = owner == kQueries ? first : first + kSide - 1;
+    const auto [edge, upper, lower] =
+        segments.SequencesOf(rows, {outermost, first + Fragment::Row(0), first + Fragment::Row(1)});
     const auto met_by = [&](int row, RowRange sequence) -> int2 {
       if (sequence.size() == 0) return {row, row};
       return owner == kQueries ? int2{static_cast<int>(sequence.begin), row + 1}
@@ -76,9 +58,9 @@ class Walk {
     };
     const int2 by_edge = met_by(outermost, edge);
     const int beyond = owner == kQueries ? first - by_edge.x : by_edge.y - (outermost + 1);
-    steps_ = 1 + (beyond + mma::kSide - 1) / mma::kSide;
-    by_row_[0] = met_by(first + mma::Fragment::Row(0), upper);
-    by_row_[1] = met_by(first + mma::Fragment::Row(1), lower);
+    steps_ = 1 + (beyond + kSide - 1) / kSide;
+    by_row_[0] = met_by(first + Fragment::Row(0), upper);
+    by_row_[1] = met_by(first + Fragment::Row(1), lower);
   }
 
   __device__ bool IsLive(int half) const { return by_row_[half].x < by_row_[half].y; }
@@ -88,21 +70,21 @@ class Walk {
   // not count. The return is a barrier.
   template <typename Load, typename Compute>
   __device__ void Run(const Load& load, const Compute& compute) const {
-    auto pipeline = mma::StartPipeline<kStages>([&](int step, int stage) {
+    auto pipeline = StartPipeline<kStages>([&](int step, int stage) {
       if (step > 0 && step < steps_) load(stage, first_ + step * stride_);
     });
     for (int step = 0; step < steps_; ++step, pipeline.Release()) {
       const int begin = first_ + step * stride_;
       compute(pipeline.Await(), PairTile{stride_ < 0, first_, begin, rows_},
-              [&](mma::Fragment& scores, float filler) { Mask(begin, scores, filler); });
+              [&](Fragment& scores, float filler) { Mask(begin, scores, filler); });
     }
   }
 
  private:
-  __device__ void Mask(int begin, mma::Fragment& scores, float filler) const {
-    const auto misses_some = [&](int2 met) { return met.x > begin || met.y < begin + mma::kSide; };
+  __device__ void Mask(int begin, Fragment& scores, float filler) const {
+    const auto misses_some = [&](int2 met) { return met.x > begin || met.y < begin + kSide; };
     if (Ballot(misses_some(by_row_[0]) || misses_some(by_row_[1])) == 0) return;
-    const auto hidden = [&](int2 met) { return ~mma::ColumnBits(met.x - begin, met.y - begin); };
+    const auto hidden = [&](int2 met) { return ~ColumnBits(met.x - begin, met.y - begin); };
     scores.Mask({hidden(by_row_[0]), hidden(by_row_[1])}, filler);
   }
 
@@ -113,18 +95,18 @@ class Walk {
   int2 by_row_[2];
 };
 
-static_assert(kWidestMmaHead == 2 * mma::kSide);
+static_assert(kWidestMmaHead == 2 * kSide);
 
 inline bool SuitsTensorCores(const Attention& attention) {
-  return attention.head_dim % mma::Panel::kChunkCols == 0 && attention.head_dim <= kWidestMmaHead &&
-         std::ranges::all_of(std::array{attention.q, attention.k, attention.v}, mma::Panel::Fits);
+  return attention.head_dim % Panel::kChunkCols == 0 && attention.head_dim <= kWidestMmaHead &&
+         std::ranges::all_of(std::array{attention.q, attention.k, attention.v}, Panel::Fits);
 }
 
 // Calls `body.operator()<tiles, biased>()` with the number of tiles that a head spans.
 template <typename Body>
 void WithVariant(const Attention& attention, const Body& body) {
   const bool biased = attention.bias.defined();
-  if (attention.head_dim <= mma::kSide) {
+  if (attention.head_dim <= kSide) {
     biased ? body.template operator()<1, true>() : body.template operator()<1, false>();
   } else {
     biased ? body.template operator()<2, true>() : body.template operator()<2, false>();

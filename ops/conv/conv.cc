@@ -65,7 +65,7 @@ Tensor InAnyFloat(const Tensor& x, const Layer& layer) {
 
 bool FusesGenerator(const Tensor& x, const Linear& generator) {
   const Tensor& weight = generator.weight();
-  return x.rows() > 0 && internal::mma::Panel::Fits(x) && x.device() == weight.device() &&
+  return x.rows() > 0 && internal::Panel::Fits(x) && x.device() == weight.device() &&
          internal::WeightGradients::Suits(weight, generator.bias()) &&
          weight.rows() <= internal::kMostGeneratedWidth * x.cols() &&
          weight.cols() <= internal::kMostGeneratorInputs;
@@ -88,7 +88,7 @@ Tensor ConvolveWithGenerator(const Jagged& x, const Tensor& hidden, const Linear
       [conv, later = tape->hooks().Deferred<internal::WeightGradients>()](
           const Tensor& dy, Gradient& dx, Gradient& dhidden, Gradient& dweight, Gradient& dbias) {
         const internal::ConvGradients gradients = {
-            internal::mma::AsPanelTensor(dy), dx.Overwrite(),
+            internal::AsPanelTensor(dy), dx.Overwrite(),
             dy.EmptyLike({dy.rows(), conv.weight.rows()}, dy.dtype())};
         internal::DispatchOnCuda(dy, [&](auto& context) {
           ConvolveBackward(context, conv, gradients, dhidden.Overwrite());

@@ -35,16 +35,15 @@ Lanes SumOfProducts(const std::array<Lanes, kWidth>& inputs,
 template <typename T, int kWidth>
 class Window {
  public:
-  Window(const SegmentsView& segments, const Matrix<const T>& x, const Matrix<const T>& past,
-         int64_t row) {
-    const RowRange visible = segments.UpTo(row);
-    const int64_t past_end = (segments.Owner(row) + int64_t{1}) * kWidth;
+  Window(const ConvView<Matrix<const T>>& conv, int64_t row) {
+    const RowRange visible = conv.segments.UpTo(row);
+    const int64_t past_end = (conv.segments.Owner(row) + int64_t{1}) * kWidth;
     for (int w = 0; w < kWidth; ++w) {
       const int64_t position = visible.size() - kWidth + w;
       if (position >= 0) {
-        rows_[w] = x[visible.begin + position];
-      } else if (past.data != nullptr && past_end > 0) {
-        rows_[w] = past[past_end + position];
+        rows_[w] = conv.x[visible.begin + position];
+      } else if (conv.past.data != nullptr && past_end > 0) {
+        rows_[w] = conv.past[past_end + position];
       }
     }
   }
@@ -162,58 +161,49 @@ void AdvanceCache(CpuContext& context, const Convolution& conv, const ConvCache&
 }
 
 void Convolve(CpuContext& context, const Convolution& conv, const Tensor& out) {
-  const SegmentsView segments(conv.x.segments());
   const Route route = RouteTo(out);
   WithTypeAndWidth(conv.kernels, [&]<typename T, int kWidth>() {
-    const Matrix<const T> x(conv.x.values());
-    const Matrix<const T> past(conv.past);
-    const Matrix<const T> kernels(conv.kernels);
+    const ConvView<Matrix<const T>> view(conv);
     const Matrix<T> to(out);
     ForEachRow(context, conv.kernels, [&](int64_t row) {
-      ForEachLanes<T>(x.cols,
-                      Forward<T, kWidth>{{segments, x, past, row}, kernels[row], to[row], route});
+      ForEachLanes<T>(to.cols, Forward<T, kWidth>{{view, row}, view.kernels[row], to[row], route});
     });
   });
 }
 
 void ConvolveBackward(CpuContext& context, const Convolution& conv,
                       const ConvGradients& gradients) {
-  const SegmentsView segments(conv.x.segments());
   const Route dx_route = RouteTo(gradients.dx);
   const Route dtaps_route = RouteTo(gradients.dkernels);
   WithTypeAndWidth(conv.kernels, [&]<typename T, int kWidth>() {
-    const Matrix<const T> x(conv.x.values());
-    const Matrix<const T> past(conv.past);
-    const Matrix<const T> kernels(conv.kernels);
+    const ConvView<Matrix<const T>> view(conv);
     const Matrix<const T> dy(gradients.dy);
     const Matrix<T> dx(gradients.dx);
     const Matrix<T> dkernels(gradients.dkernels);
     ForEachRow(context, conv.kernels, [&](int64_t row) {
-      ForEachLanes<T>(x.cols, Backward<T, kWidth>{{segments, x, past, row},
-                                                  row,
-                                                  segments.From(row).size(),
-                                                  dy,
-                                                  kernels,
-                                                  dx[row],
-                                                  dx_route,
-                                                  dkernels[row],
-                                                  dtaps_route});
+      ForEachLanes<T>(dx.cols, Backward<T, kWidth>{{view, row},
+                                                   row,
+                                                   view.segments.From(row).size(),
+                                                   dy,
+                                                   view.kernels,
+                                                   dx[row],
+                                                   dx_route,
+                                                   dkernels[row],
+                                                   dtaps_route});
     });
   });
 }
 
 void ConvolveStep(CpuContext& context, const ConvStep& step) {
-  const CacheSlots slots(step.cache);
   const Route route = RouteTo(step.out);
   WithTypeAndWidth(step.kernels, [&]<typename T, int kWidth>() {
-    const Matrix<const T> x(step.x);
-    const Matrix<const T> kernels(step.kernels);
-    const Matrix<T> cache(step.cache.values);
-    const Matrix<T> to(step.out);
-    const auto in_cache = [&](int64_t slot) { return slot < 0 ? nullptr : cache[slot]; };
+    const StepView<Matrix<T>> view(step);
+    const auto in_cache = [&](int64_t slot) { return slot < 0 ? nullptr : view.cache[slot]; };
     ForEachRow(context, step.kernels, [&](int64_t row) {
-      ForEachLanes<T>(x.cols, Step<T, kWidth>{x[row], kernels[row], in_cache(slots.Source(row)),
-                                              in_cache(slots.Target(row)), to[row], route});
+      ForEachLanes<T>(
+          view.x.cols,
+          Step<T, kWidth>{view.x[row], view.kernels[row], in_cache(view.slots.Source(row)),
+                          in_cache(view.slots.Target(row)), view.out[row], route});
     });
   });
 }

@@ -56,8 +56,7 @@ class RunKernel {
                                       .cols = Lane::kChannels,
                                       .most_across = kWarpSize};
 
-  explicit RunKernel(const Convolution& conv)
-      : segments_(conv.x.segments()), x_(conv.x.values()), kernels_(conv.kernels) {}
+  explicit RunKernel(const Convolution& conv) : conv_(conv) {}
 
   static bool Fits(const Tensor& values, const Tensor& taps) {
     return Values::Fits(values) && Taps::Fits(taps);
@@ -65,9 +64,9 @@ class RunKernel {
 
   __device__ void Forward(int64_t first, int64_t col, const Matrix<T>& out) const {
     constexpr int kRows = kForward.rows;
-    const Run<Taps, kRows> taps(kernels_, first, col * kWidth);
-    const Run<Values, kReach + kRows> inputs(x_, first - kReach, col);
-    const Owners<kReach + kRows> owners(segments_, first - kReach, x_.rows);
+    const Run<Taps, kRows> taps(conv_.kernels, first, col * kWidth);
+    const Run<Values, kReach + kRows> inputs(conv_.x, first - kReach, col);
+    const Owners<kReach + kRows> owners(conv_.segments, first - kReach, conv_.x.rows);
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       const Values sums = Values::Generate([&](int channel) {
@@ -79,17 +78,17 @@ class RunKernel {
         }
         return sum;
       });
-      if (first + i < x_.rows) sums.Store(out[first + i] + col);
+      if (first + i < conv_.x.rows) sums.Store(out[first + i] + col);
     }
   }
 
   __device__ void Backward(int64_t first, int64_t col, const Matrix<const T>& dy,
                            const Matrix<T>& dx, const Matrix<T>& dkernels) const {
     constexpr int kRows = kBackward.rows;
-    const Run<Taps, kRows + kReach> taps(kernels_, first, col * kWidth);
+    const Run<Taps, kRows + kReach> taps(conv_.kernels, first, col * kWidth);
     const Run<Values, kRows + kReach> incoming(dy, first, col);
-    const Run<Values, kReach + kRows> inputs(x_, first - kReach, col);
-    const Owners<kReach + kRows + kReach> owners(segments_, first - kReach, x_.rows);
+    const Run<Values, kReach + kRows> inputs(conv_.x, first - kReach, col);
+    const Owners<kReach + kRows + kReach> owners(conv_.segments, first - kReach, conv_.x.rows);
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       const Taps products = Taps::Generate([&](int tap) {
@@ -108,7 +107,7 @@ class RunKernel {
         }
         return sum;
       });
-      if (first + i < x_.rows) {
+      if (first + i < conv_.x.rows) {
         products.Store(dkernels[first + i] + col * kWidth);
         sums.Store(dx[first + i] + col);
       }
@@ -118,9 +117,7 @@ class RunKernel {
  private:
   static constexpr int kReach = kWidth - 1;
 
-  SegmentsView segments_;
-  Matrix<const T> x_;
-  Matrix<const T> kernels_;
+  ConvView<Matrix<const T>> conv_;
 };
 
 // These two return false, having done nothing, if a tensor is not aligned.
@@ -154,53 +151,41 @@ bool BackwardByRuns(CudaContext& context, const Convolution& conv, const ConvGra
 }
 
 // Any width, dtype and alignment, an element at a time.
-class ElementKernel {
- public:
-  explicit ElementKernel(const Convolution& conv)
-      : segments_(conv.x.segments()),
-        x_(conv.x.values()),
-        past_(conv.past),
-        kernels_(conv.kernels),
-        width_(WidthOf(conv.kernels)) {}
+struct ElementKernel : ConvView<FloatMatrix> {
+  using ConvView::ConvView;
 
   __device__ float Output(int64_t row, int64_t col) const {
     float sum = 0;
-    for (int w = 0; w < width_; ++w) sum = fmaf(Input(row, col, w), Tap(row, col, w), sum);
+    for (int w = 0; w < width; ++w) sum = fmaf(Input(row, col, w), Tap(row, col, w), sum);
     return sum;
   }
 
   __device__ void StoreKernelGradient(int64_t row, int64_t col, float incoming,
                                       const FloatMatrix& dkernels) const {
-    for (int w = 0; w < width_; ++w)
-      dkernels.StoreOne(row, col * width_ + w, incoming * Input(row, col, w));
+    for (int w = 0; w < width; ++w)
+      dkernels.StoreOne(row, col * width + w, incoming * Input(row, col, w));
   }
 
   __device__ float InputGradient(int64_t row, int64_t col, const FloatMatrix& dy) const {
-    const int64_t readers = std::min<int64_t>(segments_.From(row).size(), width_);
+    const int64_t readers = std::min<int64_t>(segments.From(row).size(), width);
     float sum = 0;
     for (int ahead = 0; ahead < readers; ++ahead)
-      sum = fmaf(dy.LoadOne(row + ahead, col), Tap(row + ahead, col, width_ - 1 - ahead), sum);
+      sum = fmaf(dy.LoadOne(row + ahead, col), Tap(row + ahead, col, width - 1 - ahead), sum);
     return sum;
   }
 
  private:
   __device__ float Tap(int64_t row, int64_t col, int w) const {
-    return kernels_.LoadOne(row, col * width_ + w);
+    return kernels.LoadOne(row, col * width + w);
   }
 
   __device__ float Input(int64_t row, int64_t col, int w) const {
-    const RowRange visible = segments_.UpTo(row);
-    const int64_t position = visible.size() - width_ + w;
-    if (position >= 0) return x_.LoadOne(visible.begin + position, col);
-    const int64_t past_end = (segments_.Owner(row) + int64_t{1}) * width_;
-    return past_ && past_end > 0 ? past_.LoadOne(past_end + position, col) : 0;
+    const RowRange visible = segments.UpTo(row);
+    const int64_t position = visible.size() - width + w;
+    if (position >= 0) return x.LoadOne(visible.begin + position, col);
+    const int64_t past_end = (segments.Owner(row) + int64_t{1}) * width;
+    return past && past_end > 0 ? past.LoadOne(past_end + position, col) : 0;
   }
-
-  SegmentsView segments_;
-  FloatMatrix x_;
-  FloatMatrix past_;
-  FloatMatrix kernels_;
-  int width_;
 };
 
 // Calls `body(row, col)` for the elements that still need it: all of them, or if a RunKernel has
@@ -233,11 +218,8 @@ void AdvanceCache(CudaContext& context, const Convolution& conv, const ConvCache
 }
 
 void Convolve(CudaContext& context, const Convolution& conv, const Tensor& out) {
-  bool covered = false;
-  WithDeviceType(out, [&]<typename T>() {
-    WithWidth<kMostVectorWidth<T>>(conv.kernels, [&]<int kWidth>() {
-      covered = ForwardByRuns<T, kWidth>(context, conv, out);
-    });
+  const bool covered = TryWithVectors(conv.kernels, [&]<typename T, int kWidth>() {
+    return ForwardByRuns<T, kWidth>(context, conv, out);
   });
   const ElementKernel kernel(conv);
   const FloatMatrix to(out);
@@ -248,11 +230,8 @@ void Convolve(CudaContext& context, const Convolution& conv, const Tensor& out) 
 
 void ConvolveBackward(CudaContext& context, const Convolution& conv,
                       const ConvGradients& gradients) {
-  bool covered = false;
-  WithDeviceType(gradients.dy, [&]<typename T>() {
-    WithWidth<kMostVectorWidth<T>>(conv.kernels, [&]<int kWidth>() {
-      covered = BackwardByRuns<T, kWidth>(context, conv, gradients);
-    });
+  const bool covered = TryWithVectors(conv.kernels, [&]<typename T, int kWidth>() {
+    return BackwardByRuns<T, kWidth>(context, conv, gradients);
   });
   const ElementKernel kernel(conv);
   const FloatMatrix dy(gradients.dy);

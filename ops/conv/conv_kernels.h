@@ -18,6 +18,21 @@ struct Convolution {
   Tensor past;
 };
 
+// The same as kernels read it, through a Matrix or a FloatMatrix.
+template <typename Rows>
+struct ConvView {
+  explicit ConvView(const Convolution& conv)
+      : segments(conv.x.segments()),
+        x(conv.x.values()),
+        kernels(conv.kernels),
+        past(conv.past),
+        width(WidthOf(conv.kernels)) {}
+
+  SegmentsView segments;
+  Rows x, kernels, past;
+  int width;
+};
+
 // Fills `conv.past` from the cache, and moves the cache on past `conv.x`.
 void AdvanceCache(CpuContext& context, const Convolution& conv, const ConvCache& cache);
 void AdvanceCache(CudaContext& context, const Convolution& conv, const ConvCache& cache);
@@ -71,42 +86,47 @@ class CacheSlots {
   bool writes_;
 };
 
+// A ConvStep as kernels read it.
+template <typename Rows>
+struct StepView {
+  explicit StepView(const ConvStep& step)
+      : slots(step.cache),
+        x(step.x),
+        kernels(step.kernels),
+        cache(step.cache.values),
+        out(step.out) {}
+
+  CacheSlots slots;
+  Rows x, kernels, cache, out;
+};
+
 // AdvanceCache for one channel of one sequence. T is the stored type.
 template <typename T>
 class CacheAdvancer {
  public:
   CacheAdvancer(const Convolution& conv, const ConvCache& cache)
-      : segments_(conv.x.segments()),
-        slots_(cache),
-        x_(conv.x.values()),
-        past_(conv.past),
-        cache_(cache.values),
-        width_(WidthOf(conv.kernels)) {}
+      : conv_(conv), slots_(cache), cache_(cache.values) {}
 
   REEL_HOST_DEVICE void operator()(int64_t sequence, int64_t channel) const {
+    const auto& [segments, x, kernels, past, width] = conv_;
     const int64_t source = slots_.Source(sequence);
-    for (int w = 0; w < width_; ++w) {
-      past_[sequence * width_ + w][channel] =
-          source < 0 ? T() : cache_[source][channel * width_ + w];
-    }
+    for (int w = 0; w < width; ++w)
+      past[sequence * width + w][channel] = source < 0 ? T() : cache_[source][channel * width + w];
     const int64_t target = slots_.Target(sequence);
     if (target < 0) return;
-    const RowRange rows = segments_.Sequence(sequence);
-    for (int w = 0; w < width_; ++w) {
-      const int64_t position = rows.size() - width_ + w;
-      cache_[target][channel * width_ + w] =
-          position >= 0 ? x_[rows.begin + position][channel]
-                        : past_[(sequence + 1) * width_ + position][channel];
+    const RowRange rows = segments.Sequence(sequence);
+    for (int w = 0; w < width; ++w) {
+      const int64_t position = rows.size() - width + w;
+      cache_[target][channel * width + w] = position >= 0
+                                                ? x[rows.begin + position][channel]
+                                                : past[(sequence + 1) * width + position][channel];
     }
   }
 
  private:
-  SegmentsView segments_;
+  ConvView<Matrix<T>> conv_;
   CacheSlots slots_;
-  Matrix<const T> x_;
-  Matrix<T> past_;
   Matrix<T> cache_;
-  int width_;
 };
 
 // A convolution on a GPU in bf16 whose kernels are hidden · weightᵀ + bias, with an f32 bias.

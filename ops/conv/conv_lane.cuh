@@ -10,6 +10,17 @@ namespace reel::internal {
 template <typename T>
 inline constexpr int kMostVectorWidth = std::is_same_v<T, BFloat16> ? kMaxConvWidth : 4;
 
+// Returns `attempt.operator()<T, width>()`, or false if `kernels` are wider than that.
+template <typename Attempt>
+bool TryWithVectors(const Tensor& kernels, const Attempt& attempt) {
+  bool done = false;
+  WithDeviceType(kernels, [&]<typename T>() {
+    WithWidth<kMostVectorWidth<T>>(
+        kernels, [&]<int kWidth>() { done = attempt.template operator()<T, kWidth>(); });
+  });
+  return done;
+}
+
 // The channels of a row that one thread takes.
 //
 // Taps are most of the traffic, so a thread takes the fewest channels whose taps fill whole 16-byte

@@ -12,13 +12,6 @@
 namespace reel::internal {
 namespace {
 
-using mma::Fragment;
-using mma::kSide;
-using mma::kTeamThreads;
-using mma::Operand;
-using mma::Panel;
-using mma::Tile;
-
 constexpr int kResident = 3;
 
 struct Shared {
@@ -35,9 +28,9 @@ struct Shared {
 struct Generator {
   explicit Generator(const GeneratedConvolution& conv)
       : segments(conv.x.segments()),
-        x(Panel::Of(conv.x.values())),
-        hidden(Panel::Of(conv.hidden)),
-        weight(Panel::Of(conv.weight)),
+        x(conv.x.values()),
+        hidden(conv.hidden),
+        weight(conv.weight),
         bias(conv.bias.data<float>()),
         width(weight.rows / x.cols) {}
 
@@ -79,8 +72,8 @@ struct Generator {
                                                    weight.stride * width, x.cols - channel,
                                                    weight.cols});
     }
-    mma::StartLoad(shared.bias, bias, channel * width, kSide * width, weight.rows);
-    mma::CommitLoads();
+    StartLoadFloats(shared.bias, bias, channel * width, kSide * width, weight.rows);
+    CommitLoads();
   }
 
   __device__ void AddBias(const Shared& shared, int tap, Fragment& kernels) const {
@@ -104,20 +97,20 @@ __device__ Operand Shifted(const Tile& tile, int below, int lag, int2 reach) {
 // Blocks along y take the channels.
 struct ForwardBlock : Generator {
   __device__ void operator()() const {
-    auto& shared = mma::DynamicShared<Shared>();
+    auto& shared = DynamicShared<Shared>();
     const int channel = static_cast<int>(blockIdx.y) * kSide;
     shared.hidden.StartLoad<kTeamThreads>(hidden.From(first_row()));
     StartLoad(shared, channel);
     const int2 back = FindReach().back;
-    mma::AwaitLoads<kTeamThreads>();
+    AwaitLoads<kTeamThreads>();
 
     Fragment sums = {};
     for (int tap = 0; tap < width; ++tap) {
       Fragment kernels;
-      mma::BeginProducts();
-      mma::StartProduct<mma::kTransposed>(kernels, shared.hidden, shared.weights[tap], false);
+      BeginProducts();
+      StartProduct<kTransposed>(kernels, shared.hidden, shared.weights[tap], false);
       const Operand inputs = Shifted(shared.x, tap, width - 1 - tap, back);
-      mma::FinishProducts(kernels);
+      FinishProducts(kernels);
       AddBias(shared, tap, kernels);
       // Rounded as stored kernels are, so that a pass with a cache gives the same bits.
       sums.AddProducts(inputs, Fragment::Of(kernels.Rounded()));
@@ -131,7 +124,7 @@ struct ForwardBlock : Generator {
 
 struct BackwardBlock : Generator {
   __device__ void operator()() const {
-    auto& shared = mma::DynamicShared<Shared>();
+    auto& shared = DynamicShared<Shared>();
     const auto start_load = [&](int channel) {
       shared.dy.StartLoad<kTeamThreads>(dy.From(first_row(), channel));
       StartLoad(shared, channel);
@@ -142,7 +135,7 @@ struct BackwardBlock : Generator {
 
     Fragment hidden_sums = {};
     for (int channel = 0; channel < x.cols; channel += kSide) {
-      mma::AwaitLoads<kTeamThreads>();
+      AwaitLoads<kTeamThreads>();
       Fragment sums = {};
       for (int tap = 0; tap < width; ++tap) {
         const int lag = width - 1 - tap;
@@ -152,10 +145,10 @@ struct BackwardBlock : Generator {
         shared.outgoing.StoreVia(dtap, target, Reuse::kNone);
         Operand inputs = shared.hidden.AsOperand(lag);
         Fragment kernels;
-        mma::BeginProducts(hidden_sums, dtap, inputs);
-        mma::StartProduct<mma::kAsStored>(hidden_sums, dtap, shared.weights[tap]);
-        mma::StartProduct<mma::kTransposed>(kernels, inputs, shared.weights[tap], false);
-        mma::FinishProducts(hidden_sums, kernels);
+        BeginProducts(hidden_sums, dtap, inputs);
+        StartProduct<kAsStored>(hidden_sums, dtap, shared.weights[tap]);
+        StartProduct<kTransposed>(kernels, inputs, shared.weights[tap], false);
+        FinishProducts(hidden_sums, kernels);
         AddBias(shared, tap, kernels);
         sums.AddProducts(Shifted(shared.dy, lag, lag, ahead), kernels);
       }
@@ -177,7 +170,7 @@ void Convolve(CudaContext& context, const GeneratedConvolution& conv, const Tens
       context,
       {CeilDiv(out.rows(), generator.owned_rows()), CeilDiv(out.cols(), kSide), kTeamThreads,
        offsetof(Shared, dy)},
-      ForwardBlock{generator, Panel::Of(out)});
+      ForwardBlock{generator, Panel(out)});
 }
 
 void ConvolveBackward(CudaContext& context, const GeneratedConvolution& conv,
@@ -185,8 +178,8 @@ void ConvolveBackward(CudaContext& context, const GeneratedConvolution& conv,
   const Generator generator(conv);
   ForEachBlock<kTeamThreads, kResident>(
       context, {CeilDiv(dhidden.rows(), generator.owned_rows()), 1, kTeamThreads, sizeof(Shared)},
-      BackwardBlock{generator, Panel::Of(gradients.dy), Panel::Of(gradients.dx), Panel::Of(dhidden),
-                    Panel::Of(gradients.dkernels)});
+      BackwardBlock{generator, Panel(gradients.dy), Panel(gradients.dx), Panel(dhidden),
+                    Panel(gradients.dkernels)});
 }
 
 }  // namespace reel::internal

@@ -12,20 +12,22 @@
 
 namespace reel::internal {
 
-// Runs `formula` on its inputs and then its outputs.
+// Runs the pass of `formula` that takes these operands.
 template <typename F, typename... Operands>
 void ApplyFormula(const F& formula, const Operands&... operands) {
-  static_assert(sizeof...(Operands) == F::kInputs + F::kOutputs);
+  static_assert(sizeof...(Operands) == F::kForwardOperands ||
+                sizeof...(Operands) == F::kMostOperands);
   const std::array tensors = {operands...};
   Dispatch(tensors[0], [&](auto& context) { Map(context, formula, tensors); });
 }
 
-// Fills and records `y`. The backward formula takes a, b and dy to both gradients.
-template <typename Forward, typename Backward>
-Tensor ApplyBinary(std::string_view op, const Tensor& a, const Tensor& b, const Tensor& y) {
-  ApplyFormula(Forward(), a, b, y);
-  Record(op, y, {a, b}, [a, b](const Tensor& dy, Gradient& da, Gradient& db) {
-    ApplyFormula(Backward(), a, b, dy, da.Overwrite(), db.Overwrite());
+// Fills `y` from the inputs, and records the formula's backward pass.
+template <typename F, typename... Inputs>
+Tensor ApplyAndRecord(std::string_view op, const F& formula, const Tensor& y,
+                      const Inputs&... inputs) {
+  ApplyFormula(formula, inputs..., y);
+  Record(op, y, {inputs...}, [formula, inputs...](const Tensor& dy, auto&... gradients) {
+    ApplyFormula(formula, inputs..., dy, gradients.Overwrite()...);
   });
   return y;
 }

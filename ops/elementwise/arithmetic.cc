@@ -35,13 +35,6 @@ Operands Align(std::string_view op, Tensor a, Tensor b) {
   return {std::move(a), std::move(b), std::move(y)};
 }
 
-template <typename Forward, typename Backward>
-Tensor Combine(std::string_view op, const Tensor& left, const Tensor& right) {
-  const TraceScope trace(op);
-  const Operands operands = Align(op, left, right);
-  return internal::ApplyBinary<Forward, Backward>(op, operands.a, operands.b, operands.y);
-}
-
 }  // namespace
 
 Tensor operator+(const Tensor& a, const Tensor& b) {
@@ -67,11 +60,15 @@ Tensor operator-(const Tensor& a, const Tensor& b) {
 }
 
 Tensor operator*(const Tensor& a, const Tensor& b) {
-  return Combine<internal::MultiplyFormula, internal::MultiplyBackwardFormula>("Multiply", a, b);
+  const TraceScope trace("Multiply");
+  const auto [left, right, y] = Align("Multiply", a, b);
+  return ApplyAndRecord("Multiply", internal::MultiplyFormula(), y, left, right);
 }
 
 Tensor operator/(const Tensor& a, const Tensor& b) {
-  return Combine<internal::DivideFormula, internal::DivideBackwardFormula>("Divide", a, b);
+  const TraceScope trace("Divide");
+  const auto [left, right, y] = Align("Divide", a, b);
+  return ApplyAndRecord("Divide", internal::DivideFormula(), y, left, right);
 }
 
 Tensor operator/(double a, const Tensor& b) {

@@ -31,11 +31,11 @@ Tensor operator/(double a, const Tensor& b);
 namespace internal {
 
 template <typename T>
-concept Operand = std::same_as<T, Jagged> || std::same_as<T, Tensor> || std::is_arithmetic_v<T>;
+concept Arithmetic = std::same_as<T, Jagged> || std::same_as<T, Tensor> || std::is_arithmetic_v<T>;
 
 template <typename A, typename B>
 concept JaggedOperands =
-    Operand<A> && Operand<B> && (std::same_as<A, Jagged> || std::same_as<B, Jagged>);
+    Arithmetic<A> && Arithmetic<B> && (std::same_as<A, Jagged> || std::same_as<B, Jagged>);
 
 // `values`, as the sequences of the first operand that has any.
 template <typename A, typename B>

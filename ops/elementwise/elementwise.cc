@@ -11,21 +11,15 @@ using internal::Curve;
 using internal::RequireMatrix;
 using internal::RequireOperand;
 
-template <typename Forward, typename Backward>
-Tensor ApplyUnary(std::string_view op, const Tensor& x, Forward forward, Backward backward) {
+template <typename F>
+Tensor ApplyUnary(std::string_view op, const F& formula, const Tensor& x) {
   const TraceScope trace(op);
   internal::RequireFloats(op, "x", x);
-  Tensor y = x.EmptyLike();
-  ApplyFormula(forward, x, y);
-  Record(op, y, {x}, [x, backward](const Tensor& dy, Gradient& dx) {
-    ApplyFormula(backward, x, dy, dx.Overwrite());
-  });
-  return y;
+  return ApplyAndRecord(op, formula, x.EmptyLike(), x);
 }
 
 Tensor ApplyCurve(std::string_view op, Curve curve, const Tensor& x) {
-  return ApplyUnary(op, x, internal::CurveFormula{.curve = curve},
-                    internal::CurveBackwardFormula{.curve = curve});
+  return ApplyUnary(op, internal::CurveFormula{.curve = curve}, x);
 }
 
 }  // namespace
@@ -56,10 +50,7 @@ Tensor ScaleAndShift(const Tensor& x, const Tensor& weight, const Tensor& bias) 
   return y;
 }
 
-Tensor Silu(const Tensor& x) {
-  return ApplyUnary("Silu", x, internal::SiluFormula(), internal::SiluBackwardFormula());
-}
-
+Tensor Silu(const Tensor& x) { return ApplyUnary("Silu", internal::SiluFormula(), x); }
 Tensor Relu(const Tensor& x) { return ApplyCurve("Relu", Curve::kRelu, x); }
 Tensor Sigmoid(const Tensor& x) { return ApplyCurve("Sigmoid", Curve::kSigmoid, x); }
 Tensor Tanh(const Tensor& x) { return ApplyCurve("Tanh", Curve::kTanh, x); }
@@ -76,14 +67,7 @@ Tensor SwiGlu(const Tensor& x) {
   Require(x.cols() % 2 == 0, "SwiGlu", "x needs an even number of columns, got ", x);
   const Tensor gate = x.Columns(0, x.cols() / 2);
   const Tensor value = x.Columns(x.cols() / 2, x.cols());
-  Tensor y = gate.EmptyLike();
-  ApplyFormula(internal::SwiGluFormula(), gate, value, y);
-  Record("SwiGlu", y, {gate, value},
-         [gate, value](const Tensor& dy, Gradient& dgate, Gradient& dvalue) {
-           ApplyFormula(internal::SwiGluBackwardFormula(), gate, value, dy, dgate.Overwrite(),
-                        dvalue.Overwrite());
-         });
-  return y;
+  return ApplyAndRecord("SwiGlu", internal::SwiGluFormula(), gate.EmptyLike(), gate, value);
 }
 
 }  // namespace reel

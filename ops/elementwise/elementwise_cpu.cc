@@ -25,13 +25,10 @@ void MapAs(CpuContext& context, const F& formula, std::span<const Tensor> operan
 }  // namespace
 
 void Map(CpuContext& context, const Formula& formula, std::span<const Tensor> operands) {
-  std::visit(
-      [&]<typename F>(const F& chosen) {
-        WithFloatType(operands[0].dtype(), [&]<typename T>() {
-          MapAs<T>(context, chosen, operands, std::make_index_sequence<F::kInputs + F::kOutputs>());
-        });
-      },
-      formula);
+  WithPass(formula, operands.size(), [&](const auto& chosen, auto indices) {
+    WithFloatType(operands[0].dtype(),
+                  [&]<typename T>() { MapAs<T>(context, chosen, operands, indices); });
+  });
 }
 
 }  // namespace reel::internal

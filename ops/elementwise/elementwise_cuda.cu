@@ -9,12 +9,15 @@ namespace {
 
 template <typename F, size_t... kIndex>
 struct MapPack {
+  // The backward pass reads dy too.
+  static constexpr size_t kRead = F::kInputs + (sizeof...(kIndex) > F::kForwardOperands ? 1 : 0);
+
   __device__ void operator()(int64_t row, int64_t col) const {
-    Pack packs[] = {(kIndex < F::kInputs ? operands[kIndex].Load(row, col) : Pack())...};
+    Pack packs[] = {(kIndex < kRead ? operands[kIndex].Load(row, col) : Pack())...};
 #pragma unroll
     for (int i = 0; i < Pack::kSize; ++i) formula(packs[kIndex][i]...);
 #pragma unroll
-    for (size_t output = F::kInputs; output < sizeof...(kIndex); ++output) {
+    for (size_t output = kRead; output < sizeof...(kIndex); ++output) {
       operands[output].Store(row, col, packs[output]);
     }
   }
@@ -23,21 +26,14 @@ struct MapPack {
   FloatMatrix operands[sizeof...(kIndex)];
 };
 
-template <typename F, size_t... kIndex>
-void MapAs(CudaContext& context, const F& formula, std::span<const Tensor> operands,
-           std::index_sequence<kIndex...> /*operand_indices*/) {
-  ForEachPack(context, Extent(operands.back()),
-              MapPack<F, kIndex...>{formula, {FloatMatrix(operands[kIndex])...}});
-}
-
 }  // namespace
 
 void Map(CudaContext& context, const Formula& formula, std::span<const Tensor> operands) {
-  std::visit(
-      [&]<typename F>(const F& chosen) {
-        MapAs(context, chosen, operands, std::make_index_sequence<F::kInputs + F::kOutputs>());
-      },
-      formula);
+  WithPass(formula, operands.size(),
+           [&]<typename F, size_t... kIndex>(const F& chosen, std::index_sequence<kIndex...>) {
+             ForEachPack(context, Extent(operands.back()),
+                         MapPack<F, kIndex...>{chosen, {FloatMatrix(operands[kIndex])...}});
+           });
 }
 
 }  // namespace reel::internal

@@ -6,13 +6,12 @@
 namespace reel {
 namespace {
 
-template <typename Forward, typename Backward>
+template <typename F>
 Tensor Compare(std::string_view op, const Tensor& x, const Tensor& targets, Reduction reduction) {
   const TraceScope trace(op);
   internal::RequireFloats(op, "the first argument", x);
   internal::RequireOperand(op, "targets", targets, x.shape(), x);
-  Tensor losses = internal::ApplyBinary<Forward, Backward>(
-      op, x, targets, x.EmptyLike(x.shape(), SumType(x.dtype())));
+  Tensor losses = ApplyAndRecord(op, F(), x.EmptyLike(x.shape(), SumType(x.dtype())), x, targets);
   if (reduction == Reduction::kNone) return losses;
   return reduction == Reduction::kSum ? Sum(losses) : Mean(losses);
 }
@@ -20,13 +19,11 @@ Tensor Compare(std::string_view op, const Tensor& x, const Tensor& targets, Redu
 }  // namespace
 
 Tensor SquaredError(const Tensor& predictions, const Tensor& targets, Reduction reduction) {
-  return Compare<internal::SquaredErrorFormula, internal::SquaredErrorBackwardFormula>(
-      "SquaredError", predictions, targets, reduction);
+  return Compare<internal::SquaredErrorFormula>("SquaredError", predictions, targets, reduction);
 }
 
 Tensor BinaryCrossEntropy(const Tensor& logits, const Tensor& targets, Reduction reduction) {
-  return Compare<internal::LogLossFormula, internal::LogLossBackwardFormula>(
-      "BinaryCrossEntropy", logits, targets, reduction);
+  return Compare<internal::LogLossFormula>("BinaryCrossEntropy", logits, targets, reduction);
 }
 
 }  // namespace reel

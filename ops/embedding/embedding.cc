@@ -5,6 +5,7 @@
 #include "reel/core/profile.h"
 #include "reel/ops/embedding/embedding_kernels.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/dispatch_indices.h"
 #include "reel/ops/internal/scatter.h"
 
 namespace reel {
@@ -23,6 +24,18 @@ Tensor LookUp(std::string_view op, const Tensor& table, const Tensor& ids, doubl
 }
 
 }  // namespace
+
+Tensor internal::IndexIds(const Tensor& ids, int64_t count) {
+  return Dispatch(ids, [&](auto& context) { return IndexIds(context, ids, count); });
+}
+
+Tensor internal::PlacesOf(const Tensor& index, const Tensor& ids) {
+  Tensor places = ids.EmptyLike();
+  DispatchIndices(ids, ids.size(),
+                  PlaceFinder{index.data<int32_t>(), index.size(), ids.data<int32_t>(),
+                              places.data<int32_t>()});
+  return places;
+}
 
 Tensor GatherRows(const Tensor& table, const Tensor& ids, double scale) {
   constexpr std::string_view kOp = "GatherRows";
@@ -48,7 +61,7 @@ Tensor LastRows(const Jagged& x) {
   const Tensor ids = x.values().EmptyLike({x.segments().sequences()}, DType::kI32);
   const internal::LastRowFinder finder = {internal::SegmentsView(x.segments()),
                                           ids.data<int32_t>()};
-  internal::Dispatch(ids, [&](auto& context) { FindLastRows(context, finder); });
+  internal::DispatchIndices(ids, ids.size(), finder);
   return LookUp("LastRows", x.values(), ids, 1, x.values().dtype());
 }
 

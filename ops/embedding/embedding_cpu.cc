@@ -38,12 +38,4 @@ Tensor IndexIds(CpuContext& /*context*/, const Tensor& ids, int64_t count) {
   return index;
 }
 
-void FindPlaces(CpuContext& context, int64_t ids, const PlaceFinder& finder) {
-  ParallelFor(context, ids, 1, finder);
-}
-
-void FindLastRows(CpuContext& context, const LastRowFinder& finder) {
-  ParallelFor(context, finder.segments.sequences(), 1, finder);
-}
-
 }  // namespace reel::internal

@@ -39,12 +39,7 @@ Tensor IndexIds(CudaContext& context, const Tensor& ids, int64_t count) {
   return index;
 }
 
-void FindPlaces(CudaContext& context, int64_t ids, const PlaceFinder& finder) {
-  ForEachIndex(context, ids, finder);
-}
-
-void FindLastRows(CudaContext& context, const LastRowFinder& finder) {
-  ForEachIndex(context, finder.segments.sequences(), finder);
-}
+template void ForEachIndex(CudaContext&, int64_t, const PlaceFinder&);
+template void ForEachIndex(CudaContext&, int64_t, const LastRowFinder&);
 
 }  // namespace reel::internal

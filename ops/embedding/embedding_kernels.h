@@ -11,6 +11,7 @@ void Gather(CudaContext& context, const Tensor& table, const Tensor& ids, double
             const Tensor& out);
 
 // For each id in [0, count), its first place among the i32 `ids`, or -1.
+Tensor IndexIds(const Tensor& ids, int64_t count);
 Tensor IndexIds(CpuContext& context, const Tensor& ids, int64_t count);
 Tensor IndexIds(CudaContext& context, const Tensor& ids, int64_t count);
 
@@ -26,16 +27,7 @@ struct PlaceFinder {
   int32_t* places;
 };
 
-void FindPlaces(CpuContext& context, int64_t ids, const PlaceFinder& finder);
-void FindPlaces(CudaContext& context, int64_t ids, const PlaceFinder& finder);
-
-template <typename Backend>
-Tensor PlacesOf(Backend& context, const Tensor& index, const Tensor& ids) {
-  Tensor places = ids.EmptyLike();
-  FindPlaces(context, ids.size(),
-             {index.data<int32_t>(), index.size(), ids.data<int32_t>(), places.data<int32_t>()});
-  return places;
-}
+Tensor PlacesOf(const Tensor& index, const Tensor& ids);
 
 // Writes the index of one sequence's last row.
 struct LastRowFinder {
@@ -47,9 +39,6 @@ struct LastRowFinder {
   SegmentsView segments;
   int32_t* ids;
 };
-
-void FindLastRows(CpuContext& context, const LastRowFinder& finder);
-void FindLastRows(CudaContext& context, const LastRowFinder& finder);
 
 void PutRows(CpuContext& context, const Tensor& rows, const Tensor& ids, const Tensor& table);
 void PutRows(CudaContext& context, const Tensor& rows, const Tensor& ids, const Tensor& table);

@@ -49,7 +49,6 @@ ScoreTiles::ScoreTiles(const Tensor& states, const Tensor& table, bool pad)
     : states_(states),
       table_(states.device().is_cuda() && pad ? PaddedCopy(table, states.dtype())
                                               : table.To(states.dtype())),
-      items_(table.rows()),
       tile_rows_(TileRows(states.rows(), table)) {}
 
 Tensor ScoreTiles::Score(RowRange rows) const {

@@ -18,7 +18,6 @@ class ScoreTiles {
 
   // In the states' dtype.
   const Tensor& table() const { return table_; }
-  int64_t items() const { return items_; }
 
   // Calls `visit(rows, scores)` for each tile. `scores` is f32 or f64, with a column for each row
   // of table(), and `visit` may overwrite it.
@@ -35,7 +34,6 @@ class ScoreTiles {
 
   Tensor states_;
   Tensor table_;
-  int64_t items_;
   int64_t tile_rows_;
 };
 

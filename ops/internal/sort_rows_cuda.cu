@@ -6,7 +6,6 @@
 // serve every target at once.
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
-#include <cub/thread/thread_search.cuh>
 
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/internal/scatter.h"
@@ -181,7 +180,7 @@ void SortWhole(CudaContext& context, const Sorting& sorting, const Tensor& like)
   sort(nullptr);  // only reports the scratch that it needs
   sort(like.EmptyLike({static_cast<int64_t>(scratch_bytes)}, DType::kU8).raw());
   ForEachIndex(context, sorting.nowhere + int64_t{1}, [=] __device__(int64_t id) {
-    sorting.starts[id] = cub::LowerBound(sorting.ids, sorting.count, static_cast<int32_t>(id));
+    sorting.starts[id] = CountBelow(sorting.ids, sorting.count, static_cast<int32_t>(id));
   });
 }
 

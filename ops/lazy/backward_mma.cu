@@ -7,13 +7,6 @@
 namespace reel::internal {
 namespace {
 
-using mma::Fragment;
-using mma::kSide;
-using mma::kTeamThreads;
-using mma::Operand;
-using mma::Panel;
-using mma::Tile;
-
 constexpr int kStages = 3;
 constexpr int kResident = 3;
 
@@ -42,13 +35,13 @@ struct Tail {
 
 struct BackwardBlock : LayerPanels {
   __device__ void operator()() const {
-    auto& shared = mma::DynamicShared<Shared>();
+    auto& shared = DynamicShared<Shared>();
     const int first = static_cast<int>(blockIdx.x / strips) * kSide;
     const int strip = static_cast<int>(blockIdx.x % strips) * kStripCols;
     const int begin = silu_after ? 1 : 0;
     const int end = begin + (weight.rows + kSide - 1) / kSide;
 
-    auto pipeline = mma::StartPipeline<kStages>([&](int step, int stage) {
+    auto pipeline = StartPipeline<kStages>([&](int step, int stage) {
       if (step >= end + tail.count) return;
       Panel source = multiplied.From(first);
       if (step >= end) {
@@ -57,9 +50,9 @@ struct BackwardBlock : LayerPanels {
         const int output = (step - begin) * kSide;
         source = weight.From(output, strip);
         shared.dout[stage].StartLoad<kTeamThreads>(dout.From(first, output));
-        if (silu_after) mma::StartLoad(shared.bias[stage], bias, output, kSide, weight.rows);
+        if (silu_after) StartLoadFloats(shared.bias[stage], bias, output, kSide, weight.rows);
       }
-      mma::StartLoad<kTeamThreads>(shared.strips[stage], source);
+      StartLoadTiles<kTeamThreads>(shared.strips[stage], source);
     });
     const RowDropout dropout(mask, kept, first);
 
@@ -105,9 +98,9 @@ struct BackwardBlock : LayerPanels {
 
   __device__ static void Multiply(Operand& incoming, const Strip& weights,
                                   Fragment (&sums)[kStripTiles]) {
-    mma::BeginProducts(sums, incoming);
-    mma::StartWeightedSums(sums, incoming, weights);
-    mma::FinishProducts(sums);
+    BeginProducts(sums, incoming);
+    StartWeightedSums(sums, incoming, weights);
+    FinishProducts(sums);
   }
 
   template <typename Pipeline>
@@ -119,12 +112,11 @@ struct BackwardBlock : LayerPanels {
     for (int step = 1; step < end; ++step, pipeline.Release()) {
       const int stage = pipeline.Await();
       Fragment slopes;
-      mma::BeginProducts(rows);
-      mma::StartScores(slopes, rows, shared.strips[stage]);
-      mma::FinishProducts(slopes);
-      slopes.ForEach([&](float& sum, int, int col) {
-        sum = mma::SiluAt(sum + shared.bias[stage][col]).slope();
-      });
+      BeginProducts(rows);
+      StartScores(slopes, rows, shared.strips[stage]);
+      FinishProducts(slopes);
+      slopes.ForEach(
+          [&](float& sum, int, int col) { sum = SiluAt(sum + shared.bias[stage][col]).slope(); });
       slopes *= shared.dout[stage].Get();
       Operand incoming = slopes.Rounded();
       if (dsums)
@@ -138,7 +130,7 @@ struct BackwardBlock : LayerPanels {
                               Fragment& gradient) const {
     if (silu) {
       input.ForEachWith(gradient, [](float& value, float& dy, int, int) {
-        const mma::SiluAt at(value);
+        const SiluAt at(value);
         value = dy * at.value();
         dy *= at.slope();
       });
@@ -168,8 +160,8 @@ struct BackwardBlock : LayerPanels {
     const float share = 1 / static_cast<float>(x.cols);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      shift[half] = mma::RowReduce(shift[half], Plus()) * share;
-      slope[half] = mma::RowReduce(slope[half], Plus()) * share;
+      shift[half] = RowReduce(shift[half], Plus()) * share;
+      slope[half] = RowReduce(slope[half], Plus()) * share;
     }
 #pragma unroll
     for (int i = 0; i < kStripTiles; ++i) {
@@ -192,12 +184,12 @@ void ApplyFusedBackward(CudaContext& context, const FusedLayer& layer,
   Tail tail;
   if (panels.norm || panels.silu || panels.factor) tail.x = tail.Add(panels.x);
   if (panels.factor) tail.factor = tail.Add(panels.factor);
-  if (gradients.dx.before.defined()) tail.before = tail.Add(Panel::Of(gradients.dx.before));
+  if (gradients.dx.before.defined()) tail.before = tail.Add(Panel(gradients.dx.before));
   const int64_t strips = CeilDiv(panels.x.cols, kStripCols);
   ForEachBlock<kTeamThreads, kResident>(
       context, {CeilDiv(panels.x.rows, kSide) * strips, 1, kTeamThreads, sizeof(Shared)},
-      BackwardBlock{panels, Panel::Of(gradients.dout), Panel::Of(gradients.dsums),
-                    Panel::Of(gradients.dx.after), Panel::Of(gradients.dfactor), tail,
+      BackwardBlock{panels, Panel(gradients.dout), Panel(gradients.dsums),
+                    Panel(gradients.dx.after), Panel(gradients.dfactor), tail,
                     static_cast<unsigned>(strips)});
 }
 

@@ -1,21 +1,16 @@
 // A fused layer's forward pass for the row or few of an event's step. Sixteen threads take one
 // output, a pack of its inputs each, and prepare those for themselves. Bound by the latency of one
 // round of loads.
-#include "reel/core/internal/launch.cuh"
-#include "reel/ops/internal/mma/panel.h"
-#include "reel/ops/lazy/fused_linear_kernels.h"
+#include "reel/ops/lazy/layer.cuh"
 
 namespace reel::internal {
 namespace {
-
-using mma::Panel;
-using Chunk = Vector<BFloat16, Pack::kSize>;
 
 constexpr int kLanes = kStripCols / Pack::kSize;
 constexpr int kOutputs = 8;
 constexpr int64_t kMostRows = 8;
 
-struct FewRowsBlock {
+struct FewRowsBlock : LayerPanels {
   struct Loaded {
     Chunk x, factor, weight;
   };
@@ -66,26 +61,17 @@ struct FewRowsBlock {
     return Pack::Of(values.As<BFloat16>());
   }
 
-  Panel x, factor, weight, residual, out;
-  const float* bias;
-  // Zero for no norm.
-  float epsilon;
-  bool silu, silu_after;
+  Panel residual, out;
 };
 
 static_assert(kOutputs == Panel::kChunkCols, "blocks are whole, since widths are");
 
 }  // namespace
 
-bool TryApplyToFewRows(CudaContext& context, const FusedLayer& layer, const Tensor& residual,
-                       const Tensor& out) {
-  const LayerInput& input = layer.input;
-  if (out.rows() > kMostRows || input.noise || layer.multiplied.defined()) return false;
+bool TryApplyToFewRows(CudaContext& context, const FusedLayer& layer, const Tensor& out) {
+  if (out.rows() > kMostRows || layer.noise || layer.multiplied.defined()) return false;
   ForEachBlock(context, {out.cols() / kOutputs, out.rows(), {kLanes, kOutputs}},
-               FewRowsBlock{Panel::Of(input.x), Panel::Of(input.factor), Panel::Of(layer.weight),
-                            Panel::Of(residual), Panel::Of(out), layer.bias.data<float>(),
-                            static_cast<float>(input.norm_epsilon.value_or(0)), input.silu,
-                            layer.silu_after});
+               FewRowsBlock{LayerPanels(layer), Panel(layer.residual), Panel(out)});
   return true;
 }
 

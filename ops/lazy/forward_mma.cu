@@ -7,12 +7,6 @@
 namespace reel::internal {
 namespace {
 
-using mma::Fragment;
-using mma::kSide;
-using mma::kTeamThreads;
-using mma::Panel;
-using mma::Tile;
-
 // A strip's worth, so that a norm finds all of its row.
 constexpr int kStages = kStripTiles;
 constexpr int kResident = 3;
@@ -28,11 +22,11 @@ struct Shared {
 
 struct ForwardBlock : LayerPanels {
   __device__ void operator()() const {
-    auto& shared = mma::DynamicShared<Shared>();
+    auto& shared = DynamicShared<Shared>();
     const int first = static_cast<int>(blockIdx.x / blocks_across) * kSide;
     const int begin = static_cast<int>(blockIdx.x % blocks_across) * span;
     const int end = std::min(begin + span, weight.rows);
-    auto pipeline = mma::StartPipeline<kStages>(
+    auto pipeline = StartPipeline<kStages>(
         [&](int step, int stage) { StartLoad(shared, first, begin, end, step, stage); });
     const RowDropout dropout(mask, kept, first);
     RowNorm row_norm;
@@ -45,7 +39,7 @@ struct ForwardBlock : LayerPanels {
       Fragment sums[kStripTiles] = {};
       for (int step = 0; step < steps; ++step, pipeline.Release()) {
         const int stage = pipeline.Await();
-        mma::Operand rows;
+        Operand rows;
         if (strip == begin) {
           rows = Prepare(shared, stage, step * kSide, row_norm, dropout);
           shared.x[stage].StoreVia(rows, strip == 0 ? saved.From(first, step * kSide) : Panel(),
@@ -53,11 +47,11 @@ struct ForwardBlock : LayerPanels {
         } else {
           rows = shared.x[stage].AsOperand();
         }
-        mma::BeginProducts(sums, rows);
+        BeginProducts(sums, rows);
 #pragma unroll
         for (int i = 0; i < kStripTiles; ++i)
-          mma::StartProduct<mma::kTransposed>(sums[i], rows, shared.weights[stage][i]);
-        mma::FinishProducts(sums);
+          StartProduct<kTransposed>(sums[i], rows, shared.weights[stage][i]);
+        FinishProducts(sums);
       }
       if (residual) pipeline.AwaitAll();
       Finish(shared, first, strip, shared.weights[pipeline.Stage()], sums);
@@ -73,10 +67,10 @@ struct ForwardBlock : LayerPanels {
       if (factor) shared.factor[stage].StartLoad<kTeamThreads>(factor.From(first, depth));
     } else if (span == kStripCols || strip >= end) {
       if (step == steps && residual)
-        mma::StartLoad<kTeamThreads>(shared.weights[stage], residual.From(first, begin));
+        StartLoadTiles<kTeamThreads>(shared.weights[stage], residual.From(first, begin));
       return;
     }
-    if (depth == 0) mma::StartLoad(BiasOf(shared, strip), bias, strip, kStripCols, weight.rows);
+    if (depth == 0) StartLoadFloats(BiasOf(shared, strip), bias, strip, kStripCols, weight.rows);
 #pragma unroll
     for (int i = 0; i < kStripTiles; ++i)
       shared.weights[stage][i].StartLoad<kTeamThreads>(weight.From(strip + i * kSide, depth));
@@ -93,17 +87,17 @@ struct ForwardBlock : LayerPanels {
       if (strip + i * kSide >= weight.rows) break;
       const float* shifts = BiasOf(shared, strip) + i * kSide;
       if (bias != nullptr) sums[i].ForEach([&](float& sum, int, int col) { sum += shifts[col]; });
-      if (silu_after) mma::ApplySilu(sums[i]);
+      if (silu_after) ApplySilu(sums[i]);
       if (residual) sums[i] += residuals[i].Get();
       shared.factor[i].StoreVia(sums[i].Rounded(), out.From(first, strip + i * kSide));
     }
   }
 
-  __device__ mma::Operand Prepare(const Shared& shared, int stage, int depth,
-                                  const RowNorm& row_norm, const RowDropout& dropout) const {
+  __device__ Operand Prepare(const Shared& shared, int stage, int depth, const RowNorm& row_norm,
+                             const RowDropout& dropout) const {
     Fragment values = shared.x[stage].Get();
     if (norm) row_norm.Apply(values);
-    if (silu) mma::ApplySilu(values);
+    if (silu) ApplySilu(values);
     if (factor) values *= shared.factor[stage].Get();
     dropout.Apply(values, depth);
     return values.Rounded();
@@ -121,19 +115,18 @@ struct ForwardBlock : LayerPanels {
 
 }  // namespace
 
-void ApplyFused(CudaContext& context, const FusedLayer& layer, const Tensor& residual,
-                const Tensor& out) {
+void ApplyFused(CudaContext& context, const FusedLayer& layer, const Tensor& out) {
   constexpr int64_t kMostSpan = 4 * kStripCols;
   const LayerPanels panels(layer);
   const int64_t row_tiles = CeilDiv(out.rows(), kSide);
   const bool stays = panels.x.cols <= kStripCols && out.cols() > kStripCols &&
-                     !residual.defined() && row_tiles >= context.multiprocessors();
+                     !layer.residual.defined() && row_tiles >= context.multiprocessors();
   const int64_t span = stays ? kMostSpan : kStripCols;
   const int64_t blocks_across = CeilDiv(out.cols(), span);
   ForEachBlock<kTeamThreads, kResident>(
       context, {row_tiles * blocks_across, 1, kTeamThreads, sizeof(Shared)},
-      ForwardBlock{panels, Panel::Of(residual), Panel::Of(out),
-                   layer.input.IsPlain() ? Panel() : panels.multiplied,
+      ForwardBlock{panels, Panel(layer.residual), Panel(out),
+                   layer.MultipliesX() ? Panel() : panels.multiplied,
                    stays || panels.norm ? kStages : static_cast<int>(CeilDiv(panels.x.cols, kSide)),
                    static_cast<int>(span), static_cast<unsigned>(blocks_across)});
 }

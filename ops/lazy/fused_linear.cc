@@ -13,7 +13,7 @@ namespace {
 // Whether `tensor`, if it is defined, is rows like those of `x` for the kernels.
 bool AreRows(const Tensor& tensor, int64_t cols, const Tensor& x) {
   return !tensor.defined() || (tensor.shape() == Shape{x.rows(), cols} &&
-                               tensor.device() == x.device() && mma::Panel::Fits(tensor));
+                               tensor.device() == x.device() && Panel::Fits(tensor));
 }
 
 // Of those that a layer wider than a strip can take.
@@ -31,25 +31,25 @@ std::string NameOf(const Chain& chain) {
          part(chain.silu_after, "+Silu") + part(chain.residual.defined(), "+Add");
 }
 
-LayerInput InputOf(const Chain& chain) {
-  const Tensor& x = chain.x;
-  LayerInput input = {x, chain.norm_epsilon, chain.silu, chain.factor};
-  if (chain.swiglu) {
-    input = {
-        .x = x.Columns(0, x.cols() / 2), .silu = true, .factor = x.Columns(x.cols() / 2, x.cols())};
+FusedLayer LayerOf(const Chain& chain) {
+  FusedLayer layer = {chain};
+  layer.weight = Rounded(chain.weight, DType::kBF16);
+  if (const Tensor& x = chain.x; chain.swiglu) {
+    layer.x = x.Columns(0, x.cols() / 2);
+    layer.silu = true;
+    layer.factor = x.Columns(x.cols() / 2, x.cols());
   }
   if (chain.dropout_rate) {
-    const std::optional<Noise> noise = Context::For(x.device()).DrawNoise();
-    input.dropout_rate = *chain.dropout_rate;
-    if (input.dropout_rate > 0) input.noise = noise;
+    const std::optional<Noise> noise = Context::For(chain.x.device()).DrawNoise();
+    if (*chain.dropout_rate > 0) layer.noise = noise;
   }
-  return input;
+  return layer;
 }
 
 }  // namespace
 
 bool FusesNorm(const Tensor& x, double epsilon) {
-  return x.rank() == 2 && x.cols() <= kStripCols && mma::Panel::Fits(x) && epsilon > 0;
+  return x.rank() == 2 && x.cols() <= kStripCols && Panel::Fits(x) && epsilon > 0;
 }
 
 bool FusesEnd(const Chain& chain) {
@@ -76,28 +76,27 @@ bool FusesLinear(const Chain& chain) {
 Tensor FusedLinear(const Chain& chain) {
   const std::string name = NameOf(chain);
   const TraceScope trace(name);
-  FusedLayer layer = {InputOf(chain), Rounded(chain.weight, DType::kBF16), chain.bias,
-                      chain.silu_after};
-  const Tensor& x = layer.input.x;
-  const Tensor inputs[] = {x, layer.input.factor, chain.weight, chain.bias, chain.residual};
+  FusedLayer layer = LayerOf(chain);
+  const Tensor& x = layer.x;
+  const Tensor inputs[] = {x, layer.factor, chain.weight, chain.bias, chain.residual};
   const Tape* tape = Tape::Recording(inputs);
-  if (tape != nullptr) layer.multiplied = layer.input.IsPlain() ? x : x.EmptyLike();
+  if (tape != nullptr) layer.multiplied = layer.MultipliesX() ? x : x.EmptyLike();
   Tensor out = x.EmptyLike({x.rows(), chain.weight.rows()}, x.dtype());
   DispatchOnCuda(out, [&](auto& context) {
-    if (!TryApplyToFewRows(context, layer, chain.residual, out))
-      ApplyFused(context, layer, chain.residual, out);
+    if (!TryApplyToFewRows(context, layer, out)) ApplyFused(context, layer, out);
   });
   if (tape == nullptr) return out;
 
+  layer.residual = {};  // which the backward pass has no use for
   Record(name, out, inputs,
          [layer, later = tape->hooks().Deferred<WeightGradients>()](
              const Tensor& dout, Gradient& dx, Gradient& dfactor, Gradient& dweight,
              Gradient& dbias, Gradient& dresidual) {
            const FusedGradients gradients = {
-               .dout = mma::AsPanelTensor(dout),
+               .dout = AsPanelTensor(dout),
                .dsums = layer.silu_after && (dweight || dbias) ? dout.EmptyLike() : Tensor(),
                .dx = dx.Rewrite(),
-               .dfactor = layer.input.factor.defined() ? dfactor.Overwrite() : Tensor()};
+               .dfactor = layer.factor.defined() ? dfactor.Overwrite() : Tensor()};
            DispatchOnCuda(dout,
                           [&](auto& context) { ApplyFusedBackward(context, layer, gradients); });
            dresidual.Add(dout);

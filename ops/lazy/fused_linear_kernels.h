@@ -5,6 +5,7 @@
 #include "reel/autograd/tape.h"
 #include "reel/core/context.h"
 #include "reel/core/internal/kernel.h"
+#include "reel/ops/internal/lazy_chain.h"
 
 namespace reel::internal {
 
@@ -12,24 +13,13 @@ namespace reel::internal {
 // inputs there.
 constexpr int kStripCols = 128;
 
-// The rows that a layer multiplies: dropout(factor * silu(norm(x))), each step being optional.
-struct LayerInput {
-  bool IsPlain() const { return !norm_epsilon && !silu && !factor.defined() && !noise; }
+// A chain as the kernels take it. They multiply dropout(factor * silu(norm(x))), each step being
+// optional, and a SwiGlu has become two of those. All tensors here are bf16, but for the bias.
+struct FusedLayer : Chain {
+  bool MultipliesX() const { return !norm_epsilon && !silu && !factor.defined() && !noise; }
 
-  Tensor x;
-  std::optional<double> norm_epsilon;
-  bool silu = false;
-  Tensor factor;
+  // Only if anything is dropped.
   std::optional<Noise> noise;
-  double dropout_rate = 0;
-};
-
-// All tensors here are bf16, but for the bias.
-struct FusedLayer {
-  LayerInput input;
-  Tensor weight;
-  Tensor bias;
-  bool silu_after = false;
   // The rows that were multiplied. The forward pass writes them, if they are defined and are not x.
   Tensor multiplied;
 };
@@ -42,11 +32,9 @@ struct FusedGradients {
   Tensor dfactor;
 };
 
-void ApplyFused(CudaContext& context, const FusedLayer& layer, const Tensor& residual,
-                const Tensor& out);
+void ApplyFused(CudaContext& context, const FusedLayer& layer, const Tensor& out);
 // The same where that would mostly wait. Returns whether it took the layer.
-bool TryApplyToFewRows(CudaContext& context, const FusedLayer& layer, const Tensor& residual,
-                       const Tensor& out);
+bool TryApplyToFewRows(CudaContext& context, const FusedLayer& layer, const Tensor& out);
 void ApplyFusedBackward(CudaContext& context, const FusedLayer& layer,
                         const FusedGradients& gradients);
 

@@ -12,7 +12,7 @@
 
 namespace reel::internal {
 
-constexpr int kStripTiles = kStripCols / mma::kSide;
+constexpr int kStripTiles = kStripCols / kSide;
 
 // The LayerNorm of a thread's two rows.
 class RowNorm {
@@ -20,28 +20,27 @@ class RowNorm {
   RowNorm() = default;
 
   // The rows have `cols` values, and then zeros.
-  __device__ RowNorm(const mma::Tile& left, const mma::Tile& right, int cols, float epsilon) {
-    mma::Fragment parts[] = {left.Get(), right.Get()};
+  __device__ RowNorm(const Tile& left, const Tile& right, int cols, float epsilon) {
+    Fragment parts[] = {left.Get(), right.Get()};
     const float share = 1 / static_cast<float>(cols);
 #pragma unroll
-    for (mma::Fragment& part : parts)
-      part.ForEach([&](float x, int half, int) { mean_[half] += x; });
+    for (Fragment& part : parts) part.ForEach([&](float x, int half, int) { mean_[half] += x; });
 #pragma unroll
-    for (float& mean : mean_) mean = mma::RowReduce(mean, Plus()) * share;
+    for (float& mean : mean_) mean = RowReduce(mean, Plus()) * share;
 
     float squares[2] = {};
 #pragma unroll
     for (int i = 0; i < kStripTiles; ++i) {
       parts[i].ForEach([&](float& x, int half, int) { x -= mean_[half]; });
-      parts[i].MaskFrom(cols - i * mma::kSide, 0);
+      parts[i].MaskFrom(cols - i * kSide, 0);
       parts[i].ForEach([&](float x, int half, int) { squares[half] += x * x; });
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half)
-      factor_[half] = rsqrtf(mma::RowReduce(squares[half], Plus()) * share + epsilon);
+      factor_[half] = rsqrtf(RowReduce(squares[half], Plus()) * share + epsilon);
   }
 
-  __device__ void Apply(mma::Fragment& x) const {
+  __device__ void Apply(Fragment& x) const {
     x.ForEach([&](float& value, int half, int) {
       value = fmaf(value, factor_[half], -mean_[half] * factor_[half]);
     });
@@ -62,13 +61,13 @@ class RowDropout {
     if (!mask) return;
 #pragma unroll
     for (int half = 0; half < 2; ++half)
-      keys_[half] = mask->RowKey(first_row + mma::Fragment::Row(half));
+      keys_[half] = mask->RowKey(first_row + Fragment::Row(half));
   }
 
-  __device__ void Apply(mma::Fragment& x, int first_col) const {
+  __device__ void Apply(Fragment& x, int first_col) const {
     if (!mask_) return;
-    const auto first_pair = static_cast<uint32_t>(first_col + mma::Fragment::Col(0)) / 2;
-    mma::ForEachPair([&](int group, int half) {
+    const auto first_pair = static_cast<uint32_t>(first_col + Fragment::Col(0)) / 2;
+    ForEachPair([&](int group, int half) {
 #pragma unroll
       for (int i = 0; i < 2; ++i)
         x.values[group][2 * half + i] *=
@@ -85,22 +84,23 @@ class RowDropout {
 // A FusedLayer as kernels read it.
 struct LayerPanels {
   explicit LayerPanels(const FusedLayer& layer)
-      : x(mma::Panel::Of(layer.input.x)),
-        factor(mma::Panel::Of(layer.input.factor)),
-        weight(mma::Panel::Of(layer.weight)),
-        multiplied(mma::Panel::Of(layer.multiplied)),
+      : x(layer.x),
+        factor(layer.factor),
+        weight(layer.weight),
+        multiplied(layer.multiplied),
         bias(layer.bias.data<float>()),
-        epsilon(static_cast<float>(layer.input.norm_epsilon.value_or(0))),
-        kept(static_cast<float>(1 / (1 - layer.input.dropout_rate))),
-        norm(layer.input.norm_epsilon.has_value()),
-        silu(layer.input.silu),
+        epsilon(static_cast<float>(layer.norm_epsilon.value_or(0))),
+        kept(static_cast<float>(1 / (1 - layer.dropout_rate.value_or(0)))),
+        norm(layer.norm_epsilon.has_value()),
+        silu(layer.silu),
         silu_after(layer.silu_after) {
-    if (layer.input.noise) mask.emplace(*layer.input.noise, layer.input.dropout_rate);
+    if (layer.noise) mask.emplace(*layer.noise, layer.dropout_rate.value_or(0));
   }
 
-  mma::Panel x, factor, weight, multiplied;
+  Panel x, factor, weight, multiplied;
   const float* bias;
   std::optional<DropoutMask> mask;
+  // Zero for no norm.
   float epsilon;
   float kept;
   bool norm;

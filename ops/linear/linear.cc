@@ -37,7 +37,7 @@ Tensor ApplyLinear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 
   const Tape* tape = Tape::Recording({x, weight, bias});
   std::shared_ptr<WeightGradients> later;
-  if (tape != nullptr && x.rows() > 0 && internal::mma::Panel::Fits(x) &&
+  if (tape != nullptr && x.rows() > 0 && internal::Panel::Fits(x) &&
       WeightGradients::Suits(weight, bias))
     later = tape->hooks().Deferred<WeightGradients>();
   Record(kOp, y, {x, weight, bias},

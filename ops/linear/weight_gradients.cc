@@ -12,11 +12,11 @@ bool WeightGradients::Suits(const Tensor& weight, const Tensor& bias) {
   constexpr int64_t kMostWeights = int64_t{1} << 20;
   const auto fits = [&](const Tensor& parameter) {
     return parameter.dtype() == DType::kF32 && parameter.device() == weight.device() &&
-           parameter.contiguous() && mma::Panel::HasChunks(parameter);
+           parameter.contiguous() && Panel::HasChunks(parameter);
   };
   return weight.rank() == 2 && weight.device().is_cuda() && weight.size() > 0 &&
-         weight.size() <= kMostWeights && weight.rows() % mma::Panel::kChunkCols == 0 &&
-         fits(weight) && (!bias.defined() || (bias.shape() == Shape{weight.rows()} && fits(bias)));
+         weight.size() <= kMostWeights && weight.rows() % Panel::kChunkCols == 0 && fits(weight) &&
+         (!bias.defined() || (bias.shape() == Shape{weight.rows()} && fits(bias)));
 }
 
 void WeightGradients::Add(const Tensor& dsums, const Tensor& inputs, Gradient& dweight,
@@ -28,7 +28,7 @@ void WeightGradients::Add(const Tensor& dsums, const Tensor& inputs, Gradient& d
   const int64_t in = inputs.cols();
   const Tensor weights = OverwriteLater(dweight).Reshape({outputs, interleaved * in});
   const Tensor biases = dbias ? OverwriteLater(dbias).Reshape({outputs, interleaved}) : Tensor();
-  const Tensor aligned = mma::AsPanelTensor(dsums);
+  const Tensor aligned = AsPanelTensor(dsums);
   for (int64_t part = 0; part < interleaved; ++part) {
     if (layers_.size() == kMostAtOnce) Finish();
     layers_.push_back({aligned.Columns(part * outputs, (part + 1) * outputs), inputs,

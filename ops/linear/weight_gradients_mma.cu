@@ -10,14 +10,9 @@
 namespace reel::internal {
 namespace {
 
-using mma::Fragment;
-using mma::kSide;
-using mma::Panel;
-using mma::Tile;
-
 constexpr int kTiles = 2;
 constexpr int kSquare = kTiles * kSide;
-constexpr int kThreads = kTiles * mma::kTeamThreads;
+constexpr int kThreads = kTiles * kTeamThreads;
 constexpr int kResident = 2;
 constexpr int kStages = 3;
 // A square, and below it the bias's gradient.
@@ -67,33 +62,33 @@ struct PartSummer : Squares {
   };
 
   __device__ void operator()() const {
-    auto& shared = mma::DynamicShared<Shared>();
+    auto& shared = DynamicShared<Shared>();
     const Square square = Mine();
     const Panel dsums = square.layer.dsums.From(0, square.output);
     const Panel inputs = square.layer.inputs.From(0, square.input);
     const int64_t tiles = CeilDiv(dsums.rows, kSide);
     const auto begin = static_cast<int>(tiles * blockIdx.y / parts);
     const auto end = static_cast<int>(tiles * (blockIdx.y + 1) / parts);
-    const int team = mma::Team();
+    const int team = Team();
     const auto start = [&](int tile) {
       if (tile < end) {
-        mma::StartLoad<kThreads>(shared.dsums[tile % kStages], dsums.From(tile * kSide));
-        mma::StartLoad<kThreads>(shared.inputs[tile % kStages], inputs.From(tile * kSide));
+        StartLoadTiles<kThreads>(shared.dsums[tile % kStages], dsums.From(tile * kSide));
+        StartLoadTiles<kThreads>(shared.inputs[tile % kStages], inputs.From(tile * kSide));
       }
-      mma::CommitLoads();
+      CommitLoads();
     };
 
     Fragment products[kTiles] = {};
     float bias[2] = {};
     for (int ahead = 0; ahead < kStages - 1; ++ahead) start(begin + ahead);
     for (int tile = begin; tile < end; ++tile) {
-      mma::AwaitLoads<kThreads, kStages - 2>();
+      AwaitLoads<kThreads, kStages - 2>();
       start(tile + kStages - 1);
-      mma::Operand outputs = shared.dsums[tile % kStages][team].TransposedAsOperand();
+      Operand outputs = shared.dsums[tile % kStages][team].TransposedAsOperand();
       if (square.has_bias()) outputs.AddRowsTo(bias);
-      mma::BeginProducts(products, outputs);
-      mma::StartWeightedSums(products, outputs, shared.inputs[tile % kStages]);
-      mma::FinishProducts(products);
+      BeginProducts(products, outputs);
+      StartWeightedSums(products, outputs, shared.inputs[tile % kStages]);
+      FinishProducts(products);
     }
 
     float* part = Part(static_cast<int>(blockIdx.y));
@@ -102,8 +97,7 @@ struct PartSummer : Squares {
       products[i].Store(part + (team * kSquare + i) * kSide, kSquare);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      part[kSquare * kSquare + team * kSide + Fragment::Row(half)] =
-          mma::RowReduce(bias[half], Plus());
+      part[kSquare * kSquare + team * kSide + Fragment::Row(half)] = RowReduce(bias[half], Plus());
     }
   }
 };
@@ -154,8 +148,8 @@ void WriteWeightGradients(CudaContext& context, std::span<const WeightGradient> 
             " is not aligned");
     count += CeilDiv(dweight.rows(), kSquare) * CeilDiv(dweight.cols(), kSquare);
     most_rows = std::max(most_rows, dsums.rows());
-    squares.layers[i] = {Panel::Of(dsums),
-                         Panel::Of(inputs),
+    squares.layers[i] = {Panel(dsums),
+                         Panel(inputs),
                          dweight.data<float>(),
                          dbias.data<float>(),
                          static_cast<int>(dweight.row_stride()),

@@ -10,8 +10,6 @@
 namespace reel::internal {
 namespace {
 
-using mma::kSide;
-
 constexpr int kSpanItems = 2048;
 
 // Lane i of a warp gives row i of a 32 x 32 matrix of bits, and gets column i.
@@ -19,7 +17,7 @@ __device__ uint32_t Transpose(uint32_t word) {
 #pragma unroll
   for (int size = kWarpSize / 2; size > 0; size /= 2) {
     const uint32_t low = ~0U / ((1U << size) + 1);  // the lower half of every 2 * size bits
-    const bool is_upper = (mma::Lane() & size) == 0;
+    const bool is_upper = (Lane() & size) == 0;
     const uint32_t kept = is_upper ? low : ~low;
     const uint32_t other = __shfl_xor_sync(kWholeWarp, word, size);
     word =
@@ -49,7 +47,7 @@ struct Marker {
     for (int64_t row = begin + threadIdx.x; segments && row < end; row += kBlockThreads) {
       const int64_t until = std::min(segments->From(row).end, end);
       const uint64_t bits =
-          mma::ColumnBits(static_cast<int>(row - first_row), static_cast<int>(until - first_row));
+          ColumnBits(static_cast<int>(row - first_row), static_cast<int>(until - first_row));
       if (uint2* mark = marks_of(terms.excluded_ids[row])) {
         atomicOr(&mark->x, static_cast<uint32_t>(bits));
         atomicOr(&mark->y, static_cast<uint32_t>(bits >> 32));
@@ -66,7 +64,7 @@ struct Marker {
         });
     __syncthreads();
 
-    const int lane = mma::Lane();
+    const int lane = Lane();
     constexpr int kItemsAtOnce = kBlockThreads / kWarpSize * kSide;
     for (int item = threadIdx.x / kWarpSize * kSide; item < items; item += kItemsAtOnce) {
       const uint2 low = marks[item + lane];
@@ -79,8 +77,8 @@ struct Marker {
 
   // A warp writes 64 words.
   __device__ static void Write(int64_t* words, uint2 low, uint2 high) {
-    reinterpret_cast<uint2*>(words)[mma::Lane()] = low;
-    reinterpret_cast<uint2*>(words)[kWarpSize + mma::Lane()] = high;
+    reinterpret_cast<uint2*>(words)[Lane()] = low;
+    reinterpret_cast<uint2*>(words)[kWarpSize + Lane()] = high;
   }
 
   LossTerms terms;

@@ -11,6 +11,7 @@
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/embedding/embedding_kernels.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/dispatch_indices.h"
 #include "reel/ops/internal/gemm.h"
 #include "reel/ops/internal/mma/panel.h"
 #include "reel/ops/internal/scatter.h"
@@ -62,8 +63,7 @@ Tensor GradientBuffer(const Tensor& input, const Shape& shape, DType dtype) {
   return Tape::Recording({input}) != nullptr ? input.EmptyLike(shape, dtype) : Tensor();
 }
 
-void Contribute(const Tensor& gradient, const Tensor& factor, Gradient& slot) {
-  const Gradient::Destination to = slot.OverwriteOrAdd();
+void Contribute(const Tensor& gradient, const Tensor& factor, const Gradient::Destination& to) {
   const Tensor unpadded = gradient.Rows(0, to.tensor.rows());
   internal::Dispatch(
       gradient, [&](auto& context) { ScaleInto(context, unpadded, factor, to.tensor, to.add); });
@@ -101,24 +101,6 @@ void DifferentiateByTiles(const Tensor& states, const internal::ScoreTiles& tile
   });
 }
 
-Tensor TiledLoss(const Tensor& states, const Tensor& table, const internal::LossTerms& terms) {
-  const internal::ScoreTiles tiles(states, table);
-  const DType sum_type = SumType(states.dtype());
-  const Tensor losses = states.EmptyLike({states.rows(), 1}, sum_type);
-  const Tensor states_gradient = GradientBuffer(states, states.shape(), states.dtype());
-  const Tensor table_gradient = GradientBuffer(table, tiles.table().shape(), sum_type);
-  DifferentiateByTiles(states, tiles, losses, states_gradient, table_gradient,
-                       [&](auto& context, const auto& tile) { SoftmaxLoss(context, terms, tile); });
-
-  Tensor loss = SumOfLosses(losses);
-  Record(kLossOp, loss, {states, table},
-         [states_gradient, table_gradient](const Tensor& dy, Gradient& dstates, Gradient& dtable) {
-           if (dstates) Contribute(states_gradient, dy, dstates);
-           if (dtable) Contribute(table_gradient, dy, dtable);
-         });
-  return loss;
-}
-
 bool LeavesSomeOut(const internal::LossTerms& terms) {
   return terms.excluded_segments || terms.log_q != nullptr;
 }
@@ -129,12 +111,10 @@ bool SuitsSweeps(const Tensor& states, const internal::LossTerms& terms) {
   constexpr int64_t kMostBytes = int64_t{512} << 20;
   constexpr int64_t kMostItems = int64_t{1} << 26;
   const int64_t pairs_to_a_byte = LeavesSomeOut(terms) ? 4 : 256;
-  bool suits = internal::mma::Panel::Fits(states) && states.size() > 0 &&
-               terms.items <= kMostItems &&
-               states.rows() * terms.items / pairs_to_a_byte <= kMostBytes;
-  internal::DispatchOnCuda(
-      states, [&](auto& context) { suits = suits && FitsSweeps(context, states.cols()); });
-  return suits;
+  return internal::Panel::Fits(states) && states.size() > 0 && terms.items <= kMostItems &&
+         states.rows() * terms.items / pairs_to_a_byte <= kMostBytes &&
+         internal::TryOnCuda(states,
+                             [&](auto& context) { return FitsSweeps(context, states.cols()); });
 }
 
 // Runs `sweep(context, loss)`, the first of the two, and returns what the second needs.
@@ -145,7 +125,7 @@ internal::SweptLoss SweepOnce(const Tensor& states, const Tensor& table,
   const int64_t items = internal::RoundUp(table.rows(), kWordBits);
   internal::SweptLoss swept = {.terms = terms,
                                .states = states,
-                               .table = internal::mma::AsPanelTensor(table),
+                               .table = internal::AsPanelTensor(table),
                                .row_terms = states.EmptyLike({rows, 2}, DType::kF32)};
   if (LeavesSomeOut(terms)) {
     swept.hidden_by_row = states.EmptyLike({items / kWordBits, rows}, DType::kI64);
@@ -162,24 +142,47 @@ internal::SweptLoss SweepOnce(const Tensor& states, const Tensor& table,
   return swept;
 }
 
+// The gradient of the vectors that were scored comes from a second sweep, or else with the tiles.
+struct TableGradient {
+  void Write(const Tensor& factor, const Gradient::Destination& to) const {
+    if (swept) {
+      internal::DispatchOnCuda(factor,
+                               [&](auto& context) { SweepRows(context, *swept, factor, to); });
+    } else {
+      Contribute(tiled, factor, to);
+    }
+  }
+
+  std::optional<internal::SweptLoss> swept;
+  Tensor tiled;
+};
+
 // `kept` holds the tensors of `terms` that the backward pass reads.
-Tensor SweptLoss(const Tensor& states, const Tensor& table, const internal::LossTerms& terms,
-                 std::vector<Tensor> kept) {
-  const Tensor losses = states.EmptyLike({states.rows(), 1}, DType::kF32);
+Tensor FullLoss(const Tensor& states, const Tensor& table, const internal::LossTerms& terms,
+                std::vector<Tensor> kept) {
+  const DType sum_type = SumType(states.dtype());
+  const Tensor losses = states.EmptyLike({states.rows(), 1}, sum_type);
   const Tensor states_gradient = GradientBuffer(states, states.shape(), states.dtype());
-  const internal::SweptLoss swept =
-      SweepOnce(states, table, terms, [&](auto& context, const auto& laid_out) {
-        SweepTable(context, laid_out, losses, states_gradient);
-      });
+  TableGradient table_gradient;
+  if (SuitsSweeps(states, terms)) {
+    table_gradient.swept =
+        SweepOnce(states, table, terms, [&](auto& context, const auto& laid_out) {
+          SweepTable(context, laid_out, losses, states_gradient);
+        });
+  } else {
+    const internal::ScoreTiles tiles(states, table);
+    table_gradient.tiled = GradientBuffer(table, tiles.table().shape(), sum_type);
+    DifferentiateByTiles(
+        states, tiles, losses, states_gradient, table_gradient.tiled,
+        [&](auto& context, const auto& tile) { SoftmaxLoss(context, terms, tile); });
+  }
 
   Tensor loss = SumOfLosses(losses);
   Record(kLossOp, loss, {states, table},
-         [swept, states_gradient, kept = std::move(kept)](const Tensor& dy, Gradient& dstates,
-                                                          Gradient& dtable) {
-           if (dstates) Contribute(states_gradient, dy, dstates);
-           if (!dtable) return;
-           internal::DispatchOnCuda(
-               dy, [&](auto& context) { SweepRows(context, swept, dy, dtable.OverwriteOrAdd()); });
+         [states_gradient, table_gradient, kept = std::move(kept)](
+             const Tensor& dy, Gradient& dstates, Gradient& dtable) {
+           if (dstates) Contribute(states_gradient, dy, dstates.OverwriteOrAdd());
+           if (dtable) table_gradient.Write(dy, dtable.OverwriteOrAdd());
          });
   return loss;
 }
@@ -191,13 +194,12 @@ Tensor ListOnce(std::string_view op, const Candidates& given, int64_t items,
   const int64_t count = given.ids.size();
   RequireIds(op, "candidates.ids", given.ids, {count}, listed.ids.device(), items);
   RequireExactly(op, "candidates.log_q", given.log_q, DType::kF32, {count}, listed.ids.device());
-  Tensor index;
-  internal::Dispatch(listed.ids, [&](auto& context) {
-    index = IndexIds(context, given.ids, items);
-    ListCandidates(context, listed.ids.size(),
-                   {count, given.ids.data<int32_t>(), given.log_q.data<float>(), items,
-                    index.data<int32_t>(), listed.ids.data<int32_t>(), listed.log_q.data<float>()});
-  });
+  Tensor index = internal::IndexIds(given.ids, items);
+  internal::DispatchIndices(
+      index, listed.ids.size(),
+      internal::CandidateLister{count, given.ids.data<int32_t>(), given.log_q.data<float>(), items,
+                                index.data<int32_t>(), listed.ids.data<int32_t>(),
+                                listed.log_q.data<float>()});
   return index;
 }
 
@@ -228,12 +230,10 @@ Sample Collect(const internal::SampledTargets& targets, const Tensor& target_ids
   sample.ids.Rows(0, entries).CopyFrom(target_ids.Reshape({entries}));
   const Tensor ids = sample.ids.Rows(entries, entries + places);
   const Tensor index = ListOnce(kLossOp, options.candidates, table.rows(), {ids, sample.log_q});
-  internal::Dispatch(table, [&](auto& context) {
-    Gather(context, table, ids, 1, sample.vectors);
-    sample.hits = PlacesOf(context, index, target_ids);
-    if (options.excluded.defined())
-      sample.excluded = PlacesOf(context, index, options.excluded.values());
-  });
+  internal::Dispatch(table, [&](auto& context) { Gather(context, table, ids, 1, sample.vectors); });
+  sample.hits = internal::PlacesOf(index, target_ids);
+  if (options.excluded.defined())
+    sample.excluded = internal::PlacesOf(index, options.excluded.values());
   sample.terms.items = places;
   sample.terms.ids = internal::Matrix<const int32_t>(sample.hits);
   sample.terms.excluded_ids = sample.excluded.data<int32_t>();
@@ -254,47 +254,38 @@ Tensor SampledLoss(const Tensor& states, const Tensor& table, const internal::Lo
   internal::Dispatch(states, [&](auto& context) { ScoreTargets(context, targets); });
 
   const Tensor states_gradient = GradientBuffer(states, states.shape(), states.dtype());
-  // The candidates' gradient comes from a second sweep, or else with the tiles.
-  std::optional<internal::SweptLoss> swept;
-  Tensor tiled_gradient;
+  TableGradient candidates_gradient;
   if (SuitsSweeps(states, sample.terms)) {
-    swept =
+    candidates_gradient.swept =
         SweepOnce(states, sample.vectors, sample.terms, [&](auto& context, const auto& laid_out) {
           SweepCandidates(context, laid_out, targets, states_gradient);
         });
   } else {
-    tiled_gradient = GradientBuffer(table, sample.vectors.shape(), sum_type);
+    candidates_gradient.tiled = GradientBuffer(table, sample.vectors.shape(), sum_type);
     DifferentiateByTiles(states, {states, sample.vectors}, targets.losses, states_gradient,
-                         tiled_gradient, [&](auto& context, const auto& tile) {
+                         candidates_gradient.tiled, [&](auto& context, const auto& tile) {
                            SampledSoftmaxLoss(context, sample.terms, tile, targets);
                          });
   }
 
   Tensor loss = SumOfLosses(targets.losses);
-  Record(kLossOp, loss, {states, table},
-         [=](const Tensor& dy, Gradient& dstates, Gradient& dtable) {
-           const int64_t entries = target_ids.size();
-           // What each of sample.ids adds to its row of the table.
-           const Tensor rows =
-               dtable ? dy.EmptyLike({sample.ids.size(), states.cols()}, states.dtype()) : Tensor();
-           internal::Dispatch(dy, [&](auto& context) {
-             SpreadSlopes(
-                 context, targets,
-                 {dy, states_gradient, dstates ? dstates.OverwriteOrAdd() : Gradient::Destination(),
-                  dtable ? rows.Rows(0, entries) : Tensor()});
-           });
-           if (!dtable) return;
-           const Tensor of_candidates = rows.Rows(entries, rows.rows());
-           if (swept) {
-             internal::DispatchOnCuda(
-                 dy, [&](auto& context) { SweepRows(context, *swept, dy, {of_candidates}); });
-           }
-           const internal::ScatterTarget target = {sample.ids, dtable.OverwriteOrAdd()};
-           internal::Dispatch(dy, [&](auto& context) {
-             if (!swept) ScaleInto(context, tiled_gradient, dy, of_candidates, false);
-             ScatterRows(context, rows, 1, {&target, 1});
-           });
-         });
+  Record(
+      kLossOp, loss, {states, table}, [=](const Tensor& dy, Gradient& dstates, Gradient& dtable) {
+        const int64_t entries = target_ids.size();
+        // What each of sample.ids adds to its row of the table.
+        const Tensor rows =
+            dtable ? dy.EmptyLike({sample.ids.size(), states.cols()}, states.dtype()) : Tensor();
+        internal::Dispatch(dy, [&](auto& context) {
+          SpreadSlopes(
+              context, targets,
+              {dy, states_gradient, dstates ? dstates.OverwriteOrAdd() : Gradient::Destination(),
+               dtable ? rows.Rows(0, entries) : Tensor()});
+        });
+        if (!dtable) return;
+        candidates_gradient.Write(dy, {rows.Rows(entries, rows.rows())});
+        const internal::ScatterTarget target = {sample.ids, dtable.OverwriteOrAdd()};
+        internal::Dispatch(dy, [&](auto& context) { ScatterRows(context, rows, 1, {&target, 1}); });
+      });
   return loss;
 }
 
@@ -328,10 +319,9 @@ Candidates WithoutRepeats(const Candidates& candidates, int64_t items) {
 }
 
 bool KeepsScoresOnChip(int64_t dim) {
-  bool fits = false;
   const Tensor none = Tensor::Empty({0}, Context::Current().precision());
-  internal::DispatchOnCuda(none, [&](auto& context) { fits = FitsSweeps(context, dim); });
-  return fits && none.dtype() == DType::kBF16 && dim % 8 == 0;
+  return none.dtype() == DType::kBF16 && dim % 8 == 0 &&
+         internal::TryOnCuda(none, [&](auto& context) { return FitsSweeps(context, dim); });
 }
 
 Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const SparseTargets& targets,
@@ -343,8 +333,7 @@ Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const Sparse
   const internal::LossTerms terms =
       CheckedTerms(states, table.rows(), targets, row_weights, options);
   if (options.candidates.defined()) return SampledLoss(states, table, terms, targets.ids, options);
-  if (!SuitsSweeps(states, terms)) return TiledLoss(states, table, terms);
-  return SweptLoss(states, table, terms, {targets.ids, targets.weights, row_weights});
+  return FullLoss(states, table, terms, {targets.ids, targets.weights, row_weights});
 }
 
 }  // namespace reel

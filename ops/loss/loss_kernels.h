@@ -67,8 +67,6 @@ struct SweptLoss {
   Tensor hidden_by_item;
 };
 
-constexpr int kWidestSweptLoss = 256;
-
 // Whether this GPU has room for the tiles of vectors of `dim` values.
 bool FitsSweeps(const CudaContext& context, int64_t dim);
 

@@ -25,10 +25,6 @@ void WeighCandidates(const LossTerms& terms, const RowJoiner<T>& join, int64_t r
 
 }  // namespace
 
-void ListCandidates(CpuContext& context, int64_t places, const CandidateLister& lister) {
-  ParallelFor(context, places, 1, lister);
-}
-
 void ScoreTargets(CpuContext& context, const SampledTargets& targets) {
   WithFloatType(targets.states.dtype(), [&]<typename T>() {
     const Matrix<const T> states(targets.states);

@@ -103,9 +103,7 @@ struct CandidateWeigher {
 
 }  // namespace
 
-void ListCandidates(CudaContext& context, int64_t places, const CandidateLister& lister) {
-  ForEachIndex(context, places, lister);
-}
+template void ForEachIndex(CudaContext&, int64_t, const CandidateLister&);
 
 void ScoreTargets(CudaContext& context, const SampledTargets& targets) {
   ForEachRow(context, targets.states.rows(), targets.states.cols(),

@@ -26,9 +26,6 @@ struct CandidateLister {
   float* log_q;
 };
 
-void ListCandidates(CpuContext& context, int64_t places, const CandidateLister& lister);
-void ListCandidates(CudaContext& context, int64_t places, const CandidateLister& lister);
-
 // The part of the targets. Its ids are rows of the whole table.
 struct SampledTargets {
   LossTerms terms;

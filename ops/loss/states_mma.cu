@@ -18,23 +18,23 @@ struct StatesBlock {
   using Loop = Sweep<kTiles>;
 
   struct Shared : Loop::Shared {
-    float log_q[Loop::kStages][mma::kSide];
+    float log_q[Loop::kStages][kSide];
   };
 
   __device__ void operator()() const {
-    auto& shared = mma::DynamicShared<Shared, mma::kSomeGpus>();
+    auto& shared = DynamicShared<Shared, kSomeGpus>();
     const auto load_log_q = [&](int tile) {
       // The last loaders, as the first ones load the mask.
       const int col = 4 * (Loop::kLoaders - 1 - static_cast<int>(threadIdx.x));
-      if (log_q != nullptr && col < mma::kSide)
-        mma::StartCopy(&shared.log_q[Loop::StageOf(tile)][col], log_q + tile * mma::kSide + col);
+      if (log_q != nullptr && col < kSide)
+        StartCopy(&shared.log_q[Loop::StageOf(tile)][col], log_q + tile * kSide + col);
     };
     panels.shares.ForEachPart([&](int group, int begin, int end, int slot) {
-      mma::RunningSoftmax softmax(scale);
+      RunningSoftmax softmax(scale);
       Loop::Run(panels, shared, group, begin, end, slot, load_log_q,
-                [&](int tile, mma::Fragment& scores, Loop::Sums& sums) {
-                  if (const int items = panels.swept.rows - tile * mma::kSide; items < mma::kSide) {
-                    const uint64_t padding = mma::ColumnBits(items, mma::kSide);
+                [&](int tile, Fragment& scores, Loop::Sums& sums) {
+                  if (const int items = panels.swept.rows - tile * kSide; items < kSide) {
+                    const uint64_t padding = ColumnBits(items, kSide);
                     scores.Mask({padding, padding}, -kInfinity<float>);
                   }
                   if (log_q != nullptr) {
@@ -47,7 +47,7 @@ struct StatesBlock {
                 });
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        partials[slot * Loop::kGroupRows + mma::Team() * mma::kSide + mma::Fragment::Row(half)] = {
+        partials[slot * Loop::kGroupRows + Team() * kSide + Fragment::Row(half)] = {
             softmax.shift(half), softmax.Total(half)};
       }
     });
@@ -80,8 +80,8 @@ struct SweptRows {
     shift = -kInfinity<float>;
     panels.ForEachSlotOf<2>(static_cast<int>(row), load, [&](const Slot& slot) {
       const float both = fmaxf(shift, slot.softmax.shift);
-      const float kept = mma::Exp2(shift - both);
-      const float added = mma::Exp2(slot.softmax.shift - both);
+      const float kept = Exp2(shift - both);
+      const float added = Exp2(slot.softmax.shift - both);
       sum = {Pack::Generate([&](int i) { return kept * sum.vector[i] + added * slot.sums[i]; }),
              kept * sum.weight + added * slot.softmax.total};
       shift = both;
@@ -94,7 +94,7 @@ struct SweptRows {
   SweepPanels panels;
   const PartialSoftmax* partials;
   RowTerms* row_terms;
-  mma::Panel gradient;
+  Panel gradient;
 };
 
 struct RowFinisher : SweptRows {
@@ -107,7 +107,7 @@ struct RowFinisher : SweptRows {
       return;
     }
 
-    const auto state = mma::Chunk::Load(panels.own.At(static_cast<int>(row), col));
+    const auto state = Chunk::Load(panels.own.At(static_cast<int>(row), col));
     const Mixture targets = Targets(row, col);
     float shift = 0;
     const Mixture expected = Expectation(row, col, shift);
@@ -118,28 +118,28 @@ struct RowFinisher : SweptRows {
     const float row_weight = terms.row_weights[row];
     const float log_sum = pulls ? shift + log2f(expected.weight) : 0;
     if (leads) {
-      losses[row] = row_weight * (targets.weight * log_sum / mma::kLog2E - scale * dot);
+      losses[row] = row_weight * (targets.weight * log_sum / kLog2E - scale * dot);
       row_terms[row] = pulls ? RowTerms{log_sum, scale * row_weight * targets.weight} : kIdle;
     }
     if (!inside || !gradient) return;
     const float share = pulls ? targets.weight / expected.weight : 0;
-    mma::Chunk::Generate([&](int i) {
+    Chunk::Generate([&](int i) {
       return scale * row_weight * (share * expected.vector[i] - targets.vector[i]);
     }).Store(gradient.At(static_cast<int>(row), col), Reuse::kLikely);
   }
 
   __device__ Mixture Targets(int64_t row, int col) const {
     struct Target {
-      mma::Chunk vector;
+      Chunk vector;
       float weight;
     };
     const int32_t* ids = terms.ids[row];
     const float* weights = terms.weights[row];
-    const mma::Panel table = panels.swept.From(0, col);
+    const Panel table = panels.swept.From(0, col);
     const auto load = [&](int entry) {
       const bool used = static_cast<uint32_t>(ids[entry]) < static_cast<uint32_t>(table.rows);
       const float weight = weights[entry];
-      return Target{mma::Chunk::Load(table.At(used ? ids[entry] : 0, 0)), used ? weight : 0};
+      return Target{Chunk::Load(table.At(used ? ids[entry] : 0, 0)), used ? weight : 0};
     };
     Mixture sum = {};
     const auto add = [&](const Target& target) {
@@ -179,7 +179,7 @@ struct SampledRowFinisher : SweptRows {
     float shift = 0;
     const Mixture expected = Expectation(row, col, shift);
     const float log_sum = shift + log2f(expected.weight);
-    const float pull = lanes.Sum(leads ? join(row, log_sum / mma::kLog2E) : 0);
+    const float pull = lanes.Sum(leads ? join(row, log_sum / kLog2E) : 0);
     if (leads) row_terms[row] = pull != 0 ? RowTerms{log_sum, pull} : kIdle;
     if (!inside || !gradient) return;
     (expected.vector * (pull != 0 ? pull / expected.weight : 0))
@@ -207,7 +207,7 @@ void SweepAndFinish(CudaContext& context, const SweptLoss& loss, const Tensor& s
         Block{panels, scale, 1 / scale, loss.terms.log_q, partials});
     ForEachRow(context, loss.row_terms.rows(), loss.states.cols(),
                make(SweptRows{panels, partials, static_cast<RowTerms*>(loss.row_terms.raw()),
-                              mma::Panel::Of(states_gradient)}));
+                              Panel(states_gradient)}));
   });
 }
 

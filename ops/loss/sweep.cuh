@@ -64,8 +64,8 @@ struct SweepPanels {
         [&](int /*slot*/, const auto& loaded) { use(loaded); });
   }
 
-  mma::Panel own;
-  mma::Panel swept;
+  Panel own;
+  Panel swept;
   // For each tile and own row, a bit for each pair that is left out. It may be empty.
   Matrix<const int64_t> hidden;
   int group_rows;
@@ -78,17 +78,17 @@ template <int kTiles>
 struct Sweep {
   // As many as registers allow.
   static constexpr int kTeams = kTiles == 2 ? 3 : 2;
-  static constexpr int kThreads = kTeams * mma::kTeamThreads;
-  static constexpr int kGroupRows = kTeams * mma::kSide;
+  static constexpr int kThreads = kTeams * kTeamThreads;
+  static constexpr int kGroupRows = kTeams * kSide;
   // The first two teams do the loading.
-  static constexpr int kLoaders = 2 * mma::kTeamThreads;
+  static constexpr int kLoaders = 2 * kTeamThreads;
   static constexpr int kStages = kTiles == 1 ? 4 : 3;
   static constexpr int kResident = kTiles == 1 ? 2 : 1;
-  using Sums = mma::Fragment[kTiles];
+  using Sums = Fragment[kTiles];
 
   struct Shared {
-    mma::Tile own[kTeams][kTiles];
-    mma::Tile swept[kStages][kTiles];
+    Tile own[kTeams][kTiles];
+    Tile swept[kStages][kTiles];
     uint64_t hidden[kStages][kGroupRows];
   };
 
@@ -99,53 +99,53 @@ struct Sweep {
   template <typename Load, typename Weigh>
   __device__ static void Run(const SweepPanels& panels, Shared& shared, int group, int begin,
                              int end, int slot, const Load& load, const Weigh& weigh) {
-    const int team = mma::Team();
+    const int team = Team();
     const int first = group * kGroupRows;
-    const bool loads = team < kLoaders / mma::kTeamThreads;
+    const bool loads = team < kLoaders / kTeamThreads;
     const auto start = [&](int tile) {
       if (loads && tile < end) {
         StartLoad(panels, shared, first, tile);
         load(tile);
       }
-      mma::CommitLoads();
+      CommitLoads();
     };
     // After it, `tile` is there, the one before it still is, and the one before that is replaced.
     const auto advance_to = [&](int tile) {
-      mma::AwaitLoads<kThreads, kStages - 3>();
+      AwaitLoads<kThreads, kStages - 3>();
       start(tile + kStages - 2);
     };
 
-    mma::AwaitLoads<kThreads>();  // the previous part may still be reading
+    AwaitLoads<kThreads>();  // the previous part may still be reading
 #pragma unroll
     for (int i = 0; loads && i < kTeams; ++i)
-      mma::StartLoad<kLoaders>(shared.own[i], panels.own.From(first + i * mma::kSide));
+      StartLoadTiles<kLoaders>(shared.own[i], panels.own.From(first + i * kSide));
     for (int ahead = 0; ahead < kStages - 2; ++ahead) start(begin + ahead);
     advance_to(begin);
 
     const OwnRows own(shared.own[team]);
     Sums sums = {};
-    mma::Fragment scores;
+    Fragment scores;
     own.StartScores(scores, shared.swept[StageOf(begin)]);
-    mma::FinishProducts(scores);
+    FinishProducts(scores);
     for (int tile = begin; tile < end; ++tile) {
       if (team == 1) advance_to(tile + 1);
       if (panels.hidden.data != nullptr) {
-        const uint64_t* rows = shared.hidden[StageOf(tile)] + team * mma::kSide;
-        scores.Mask({rows[mma::Fragment::Row(0)], rows[mma::Fragment::Row(1)]}, -kInfinity<float>);
+        const uint64_t* rows = shared.hidden[StageOf(tile)] + team * kSide;
+        scores.Mask({rows[Fragment::Row(0)], rows[Fragment::Row(1)]}, -kInfinity<float>);
       }
       if (kTeams > 2 && team == 2) advance_to(tile + 1);
-      mma::Operand weights = weigh(tile, scores, sums);
+      Operand weights = weigh(tile, scores, sums);
       if (team == 0) advance_to(tile + 1);
-      mma::BeginProducts(sums, weights);
-      mma::StartWeightedSums(sums, weights, shared.swept[StageOf(tile)]);
+      BeginProducts(sums, weights);
+      StartWeightedSums(sums, weights, shared.swept[StageOf(tile)]);
       // The last turn scores its own tile again: a branch here would make the products wait.
       own.StartScores(scores, shared.swept[StageOf(std::min(tile + 1, end - 1))]);
-      mma::FinishProducts(sums, scores);
+      FinishProducts(sums, scores);
     }
 
-    float* rows = panels.sums[slot * kGroupRows + team * mma::kSide];
+    float* rows = panels.sums[slot * kGroupRows + team * kSide];
 #pragma unroll
-    for (int i = 0; i < kTiles; ++i) sums[i].Store(rows + i * mma::kSide, kTiles * mma::kSide);
+    for (int i = 0; i < kTiles; ++i) sums[i].Store(rows + i * kSide, kTiles * kSide);
   }
 
  private:
@@ -153,58 +153,41 @@ struct Sweep {
   // is just enough for products that read both factors from it.
   class OwnRows {
    public:
-    __device__ explicit OwnRows(const mma::Tile (&tiles)[kTiles])
+    __device__ explicit OwnRows(const Tile (&tiles)[kTiles])
         : tiles_(tiles), first_(tiles[0].AsOperand()) {
-      mma::BeginProducts(first_);
+      BeginProducts(first_);
     }
 
-    __device__ void StartScores(mma::Fragment& scores, const mma::Tile (&swept)[kTiles]) const {
-      mma::StartProduct<mma::kTransposed>(scores, first_, swept[0], false);
+    __device__ void StartScores(Fragment& scores, const Tile (&swept)[kTiles]) const {
+      StartProduct<kTransposed>(scores, first_, swept[0], false);
 #pragma unroll
-      for (int i = 1; i < kTiles; ++i)
-        mma::StartProduct<mma::kTransposed>(scores, tiles_[i], swept[i]);
+      for (int i = 1; i < kTiles; ++i) StartProduct<kTransposed>(scores, tiles_[i], swept[i]);
     }
 
    private:
-    const mma::Tile (&tiles_)[kTiles];
-    mma::Operand first_;
+    const Tile (&tiles_)[kTiles];
+    Operand first_;
   };
 
   __device__ static void StartLoad(const SweepPanels& panels, Shared& shared, int first, int tile) {
-    mma::StartLoad<kLoaders>(shared.swept[StageOf(tile)], panels.swept.From(tile * mma::kSide));
+    StartLoadTiles<kLoaders>(shared.swept[StageOf(tile)], panels.swept.From(tile * kSide));
     const int row = 2 * static_cast<int>(threadIdx.x);
     if (panels.hidden.data != nullptr && row < kGroupRows)
-      mma::StartCopy(&shared.hidden[StageOf(tile)][row], panels.hidden[tile] + first + row,
-                     first + row < panels.own.rows);
+      StartCopy(&shared.hidden[StageOf(tile)][row], panels.hidden[tile] + first + row,
+                first + row < panels.own.rows);
   }
 };
-
-// Calls `body.operator()<tiles>()` with the number of tiles that hold a row of `dim` values.
-template <typename Body>
-void WithRowTiles(int64_t dim, const Body& body) {
-  if (dim <= mma::kSide) {
-    body.template operator()<1>();
-  } else if (dim <= 2 * mma::kSide) {
-    body.template operator()<2>();
-  } else {
-    body.template operator()<kWidestSweptLoss / mma::kSide>();
-  }
-}
 
 // Lays out a sweep of `swept` past `own`. `scratch` receives the memory of its slots.
 template <int kTiles>
 SweepPanels PlanSweep(const CudaContext& context, const Tensor& own, const Tensor& swept,
                       const Tensor& hidden, Tensor& scratch) {
   using Loop = Sweep<kTiles>;
-  const Shares shares(CeilDiv(own.rows(), Loop::kGroupRows), CeilDiv(swept.rows(), mma::kSide),
+  const Shares shares(CeilDiv(own.rows(), Loop::kGroupRows), CeilDiv(swept.rows(), kSide),
                       context.multiprocessors() * Loop::kResident);
-  scratch = own.EmptyLike({shares.slots() * Loop::kGroupRows, kTiles * mma::kSide}, DType::kF32);
-  return {mma::Panel::Of(own),
-          mma::Panel::Of(swept),
-          Matrix<const int64_t>(hidden),
-          Loop::kGroupRows,
-          shares,
-          Matrix<float>(scratch)};
+  scratch = own.EmptyLike({shares.slots() * Loop::kGroupRows, kTiles * kSide}, DType::kF32);
+  return {Panel(own),       Panel(swept), Matrix<const int64_t>(hidden),
+          Loop::kGroupRows, shares,       Matrix<float>(scratch)};
 }
 
 // What the sweep over rows needs of each one. The gradient of its loss by a score is

@@ -8,10 +8,6 @@
 namespace reel::internal {
 namespace {
 
-using mma::Fragment;
-using mma::kSide;
-using mma::kWarpRows;
-
 // A warp's part of a Fragment, in shared memory and in the order in which its lanes read it.
 struct WarpScores {
   __device__ static int PlaceOf(int row, int col) {
@@ -19,7 +15,7 @@ struct WarpScores {
   }
 
   __device__ float4& Mine(int group) {
-    return reinterpret_cast<float4*>(values)[group * kWarpSize + mma::Lane()];
+    return reinterpret_cast<float4*>(values)[group * kWarpSize + Lane()];
   }
 
   alignas(sizeof(float4)) float values[kWarpRows * kSide];
@@ -123,7 +119,7 @@ class TargetStream {
   __device__ void MoveTo(int tile) {
     now_ = next_;
     next_ = {.range = later_};
-    if (const int at = later_.x + mma::Lane(); at < later_.y)
+    if (const int at = later_.x + Lane(); at < later_.y)
       next_.first = buckets_.Targets(tile + 1)[at];
     later_ = RangeIn(tile + 2);
   }
@@ -133,7 +129,7 @@ class TargetStream {
     if (now_.range.x == now_.range.y) return;
     ForEach(tile, [&](Target target) { scratch.values[target.place] = target.weight; });
 #pragma unroll
-    for (int group = 0; group < mma::kGroups; ++group) {
+    for (int group = 0; group < kGroups; ++group) {
       const float4 mine = scratch.Mine(group);
       weights.values[group][0] -= mine.x;
       weights.values[group][1] -= mine.y;
@@ -160,7 +156,7 @@ class TargetStream {
     __syncwarp();
     if (now_.first.place >= 0) visit(now_.first);
 #pragma unroll 1
-    for (int at = now_.range.x + kWarpSize + mma::Lane(); at < now_.range.y; at += kWarpSize) {
+    for (int at = now_.range.x + kWarpSize + Lane(); at < now_.range.y; at += kWarpSize) {
       if (const Target target = buckets_.Targets(tile)[at]; target.place >= 0) visit(target);
     }
     __syncwarp();
@@ -184,15 +180,15 @@ struct TableBlock {
   };
 
   __device__ void operator()() const {
-    auto& shared = mma::DynamicShared<Shared, mma::kSomeGpus>();
+    auto& shared = DynamicShared<Shared, kSomeGpus>();
     const int warp = static_cast<int>(threadIdx.x) / kWarpSize;
-    for (int group = 0; group < mma::kGroups; ++group) shared.scratch[warp].Mine(group) = {};
+    for (int group = 0; group < kGroups; ++group) shared.scratch[warp].Mine(group) = {};
 
     const auto load_terms = [&](int tile) {
       // The last loaders, as the first ones load the mask.
       const int row = 2 * (Loop::kLoaders - 1 - static_cast<int>(threadIdx.x));
       if (row < kSide)
-        mma::StartCopy(&shared.terms[Loop::StageOf(tile)][row], row_terms + tile * kSide + row);
+        StartCopy(&shared.terms[Loop::StageOf(tile)][row], row_terms + tile * kSide + row);
     };
     panels.shares.ForEachPart([&](int group, int begin, int end, int slot) {
       TargetStream targets(buckets, group * Loop::kGroupRows / kWarpRows + warp, begin, end);
@@ -201,7 +197,7 @@ struct TableBlock {
                   targets.MoveTo(tile);
                   const RowTerms* rows = shared.terms[Loop::StageOf(tile)];
                   scores.ForEach([&](float& score, int, int col) {
-                    score = rows[col].pull * mma::Exp2(fmaf(score, scale, -rows[col].log_sum));
+                    score = rows[col].pull * Exp2(fmaf(score, scale, -rows[col].log_sum));
                   });
                   targets.SubtractFrom(scores, tile, shared.scratch[warp]);
                   return scores.Rounded();
@@ -240,7 +236,7 @@ struct ItemFinisher {
 bool FitsSweeps(const CudaContext& context, int64_t dim) {
   size_t bytes = 0;
   WithRowTiles(dim, [&]<int kTiles>() { bytes = sizeof(typename TableBlock<kTiles>::Shared); });
-  return dim <= kWidestSweptLoss && std::cmp_less_equal(bytes, context.shared_bytes());
+  return dim <= kMostRowTiles * kSide && std::cmp_less_equal(bytes, context.shared_bytes());
 }
 
 void SweepRows(CudaContext& context, const SweptLoss& loss, const Tensor& factor,
@@ -265,7 +261,7 @@ void SweepRows(CudaContext& context, const SweptLoss& loss, const Tensor& factor
         PlanSweep<kTiles>(context, loss.table, loss.states, loss.hidden_by_item, sums);
     ForEachBlock<Block::Loop::kThreads, Block::Loop::kResident>(
         context, {panels.shares.blocks(), 1, Block::Loop::kThreads, sizeof(typename Block::Shared)},
-        Block{panels, static_cast<float>(loss.terms.scale) * mma::kLog2E,
+        Block{panels, static_cast<float>(loss.terms.scale) * kLog2E,
               static_cast<const RowTerms*>(loss.row_terms.raw()), buckets});
     ForEachPack(context, Extent(loss.table),
                 ItemFinisher{panels, factor.data<float>(), loss.terms.log_q,

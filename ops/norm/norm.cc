@@ -13,10 +13,9 @@ namespace {
 Tensor NormalizeRows(std::string_view op, const Tensor& x, internal::NormRule rule, DType dtype) {
   const TraceScope trace(op);
   Tensor y = x.EmptyLike(x.shape(), dtype);
-  internal::Dispatch(x, [&](auto& context) { Normalize(context, rule, x, y); });
+  internal::Dispatch(x, [&](auto& context) { Normalize(context, rule, x, {}, {.after = y}); });
   Record(op, y, {x}, [x, rule](const Tensor& dy, Gradient& dx) {
-    internal::Dispatch(
-        x, [&](auto& context) { NormalizeBackward(context, rule, x, dy, dx.Rewrite()); });
+    internal::Dispatch(x, [&](auto& context) { Normalize(context, rule, x, dy, dx.Rewrite()); });
   });
   return y;
 }
@@ -26,9 +25,7 @@ Tensor NormalizeRows(std::string_view op, const Tensor& x, internal::NormRule ru
 Tensor LayerNorm(const Tensor& x, double epsilon) {
   internal::RequireMatrix("LayerNorm", "x", x);
   Require(epsilon > 0, "LayerNorm", "epsilon must be positive, got ", epsilon);
-
   const double weight = 1 / static_cast<double>(x.cols());
-
   return NormalizeRows("LayerNorm", x, {weight, weight, epsilon}, internal::ActivationType(x));
 }
 

@@ -6,8 +6,8 @@ namespace reel::internal {
 namespace {
 
 template <typename T>
-void BackwardRow(NormRule rule, const T* x, const T* dy, int64_t dim, const T* before, T* dx) {
-  const NormalizedRow y(rule, x, dim);
+void BackwardRow(NormRule rule, NormalizedRow<T> y, const T* dy, int64_t dim, const T* before,
+                 T* dx) {
   T sum = 0;
   T along_y = 0;
 #pragma omp simd reduction(+ : sum, along_y)
@@ -28,27 +28,21 @@ void BackwardRow(NormRule rule, const T* x, const T* dy, int64_t dim, const T* b
 
 }  // namespace
 
-void Normalize(CpuContext& context, NormRule rule, const Tensor& x, const Tensor& y) {
-  WithFloatType(x.dtype(), [&]<typename T>() {
-    const Matrix<const T> in(x);
-    const Matrix<T> out(y);
-    ParallelFor(context, in.rows, in.cols, [&](int64_t row) {
-      const NormalizedRow normalized(rule, in[row], in.cols);
-      T* to = out[row];
-      for (int64_t i = 0; i < in.cols; ++i) to[i] = normalized[i];
-    });
-  });
-}
-
-void NormalizeBackward(CpuContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
-                       const Gradient::Update& dx) {
+void Normalize(CpuContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
+               const Gradient::Update& out) {
   WithFloatType(x.dtype(), [&]<typename T>() {
     const Matrix<const T> in(x);
     const Matrix<const T> incoming(dy);
-    const Matrix<const T> before(dx.before);
-    const Matrix<T> out(dx.after);
+    const Matrix<const T> before(out.before);
+    const Matrix<T> after(out.after);
     ParallelFor(context, in.rows, in.cols, [&](int64_t row) {
-      BackwardRow(rule, in[row], incoming[row], in.cols, before[row], out[row]);
+      const NormalizedRow y(rule, in[row], in.cols);
+      if (incoming.data == nullptr) {
+        T* to = after[row];
+        for (int64_t i = 0; i < in.cols; ++i) to[i] = y[i];
+      } else {
+        BackwardRow(rule, y, incoming[row], in.cols, before[row], after[row]);
+      }
     });
   });
 }

@@ -80,39 +80,29 @@ struct ShortRow {
   AlignedMatrix x, dy, before, out;
 };
 
-void NormalizeShortRows(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
-                        const Gradient::Update& out) {
-  ForEachRow(context, x.rows(), x.cols(),
-             ShortRow{static_cast<float>(rule.mean_weight), static_cast<float>(rule.square_weight),
-                      static_cast<float>(rule.epsilon), x.cols(), AlignedMatrix(x),
-                      AlignedMatrix(dy), AlignedMatrix(out.before), AlignedMatrix(out.after)});
-}
-
 }  // namespace
 
-void Normalize(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& y) {
-  if (FitsRegisters({x, y})) {
-    NormalizeShortRows(context, rule, x, {}, {.after = y});
+void Normalize(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
+               const Gradient::Update& out) {
+  if (FitsRegisters({x, dy, out.before, out.after})) {
+    ForEachRow(
+        context, x.rows(), x.cols(),
+        ShortRow{static_cast<float>(rule.mean_weight), static_cast<float>(rule.square_weight),
+                 static_cast<float>(rule.epsilon), x.cols(), AlignedMatrix(x), AlignedMatrix(dy),
+                 AlignedMatrix(out.before), AlignedMatrix(out.after)});
     return;
   }
   const FloatMatrix in(x);
-  const FloatMatrix out(y);
-  ForEachRow(context, in.rows, in.cols, [=] __device__(int64_t row, RowLanes lanes) {
-    const NormalizedRow normalized(rule, in, row, lanes);
-    lanes.ForEachPack(in.cols, [&](int64_t col) { out.Store(row, col, normalized.Load(col)); });
-  });
-}
-
-void NormalizeBackward(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
-                       const Gradient::Update& dx) {
-  if (FitsRegisters({x, dy, dx.before, dx.after})) {
-    NormalizeShortRows(context, rule, x, dy, dx);
+  const FloatMatrix after(out.after);
+  if (!dy.defined()) {
+    ForEachRow(context, in.rows, in.cols, [=] __device__(int64_t row, RowLanes lanes) {
+      const NormalizedRow normalized(rule, in, row, lanes);
+      lanes.ForEachPack(in.cols, [&](int64_t col) { after.Store(row, col, normalized.Load(col)); });
+    });
     return;
   }
-  const FloatMatrix in(x);
   const FloatMatrix incoming(dy);
-  const FloatMatrix before(dx.before);
-  const FloatMatrix out(dx.after);
+  const FloatMatrix before(out.before);
   ForEachRow(context, in.rows, in.cols, [=] __device__(int64_t row, RowLanes lanes) {
     const NormalizedRow normalized(rule, in, row, lanes);
     float sum = 0;
@@ -129,8 +119,8 @@ void NormalizeBackward(CudaContext& context, NormRule rule, const Tensor& x, con
       const Pack y = normalized.Load(col);
       const Pack projected =
           Pack::Generate([&](int i) { return gradient[i] - shift - y[i] * slope; });
-      out.Store(row, col,
-                projected * normalized.factor() + (before ? before.Load(row, col) : Pack()));
+      after.Store(row, col,
+                  projected * normalized.factor() + (before ? before.Load(row, col) : Pack()));
     });
   });
 }

@@ -19,12 +19,10 @@ struct NormRule {
   double epsilon;
 };
 
-void Normalize(CpuContext& context, NormRule rule, const Tensor& x, const Tensor& y);
-void Normalize(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& y);
-
-void NormalizeBackward(CpuContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
-                       const Gradient::Update& dx);
-void NormalizeBackward(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
-                       const Gradient::Update& dx);
+// Writes y to `out.after`. If `dy` is defined, it is the backward pass, and `out` is dx.
+void Normalize(CpuContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
+               const Gradient::Update& out);
+void Normalize(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
+               const Gradient::Update& out);
 
 }  // namespace reel::internal

@@ -6,6 +6,7 @@
 #include "reel/core/internal/dispatch.h"
 #include "reel/core/profile.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/dispatch_indices.h"
 #include "reel/ops/internal/scatter.h"
 #include "reel/ops/position/position_kernels.h"
 
@@ -17,6 +18,7 @@ using internal::Dispatch;
 constexpr std::string_view kPositionOp = "PositionEmbedding";
 constexpr std::string_view kTimestampOp = "TimestampPositionEmbedding";
 constexpr double kInitialDeviation = 0.02;
+constexpr int64_t kCostOfALogarithm = 16;
 
 void RequireTable(std::string_view op, std::string_view name, const Tensor& table,
                   const Tensor& x) {
@@ -182,8 +184,8 @@ Jagged AddTimestampPositions(const Jagged& x, const EventTimes& times, const Ten
       .position_ids = position_ids.data<int32_t>(),
       .time_ids = time_ids.data<int32_t>()};
   const Tensor out = values.EmptyLike();
+  internal::DispatchIndices(out, out.rows(), finder, kCostOfALogarithm);
   Dispatch(out, [&](auto& context) {
-    FindTableRows(context, values.rows(), finder);
     AddTableRows(context, {.x = values, .out = out}, finder, position_table, time_table);
   });
 

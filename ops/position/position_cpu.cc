@@ -69,11 +69,6 @@ void AddRows(CpuContext& context, const ScaledRows& rows, std::span<const RowRan
 
 }  // namespace
 
-void FindTableRows(CpuContext& context, int64_t rows, const TableRowFinder& finder) {
-  constexpr int64_t kCostOfALogarithm = 16;
-  ParallelFor(context, rows, kCostOfALogarithm, [&](int64_t row) { finder.Find(row); });
-}
-
 void AddTableRows(CpuContext& context, const ScaledRows& rows, const Positions& positions,
                   const Tensor& table) {
   const PositionsView view(positions);

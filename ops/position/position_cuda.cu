@@ -106,9 +106,7 @@ void AddRows(CudaContext& context, const ScaledRows& rows, const Ids& ids,
 
 }  // namespace
 
-void FindTableRows(CudaContext& context, int64_t rows, const TableRowFinder& finder) {
-  ForEachIndex(context, rows, [=] __device__(int64_t row) { finder.Find(row); });
-}
+template void ForEachIndex(CudaContext&, int64_t, const TableRowFinder&);
 
 void AddTableRows(CudaContext& context, const ScaledRows& rows, const Positions& positions,
                   const Tensor& table) {

@@ -56,7 +56,7 @@ class PositionsView {
 
 // Writes which row of each table one row of AddTimestampPositions takes, or -1 if it is spare.
 struct TableRowFinder {
-  REEL_HOST_DEVICE void Find(int64_t row) const {
+  REEL_HOST_DEVICE void operator()(int64_t row) const {
     const int32_t owner = segments.Owner(row);
     position_ids[row] = owner < 0 ? -1 : static_cast<int32_t>(Position(row, owner));
     time_ids[row] = owner < 0 ? -1 : Bucket(row, owner);
@@ -106,9 +106,6 @@ struct TableRowFinder {
   int32_t* position_ids;
   int32_t* time_ids;
 };
-
-void FindTableRows(CpuContext& context, int64_t rows, const TableRowFinder& finder);
-void FindTableRows(CudaContext& context, int64_t rows, const TableRowFinder& finder);
 
 // out = scale * x, in one dtype.
 struct ScaledRows {

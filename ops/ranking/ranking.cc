@@ -38,10 +38,8 @@ Tensor RankTargets(const Tensor& states, const Tensor& table, const Tensor& targ
   const internal::Ranking ranking = Checked(kOp, states, table, excluded);
   internal::RequireIds(kOp, "targets", targets, {states.rows()}, states.device(), table.rows());
   Tensor ranks = targets.EmptyLike();
-  bool swept = false;
-  internal::DispatchOnCuda(
-      states, [&](auto& context) { swept = TryRankBySweep(context, ranking, targets, ranks); });
-  if (!swept) RankByTiles(ranking, targets, ranks);
+  const auto sweep = [&](auto& gpu) { return TryRankBySweep(gpu, ranking, targets, ranks); };
+  if (!internal::TryOnCuda(states, sweep)) RankByTiles(ranking, targets, ranks);
   return ranks;
 }
 
@@ -52,10 +50,8 @@ TopItems FindTopItems(const Tensor& states, const Tensor& table, int64_t k,
   const internal::Ranking ranking = Checked(kOp, states, table, excluded);
   Require(k > 0, kOp, "k must be positive, got ", k);
   TopItems best = internal::EmptyTopItems(states, k);
-  bool swept = false;
-  internal::DispatchOnCuda(
-      states, [&](auto& context) { swept = TrySelectBySweep(context, ranking, best); });
-  if (!swept) SelectByTiles(ranking, best);
+  const auto sweep = [&](auto& gpu) { return TrySelectBySweep(gpu, ranking, best); };
+  if (!internal::TryOnCuda(states, sweep)) SelectByTiles(ranking, best);
   return best;
 }
 

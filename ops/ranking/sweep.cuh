@@ -9,8 +9,6 @@
 
 #include <algorithm>
 
-#include <cub/thread/thread_search.cuh>
-
 #include "reel/core/internal/launch.cuh"
 #include "reel/core/internal/segments_view.h"
 #include "reel/ops/internal/mma/product.cuh"
@@ -27,8 +25,8 @@ struct RankingPanels {
     return part;
   }
 
-  mma::Panel users;
-  mma::Panel items;
+  Panel users;
+  Panel items;
   // Each user's excluded ids, ascending. Null if there are none.
   const int32_t* excluded = nullptr;
   const int64_t* offsets = nullptr;
@@ -41,16 +39,15 @@ class HiddenItems {
     if (panels.offsets != nullptr && user < panels.users.rows) {
       at_ = panels.excluded + panels.offsets[user];
       end_ = panels.excluded + panels.offsets[user + 1];
-      // Not std::lower_bound, which nvcc compiles for a GPU without complaint, and wrongly.
-      at_ += cub::LowerBound(at_, end_ - at_, first_item);
+      at_ += CountBelow(at_, end_ - at_, first_item);
     }
     Read(panels);
   }
 
   // These two are about the tile from item `first` on. No tile that has any may be passed over.
-  __device__ bool AnyFrom(int first) const { return next_ < first + mma::kSide; }
+  __device__ bool AnyFrom(int first) const { return next_ < first + kSide; }
   __device__ uint64_t TakeBits(const RankingPanels& panels, int first) {
-    uint64_t bits = mma::ColumnBits(panels.items.rows - first, mma::kSide);
+    uint64_t bits = ColumnBits(panels.items.rows - first, kSide);
     for (; AnyFrom(first) && next_ < panels.items.rows; Read(panels))
       bits |= uint64_t{1} << (next_ - first);
     return bits;
@@ -76,26 +73,26 @@ class TeamUsers {
       : panels_(panels), hidden_{{panels, upper, first_item}, {panels, lower, first_item}} {
 #pragma unroll
     for (int i = 0; i < kTiles; ++i) {
-      mma::ForEachPair([&](int group, int half) {
+      ForEachPair([&](int group, int half) {
         const int user = half == 0 ? upper : lower;
-        const int col = i * mma::kSide + mma::Fragment::Col(group);
+        const int col = i * kSide + Fragment::Col(group);
         rows_[i].pairs[group][half] =
             panels.users.Contains(user, col)
                 ? *reinterpret_cast<const uint32_t*>(panels.users.At(user, col))
                 : 0;
       });
     }
-    mma::BeginProducts(rows_);
+    BeginProducts(rows_);
   }
 
-  __device__ void Score(const mma::Tile (&items)[kTiles], mma::Fragment& scores) const {
-    mma::BeginProducts(scores);
-    mma::StartScores(scores, rows_, items);
-    mma::FinishProducts(scores);
+  __device__ void Score(const Tile (&items)[kTiles], Fragment& scores) const {
+    BeginProducts(scores);
+    StartScores(scores, rows_, items);
+    FinishProducts(scores);
   }
 
   // Sets to -inf what is left out of the tile from item `first` on.
-  __device__ void Hide(int first, mma::Fragment& scores) {
+  __device__ void Hide(int first, Fragment& scores) {
     if (Ballot(hidden_[0].AnyFrom(first) || hidden_[1].AnyFrom(first)) == 0) return;
     scores.Mask({hidden_[0].TakeBits(panels_, first), hidden_[1].TakeBits(panels_, first)},
                 -kInfinity<float>);
@@ -105,23 +102,21 @@ class TeamUsers {
  private:
   const RankingPanels& panels_;
   HiddenItems hidden_[2];  // NOLINT(modernize-use-default-member-init): it needs the arguments.
-  mma::Operand rows_[kTiles];
+  Operand rows_[kTiles];
 };
 
 // Blocks along x take the groups of users, and along y the parts of the table.
 class RankingSweep {
  public:
-  static constexpr int kThreads = 4 * mma::kTeamThreads;
-  static constexpr int kGroupUsers = 4 * mma::kSide;
-  // The widest row, and what one stage holds.
-  static constexpr int kMostTiles = 4;
+  static constexpr int kThreads = 4 * kTeamThreads;
+  static constexpr int kGroupUsers = 4 * kSide;
 
   // A part has a multiple of `part_step` items, itself a multiple of a tile.
   RankingSweep(const CudaContext& context, const RankingPanels& panels, int64_t part_step)
       : panels_(panels) {
     // More waves of blocks leave less of the last one idle, and each block takes a while to start.
     constexpr int64_t kMostWaves = 16;
-    constexpr int64_t kItemsWorthAWave = 256 * mma::kSide;
+    constexpr int64_t kItemsWorthAWave = 256 * kSide;
     const int64_t items = panels.items.rows;
     const int64_t at_once = context.multiprocessors();
     const int64_t waves =
@@ -136,13 +131,12 @@ class RankingSweep {
 
   // The user of one of this thread's halves, who may lie beyond the last.
   __device__ static int User(int half) {
-    return static_cast<int>(blockIdx.x * kGroupUsers +
-                            threadIdx.x / mma::kTeamThreads * mma::kSide) +
-           mma::Fragment::Row(half);
+    return static_cast<int>(blockIdx.x * kGroupUsers + threadIdx.x / kTeamThreads * kSide) +
+           Fragment::Row(half);
   }
   // Whether this thread is the one that writes that user's results.
   __device__ bool SpeaksFor(int half) const {
-    return mma::Lane() % 4 == 0 && User(half) < panels_.users.rows;
+    return Lane() % 4 == 0 && User(half) < panels_.users.rows;
   }
 
   // The items of this block's part.
@@ -154,49 +148,50 @@ class RankingSweep {
   // Calls `use(first item, scores)` for each tile of the part, with -inf for what is left out.
   template <int kTiles, typename Use>
   __device__ void Run(const Use& use) const {
-    constexpr int kStageItems = kMostTiles / kTiles * mma::kSide;
-    auto& ring = mma::DynamicShared<Ring<kTiles>>();
+    constexpr int kStageItems = kMostRowTiles / kTiles * kSide;
+    auto& ring = DynamicShared<Ring<kTiles>>();
     const int count = end() - begin();
     const auto slot_of = [&](unsigned done) -> auto& {
-      return ring[done / mma::kSide % std::size(ring)];
+      return ring[done / kSide % std::size(ring)];
     };
-    const bool loads = mma::Team() < kLoaders / mma::kTeamThreads;
+    const bool loads = Team() < kLoaders / kTeamThreads;
     const auto start_stage = [&](int first) {
 #pragma unroll
-      for (int ahead = 0; ahead < kStageItems; ahead += mma::kSide) {
+      for (int ahead = 0; ahead < kStageItems; ahead += kSide) {
         if (const int at = first + ahead; loads && at < count)
-          mma::StartLoad<kLoaders>(slot_of(at), panels_.items.From(begin() + at));
+          StartLoadTiles<kLoaders>(slot_of(at), panels_.items.From(begin() + at));
       }
-      mma::CommitLoads();
+      CommitLoads();
     };
     // After it, the stage from `first` on is there, and the one before it is being replaced.
     const auto advance_to = [&](int first) {
-      mma::AwaitLoads<kThreads, kStages - 2>();
+      AwaitLoads<kThreads, kStages - 2>();
       start_stage(first + (kStages - 1) * kStageItems);
     };
 
     for (int stage = 0; stage < kStages - 1; ++stage) start_stage(stage * kStageItems);
     TeamUsers<kTiles> users(panels_, User(0), User(1), begin());
     advance_to(0);
-    mma::Fragment scores = {};
+    Fragment scores = {};
 #pragma unroll 1
-    for (int done = 0; done < count; done += mma::kSide) {
+    for (int done = 0; done < count; done += kSide) {
       users.Score(slot_of(done), scores);
-      const bool ends_stage = (done + mma::kSide) % kStageItems == 0;
-      if (ends_stage && loads) advance_to(done + mma::kSide);
+      const bool ends_stage = (done + kSide) % kStageItems == 0;
+      if (ends_stage && loads) advance_to(done + kSide);
       users.Hide(begin() + done, scores);
       use(begin() + done, scores);
-      if (ends_stage && !loads) advance_to(done + mma::kSide);
+      if (ends_stage && !loads) advance_to(done + kSide);
     }
   }
 
  private:
   static constexpr int kStages = 3;
   // The first two teams do the loading, while the others multiply.
-  static constexpr int kLoaders = 2 * mma::kTeamThreads;
+  static constexpr int kLoaders = 2 * kTeamThreads;
 
+  // A stage holds as much as the widest rows need.
   template <int kTiles>
-  using Ring = mma::Tile[kStages * kMostTiles / kTiles][kTiles];
+  using Ring = Tile[kStages * kMostRowTiles / kTiles][kTiles];
 
   int64_t groups() const { return CeilDiv(panels_.users.rows, kGroupUsers); }
 

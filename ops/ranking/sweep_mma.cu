@@ -24,7 +24,7 @@ struct RivalCounter {
     for (int half = 0; half < 2; ++half)
       own[half] =
           *target_scores[std::min<int64_t>(RankingSweep::User(half), target_scores.rows - 1)];
-    sweep.Run<kTiles>([&](int /*first*/, mma::Fragment& scores) {
+    sweep.Run<kTiles>([&](int /*first*/, Fragment& scores) {
       // In floats, a comparison and a sum take one instruction each, on different units.
       float here[2] = {};
       scores.ForEach(
@@ -55,12 +55,12 @@ struct PeakFinder {
   __device__ void operator()() const {
     float peak[] = {-kInfinity<float>, -kInfinity<float>};
     int span = sweep.begin() / span_items;
-    sweep.Run<kTiles>([&](int first, mma::Fragment& scores) {
+    sweep.Run<kTiles>([&](int first, Fragment& scores) {
       scores.ForEach([&](float score, int half, int) { peak[half] = fmaxf(peak[half], score); });
-      if (first + mma::kSide < std::min((span + 1) * span_items, sweep.end())) return;
+      if (first + kSide < std::min((span + 1) * span_items, sweep.end())) return;
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        const float highest = mma::RowReduce(peak[half], Maximum());
+        const float highest = RowReduce(peak[half], Maximum());
         if (sweep.SpeaksFor(half)) peaks[RankingSweep::User(half)][span] = highest;
         peak[half] = -kInfinity<float>;
       }
@@ -78,27 +78,27 @@ struct PeakFinder {
 template <int kTiles>
 struct SpanScorer {
   __device__ void operator()() const {
-    auto& tile = mma::DynamicShared<mma::Tile[kTiles]>();
+    auto& tile = DynamicShared<Tile[kTiles]>();
     const int64_t entry = blockIdx.x;
     const auto user = static_cast<int>(blockIdx.x / spans_per_user);
     const int64_t start = int64_t{spans[entry]} * span_items;
-    const int offset = static_cast<int>(blockIdx.y) * mma::kSide;
+    const int offset = static_cast<int>(blockIdx.y) * kSide;
     const int items = panels.items.rows;
     const auto first =
         static_cast<int>(start < 0 ? items : std::min<int64_t>(start + offset, items));
-    const int count = std::min(span_items - offset, int{mma::kSide});
-    mma::Panel rows = panels.items.From(first);
+    const int count = std::min(span_items - offset, int{kSide});
+    Panel rows = panels.items.From(first);
     rows.rows = std::min(rows.rows, count);
-    mma::StartLoad<mma::kTeamThreads>(tile, rows);
-    mma::CommitLoads();
+    StartLoadTiles<kTeamThreads>(tile, rows);
+    CommitLoads();
     TeamUsers<kTiles> users(panels, user, user, first);
-    mma::AwaitLoads<mma::kTeamThreads>();
-    mma::Fragment found = {};
+    AwaitLoads<kTeamThreads>();
+    Fragment found = {};
     users.Score(tile, found);
-    if (mma::WarpRow() > 0) return;
+    if (WarpRow() > 0) return;
     users.Hide(first, found);
     found.ForEach([&](float score, int half, int col) {
-      if (mma::Fragment::Row(half) > 0 || col >= count) return;
+      if (Fragment::Row(half) > 0 || col >= count) return;
       ids[entry * span_items + offset + col] = first + col;
       scores[entry * span_items + offset + col] = score;
     });
@@ -132,29 +132,15 @@ struct IdSorter {
   int32_t* sorted;
 };
 
-// Calls `body.operator()<tiles>()` with the number of tiles that hold a row.
-template <typename Body>
-void WithRowTiles(const RankingPanels& panels, const Body& body) {
-  if (panels.users.cols <= mma::kSide) {
-    body.template operator()<1>();
-  } else if (panels.users.cols <= 2 * mma::kSide) {
-    body.template operator()<2>();
-  } else {
-    body.template operator()<RankingSweep::kMostTiles>();
-  }
-}
-
 // The items of each user's `spans`, with scores of -inf for those that are left out or do not
 // exist.
 TopItems ScoreSpans(CudaContext& context, const RankingPanels& panels, const Tensor& spans,
                     int64_t span_items) {
   const int64_t spans_per_user = spans.size() / spans.rows();
   TopItems listed = EmptyTopItems(spans, spans_per_user * span_items);
-  WithRowTiles(panels, [&]<int kTiles>() {
-    ForEachBlock<mma::kTeamThreads>(
-        context,
-        {spans.size(), CeilDiv(span_items, mma::kSide), mma::kTeamThreads,
-         sizeof(mma::Tile[kTiles])},
+  WithRowTiles(panels.users.cols, [&]<int kTiles>() {
+    ForEachBlock<kTeamThreads>(
+        context, {spans.size(), CeilDiv(span_items, kSide), kTeamThreads, sizeof(Tile[kTiles])},
         SpanScorer<kTiles>{panels, spans.data<int32_t>(), static_cast<unsigned>(spans_per_user),
                            static_cast<int>(span_items), listed.ids.data<int32_t>(),
                            listed.scores.data<float>()});
@@ -168,7 +154,7 @@ Tensor BestSpans(CudaContext& context, const RankingPanels& panels, int64_t span
   const Tensor peaks =
       like.EmptyLike({like.rows(), CeilDiv(panels.items.rows, span_items)}, DType::kF32);
   const RankingSweep sweep(context, panels, span_items);
-  WithRowTiles(panels, [&]<int kTiles>() {
+  WithRowTiles(panels.users.cols, [&]<int kTiles>() {
     ForEachBlock<RankingSweep::kThreads, 1>(
         context, sweep.grid(),
         PeakFinder<kTiles>{sweep, static_cast<int>(span_items), Matrix<float>(peaks)});
@@ -180,7 +166,7 @@ Tensor BestSpans(CudaContext& context, const RankingPanels& panels, int64_t span
 
 // `sorted` receives the memory of the excluded ids.
 RankingPanels PanelsOf(CudaContext& context, const Ranking& ranking, Tensor& sorted) {
-  RankingPanels panels = {mma::Panel::Of(ranking.states), mma::Panel::Of(ranking.table)};
+  RankingPanels panels = {Panel(ranking.states), Panel(ranking.table)};
   if (!ranking.excluded.defined()) return panels;
   sorted = ranking.excluded.values().EmptyLike();
   panels.excluded = sorted.data<int32_t>();
@@ -195,9 +181,8 @@ bool SuitsSweep(const Ranking& ranking) {
   // With fewer items or scores, what comes before and after a sweep costs more than a tile does.
   const bool repays = ranking.items() >= 1 << 16 ||
                       (ranking.items() >= 1 << 13 && ranking.users() * ranking.items() >= 1 << 24);
-  return repays && ranking.users() > 0 &&
-         ranking.states.cols() <= RankingSweep::kMostTiles * mma::kSide &&
-         mma::Panel::Fits(ranking.states) && mma::Panel::Fits(ranking.table);
+  return repays && ranking.users() > 0 && ranking.states.cols() <= kMostRowTiles * kSide &&
+         Panel::Fits(ranking.states) && Panel::Fits(ranking.table);
 }
 
 }  // namespace
@@ -209,8 +194,8 @@ bool TryRankBySweep(CudaContext& context, const Ranking& ranking, const Tensor& 
   const RankingPanels panels = PanelsOf(context, ranking, sorted);
   const TopItems scored = ScoreSpans(context, panels, targets, 1);
   ranks.SetZero();
-  const RankingSweep sweep(context, panels, mma::kSide);
-  WithRowTiles(panels, [&]<int kTiles>() {
+  const RankingSweep sweep(context, panels, kSide);
+  WithRowTiles(panels.users.cols, [&]<int kTiles>() {
     ForEachBlock<RankingSweep::kThreads, 1>(
         context, sweep.grid(),
         RivalCounter<kTiles>{sweep, Matrix<const float>(scored.scores), ranks.data<int32_t>()});
@@ -226,13 +211,13 @@ bool TrySelectBySweep(CudaContext& context, const Ranking& ranking, const TopIte
   const int64_t k = best.ids.cols();
   const int64_t items = ranking.items();
   // Longer spans have fewer peaks to store, and more items to score again.
-  const int64_t span_items = RoundUp(1 + std::llround(std::sqrt(items / (8 * k))), mma::kSide);
+  const int64_t span_items = RoundUp(1 + std::llround(std::sqrt(items / (8 * k))), kSide);
   const int64_t user_bytes =
       std::max(CeilDiv(items, span_items) * sizeof(float), k * span_items * sizeof(Candidate));
   int64_t at_once = kMostScratchBytes / user_bytes;
   if (at_once > RankingSweep::kGroupUsers) at_once -= at_once % RankingSweep::kGroupUsers;
   if (!SuitsSweep(ranking) || items < std::max(kRescoringCost * k * span_items, kLeastItems) ||
-      at_once < std::min<int64_t>(ranking.users(), mma::kSide))
+      at_once < std::min<int64_t>(ranking.users(), kSide))
     return false;
 
   Tensor sorted;

@@ -54,8 +54,6 @@ std::optional<Rounded> Round(std::span<const float> values, int most, std::span<
 using Estimates = std::array<float, TableSketch::kGroup>;
 
 #ifdef __x86_64__
-
-using internal::HasEightLanes;
 // `bytes` has a line for each pair of columns, with both values of each item side by side.
 [[REEL_AVX2]] Estimates Multiply(const int8_t* bytes, std::span<const int16_t> words) {
   constexpr int kVectors = TableSketch::kGroup / 8;
@@ -78,7 +76,6 @@ using internal::HasEightLanes;
   return products;
 }
 #else
-bool HasEightLanes() { return false; }
 Estimates Multiply(const int8_t* /*bytes*/, std::span<const int16_t> /*words*/) { return {}; }
 #endif
 
@@ -116,7 +113,7 @@ class Race {
 
 std::optional<TableSketch> TableSketch::Of(const Tensor& table) {
   const int64_t dim = table.cols();
-  if (dim > kMostDim || !HasEightLanes()) return std::nullopt;
+  if (dim > kMostDim || !internal::HasEightLanes()) return std::nullopt;
   TableSketch sketch;
   sketch.items_ = table.rows();
   sketch.width_ = internal::RoundUp(dim, 2);

@@ -1,9 +1,7 @@
-// Sparse: a thread scans one row's window, and is bound by the latency of that scan.
-//
-// Dense: a thread owns 16 bytes of the vocabulary, and keeps its tokens' scores in registers. Its
-// block scans the window of one row, and then walks back through the rows before it, each of which
-// brings one more token. Bound by the stores, so every warp's are aligned: where rows start at
-// different offsets from a boundary, a block writes only those that share one.
+// Dense token-order targets. A thread owns 16 bytes of the vocabulary, and keeps its tokens' scores
+// in registers. Its block scans the window of one row, and then walks back through the rows before
+// it, each of which brings one more token. Bound by the stores, so every warp's are aligned: where
+// rows start at different offsets from a boundary, a block writes only those that share one.
 #include <numeric>
 
 #include "reel/core/internal/launch.cuh"

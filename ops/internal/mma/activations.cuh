@@ -6,7 +6,7 @@
 
 #include "reel/ops/internal/mma/fragment.cuh"
 
-namespace reel::internal::mma {
+namespace reel::internal {
 
 constexpr float kLog2E = std::numbers::log2e_v<float>;
 
@@ -110,4 +110,4 @@ class RunningSoftmax {
   float total_[2] = {};
 };
 
-}  // namespace reel::internal::mma
+}  // namespace reel::internal

@@ -6,7 +6,7 @@
 
 #include "reel/core/internal/reduce.cuh"
 
-namespace reel::internal::mma {
+namespace reel::internal {
 
 constexpr int kSide = 64;
 constexpr int kWarpRows = 16;
@@ -200,4 +200,4 @@ __device__ inline uint64_t ColumnBits(int begin, int end) {
   return from(begin) & ~from(end);
 }
 
-}  // namespace reel::internal::mma
+}  // namespace reel::internal

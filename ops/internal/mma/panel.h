@@ -6,7 +6,7 @@
 #include "reel/core/error.h"
 #include "reel/core/internal/kernel.h"
 
-namespace reel::internal::mma {
+namespace reel::internal {
 
 // A window on a bf16 matrix in a GPU's memory, whose rows are whole, aligned chunks of 16 bytes. A
 // window that lies beyond an edge has a size of zero or less.
@@ -31,12 +31,16 @@ struct Panel {
            (matrix.device().is_cuda() && matrix.dtype() == DType::kBF16 && HasChunks(matrix));
   }
 
-  static Panel Of(const Tensor& matrix) {
-    if (!matrix.defined()) return {};
+  Panel() = default;
+  REEL_HOST_DEVICE Panel(BFloat16* corner, int row_stride, int height, int width)
+      : data(corner), stride(row_stride), rows(height), cols(width) {}
+
+  explicit Panel(const Tensor& matrix) {
+    if (!matrix.defined()) return;
     Require(Fits(matrix), "CUDA", "tensor cores cannot read ", matrix,
             ", whose rows are not aligned");
-    return {matrix.data<BFloat16>(), static_cast<int>(matrix.row_stride()),
-            static_cast<int>(matrix.rows()), static_cast<int>(matrix.cols())};
+    *this = {matrix.data<BFloat16>(), static_cast<int>(matrix.row_stride()),
+             static_cast<int>(matrix.rows()), static_cast<int>(matrix.cols())};
   }
 
   REEL_HOST_DEVICE explicit operator bool() const { return data != nullptr; }
@@ -72,4 +76,4 @@ inline Tensor AsPanelTensor(const Tensor& matrix) {
   return copy;
 }
 
-}  // namespace reel::internal::mma
+}  // namespace reel::internal

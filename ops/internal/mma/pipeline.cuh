@@ -2,7 +2,7 @@
 
 #include "reel/ops/internal/mma/tile.cuh"
 
-namespace reel::internal::mma {
+namespace reel::internal {
 
 // Keeps a ring of stages full for a block of one team. `load(step, stage)` starts the copies of a
 // step, or none if there is no such step. Steps are used in order, from 0.
@@ -53,11 +53,11 @@ __device__ Pipeline<kStages, Load> StartPipeline(const Load& load) {
 
 // A team starts copying `count` floats from `first` on, with zeros from `end` on. All three are
 // multiples of four. A null vector is all zeros.
-__device__ inline void StartLoad(float* target, const float* vector, int first, int count,
-                                 int end) {
+__device__ inline void StartLoadFloats(float* target, const float* vector, int first, int count,
+                                       int end) {
   constexpr int kAtOnce = kVectorBytes / sizeof(float);
   if (const int at = static_cast<int>(threadIdx.x) * kAtOnce; at < count)
     StartCopy(target + at, vector + first + at, vector != nullptr && first + at < end);
 }
 
-}  // namespace reel::internal::mma
+}  // namespace reel::internal

@@ -9,7 +9,7 @@
 
 #include "reel/ops/internal/mma/tile.cuh"
 
-namespace reel::internal::mma {
+namespace reel::internal {
 
 // How the right factor is read from its tile.
 enum Reading : bool { kAsStored, kTransposed };
@@ -147,4 +147,4 @@ __device__ void StartWeightedSums(Fragment (&sums)[kCount], const Left& weights,
   for (int i = 0; i < kCount; ++i) StartProduct<kAsStored>(sums[i], weights, b[i]);
 }
 
-}  // namespace reel::internal::mma
+}  // namespace reel::internal

@@ -5,7 +5,7 @@
 #include "reel/ops/internal/mma/fragment.cuh"
 #include "reel/ops/internal/mma/panel.h"
 
-namespace reel::internal::mma {
+namespace reel::internal {
 
 // The 16 bytes that a thread moves at a time.
 using Chunk = Vector<BFloat16, Panel::kChunkCols>;
@@ -160,9 +160,23 @@ class alignas(1024) Tile {
 
 // Tiles that lie side by side.
 template <int kThreads, int kCount>
-__device__ void StartLoad(Tile (&tiles)[kCount], const Panel& panel) {
+__device__ void StartLoadTiles(Tile (&tiles)[kCount], const Panel& panel) {
 #pragma unroll
   for (int i = 0; i < kCount; ++i) tiles[i].template StartLoad<kThreads>(panel.From(0, i * kSide));
 }
 
-}  // namespace reel::internal::mma
+constexpr int kMostRowTiles = 4;
+
+// Calls `body.operator()<tiles>()` with the number of tiles that hold a row of `cols` values.
+template <typename Body>
+void WithRowTiles(int64_t cols, const Body& body) {
+  if (cols <= kSide) {
+    body.template operator()<1>();
+  } else if (cols <= 2 * kSide) {
+    body.template operator()<2>();
+  } else {
+    body.template operator()<kMostRowTiles>();
+  }
+}
+
+}  // namespace reel::internal
