@@ -33,7 +33,8 @@ function(reel_set_compile_options target)
     list(APPEND cxx -Wno-restrict)  # misfires inside std::string's operator+
   endif()
   # CMake 3.25 does not know that nvcc has C++20.
-  set(cuda -std=c++20 --extended-lambda --expt-relaxed-constexpr -lineinfo -Xcompiler=-Wall)
+  set(cuda -std=c++20 --extended-lambda --expt-relaxed-constexpr -Xcompiler=-Wall)
+  list(APPEND cuda "$<$<CONFIG:Release>:-Xcompiler=-O1>")  # the host's part only launches
   if(REEL_WARNINGS_AS_ERRORS)
     list(APPEND cxx -Werror)
     list(APPEND cuda --Werror=all-warnings -Xcompiler=-Werror)

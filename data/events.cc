@@ -9,7 +9,7 @@ int64_t History::unknown_events() const {
   return std::ranges::count_if(items, [](int32_t item) { return item < 0; });
 }
 
-void EventList::AppendMany(const History& events) {
+[[gnu::noinline]] void EventList::AppendMany(const History& events) {
   const int64_t total = size() + events.size();
   const auto append = [=](auto& column, auto more) {
     column.insert(column.end(), more.begin(), more.end());
@@ -47,7 +47,8 @@ EventPacker::EventPacker(bool timed, size_t sequences) : timed_(timed) {
   for (std::vector<int64_t>* each : {&lengths_, &before_, &requests_}) each->reserve(sequences);
 }
 
-void EventPacker::Add(const History& history, int64_t begin, int64_t end) {
+// Streams call it for each event.
+[[gnu::flatten]] void EventPacker::Add(const History& history, int64_t begin, int64_t end) {
   AddRows(history, begin, end);
   EndSequence(history, begin, end, end - begin);
 }

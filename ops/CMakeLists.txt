@@ -18,17 +18,17 @@ reel_add_unit(reel_ops cpu_kernels
   ${cpu_kernels} attention/cached_cpu.cc internal/few_rows_cpu.cc internal/gemm_cpu.cc internal/scatter_cpu.cc
   internal/sum_rows_cpu.cc lazy/one_row_cpu.cc loss/sampled_cpu.cc ranking/table_sketch.cc)
 
+# nvcc parses a unit four times, which takes some ten seconds however short it is.
 reel_add_unit(reel_ops attention CUDA
   attention/attention_cuda.cu attention/backward_mma.cu attention/cached_cuda.cu attention/forward_mma.cu)
-reel_add_unit(reel_ops conv CUDA conv/conv_cuda.cu conv/generated_mma.cu conv/step_cuda.cu)
+reel_add_unit(reel_ops layers CUDA
+  conv/conv_cuda.cu conv/generated_mma.cu conv/step_cuda.cu
+  lazy/backward_mma.cu lazy/few_rows_cuda.cu lazy/forward_mma.cu)
 reel_add_unit(reel_ops general CUDA
-  dropout/dropout_cuda.cu elementwise/elementwise_cuda.cu embedding/embedding_cuda.cu layout/layout_cuda.cu
-  linear/weight_gradients_mma.cu norm/norm_cuda.cu reduce/reduce_cuda.cu
-  adamw/adamw_cuda.cu internal/scatter_cuda.cu internal/sort_rows_cuda.cu internal/sum_rows_cuda.cu)
-reel_add_unit(reel_ops lazy CUDA lazy/few_rows_cuda.cu lazy/forward_mma.cu)
-reel_add_unit(reel_ops lazy_backward CUDA lazy/backward_mma.cu)
-reel_add_unit(reel_ops loss CUDA
-  loss/hidden_cuda.cu loss/loss_cuda.cu loss/sampled_cuda.cu loss/states_mma.cu loss/table_mma.cu)
-reel_add_unit(reel_ops position_and_targets CUDA
-  position/backward_cuda.cu position/position_cuda.cu top_targets/sparse_cuda.cu top_targets/top_targets_cuda.cu)
-reel_add_unit(reel_ops ranking CUDA ranking/ranking_cuda.cu ranking/sweep_mma.cu)
+  adamw/adamw_cuda.cu dropout/dropout_cuda.cu elementwise/elementwise_cuda.cu embedding/embedding_cuda.cu
+  internal/scatter_cuda.cu internal/sort_rows_cuda.cu internal/sum_rows_cuda.cu layout/layout_cuda.cu
+  linear/weight_gradients_mma.cu norm/norm_cuda.cu position/backward_cuda.cu position/position_cuda.cu
+  reduce/reduce_cuda.cu top_targets/sparse_cuda.cu top_targets/top_targets_cuda.cu)
+reel_add_unit(reel_ops scores CUDA
+  loss/hidden_cuda.cu loss/loss_cuda.cu loss/sampled_cuda.cu loss/states_mma.cu loss/table_mma.cu
+  ranking/ranking_cuda.cu ranking/sweep_mma.cu)

@@ -12,9 +12,9 @@
 namespace reel::internal {
 namespace {
 
-constexpr int kResident = 3;
+constexpr int kConvResident = 3;
 
-struct Shared {
+struct ConvShared {
   float bias[kSide * kMostGeneratedWidth];
   Tile hidden;
   // From width - 1 rows before the others.
@@ -61,7 +61,7 @@ struct Generator {
     return {{back(0), back(1)}, {ahead(0), ahead(1)}};
   }
 
-  __device__ void StartLoad(Shared& shared, int channel) const {
+  __device__ void StartLoad(ConvShared& shared, int channel) const {
     // What would lie before the first row of all is masked, as before any sequence.
     const int first = first_row() - (width - 1);
     const int missing = std::max(-first, 0);
@@ -76,7 +76,7 @@ struct Generator {
     CommitLoads();
   }
 
-  __device__ void AddBias(const Shared& shared, int tap, Fragment& kernels) const {
+  __device__ void AddBias(const ConvShared& shared, int tap, Fragment& kernels) const {
     kernels.ForEach([&](float& kernel, int, int col) { kernel += shared.bias[col * width + tap]; });
   }
 
@@ -95,9 +95,9 @@ __device__ Operand Shifted(const Tile& tile, int below, int lag, int2 reach) {
 }
 
 // Blocks along y take the channels.
-struct ForwardBlock : Generator {
+struct ConvForwardBlock : Generator {
   __device__ void operator()() const {
-    auto& shared = DynamicShared<Shared>();
+    auto& shared = DynamicShared<ConvShared>();
     const int channel = static_cast<int>(blockIdx.y) * kSide;
     shared.hidden.StartLoad<kTeamThreads>(hidden.From(first_row()));
     StartLoad(shared, channel);
@@ -122,9 +122,9 @@ struct ForwardBlock : Generator {
   Panel out;
 };
 
-struct BackwardBlock : Generator {
+struct ConvBackwardBlock : Generator {
   __device__ void operator()() const {
-    auto& shared = DynamicShared<Shared>();
+    auto& shared = DynamicShared<ConvShared>();
     const auto start_load = [&](int channel) {
       shared.dy.StartLoad<kTeamThreads>(dy.From(first_row(), channel));
       StartLoad(shared, channel);
@@ -166,20 +166,21 @@ struct BackwardBlock : Generator {
 
 void Convolve(CudaContext& context, const GeneratedConvolution& conv, const Tensor& out) {
   const Generator generator(conv);
-  ForEachBlock<kTeamThreads, kResident + 1>(
+  ForEachBlock<kTeamThreads, kConvResident + 1>(
       context,
       {CeilDiv(out.rows(), generator.owned_rows()), CeilDiv(out.cols(), kSide), kTeamThreads,
-       offsetof(Shared, dy)},
-      ForwardBlock{generator, Panel(out)});
+       offsetof(ConvShared, dy)},
+      ConvForwardBlock{generator, Panel(out)});
 }
 
 void ConvolveBackward(CudaContext& context, const GeneratedConvolution& conv,
                       const ConvGradients& gradients, const Tensor& dhidden) {
   const Generator generator(conv);
-  ForEachBlock<kTeamThreads, kResident>(
-      context, {CeilDiv(dhidden.rows(), generator.owned_rows()), 1, kTeamThreads, sizeof(Shared)},
-      BackwardBlock{generator, Panel(gradients.dy), Panel(gradients.dx), Panel(dhidden),
-                    Panel(gradients.dkernels)});
+  ForEachBlock<kTeamThreads, kConvResident>(
+      context,
+      {CeilDiv(dhidden.rows(), generator.owned_rows()), 1, kTeamThreads, sizeof(ConvShared)},
+      ConvBackwardBlock{generator, Panel(gradients.dy), Panel(gradients.dx), Panel(dhidden),
+                        Panel(gradients.dkernels)});
 }
 
 }  // namespace reel::internal

@@ -7,16 +7,16 @@
 namespace reel::internal {
 namespace {
 
-constexpr int kStages = 3;
-constexpr int kResident = 3;
+constexpr int kBackwardStages = 3;
+constexpr int kBackwardResident = 3;
 
 using Strip = Tile[kStripTiles];
 
-struct Shared {
-  Tile dout[kStages];
+struct BackwardShared {
+  Tile dout[kBackwardStages];
   // The weights of a step, or a strip of some rows.
-  Strip strips[kStages];
-  float bias[kStages][kSide];
+  Strip strips[kBackwardStages];
+  float bias[kBackwardStages][kSide];
 };
 
 // What the last steps bring, and which of them brings what: x, a factor, and what dx held.
@@ -26,7 +26,7 @@ struct Tail {
     return count++;
   }
 
-  Panel panels[kStages];
+  Panel panels[kBackwardStages];
   int count = 0;
   int x = -1;
   int factor = -1;
@@ -35,13 +35,13 @@ struct Tail {
 
 struct BackwardBlock : LayerPanels {
   __device__ void operator()() const {
-    auto& shared = DynamicShared<Shared>();
+    auto& shared = DynamicShared<BackwardShared>();
     const int first = static_cast<int>(blockIdx.x / strips) * kSide;
     const int strip = static_cast<int>(blockIdx.x % strips) * kStripCols;
     const int begin = silu_after ? 1 : 0;
     const int end = begin + (weight.rows + kSide - 1) / kSide;
 
-    auto pipeline = StartPipeline<kStages>([&](int step, int stage) {
+    auto pipeline = StartPipeline<kBackwardStages>([&](int step, int stage) {
       if (step >= end + tail.count) return;
       Panel source = multiplied.From(first);
       if (step >= end) {
@@ -71,10 +71,10 @@ struct BackwardBlock : LayerPanels {
   }
 
   // Takes `sums` from the product back to x. The tail's first step is in `stage`.
-  __device__ void Finish(Shared& shared, int stage, const RowDropout& dropout, int first, int strip,
-                         Fragment (&sums)[kStripTiles]) const {
+  __device__ void Finish(BackwardShared& shared, int stage, const RowDropout& dropout, int first,
+                         int strip, Fragment (&sums)[kStripTiles]) const {
     const auto brought = [&](int step) -> Strip& {
-      return shared.strips[(stage + step) % kStages];
+      return shared.strips[(stage + step) % kBackwardStages];
     };
     RowNorm row_norm;
     if (norm) row_norm = RowNorm(brought(tail.x)[0], brought(tail.x)[1], x.cols, epsilon);
@@ -104,8 +104,8 @@ struct BackwardBlock : LayerPanels {
   }
 
   template <typename Pipeline>
-  __device__ void MultiplyThroughSilu(Shared& shared, Pipeline& pipeline, int first, int end,
-                                      Fragment (&sums)[kStripTiles]) const {
+  __device__ void MultiplyThroughSilu(BackwardShared& shared, Pipeline& pipeline, int first,
+                                      int end, Fragment (&sums)[kStripTiles]) const {
     pipeline.Await();
     Operand rows[] = {shared.strips[0][0].AsOperand(), shared.strips[0][1].AsOperand()};
     pipeline.Release();
@@ -186,8 +186,8 @@ void ApplyFusedBackward(CudaContext& context, const FusedLayer& layer,
   if (panels.factor) tail.factor = tail.Add(panels.factor);
   if (gradients.dx.before.defined()) tail.before = tail.Add(Panel(gradients.dx.before));
   const int64_t strips = CeilDiv(panels.x.cols, kStripCols);
-  ForEachBlock<kTeamThreads, kResident>(
-      context, {CeilDiv(panels.x.rows, kSide) * strips, 1, kTeamThreads, sizeof(Shared)},
+  ForEachBlock<kTeamThreads, kBackwardResident>(
+      context, {CeilDiv(panels.x.rows, kSide) * strips, 1, kTeamThreads, sizeof(BackwardShared)},
       BackwardBlock{panels, Panel(gradients.dout), Panel(gradients.dsums),
                     Panel(gradients.dx.after), Panel(gradients.dfactor), tail,
                     static_cast<unsigned>(strips)});

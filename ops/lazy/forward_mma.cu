@@ -8,25 +8,25 @@ namespace reel::internal {
 namespace {
 
 // A strip's worth, so that a norm finds all of its row.
-constexpr int kStages = kStripTiles;
-constexpr int kResident = 3;
+constexpr int kForwardStages = kStripTiles;
+constexpr int kForwardResident = 3;
 
-struct Shared {
+struct ForwardShared {
   // Of even and odd strips.
   float bias[2][kStripCols];
-  Tile x[kStages];
-  Tile weights[kStages][kStripTiles];
+  Tile x[kForwardStages];
+  Tile weights[kForwardStages][kStripTiles];
   // Afterwards the outputs pass through these.
-  Tile factor[kStages];
+  Tile factor[kForwardStages];
 };
 
 struct ForwardBlock : LayerPanels {
   __device__ void operator()() const {
-    auto& shared = DynamicShared<Shared>();
+    auto& shared = DynamicShared<ForwardShared>();
     const int first = static_cast<int>(blockIdx.x / blocks_across) * kSide;
     const int begin = static_cast<int>(blockIdx.x % blocks_across) * span;
     const int end = std::min(begin + span, weight.rows);
-    auto pipeline = StartPipeline<kStages>(
+    auto pipeline = StartPipeline<kForwardStages>(
         [&](int step, int stage) { StartLoad(shared, first, begin, end, step, stage); });
     const RowDropout dropout(mask, kept, first);
     RowNorm row_norm;
@@ -58,9 +58,9 @@ struct ForwardBlock : LayerPanels {
     }
   }
 
-  __device__ void StartLoad(Shared& shared, int first, int begin, int end, int step,
+  __device__ void StartLoad(ForwardShared& shared, int first, int begin, int end, int step,
                             int stage) const {
-    const int strip = step < steps ? begin : begin + step / kStages * kStripCols;
+    const int strip = step < steps ? begin : begin + step / kForwardStages * kStripCols;
     const int depth = (step < steps ? step : stage) * kSide;
     if (step < steps) {
       shared.x[stage].StartLoad<kTeamThreads>(x.From(first, depth));
@@ -76,11 +76,12 @@ struct ForwardBlock : LayerPanels {
       shared.weights[stage][i].StartLoad<kTeamThreads>(weight.From(strip + i * kSide, depth));
   }
 
-  __device__ static float* BiasOf(Shared& shared, int strip) {
+  __device__ static float* BiasOf(ForwardShared& shared, int strip) {
     return shared.bias[strip / kStripCols % 2];
   }
 
-  __device__ void Finish(Shared& shared, int first, int strip, const Tile (&residuals)[kStripTiles],
+  __device__ void Finish(ForwardShared& shared, int first, int strip,
+                         const Tile (&residuals)[kStripTiles],
                          Fragment (&sums)[kStripTiles]) const {
 #pragma unroll
     for (int i = 0; i < kStripTiles; ++i) {
@@ -93,8 +94,8 @@ struct ForwardBlock : LayerPanels {
     }
   }
 
-  __device__ Operand Prepare(const Shared& shared, int stage, int depth, const RowNorm& row_norm,
-                             const RowDropout& dropout) const {
+  __device__ Operand Prepare(const ForwardShared& shared, int stage, int depth,
+                             const RowNorm& row_norm, const RowDropout& dropout) const {
     Fragment values = shared.x[stage].Get();
     if (norm) row_norm.Apply(values);
     if (silu) ApplySilu(values);
@@ -123,12 +124,13 @@ void ApplyFused(CudaContext& context, const FusedLayer& layer, const Tensor& out
                      !layer.residual.defined() && row_tiles >= context.multiprocessors();
   const int64_t span = stays ? kMostSpan : kStripCols;
   const int64_t blocks_across = CeilDiv(out.cols(), span);
-  ForEachBlock<kTeamThreads, kResident>(
-      context, {row_tiles * blocks_across, 1, kTeamThreads, sizeof(Shared)},
-      ForwardBlock{panels, Panel(layer.residual), Panel(out),
-                   layer.MultipliesX() ? Panel() : panels.multiplied,
-                   stays || panels.norm ? kStages : static_cast<int>(CeilDiv(panels.x.cols, kSide)),
-                   static_cast<int>(span), static_cast<unsigned>(blocks_across)});
+  ForEachBlock<kTeamThreads, kForwardResident>(
+      context, {row_tiles * blocks_across, 1, kTeamThreads, sizeof(ForwardShared)},
+      ForwardBlock{
+          panels, Panel(layer.residual), Panel(out),
+          layer.MultipliesX() ? Panel() : panels.multiplied,
+          stays || panels.norm ? kForwardStages : static_cast<int>(CeilDiv(panels.x.cols, kSide)),
+          static_cast<int>(span), static_cast<unsigned>(blocks_across)});
 }
 
 }  // namespace reel::internal

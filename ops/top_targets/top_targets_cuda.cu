@@ -11,7 +11,7 @@ namespace reel::internal {
 namespace {
 
 // A wide block shares one scan among many columns.
-constexpr int kThreads = 512;
+constexpr int kTargetThreads = 512;
 // The tokens that a thread has in flight.
 constexpr int kScanBatch = 4;
 // Memory takes a store whole only if it covers aligned sectors of this size.
@@ -59,7 +59,7 @@ class DenseWriter {
  private:
   static constexpr int kLane = kVectorBytes / sizeof(T);
   static constexpr int kAlign = kSectorBytes / sizeof(T);
-  static constexpr int kStrip = kThreads * kLane;
+  static constexpr int kStrip = kTargetThreads * kLane;
 
   struct Scan {
     // Of the last row; 0 for a token that it does not see.
@@ -71,13 +71,15 @@ class DenseWriter {
   __device__ void ScanTokens(int64_t first, int last, int64_t strip, Scan& scan) const {
 #pragma unroll
     for (int i = 0; i < kLane; ++i) scan.scores[threadIdx.x * kLane + i] = 0;
-    static_assert(kMostBlockRows * kAlign <= kThreads);
+    static_assert(kMostBlockRows * kAlign <= kTargetThreads);
     if (threadIdx.x < last) scan.arrivals[threadIdx.x] = kStrip;
     __syncthreads();
     const int end = last + static_cast<int>(windows_.window);
-    const auto at = [](int round) { return round * kThreads + static_cast<int>(threadIdx.x); };
+    const auto at = [](int round) {
+      return round * kTargetThreads + static_cast<int>(threadIdx.x);
+    };
     const auto token_in = [&](int round) { return tokens_[first + at(round)]; };
-    const int rounds = (end - at(0) + kThreads - 1) / kThreads;
+    const int rounds = (end - at(0) + kTargetThreads - 1) / kTargetThreads;
     ForEachLoaded<kScanBatch>(0, rounds, token_in, [&](int round, int64_t token) {
       const uint64_t place = static_cast<uint64_t>(token) - strip;
       if (place >= kStrip || !tokens_.IsValid(token)) return;
@@ -156,7 +158,8 @@ void WriteDenseTargets(CudaContext& context, const PaddedWindows& windows, const
                        const Tensor& out) {
   WithDeviceType(out, [&]<typename T>() {
     const DenseWriter<T> writer(windows, tokens, out);
-    ForEachBlock<kThreads>(context, {.x = writer.blocks(), .threads = kThreads}, writer);
+    ForEachBlock<kTargetThreads>(context, {.x = writer.blocks(), .threads = kTargetThreads},
+                                 writer);
   });
 }
 

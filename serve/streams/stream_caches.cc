@@ -63,10 +63,14 @@ void StreamCaches::Encode(std::span<const Stretch> stretches, bool provisional) 
 
 StreamCaches::Pass StreamCaches::Pack(std::span<const Stretch* const> stretches,
                                       bool provisional) const {
+  constexpr size_t kAhead = 16;
   EventPacker packer(model_.uses_times(), stretches.size());
   std::vector<int64_t> slots(stretches.size());
   std::vector<int64_t> starts(stretches.size());
   for (size_t i = 0; i < stretches.size(); ++i) {
+    const Stretch& coming = *stretches[std::min(i + kAhead, stretches.size() - 1)];
+    ForEachColumn([&](auto column) { __builtin_prefetch(column.data() + coming.begin); },
+                  coming.window);
     const auto& [slot, window, begin, end] = *stretches[i];
     packer.Add(window, begin, end);
     slots[i] = slot;

@@ -27,8 +27,8 @@ using internal::Stretch;
 
 constexpr std::string_view kOp = "StreamPool";
 
-// Threads that use different slots share no cache line.
-struct alignas(64) Slot {
+// Threads that use different slots share no cache line, and a usual event reads only the first two.
+struct alignas(128) Slot {
   // These two belong to the pool's mutex, and the rest to the call that has made the slot busy.
   // The ticket is that of the handle that has it open, or else 0.
   uint64_t ticket = 0;

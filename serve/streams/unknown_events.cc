@@ -44,6 +44,7 @@ void UnknownEvents::PrepareToDrop(int64_t known) {
 }
 
 size_t UnknownEvents::Leaving(int64_t known) const {
+  if (count_ == 0) return 0;
   const auto latest = events_.end() - std::min(events_.size(), kMostKept);
   if (known == 0) return latest - events_.begin();
   return std::ranges::lower_bound(latest, events_.end(), known, {}, &Event::place) -

@@ -39,7 +39,7 @@ class UnknownEvents {
   void Add(std::string_view id, const History& event, int64_t place);
   // For an event from before the window.
   void AddEarlier(std::string_view id);
-  Mark mark() const { return {count_, events_.size()}; }
+  Mark mark() const { return {count_, count_ == 0 ? 0 : events_.size()}; }
   void Rewind(Mark mark);
   void SetAllTimes(int64_t time) { std::ranges::fill(columns_.times, time); }
 
@@ -61,6 +61,7 @@ class UnknownEvents {
   size_t Leaving(int64_t known) const;
   void Remember(std::string id);
 
+  // Most streams have none, and are spared the cache misses of looking any further.
   int64_t count_;
   std::vector<Event> events_;
   EventList columns_;
