@@ -11,8 +11,7 @@ reel_add_library(train
 reel_add_unit(reel_train train COLD
   adamw.cc checkpoint.cc config.cc memory.cc row_adamw.cc same_run.cc step.cc trainer.cc
   training_loop.cc warm_start.cc
-  eval/evaluate.cc eval/evaluator.cc eval/metrics.cc)
-reel_add_unit(reel_train runs COLD
+  eval/evaluate.cc eval/evaluator.cc eval/metrics.cc
   report/chart.cc report/html_report.cc report/metrics_json.cc report/tensorboard.cc
   run/output_directory.cc run/provenance.cc run/run.cc run/run_directory.cc
   sweep/pruner.cc sweep/search_space.cc sweep/sweep.cc sweep/sweep_directory.cc sweep/sweep_table.cc
