@@ -8,7 +8,6 @@
 
 #include "reel/cli/commands.h"
 #include "reel/cli/printable_stream.h"
-#include "reel/data/read_log.h"
 
 namespace reel::cli {
 namespace {

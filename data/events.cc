@@ -9,15 +9,6 @@ int64_t History::unknown_events() const {
   return std::ranges::count_if(items, [](int32_t item) { return item < 0; });
 }
 
-[[gnu::noinline]] void EventList::AppendMany(const History& events) {
-  const int64_t total = size() + events.size();
-  const auto append = [=](auto& column, auto more) {
-    column.insert(column.end(), more.begin(), more.end());
-    column.resize(total);
-  };
-  ForEachColumn(append, *this, events);
-}
-
 void EventList::Resize(int64_t count) {
   ForEachColumn([=](auto& column) { column.resize(count); }, *this);
 }
@@ -43,12 +34,14 @@ Events Events::To(Device device) const {
 }
 
 EventPacker::EventPacker(bool timed, size_t sequences) : timed_(timed) {
-  ForEachColumn([=](auto& column) { column.reserve(sequences); }, rows_);
-  for (std::vector<int64_t>* each : {&lengths_, &before_, &requests_}) each->reserve(sequences);
+  rows_.items.reserve(sequences);
+  lengths_.reserve(sequences);
+  if (!timed) return;
+  for (std::vector<int64_t>* times : {&rows_.times, &before_, &requests_})
+    times->reserve(sequences);
 }
 
-// Streams call it for each event.
-[[gnu::flatten]] void EventPacker::Add(const History& history, int64_t begin, int64_t end) {
+void EventPacker::Add(const History& history, int64_t begin, int64_t end) {
   AddRows(history, begin, end);
   EndSequence(history, begin, end, end - begin);
 }
@@ -67,7 +60,13 @@ void EventPacker::AddLatestKnown(const History& history, int64_t most) {
 void EventPacker::AddRows(const History& history, int64_t begin, int64_t end) {
   History rows = history.Slice(begin, end - begin);
   if (!timed_) rows.times = {};
-  rows_.Append(rows);
+  const auto append = [first = rows_.size()](auto& column, auto more) {
+    if (more.empty()) return;
+    column.resize(first);  // zeros for the histories that lacked it
+    if (more.size() == 1) return column.push_back(more[0]);
+    column.insert(column.end(), more.begin(), more.end());
+  };
+  ForEachColumn(append, rows_, rows);
 }
 
 void EventPacker::EndSequence(const History& history, int64_t begin, int64_t end, int64_t length) {
@@ -85,22 +84,18 @@ void EventPacker::EndSequence(const History& history, int64_t begin, int64_t end
 
 Events EventPacker::Pack(std::optional<Capacity> capacity) && {
   Events events = {.segments = Segments::FromLengths(lengths_, capacity, Device::Cpu())};
-  rows_.items.resize(events.segments.rows(), -1);
-  rows_.Resize(events.segments.rows());
-
-  if (timed_) {
-    before_.resize(events.segments.sequences());
-    requests_.resize(events.segments.sequences());
-  } else {
-    rows_.times.clear();
-  }
-  const auto copy = [&](Tensor& tensor, const auto& values) {
-    if (timed_ || !values.empty()) tensor = Tensor::Of(values, Device::Cpu());
+  const auto pad = [](Tensor& tensor, auto& values, int64_t size, int filler = 0) {
+    values.resize(size, filler);
+    tensor = Tensor::Of(values, Device::Cpu());
   };
-  ForEachFurtherColumn(copy, events, rows_);
-  events.items = Tensor::Of(rows_.items, Device::Cpu());
-  copy(events.before, before_);
-  copy(events.requests, requests_);
+  const auto pad_column = [&](Tensor& tensor, auto& column) {
+    if (timed_ || &tensor != &events.times) pad(tensor, column, events.segments.rows());
+  };
+  pad(events.items, rows_.items, events.segments.rows(), -1);
+  ForEachFurtherColumn(pad_column, events, rows_);
+  if (!timed_) return events;
+  pad(events.before, before_, events.segments.sequences());
+  pad(events.requests, requests_, events.segments.sequences());
   return events;
 }
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include "reel/core/jagged.h"
@@ -22,6 +23,9 @@ struct EventColumns {
   // Unix seconds.
   Column<int64_t> times;
 };
+
+// Each column is a single value.
+using OneEvent = EventColumns<std::type_identity_t>;
 
 // Calls `visit` for each column after the items, with that column of each of `sets`.
 template <typename Visit, typename... Sets>
@@ -73,17 +77,11 @@ struct EventList : EventColumns<VectorOf> {
     return history;
   }
 
-  // A column that `events` lacks gets zeros.
-  void Append(const History& events) {
-    // Streams add one at a time, and a range costs several times as much.
-    const auto push = [](auto& column, auto one) { column.push_back(one.empty() ? 0 : one[0]); };
-    events.size() == 1 ? ForEachColumn(push, *this, events) : AppendMany(events);
+  void Add(const OneEvent& event) {
+    ForEachColumn([](auto& column, auto value) { column.push_back(value); }, *this, event);
   }
   void Resize(int64_t count);
   void EraseFirst(int64_t count);
-
- private:
-  void AppendMany(const History& events);
 };
 
 template <typename>

@@ -4,7 +4,6 @@
 #include <functional>
 #include <utility>
 
-#include "reel/core/context.h"
 #include "reel/core/internal/kernel.h"
 #include "reel/models/slabs.h"
 #include "reel/ops/embedding/embedding.h"

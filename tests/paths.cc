@@ -2,9 +2,9 @@
 
 namespace reel {
 
-const char* const kSourceDirectory = REEL_SOURCE_DIR;
-const char* const kProgram = REEL_PROGRAM;
-const char* const kMpirun = REEL_MPIRUN;
-const char* const kFaultyNccl = REEL_FAULTY_NCCL;
+std::string SourceDirectory() { return REEL_SOURCE_DIR; }
+std::string ProgramPath() { return REEL_PROGRAM; }
+std::string MpirunCommand() { return REEL_MPIRUN; }
+std::string FaultyNcclPath() { return REEL_FAULTY_NCCL; }
 
 }  // namespace reel

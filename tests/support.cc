@@ -42,7 +42,7 @@ TEST(RequiredCudaTest, IsAvailable) {
   EXPECT_EQ(Device::Cuda().WhyUnavailable(), "");
 }
 
-std::string SourcePath(const std::string& relative) { return kSourceDirectory + ("/" + relative); }
+std::string SourcePath(const std::string& relative) { return SourceDirectory() + "/" + relative; }
 
 std::string Contents(const std::string& path) {
   std::ostringstream contents;

@@ -8,7 +8,6 @@
 #include "reel/core/internal/status.h"
 #include "reel/data/read/columns/detect_table.h"
 #include "reel/data/read/columns/id_column.h"
-#include "reel/data/read/text/json_line.h"
 #include "reel/data/read/time/time_column.h"
 
 namespace reel {

@@ -69,8 +69,7 @@ StreamCaches::Pass StreamCaches::Pack(std::span<const Stretch* const> stretches,
   std::vector<int64_t> starts(stretches.size());
   for (size_t i = 0; i < stretches.size(); ++i) {
     const Stretch& coming = *stretches[std::min(i + kAhead, stretches.size() - 1)];
-    ForEachColumn([&](auto column) { __builtin_prefetch(column.data() + coming.begin); },
-                  coming.window);
+    __builtin_prefetch(&coming.window.items[coming.begin]);
     const auto& [slot, window, begin, end] = *stretches[i];
     packer.Add(window, begin, end);
     slots[i] = slot;

@@ -33,16 +33,15 @@ void SortDistinct(std::vector<int32_t>& items, int64_t sorted = 0) {
 
 void StreamEvents::Add(std::string_view id, int32_t item, std::optional<int64_t> time) {
   if (time && !time_) SetAllTimes(*time);
-  if (time) time_ = time;
-  const int64_t seconds = time_.value_or(0);
-  Keep(id, {.items = {&item, 1}, .times = {&seconds, 1}});
+  if (time) time_.emplace(*time);  // Copying the whole optional would wait for earlier stores.
+  Keep(id, {.items = item, .times = time_.value_or(0)});
 }
 
-void StreamEvents::Keep(std::string_view id, const History& event) {
-  if (event.items[0] < 0) {
+inline void StreamEvents::Keep(std::string_view id, OneEvent event) {
+  if (event.items < 0) {
     unknown_.Add(id, event, known_.size());
   } else {
-    known_.Append(event);
+    known_.Add(event);
   }
 }
 
@@ -105,14 +104,11 @@ absl::StatusOr<StreamEvents> StreamEvents::Restore(std::string_view saved,
   const bool has_times = reader.Number() != 0;
   const int64_t time = reader.Number();
   events.unknown_ = UnknownEvents(reader.Count(std::numeric_limits<int64_t>::max() / 2));
-  EventList event;
-  event.Resize(1);
   for (uint64_t left = reader.Count(reader.left()); left > 0 && reader.ok(); --left) {
     const std::string_view id = reader.Text();
-    event.items[0] = items.Find(id).value_or(-1);
-    ForEachFurtherColumn(
-        [&]<typename T>(std::vector<T>& column) { column[0] = reader.Number<T>(); }, event);
-    events.Keep(id, event.view());
+    OneEvent event = {.items = items.Find(id).value_or(-1)};
+    ForEachFurtherColumn([&]<typename T>(T& value) { value = reader.Number<T>(); }, event);
+    events.Keep(id, event);
   }
   for (uint64_t left = reader.Count(reader.left()); left > 0 && reader.ok(); --left) {
     const std::string_view id = reader.Text();

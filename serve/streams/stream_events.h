@@ -67,8 +67,7 @@ class StreamEvents {
   static absl::StatusOr<StreamEvents> Restore(std::string_view saved, const Vocabulary& items);
 
  private:
-  // `event` is one, with all its columns.
-  void Keep(std::string_view id, const History& event);
+  void Keep(std::string_view id, OneEvent event);
   void SetAllTimes(int64_t time);
 
   EventList known_;

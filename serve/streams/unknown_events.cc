@@ -6,10 +6,10 @@
 
 namespace reel::internal {
 
-void UnknownEvents::Add(std::string_view id, const History& event, int64_t place) {
+void UnknownEvents::Add(std::string_view id, OneEvent event, int64_t place) {
   if (id.size() <= kLongestId) {
     events_.push_back({std::string(id), place});
-    columns_.Append(event);
+    columns_.Add(event);
   }
   ++count_;
 }

@@ -36,7 +36,7 @@ class UnknownEvents {
   explicit UnknownEvents(int64_t count = 0) : count_(count) {}
 
   // It may pass the limit until the next Drop.
-  void Add(std::string_view id, const History& event, int64_t place);
+  void Add(std::string_view id, OneEvent event, int64_t place);
   // For an event from before the window.
   void AddEarlier(std::string_view id);
   Mark mark() const { return {count_, count_ == 0 ? 0 : events_.size()}; }

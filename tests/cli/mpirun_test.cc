@@ -11,13 +11,13 @@ namespace {
 class MpirunTest : public ProgramTest {
  protected:
   void SetUp() override {
-    if (std::string_view(kMpirun).empty()) GTEST_SKIP() << "It needs Open MPI";
+    if (MpirunCommand().empty()) GTEST_SKIP() << "It needs Open MPI";
   }
 
   // Each rank leaves its process id in a file.
   pid_t StartRanks(int ranks, const std::string& arguments) const {
     return Start("train tiny.yaml loss.negatives.count=10 " + arguments, "",
-                 std::string(kMpirun) + " -np " + std::to_string(ranks) +
+                 MpirunCommand() + " -np " + std::to_string(ranks) +
                      R"( sh -c 'echo $$ >rank$OMPI_COMM_WORLD_RANK; exec "$0" "$@"')");
   }
 
@@ -46,15 +46,15 @@ TEST_F(MpirunTest, OneRankSpeaksAndWrites) {
             std::ranges::count(alone.out + alone.err, '\n'));
   const std::string table = Reel("evaluate run").out;
   EXPECT_THAT(together.out, StartsWith(table));
-  EXPECT_EQ(Wait(Start("evaluate run", "", std::string(kMpirun) + " -np 2")).out, table);
+  EXPECT_EQ(Wait(Start("evaluate run", "", MpirunCommand() + " -np 2")).out, table);
 }
 
 // mpirun serves PMIx as `srun --mpi=pmix` does, so with Slurm's variables for its own it plays
 // that.
 TEST_F(MpirunTest, TheTasksOfSrunAreRanks) {
-  const Finished together = Wait(
-      Start("train tiny.yaml", "",
-            std::string(kMpirun) + " -np 2 env -u OMPI_COMM_WORLD_SIZE SLURM_STEP_NUM_TASKS=2"));
+  const Finished together =
+      Wait(Start("train tiny.yaml", "",
+                 MpirunCommand() + " -np 2 env -u OMPI_COMM_WORLD_SIZE SLURM_STEP_NUM_TASKS=2"));
   ASSERT_EQ(together.status, 0) << together.err;
   EXPECT_THAT(Contents(Path("run/metrics.json")), HasSubstr(R"("ranks": 2)"));
 }

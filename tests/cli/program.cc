@@ -23,10 +23,10 @@ train: {epochs: 2, batch_tokens: 200}
 
 pid_t ProgramTest::Start(const std::string& arguments, const std::string& setup,
                          const std::string& launcher) const {
-  std::array<std::string, 3> words = {"sh", "-c",
-                                      "cd '" + Path("") +
-                                          "' && exec >.out$$ 2>.err$$ </dev/null; " + setup +
-                                          " exec " + launcher + " '" + kProgram + "' " + arguments};
+  std::array<std::string, 3> words = {
+      "sh", "-c",
+      "cd '" + Path("") + "' && exec >.out$$ 2>.err$$ </dev/null; " + setup + " exec " + launcher +
+          " '" + ProgramPath() + "' " + arguments};
   const std::array<char*, 4> argv = {words[0].data(), words[1].data(), words[2].data(), nullptr};
   pid_t process = 0;
   Require(posix_spawnp(&process, "sh", nullptr, nullptr, argv.data(), environ) == 0, "Start",

@@ -14,7 +14,7 @@ namespace {
 
 // As a rank does whose kernel never finishes.
 void ConnectAndWait() {
-  ASSERT_NE(dlopen(kFaultyNccl, RTLD_NOW), nullptr);
+  ASSERT_NE(dlopen(FaultyNcclPath().c_str(), RTLD_NOW), nullptr);
   const auto link = Must(internal::ConnectNccl({}, Device::Cpu()));
   std::this_thread::sleep_for(std::chrono::minutes(1));
 }

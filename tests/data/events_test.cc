@@ -21,6 +21,17 @@ TEST(EventPackerTest, GivesEachStretchTheTimesOnEitherSide) {
   EXPECT_THAT(events.requests.ToVector<int64_t>(), ElementsAre(40, 99, 40, 0, 0));
 }
 
+TEST(EventPackerTest, KeepsTimesBesideTheirItemsAfterAHistoryThatHasNone) {
+  const std::vector<int32_t> items = {5, 6};
+  const std::vector<int64_t> times = {10, 20};
+  EventPacker packer;
+  packer.Add({items}, 0, 2);
+  packer.Add({items, times}, 1, 2);
+  packer.Add({items}, 0, 1);
+  packer.Add({items, times}, 0, 2);
+  EXPECT_THAT(std::move(packer).Pack().times.ToVector<int64_t>(), ElementsAre(0, 0, 20, 0, 10, 20));
+}
+
 TEST(EventPackerTest, LeavesOutAllTimesIfAsked) {
   const std::vector<int32_t> items = {5, 6, 7};
   const std::vector<int64_t> times = {10, 20, 30};

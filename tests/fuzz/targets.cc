@@ -155,7 +155,7 @@ std::vector<std::string> SweepSeeds() {
 std::string StoredBytes(const char* name) {
   std::ostringstream contents;
   contents
-      << std::ifstream(kSourceDirectory + "/tests/stored/1/"s + name, std::ios::binary).rdbuf();
+      << std::ifstream(SourceDirectory() + "/tests/stored/1/" + name, std::ios::binary).rdbuf();
   return contents.str();
 }
 

@@ -3,7 +3,6 @@
 // warrant a dependency on protobuf.
 #include "reel/train/report/tensorboard.h"
 
-#include <array>
 #include <bit>
 #include <cerrno>
 #include <chrono>

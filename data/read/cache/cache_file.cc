@@ -11,6 +11,7 @@
 #include "reel/core/internal/bytes.h"
 #include "reel/core/internal/checksum.h"
 #include "reel/core/internal/file.h"
+#include "reel/core/internal/status.h"
 #include "reel/core/internal/threads.h"
 #include "reel/data/read/text/other_forms.h"
 

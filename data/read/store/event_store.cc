@@ -9,7 +9,6 @@
 #include <tuple>
 #include <utility>
 
-#include "reel/core/error.h"
 #include "reel/core/internal/threads.h"
 #include "reel/core/random.h"
 #include "reel/data/read/store/sort_ids.h"
