@@ -10,6 +10,7 @@
 #include "reel/cli/printable_stream.h"
 #include "reel/core/internal/plain_text.h"
 #include "reel/core/internal/status.h"
+#include "reel/train/run.h"
 
 namespace reel::cli {
 namespace {

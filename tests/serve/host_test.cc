@@ -153,11 +153,17 @@ TEST(HostOnCpuTest, TheHostsSignalsArriveAndSpoilNothing) {
   const Recommendation expected = model.Recommend(history, kAll);
   const auto usual = std::signal(SIGUSR1, [](int) { ++signals_taken; });
   {
-    const std::jthread pest([target = pthread_self()](const std::stop_token& stop) {
-      for (; !stop.stop_requested(); std::this_thread::yield()) pthread_kill(target, SIGUSR1);
+    // Without a limit, a sanitizer's slow handlers could keep a call from ever ending.
+    std::atomic<int> left_for_this_call = 0;
+    const std::jthread pest([&, target = pthread_self()](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); std::this_thread::yield()) {
+        if (left_for_this_call-- > 0) pthread_kill(target, SIGUSR1);
+      }
     });
-    for (int call = 0; call < 50 || signals_taken == 0; ++call)
+    for (int call = 0; call < 50 || signals_taken == 0; ++call) {
+      left_for_this_call = 1000;
       ExpectAlike(model.Recommend(history, kAll), expected, 0);
+    }
   }
   // Ignoring them discards any that are still on their way.
   EXPECT_NE(std::signal(SIGUSR1, SIG_IGN), usual);

@@ -109,7 +109,7 @@ absl::Status Transfer(Archive& archive, LogReading& reading) {
   const auto each = [&](auto&... fields) { (archive(fields), ...); };
   const auto texts = [&](std::vector<std::string>& list) {
     archive.Size(list);
-    for (std::string& text : list) archive(text);
+    std::ranges::for_each(list, each);
   };
 
   archive.Size(files);
@@ -131,7 +131,7 @@ absl::Status Transfer(Archive& archive, LogReading& reading) {
   }
   texts(warnings);
   std::string yaml = ConfigSchema(rules).ToYaml();
-  archive(yaml);
+  each(yaml);
   return ConfigSchema(rules).ReadYaml(yaml, "");
 }
 
