@@ -11,8 +11,20 @@ namespace reel {
 enum class DType : uint8_t { kF32, kBF16, kF16, kF64, kU8, kI32, kI64 };
 
 constexpr int64_t SizeOf(DType dtype) {
-  constexpr int64_t kBytes[] = {4, 2, 2, 8, 1, 4, 8};
-  return kBytes[static_cast<int>(dtype)];
+  switch (dtype) {
+    case DType::kU8:
+      return 1;
+    case DType::kBF16:
+    case DType::kF16:
+      return 2;
+    case DType::kF32:
+    case DType::kI32:
+      return 4;
+    case DType::kF64:
+    case DType::kI64:
+      break;
+  }
+  return 8;
 }
 
 constexpr bool IsFloat(DType dtype) { return dtype <= DType::kF64; }

@@ -41,8 +41,10 @@ std::vector<int32_t> Popularity::Rank(std::span<const History> histories,
 BestItems Popularity::Best(std::span<const History> histories, int64_t k, ItemSubset among) const {
   // One list serves all, with room for what any of them must pass over.
   int64_t most_seen = 0;
-  for (const History& history : histories.first(options_.exclude_seen ? histories.size() : 0))
-    most_seen = std::max(most_seen, history.size() + std::ssize(history.also_seen));
+  if (options_.exclude_seen) {
+    for (const History& history : histories)
+      most_seen = std::max(most_seen, history.size() + std::ssize(history.also_seen));
+  }
   const std::vector<int32_t> commonest =
       Commonest(std::min(k, std::ssize(order_)) + most_seen, among);
   BestItems best;

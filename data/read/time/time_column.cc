@@ -1,7 +1,6 @@
 #include "reel/data/read/time/time_column.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <utility>
 
@@ -16,9 +15,18 @@ namespace reel::internal {
 namespace {
 
 std::string_view NameOf(TimeUnit unit) {
-  constexpr std::array kNames = {"seconds",      "seconds",     "milliseconds",
-                                 "microseconds", "nanoseconds", "a spreadsheet's days"};
-  return kNames.at(static_cast<size_t>(unit));
+  switch (unit) {
+    case TimeUnit::kMilliseconds:
+      return "milliseconds";
+    case TimeUnit::kMicroseconds:
+      return "microseconds";
+    case TimeUnit::kNanoseconds:
+      return "nanoseconds";
+    case TimeUnit::kSpreadsheetDays:
+      return "a spreadsheet's days";
+    default:
+      return "seconds";
+  }
 }
 
 std::string_view NameOf(DateOrder order) {
