@@ -26,7 +26,7 @@ struct FileReading {
   std::vector<std::string> names;
   // Those that were used, by name or else by number.
   LogColumns columns;
-  // Those that add to these, such as a time of day or the earlier items.
+  // Those that add to these, such as a time of day, the earlier items or a quantity.
   std::vector<std::string> also_used;
 
   // Those that there are, under "user", "item" and so on.
@@ -44,8 +44,8 @@ struct LogReading {
   bool newest_first = false;
   // How many have a row, be it an event or not.
   int64_t users = 0;
-  // Rows by reason: no_user, no_item, malformed, event_type, rating, overlap, no_time, repeat and
-  // k_core.
+  // Rows by reason: no_user, no_item, malformed, return, event_type, rating, overlap, no_time,
+  // repeat and k_core.
   std::map<std::string, int64_t> skipped;
   // Rows of each type of event, before the filters. Types after the first hundred are not listed.
   std::map<std::string, int64_t> event_types;

@@ -102,7 +102,9 @@ void DeclareColumns(Keys keys, LogColumns& columns) {
       "The time's column, by name or by number. Guessed if empty; `none` keeps the file's order.");
   keys.Add("rating", columns.rating,
            "The column that `data.filter.min_rating` tests. Guessed if empty.");
-  keys.Add("event", columns.event, "The column that `data.filter.events` tests. Guessed if empty.");
+  keys.Add("event", columns.event,
+           "The column of event types, which shows returns and which `data.filter.events` tests. "
+           "Guessed if empty.");
   keys.Add("order", columns.order,
            "A column of numbers or dates that orders events with the same time. `none` keeps the "
            "file's order even if a counter contradicts it.");
@@ -111,6 +113,9 @@ void DeclareColumns(Keys keys, LogColumns& columns) {
 void DeclareFilter(Keys keys, LogFilter& filter) {
   keys.Add("min_rating", filter.min_rating, "Keeps only the rows with at least this rating.");
   keys.Add("events", filter.events, "Keeps only these types of event. If empty: all.");
+  keys.Add("keep_returns", filter.keep_returns,
+           "Keeps returns and removals: rows with a negative quantity, or with a type such as "
+           "`refund` or `remove_from_cart`.");
   keys.Add("k_core", filter.thinning.k_core, {0},
            "Drops users and items with fewer events than this, until none is left.");
   keys.Add("collapse_repeats", filter.thinning.collapse_repeats,

@@ -53,6 +53,9 @@ struct LogFilter {
   // The types of event to keep. Empty keeps all.
   std::vector<std::string> events;
   Thinning thinning;
+  // Whether returns and removals, told by a negative quantity or by their type, are rows like any
+  // other.
+  bool keep_returns = false;
 };
 
 struct LogRules;

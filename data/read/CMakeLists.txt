@@ -7,7 +7,7 @@ reel_add_library(read
 
 reel_add_unit(reel_read parse
   block_parser.cc read_blocks.cc
-  columns/event_layout.cc columns/event_lists.cc columns/windows.cc
+  columns/event_layout.cc columns/event_lists.cc columns/returns.cc columns/windows.cc
   text/byte_stream.cc text/csv.cc text/json_line.cc text/line_reader.cc text/table.cc text/text_stream.cc
   time/date.cc time/time_column.cc time/timestamp.cc)
 reel_add_unit(reel_read store

@@ -6,6 +6,7 @@
 #include <absl/strings/numbers.h>
 
 #include "reel/core/internal/status.h"
+#include "reel/data/read/columns/returns.h"
 #include "reel/data/read/text/json_line.h"
 
 namespace reel::internal {
@@ -117,7 +118,8 @@ absl::Status BlockParser::AddRow(std::span<const std::string_view> row) {
       .time = layout.TimeOf(row, time_),
       .rating = field(layout.rating),
       .type = field(layout.event),
-      .order = field(layout.order)};
+      .order = field(layout.order),
+      .negative_quantity = layout.quantity && IsNegative(row[*layout.quantity])};
   if (missing_(event.user)) {
     ++block_.counts.skipped[kNoUser];
     return absl::OkStatus();
@@ -146,8 +148,16 @@ absl::Status BlockParser::AddEvent(const EventText& event) {
     return BadInput("the ", HasZeroByte(event.user) ? "user" : "item",
                     " is not a text or a number");
   if (missing_(event.item)) return Drop(kNoItem, {.user = event.user, .item = kNotAValue});
-  if (event.type && !block_.counts.KeepsType(*event.type, source_.filter))
-    return Drop(kEventType, event);
+  if (event.type || event.negative_quantity) {
+    const std::optional<SkipReason> reason =
+        block_.counts.ReasonToSkip(event.type, event.negative_quantity, source_.filter);
+    // A return is kept without its item, so that it makes nothing count as seen.
+    if (reason == kReturn)
+      return Drop(
+          kReturn,
+          {.user = event.user, .item = kNotAValue, .time = event.time, .order = event.order});
+    if (reason) return Drop(*reason, event);
+  }
   if (event.rating && source_.filter.min_rating) {
     REEL_ASSIGN_OR_RETURN(const bool kept, KeepsRating(*event.rating));
     if (!kept) return Drop(kRating, event);

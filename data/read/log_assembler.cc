@@ -3,17 +3,34 @@
 #include <algorithm>
 
 #include "reel/core/internal/status.h"
+#include "reel/data/read/columns/returns.h"
 #include "reel/data/read/oddities.h"
 #include "reel/data/read/store/histories.h"
 
 namespace reel::internal {
 
-bool RowCounts::KeepsType(std::string_view type, const LogFilter& filter) {
+RowCounts::KnownType RowCounts::CountType(std::string_view type, const LogFilter& filter) {
   const auto [entry, is_new] =
-      place_of_type_.try_emplace(absl::string_view(type.data(), type.size()), types_.size());
-  if (is_new) types_.emplace_back(type, 0);
-  ++types_[entry->second].second;
-  return filter.events.empty() || std::ranges::count(filter.events, type) > 0;
+      known_types_.try_emplace(absl::string_view(type.data(), type.size()));
+  KnownType& known = entry->second;
+  if (is_new) {
+    known = {.place = types_.size(),
+             .is_listed = std::ranges::count(filter.events, type) > 0,
+             .is_return = IsReturnType(type)};
+    types_.emplace_back(type, 0);
+  }
+  ++types_[known.place].second;
+  return known;
+}
+
+std::optional<SkipReason> RowCounts::ReasonToSkip(std::optional<std::string_view> type,
+                                                  bool negative_quantity, const LogFilter& filter) {
+  const KnownType known = type ? CountType(*type, filter) : KnownType();
+  // To list "refund" is to ask for refunds, whatever their quantity. To list "purchase" is not.
+  if (!filter.keep_returns && (known.is_return ? !known.is_listed : negative_quantity))
+    return kReturn;
+  if (type && !filter.events.empty() && !known.is_listed) return kEventType;
+  return std::nullopt;
 }
 
 void LogAssembler::Count(const RowCounts& counts) {
@@ -41,7 +58,8 @@ absl::StatusOr<Log> LogAssembler::Finish() {
     return BadInput(
         source_.Name(), ": the log holds no events",
         reading_.skipped.empty() ? "" : "; rows were skipped: " + reading_.DescribeSkipped(),
-        HasSkipped(kEventType) ? "; " + TypesFound(reading_) : "");
+        HasSkipped(kEventType) ? "; " + TypesFound(reading_) : "",
+        HasSkipped(kReturn) ? "; data.filter.keep_returns=true keeps returns and removals" : "");
   }
   for (const std::string& oddity : OdditiesOf(log, reading_, source_)) Warn(oddity);
   return log;
@@ -66,7 +84,8 @@ Log LogAssembler::Filtered(Histories histories) {
   const Thinned thinned = Thin(source_.filter.thinning, histories);
   Skip(kRepeat, thinned.repeats);
   Skip(kCore, thinned.outside_core);
-  if (!filtered && !HasSkipped(kNoItem) && !HasSkipped(kMalformed) && !HasSkipped(kPlaceholder))
+  if (!filtered && !HasSkipped(kNoItem) && !HasSkipped(kMalformed) && !HasSkipped(kReturn) &&
+      !HasSkipped(kPlaceholder))
     return Log(std::move(histories).Finish());
   return SetAside(std::move(histories), seen != Toggle::kOff);
 }

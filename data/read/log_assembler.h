@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -20,16 +21,28 @@ namespace reel::internal {
 // What a source saw in some rows beside their events.
 class RowCounts {
  public:
-  // Counts a row of this type of event, and returns whether `filter` keeps it.
-  bool KeepsType(std::string_view type, const LogFilter& filter);
+  // Counts a row's type of event, if it has one, and returns why `filter` drops the row, if it
+  // does: kReturn or kEventType. The filter must be the same in every call.
+  std::optional<SkipReason> ReasonToSkip(std::optional<std::string_view> type,
+                                         bool negative_quantity, const LogFilter& filter);
   // The rows of each, in order of first appearance.
   const std::vector<std::pair<std::string, int64_t>>& types() const { return types_; }
 
   SkipCounts skipped = {};
 
  private:
+  struct KnownType {
+    // In types_.
+    size_t place = 0;
+    // Whether the filter names it.
+    bool is_listed = false;
+    bool is_return = false;
+  };
+
+  KnownType CountType(std::string_view type, const LogFilter& filter);
+
   std::vector<std::pair<std::string, int64_t>> types_;
-  absl::flat_hash_map<std::string, size_t> place_of_type_;
+  absl::flat_hash_map<std::string, KnownType> known_types_;
 };
 
 class LogAssembler {

@@ -59,6 +59,13 @@ std::vector<std::string> OdditiesOf(const Log& log, const LogReading& reading,
     oddities.push_back(Text("the k-core keeps only ", log.events(), " of ",
                             log.events() + dropped->second,
                             " events; try a lower data.filter.k_core"));
+  // A ledger of stock writes its sales as negative quantities.
+  if (const auto returns = reading.skipped.find(kSkipNames[kReturn].key);
+      returns != reading.skipped.end() && source.rules == nullptr &&
+      3 * returns->second > 2 * (log.events() + reading.total_skipped()))
+    oddities.push_back(Text(returns->second, " of ", log.events() + reading.total_skipped(),
+                            " rows count as returns or removals; if they show interest, set "
+                            "data.filter.keep_returns=true"));
   return oddities;
 }
 

@@ -19,12 +19,12 @@ using Lists = std::map<std::string, std::vector<std::string>>;
 
 class RecommendInputTest : public ProgramTest {
  protected:
-  // Forty users have two sessions of four of twenty items, and return the last item of each.
+  // Forty users have two sessions of four of twenty items, and dislike the last item of each.
   void Train(const std::string& keys) const {
     std::string log = "user_id,session_id,item_id,ts,event\n";
     for (int row = 0; row < 320; ++row)
       absl::StrAppend(&log, "u", row / 8, ",s", row / 4, ",", (row / 8 + row % 8) % 20, ",", row,
-                      row % 4 == 3 ? ",return\n" : ",buy\n");
+                      row % 4 == 3 ? ",dislike\n" : ",buy\n");
     Write("log.csv", log);
     Write("copy.csv", log);
     const Finished trained = Reel("train tiny.yaml " + keys);
@@ -67,17 +67,17 @@ TEST_F(RecommendInputTest, TheModelKeepsItsColumnsAndItsFilter) {
 TEST_F(RecommendInputTest, DroppedRowsAreSeenAndEveryUserIsAnswered) {
   Train("data.filter.events=buy");
   Write("new.csv",
-        "user_id,item_id,ts,event\nann,1,1,buy\nann,2,2,return\nbob,3,1,return\ncy,,1,buy\n");
+        "user_id,item_id,ts,event\nann,1,1,buy\nann,2,2,dislike\nbob,3,1,dislike\ncy,,1,buy\n");
   const Lists lists = Recommend("--input new.csv -k 99");
   ASSERT_EQ(lists.size(), 3);
   EXPECT_THAT(lists.at("ann"), AllOf(::testing::SizeIs(18), Not(Contains("2"))));
   EXPECT_THAT(lists.at("bob"), AllOf(::testing::SizeIs(19), Not(Contains("3"))));
   EXPECT_THAT(Reel("recommend run --input new.csv").err,
               HasSubstr("popular items to 2 of 3 users, whose rows were all skipped"));
-  Write("returns.csv", "user_id,item_id,ts,event\nbob,3,1,return\n");
-  EXPECT_EQ(Recommend("--input returns.csv -k 99").at("bob"), lists.at("bob"));
+  Write("dislikes.csv", "user_id,item_id,ts,event\nbob,3,1,dislike\n");
+  EXPECT_EQ(Recommend("--input dislikes.csv -k 99").at("bob"), lists.at("bob"));
 
-  // Of twenty items, five were bought and one returned before the target.
+  // Of twenty items, five were bought and one disliked before the target.
   const auto metrics = nlohmann::json::parse(Reel("evaluate run --json evaluation.cutoffs=14").out);
   EXPECT_EQ(metrics["test"]["hr@14"], 1);
   EXPECT_EQ(metrics["popularity"]["hr@14"], 1);

@@ -57,10 +57,10 @@ TEST_F(CacheTest, GivesTheLogAndItsReadingBack) {
 
 TEST_F(CacheTest, AChangedSettingInvalidatesIt) {
   EXPECT_FALSE(Hits(log));
-  for (const char* setting :
-       {"format=table", "encoding=latin1", "delimiter=comma", "header=true", "columns.user=1",
-        "time_unit=ms", "date_order=day-first", "missing=b", "shuffle_ties=true",
-        "filter.events=buy", "filter.k_core=1", "filter.collapse_repeats=true"}) {
+  for (const char* setting : {"format=table", "encoding=latin1", "delimiter=comma", "header=true",
+                              "columns.user=1", "time_unit=ms", "date_order=day-first", "missing=b",
+                              "shuffle_ties=true", "filter.events=buy", "filter.keep_returns=true",
+                              "filter.k_core=1", "filter.collapse_repeats=true"}) {
     ASSERT_EQ(Outcome(ConfigSchema(log).Override(setting)), "OK");
     EXPECT_FALSE(Hits(log)) << setting;
     EXPECT_TRUE(Hits(log)) << setting;

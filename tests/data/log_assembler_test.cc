@@ -26,8 +26,8 @@ TEST(LogAssemblerTest, TypedColumnsGiveTheLogThatTheirTextDoes) {
   internal::RowCounts counts;
   for (const auto& [user, item, time, type] : rows) {
     absl::StrAppend(&csv, user, ",", item, ",", time, ",", type, "\n");
-    if (!counts.KeepsType(type, source.filter)) {
-      ++counts.skipped[internal::kEventType];
+    if (const auto reason = counts.ReasonToSkip(type, /*negative_quantity=*/false, source.filter)) {
+      ++counts.skipped[*reason];
       batch.dropped.push_back(batch.size());
     }
     batch.users.Add(user);

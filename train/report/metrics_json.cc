@@ -30,6 +30,7 @@ Json JsonOf(const std::vector<UserGroup>& groups) {
 Json JsonOf(const LogFilter& filter) {
   return {{"min_rating", filter.min_rating ? Json(*filter.min_rating) : Json()},
           {"events", filter.events},
+          {"keep_returns", filter.keep_returns},
           {"k_core", filter.thinning.k_core},
           {"collapse_repeats", filter.thinning.collapse_repeats}};
 }

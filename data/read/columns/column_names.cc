@@ -23,8 +23,9 @@ int RankOf(std::string_view name, const Role& role) {
     if (usual == "|") rank += 2;
     if (usual.empty() || !name.starts_with(usual)) continue;
     if (name == usual) return rank + 1;
-    // An event's id is not its type.
-    if (role.name != kEventRole.name && std::ranges::count(kEndings, name.substr(usual.size())) > 0)
+    // An event's id is not its type, nor is a code of units a quantity.
+    if (role.name != kEventRole.name && role.name != kQuantityRole.name &&
+        std::ranges::count(kEndings, name.substr(usual.size())) > 0)
       return rank;
   }
   return kUnsuited;

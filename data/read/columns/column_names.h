@@ -39,6 +39,14 @@ inline constexpr Role kEventRole = {
     "event",
     "eventtype eventname actiontype behaviortype behaviourtype interactiontype | event action "
     "behavior behaviour interaction | type"};
+inline constexpr Role kQuantityRole = {
+    "quantity",
+    "quantity qty quantities | quantityordered qtyordered orderedquantity orderedqty orderquantity "
+    "orderqty quantitysold qtysold soldquantity soldqty salesquantity salesqty salequantity "
+    "saleqty "
+    "quantitypurchased qtypurchased purchasequantity purchaseqty itemquantity itemqty "
+    "productquantity productqty lineitemquantity linequantity lineqty netquantity netqty | units "
+    "unitsordered unitssold unitsales netunits"};
 // Usual names that as often belong to an event's setting, or to its item's or its user's record.
 inline constexpr const char* kDoubtfulName =
     "@(?(*_)@(app|aid|game|content|business|venue|track|artist|location|poi|page|post|client|"

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "reel/data/read/columns/event_layout.h"
+#include "reel/data/read/columns/returns.h"
 #include "reel/data/read/time/time_column.h"
 #include "reel/data/read/time/timestamp.h"
 
@@ -17,6 +18,8 @@ constexpr const char* kCounterName =
     "pos|rank|nth|index|offset|month|week|day|hour)?(_id)|"
     "@(order|seq*|step|event|click|interaction|visit|session|basket|line|row|week|day)_@(no|num|"
     "number|idx|index))";
+// A shop's own stock, as in "inventory.quantity", falls below zero without any return.
+constexpr const char* kStockName = "*@(stock|inventory)*";
 
 std::string KeyOf(const Role& role) { return Text("data.columns.", role.name); }
 
@@ -71,6 +74,7 @@ class Finder {
                           ForFilter(kRatingRole, wanted_.rating, source_.NeedsRatings()));
     REEL_ASSIGN_OR_RETURN(layout_.event,
                           ForFilter(kEventRole, wanted_.event, source_.NeedsEventTypes()));
+    if (!source_.filter.keep_returns) FindSignsOfReturns();
     return std::move(layout_);
   }
 
@@ -251,6 +255,27 @@ class Finder {
     if (!needed && wanted.empty()) return column.value_or(Column());
     if (column.ok() && !*column) return NoSuchColumn(sample_, role, KeyOf(role));
     return column;
+  }
+
+  // No log needs these columns, so one that is in doubt goes unused.
+  void FindSignsOfReturns() {
+    // Where the actions are the items, "cancel" is one of them.
+    if (source_.filter.events.empty() && layout_.event == item_) layout_.event.reset();
+    if (!headed_) return;
+    Fields names(sample_.form.names.size());
+    for (const size_t column : Free([](const Evidence& c) { return !c.Is(kStockName); }))
+      names[column] = sample_.form.names[column];
+    const Columns found = ColumnsFor(names, kQuantityRole);
+    const auto has_negative = [&](size_t column) {
+      return std::ranges::any_of(sample_[column].values, IsNegative);
+    };
+    if (found.size() == 1) {
+      layout_.quantity = found[0];
+    } else if (std::ranges::any_of(found, has_negative)) {
+      layout_.guesses.push_back(Text(sample_.Show(found),
+                                     " could be the quantity, so a negative one does not count as "
+                                     "a return; rename all but one of them"));
+    }
   }
 
   const Sample& sample_;

@@ -31,6 +31,8 @@ struct EventLayout {
   Column rating;
   Column event;
   Column order;
+  // Only its sign matters, and only if returns are skipped.
+  Column quantity;
 
   // A sentence for each guess that the user should check.
   std::vector<std::string> guesses;
@@ -56,6 +58,7 @@ struct EventText {
   std::optional<std::string_view> rating;
   std::optional<std::string_view> type;
   std::optional<std::string_view> order;
+  bool negative_quantity = false;
 };
 
 // Tells whether a text stands for no user or no item.

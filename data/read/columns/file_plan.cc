@@ -98,6 +98,7 @@ Fields FilePlan::OtherNames() const {
   if (!layout.time.empty())
     others.insert(others.begin(), layout.time.begin() + 1, layout.time.end());
   if (layout.anonymous) others.push_back(*layout.anonymous);
+  if (layout.quantity) others.push_back(*layout.quantity);
   Fields names;
   for (const size_t column : others) names.push_back(form.NameOf(column));
   return names;

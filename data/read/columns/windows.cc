@@ -61,7 +61,8 @@ Window::Window(const EventText& event, Fields earlier_items, Fields earlier_time
       times(std::move(earlier_times)),
       rating(event.rating),
       type(event.type),
-      order(event.order) {
+      order(event.order),
+      negative_quantity(event.negative_quantity) {
   items.emplace_back(event.item);
   times.emplace_back(event.time);
 }
@@ -80,7 +81,7 @@ void Windows::ForEachEvent(absl::FunctionRef<void(const EventText&)> visit) {
               {.user = user, .item = earlier[index], .time = time(index), .order = window->order});
       }
       visit({user, window->items.back(), time(earlier.size()), window->rating, window->type,
-             window->order});
+             window->order, window->negative_quantity});
       had.insert(window->items.begin(), window->items.end());
     }
   }

@@ -22,6 +22,7 @@ struct Window {
   std::optional<std::string> rating;
   std::optional<std::string> type;
   std::optional<std::string> order;
+  bool negative_quantity;
 };
 
 // Puts overlapping windows together again, so that each event counts once. An earlier item counts
