@@ -20,6 +20,7 @@ struct Arguments {
 
   // The config or else the starter recipe, with the logs and the overrides.
   absl::StatusOr<RunConfig> ReadConfig() const;
+  absl::StatusOr<RunConfig> ReadRunToRefresh() const;
   // The same for a config with a `sweep` section.
   absl::StatusOr<SearchSpace> ReadSweep() const;
 

@@ -26,10 +26,15 @@ absl::Status TrainAloud(const RunConfig& config, RunOptions options) {
     return display.Start(start);
   };
   options.train.on_progress = [&](const TrainingProgress& now) { return display.Update(now); };
+  options.train.on_side_start = [&](const SideRun& run) {
+    StopGently();
+    return display.Start(run);
+  };
+  options.train.on_side_progress = options.train.on_progress;
   options.train.on_warning = Warn<std::string>;
   const absl::StatusOr<RunReport> report = TrainRun(config, options);
   display.EraseBar();
-  REEL_RETURN_IF_ERROR(WithAdviceToResume(report.status(), config.output));
+  REEL_RETURN_IF_ERROR(WithAdviceToResume(report.status(), config.output, options.if_exists));
   for (const std::string& caveat : report->evaluation.caveats) Warn(caveat);
   PrintReport(*report, config.output);
   return absl::OkStatus();
@@ -41,9 +46,10 @@ absl::Status TrainCommand::Run() const {
   WatchForSignals();
   REEL_ASSIGN_OR_RETURN(const Ranks ranks, Ranks::Join());
   const Arguments arguments(words, logs, !logs.empty());
-  absl::StatusOr<RunConfig> config = ranks.Agree(arguments.ReadConfig());
+  absl::StatusOr<RunConfig> config =
+      ranks.Agree(refresh ? arguments.ReadRunToRefresh() : arguments.ReadConfig());
   if (config.ok()) config->titles.path = titles.value_or(config->titles.path);
-  RunOptions options = {.if_exists = IfExistsOf(overwrite, resume),
+  RunOptions options = {.if_exists = refresh ? IfExists::kRefresh : IfExistsOf(overwrite, resume),
                         .train = {.should_stop = StopWasAsked,
                                   .ranks = ranks,
                                   .profile = profile,
@@ -51,10 +57,12 @@ absl::Status TrainCommand::Run() const {
   if (ranks.leads()) return config.ok() ? TrainAloud(*config, options) : config.status();
 
   // The first rank reports any error. If another failed too, mpirun might end it before it has.
-  options.train.on_start = [](const TrainingStart& /*start*/) {
+  const auto stop_gently = [](const auto& /*start*/) {
     StopGently();
     return absl::OkStatus();
   };
+  options.train.on_start = stop_gently;
+  options.train.on_side_start = stop_gently;
   if (config.ok()) TrainRun(*config, options).IgnoreError();
   return absl::OkStatus();
 }

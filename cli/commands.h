@@ -19,6 +19,7 @@ struct TrainCommand {
   std::optional<std::string> titles;
   bool overwrite = false;
   bool resume = false;
+  bool refresh = false;
   bool profile = false;
 
   absl::Status Run() const;

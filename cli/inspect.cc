@@ -93,13 +93,16 @@ std::string WithShare(int64_t count, const Log& log) {
 }
 
 void PrintSplit(const RunConfig& config, const Split& split) {
-  const std::optional<Periods>& periods = split.periods();
+  const auto& [periods, horizon, pace, frozen] = split.rules();
   const int64_t evaluated = split.CountTargets(HeldOut::kTest);
   PrintLine("split",
             periods ? Text("by time, validation from ", FormatTime(periods->validation_from),
                            ", test from ", FormatTime(periods->test_from))
                     : "leave-one-out",
-            split.horizon() > 1 ? Text(", with a horizon of ", split.horizon(), " events") : "");
+            horizon > 1 ? Text(", with a horizon of ", horizon, pace.visits ? " visits" : " events")
+                        : "");
+  PrintLine("visits", pace.visits ? "yes, a user's events at one time are a set"
+                                  : "no, each event is a step of its own");
   PrintLine("test users", evaluated, " evaluated, ", split.log().users().size() - evaluated,
             " skipped");
   PrintLine("seen items",
@@ -149,7 +152,7 @@ absl::Status InspectCommand::Run() const {
   REEL_ASSIGN_OR_RETURN(const RunConfig config, Arguments(words, logs, true).ReadConfig());
   LogReading reading;
   REEL_ASSIGN_OR_RETURN(const Log log, ReadLog(config.data, reading, config.threads));
-  const absl::StatusOr<Split> split = SplitLog(log, config.split);
+  const absl::StatusOr<Split> split = SplitFor(config, log);
   if (!split.ok()) PrintColumns(reading);
   REEL_RETURN_IF_ERROR(split.status());
   if (json) {

@@ -41,15 +41,19 @@ CLI::Option* AddRepeatable(CLI::App& app, const std::string& flag, std::vector<s
 
 void AddFlags(CLI::App& app, TrainCommand& command) {
   app.add_option("arguments", command.words,
-                 "[CONFIG.yaml] [key=value]...; `reel keys` lists the keys. Without a config, a "
-                 "small starter recipe");
+                 "[CONFIG.yaml] [key=value]...; `reel keys` lists the keys. Without a config, Reel "
+                 "chooses a recipe for the log");
   AddRepeatable(app, "--data", command.logs,
                 "The log: files, a directory, or - for standard input");
   app.add_option("--titles", command.titles, "A table of items and their titles, for the report");
   CLI::Option* resume = app.add_flag("--resume", command.resume,
                                      "Go on from the output directory's checkpoint, if it has one");
-  app.add_flag("--overwrite", command.overwrite, "Replace an earlier run in the output directory")
-      ->excludes(resume);
+  CLI::Option* overwrite = app.add_flag("--overwrite", command.overwrite,
+                                        "Replace an earlier run in the output directory")
+                               ->excludes(resume);
+  app.add_flag("--refresh", command.refresh,
+               "Update the run that is named in place of a config, from a newer log")
+      ->excludes(resume, overwrite);
   app.footer("Example: reel train --data views.csv output=runs/views train.epochs=20");
   app.add_flag("--profile", command.profile, "Also print the time of a step by op, and its memory");
 }

@@ -20,13 +20,15 @@ std::string DateOf(int64_t unix_seconds) {
   return time.substr(0, time.find('T'));
 }
 
-std::string SplitOf(const Protocol& protocol) {
-  if (protocol.periods) return "The period from " + DateOf(protocol.periods->test_from) + ",";
-  return protocol.horizon > 1 ? absl::StrFormat("Leave-%d-out", protocol.horizon) : "Leave-one-out";
+std::string SplitOf(const SplitRules& split) {
+  if (split.periods) return "The period from " + DateOf(split.periods->test_from) + ",";
+  return absl::StrFormat("Leave-%s-out%s",
+                         split.horizon > 1 ? std::to_string(split.horizon) : "one",
+                         split.pace.visits ? " by visit," : "");
 }
 
-void PrintRow(const char* name, const Metrics& metrics) {
-  std::cout << absl::StrFormat("%-10s", name);
+void PrintRow(const std::string& name, const Metrics& metrics) {
+  std::cout << absl::StrFormat("%-19s", name);
   for (const Metric& metric : metrics.all) std::cout << absl::StrFormat(" %9.4f", metric.value);
   std::cout << '\n';
 }
@@ -60,16 +62,17 @@ void PrintProfile(const StepProfile& profile, double step_seconds) {
 }  // namespace
 
 void PrintEvaluation(const Evaluation& evaluation) {
-  std::cout << absl::StrFormat("%-10s", "");
+  std::cout << absl::StrFormat("%-19s", "");
   for (const Metric& metric : evaluation.test.all)
     std::cout << absl::StrFormat(" %9s", metric.name);
   std::cout << '\n';
   PrintRow("test", evaluation.test);
-  PrintRow("popularity", evaluation.popularity);
+  for (const Baseline& baseline : evaluation.baselines) PrintRow(baseline.name, baseline.test);
   PrintRow("validation", evaluation.validation);
   const Protocol& protocol = evaluation.protocol;
-  std::cout << absl::StrFormat("%s on %d of %d users, ranking all %d items%s.\n", SplitOf(protocol),
-                               protocol.users_evaluated, protocol.users, protocol.items,
+  std::cout << absl::StrFormat("%s on %d of %d users, ranking all %d items%s.\n",
+                               SplitOf(protocol.split), protocol.users_evaluated, protocol.users,
+                               protocol.items,
                                protocol.exclude_seen ? " but those already seen" : "");
   for (const auto& [part, scored, all] :
        {std::tuple("Test", protocol.users_evaluated, protocol.test_targets),
@@ -78,12 +81,13 @@ void PrintEvaluation(const Evaluation& evaluation) {
       std::cout << absl::StrFormat("%s is on a fixed sample, %d of its %d users.\n", part, scored,
                                    all);
   }
-  if (protocol.horizon > 1) {
+  if (protocol.split.horizon > 1 && !protocol.split.has_sets()) {
     std::cout << absl::StrFormat(
         "Recall is of the next %d events, and the other metrics are of the first of them.\n",
-        protocol.horizon);
+        protocol.split.horizon);
   }
   if (protocol.target_time_given) std::cout << "The model was told when each target happened.\n";
+  std::cout << evaluation.Verdict() << '\n';
 }
 
 void PrintReport(const RunReport& report, std::string_view directory) {
@@ -92,6 +96,9 @@ void PrintReport(const RunReport& report, std::string_view directory) {
                                report.best_epoch, report.epochs,
                                report.stopped_early ? ", and training stopped early" : "",
                                report.epoch_seconds, report.total_seconds)
+            << (report.refit
+                    ? "The saved model was then trained on every event, the held-out ones too.\n"
+                    : "")
             << "Saved in " << directory << "; open "
             << (std::filesystem::path(directory) / kReportFile).string() << " for more.\n";
   if (report.profile)
@@ -99,8 +106,13 @@ void PrintReport(const RunReport& report, std::string_view directory) {
                  report.epoch_seconds / static_cast<double>(report.steps_per_epoch));
 }
 
-absl::Status WithAdviceToResume(const absl::Status& status, std::string_view directory) {
+absl::Status WithAdviceToResume(const absl::Status& status, std::string_view directory,
+                                IfExists if_exists) {
   if (!absl::IsCancelled(status)) return status;
+  if (if_exists == IfExists::kRefresh)
+    return absl::CancelledError(
+        internal::Text(status.message(), "; ", directory,
+                       " still holds the old run, and the same command goes on from here"));
   return absl::CancelledError(internal::Text(status.message(), "; the checkpoint is saved in ",
                                              directory, ", and --resume goes on from it"));
 }

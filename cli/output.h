@@ -7,6 +7,7 @@
 #include "reel/data/read/item_file.h"
 #include "reel/data/read_log.h"
 #include "reel/serve/model.h"
+#include "reel/train/run/files.h"
 #include "reel/train/run_report.h"
 
 namespace reel::cli {
@@ -16,7 +17,8 @@ void PrintEvaluation(const Evaluation& evaluation);
 void PrintReport(const RunReport& report, std::string_view directory);
 
 // Adds to the status of a run that was stopped where its checkpoint is.
-absl::Status WithAdviceToResume(const absl::Status& status, std::string_view directory);
+absl::Status WithAdviceToResume(const absl::Status& status, std::string_view directory,
+                                IfExists if_exists = IfExists::kResume);
 
 // On stderr: a log's size, its columns, and what to beware of.
 void PrintReading(const LogSource& source, const Log& log, const LogReading& reading);

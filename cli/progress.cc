@@ -13,7 +13,16 @@ namespace reel::cli {
 ProgressDisplay::ProgressDisplay(Detail detail)
     : detail_(detail), on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
-void ProgressDisplay::Announce(const TrainingStart& start) {
+void ProgressDisplay::Announce(const TrainingStart& start) const {
+  const ModelConfig& model = start.config.model;
+  std::cerr
+      << (model.visits
+              ? "Visits: a user's events at one time are a set, and the target is the next visit\n"
+              : "No visits: each event is a step, and the target is the next event\n")
+      << (start.config.exclude_seen == Toggle::kOn
+              ? "No repeats: items that a user has had are left out\n"
+          : model.has_repeats() ? "Repeats: items that a user has had get a learned term\n"
+                                : "");
   std::cerr << absl::StrFormat("Training %d parameters on %s\n", start.parameters, start.machine);
   const std::string softmax =
       start.config.sampled == Toggle::kOn
@@ -27,9 +36,10 @@ void ProgressDisplay::Announce(const TrainingStart& start) {
                                  start.config.train.init_from, start.kept_items,
                                  start.items - start.kept_items);
   }
-  if (start.progress.done >= 1) {
-    std::cerr
-        << "The checkpoint is that of the last epoch, so only the results are written again\n";
+  if (start.progress.done >= 1 && trials_ > 0) {
+    std::cerr << "That is the best trial, so it is not trained again\n";
+  } else if (start.progress.done >= 1) {
+    std::cerr << "The checkpoint is that of the last epoch, so the run goes on to its results\n";
   } else if (start.progress.step > 0) {
     std::cerr << absl::StrFormat("Resuming after step %d, in epoch %d\n", start.progress.step,
                                  start.progress.epoch);
@@ -38,15 +48,38 @@ void ProgressDisplay::Announce(const TrainingStart& start) {
 
 absl::Status ProgressDisplay::Start(const TrainingStart& start) {
   if (detail_ == kEverything) Announce(start);
+  StartClock(start.config.train.epochs);
+  on_side_run_ = false;
   done_at_start_ = start.progress.done;
-  epochs_ = start.config.train.epochs;
-  started_ = Clock::now();
   return absl::OkStatus();
+}
+
+absl::Status ProgressDisplay::Start(const SideRun& run) {
+  EraseBar();
+  std::cerr << (run.trial > 0
+                    ? absl::StrFormat("Trial %d: %s\n", run.trial, run.changes)
+                    : absl::StrFormat("Refitting on every event, for %d epochs\n", run.epochs));
+  StartClock(run.epochs);
+  on_side_run_ = true;
+  trials_ += run.trial > 0 ? 1 : 0;
+  return absl::OkStatus();
+}
+
+void ProgressDisplay::StartClock(int64_t epochs) {
+  epochs_ = epochs;
+  started_ = Clock::now();
+  done_at_start_.reset();
 }
 
 absl::Status ProgressDisplay::Update(const TrainingProgress& progress) {
   constexpr std::chrono::milliseconds kRedrawPeriod(100);
-  if (detail_ == kEverything && (progress.validation || (progress.epoch_ended && !on_terminal_))) {
+  // A side run may have been resumed, and its first report tells from where.
+  if (!done_at_start_) {
+    done_at_start_ = progress.done;
+    started_ = Clock::now();
+  }
+  if (detail_ == kEverything &&
+      (progress.validation || (progress.epoch_ended && !on_terminal_ && !on_side_run_))) {
     EraseBar();
     std::string line =
         absl::StrFormat("epoch %d/%d  loss %.4f", progress.epoch, epochs_, progress.loss);
@@ -69,8 +102,9 @@ absl::Status ProgressDisplay::Update(const TrainingProgress& progress) {
 
 std::string ProgressDisplay::TimeLeft(const TrainingProgress& progress) const {
   const double elapsed = std::chrono::duration<double>(Clock::now() - started_).count();
-  const auto left =
-      static_cast<int64_t>(elapsed * (1 - progress.done) / (progress.done - done_at_start_));
+  const double done = progress.done - done_at_start_.value_or(0);
+  if (done <= 0) return "";
+  const auto left = static_cast<int64_t>(elapsed * (1 - progress.done) / done);
   return absl::StrFormat("%d:%02d left", left / 60, left % 60);
 }
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "reel/train/trainer.h"
@@ -20,21 +21,26 @@ class ProgressDisplay {
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
 
   absl::Status Start(const TrainingStart& start);
+  // A trial or the refit gets a line at its start, and a trial another at its end.
+  absl::Status Start(const SideRun& run);
   absl::Status Update(const TrainingProgress& progress);
   void EraseBar();
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  static void Announce(const TrainingStart& start);
+  void Announce(const TrainingStart& start) const;
+  void StartClock(int64_t epochs);
   std::string TimeLeft(const TrainingProgress& progress) const;
   void DrawBar(const TrainingProgress& progress);
 
   Detail detail_;
   bool on_terminal_;
   bool bar_shown_ = false;
+  bool on_side_run_ = false;
+  int64_t trials_ = 0;
   int64_t epochs_ = 0;
-  double done_at_start_ = 0;
+  std::optional<double> done_at_start_;
   Clock::time_point started_;
   Clock::time_point drawn_;
 };

@@ -88,6 +88,14 @@ std::string Setting::AsOneValue() const {
   return is_list ? "[" + joined + "]" : joined;
 }
 
+std::vector<std::string> ConfigSchema::Given() const {
+  std::vector<std::string> names;
+  for (const Key& key : keys_) {
+    if (!key.origin.empty()) names.push_back(key.name);
+  }
+  return names;
+}
+
 absl::Status ConfigSchema::Override(std::string_view assignment, const std::string& origin) {
   const size_t equals = assignment.find('=');
   if (equals == std::string_view::npos) {

@@ -190,6 +190,8 @@ class ConfigSchema {
   std::string ToYaml() const;
   // The same by dotted name, each as Override takes it.
   std::map<std::string, std::string> Values() const;
+  // The keys that a file or an override has set.
+  std::vector<std::string> Given() const;
   // Whether there is a key `name`, which affects one of `kinds`.
   bool KeyAffects(std::string_view name, std::span<const Affects> kinds) const;
   // A Markdown table of every key: what it accepts, its value, and its help.

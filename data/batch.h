@@ -4,12 +4,26 @@
 
 namespace reel {
 
+// For each row, the distinct items that the loss scores one by one: those to come, and with repeats
+// those that the user has had.
+struct RowItems {
+  Jagged ids;
+  // f32 [entries, 1]: how a row's weight is shared among the items of the next step, and among
+  // those of the steps that the token-order loss ranks.
+  Tensor next;
+  Tensor order;
+  // With repeats: f32 [entries, kHabitFacts].
+  Tensor facts;
+};
+
 // The tensors of one step. All batches of a Batcher have the same shapes; spare ids are -1.
 struct Batch {
   // A sequence for each crop.
   Events events;
   // Each crop from its second event on, continued for up to `window - 1` training events.
   Jagged future;
+  // With visits or repeats, these take its place.
+  RowItems lists;
   // f32: a live row's weight over the step's tokens, which makes the loss a mean; else 0.
   Tensor row_weights;
   // The rest is only for a sampled softmax. i32: each item that the batch names, once. All its
@@ -21,10 +35,13 @@ struct Batch {
 
 template <typename Visit>
 void ForEachTensor(const Visit& visit, Batch& batch) {
-  auto& [events, future, row_weights, listed, negatives, log_q] = batch;
+  auto& [events, future, lists, row_weights, listed, negatives, log_q] = batch;
   visit(events);
   visit(future);
-  for (Tensor* tensor : {&row_weights, &listed, &negatives, &log_q}) visit(*tensor);
+  visit(lists.ids);
+  for (Tensor* tensor :
+       {&lists.next, &lists.order, &lists.facts, &row_weights, &listed, &negatives, &log_q})
+    visit(*tensor);
 }
 
 }  // namespace reel

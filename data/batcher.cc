@@ -1,6 +1,7 @@
 #include "reel/data/batcher.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <ranges>
@@ -9,26 +10,20 @@
 
 #include "reel/core/error.h"
 #include "reel/core/internal/math.h"
+#include "reel/data/event_packer.h"
 
 namespace reel {
-namespace {
 
 using internal::CeilDiv;
 
-// `values`, followed by `filler` up to `size`.
-template <typename T>
-Tensor Padded(std::vector<T> values, int64_t size, T filler) {
-  values.resize(size, filler);
-  return Tensor::Of(values, Device::Cpu());
-}
-
-// Numbers items in the order in which they first come up.
-class ItemList {
+// Numbers items in the order in which they first come up, or if it has room for none leaves them.
+class Batcher::Renumbering {
  public:
-  explicit ItemList(int64_t most) : places_(most) {}
+  explicit Renumbering(int64_t most) : active_(most > 0), places_(most) {}
 
   // The result lasts until the next call.
-  std::span<const int32_t> PlacesOf(std::span<const int32_t> items) {
+  std::span<const int32_t> operator()(std::span<const int32_t> items) {
+    if (!active_) return items;
     latest_.resize(items.size());
     std::ranges::transform(items, latest_.begin(), [&](int32_t item) {
       if (item < 0) return item;
@@ -42,12 +37,21 @@ class ItemList {
   const std::vector<int32_t>& items() const { return items_; }
 
  private:
+  bool active_;
   absl::flat_hash_map<int32_t, int32_t> places_;
   std::vector<int32_t> items_;
   std::vector<int32_t> latest_;
 };
 
-}  // namespace
+BatchLoad BatchLoad::operator+(const BatchLoad& more) const {
+  return {rows + more.rows, sequences + more.sequences, members + more.members,
+          entries + more.entries, named + more.named};
+}
+
+bool BatchLoad::FitsIn(const BatchLoad& room) const {
+  return rows <= room.rows && sequences <= room.sequences && members <= room.members &&
+         entries <= room.entries && named <= room.named;
+}
 
 int64_t TokensIn(std::span<const Crop> crops) {
   return std::accumulate(crops.begin(), crops.end(), int64_t{0},
@@ -60,40 +64,80 @@ int64_t TokensIn(std::span<const BatchPlan> batches) {
 }
 
 Batcher::Batcher(const Split& split, const BatcherOptions& options)
-    : split_(split), options_(options) {
+    : split_(split),
+      options_(options),
+      list_options_{split.pace(), options.window, options.repeats},
+      ages_(split, options.half_life) {
   Require(options.max_len > 0 && options.batch_tokens >= options.max_len && options.window > 0,
           "Batcher", "cannot pack crops of ", options.max_len, " into ", options.batch_tokens,
           " tokens with a window of ", options.window);
+  if (split.pace().visits || options.repeats) index_.emplace(split, list_options_, options.max_len);
   Random any(0);  // the crops' number and lengths are the same in every draw
   const std::vector<Crop> crops = DrawCrops(any);
-  tokens_per_epoch_ = TokensIn(crops);
+  for (const Crop& crop : crops) epoch_load_ = epoch_load_ + LoadOf(crop);
   if (crops.empty()) return;
-  if (options.recency > 0) {
+  if (options.recency > 0 || !ages_.uniform()) {
     double total = 0;
     for (std::vector<float> weights; const Crop& crop : crops) {
       AppendWeights(crop, weights);
       total = std::accumulate(weights.begin(), weights.end(), total);
       weights.clear();
     }
-    mean_weight_ = total / static_cast<double>(tokens_per_epoch_);
+    mean_weight_ = total / static_cast<double>(epoch_load_.rows);
   }
   // Twice the usual number of crops, and some, so that it is nearly always the rows that run out.
   constexpr int64_t kExtraSequences = 16;
-  capacity_.rows = std::min(options.batch_tokens, tokens_per_epoch_);
-  const int64_t usual = CeilDiv(capacity_.rows * std::ssize(crops), tokens_per_epoch_);
-  capacity_.sequences = std::min(capacity_.rows, 2 * usual + kExtraSequences);
+  room_.rows = std::min(options.batch_tokens, epoch_load_.rows);
+  const int64_t usual = CeilDiv(room_.rows * epoch_load_.sequences, epoch_load_.rows);
+  room_.sequences = std::min(room_.rows, 2 * usual + kExtraSequences);
+  if (index_) MakeRoomForLists();
   if (options.negatives == 0) return;
   // Each crop has one more event than rows, and only one of full length is continued beyond that.
-  const int64_t events = capacity_.rows + capacity_.sequences +
-                         capacity_.rows / options.max_len * (options.window - 1);
-  most_listed_ = std::min<int64_t>(events + options.negatives, split.log().items().size());
+  const int64_t named =
+      index_ ? room_.named
+             : room_.rows + room_.sequences + room_.rows / options.max_len * (options.window - 1);
+  most_listed_ = std::min<int64_t>(named + options.negatives, split.log().items().size());
+}
+
+int64_t Batcher::StepsOf(int32_t user) const {
+  return index_ ? index_->steps(user) : split_.Training(user).size();
+}
+
+int64_t Batcher::PlaceOf(int32_t user, int64_t step) const {
+  return index_ ? index_->PlaceOf(user, step) : step;
+}
+
+BatchLoad Batcher::LoadOf(const Crop& crop) const {
+  if (!index_) return {.rows = crop.length, .sequences = 1};
+  const int64_t end = crop.first + crop.length;
+  const int64_t members = PlaceOf(crop.user, end) - PlaceOf(crop.user, crop.first);
+  return {.rows = crop.length,
+          .sequences = 1,
+          .members = members,
+          .entries = index_->Entries(crop.user, crop.first, end),
+          .named = members + index_->Entries(crop.user, end - 1, end)};
+}
+
+void Batcher::MakeRoomForLists() {
+  constexpr std::array kSizes = {&BatchLoad::members, &BatchLoad::entries, &BatchLoad::named};
+  const double share =
+      1.5 * static_cast<double>(room_.rows) / static_cast<double>(epoch_load_.rows);
+  for (const auto size : kSizes)
+    room_.*size = std::llround(share * static_cast<double>(epoch_load_.*size));
+  for (int32_t user = 0; user < split_.log().users().size(); ++user) {
+    const int64_t length = std::min(StepsOf(user) - 1, options_.max_len);
+    for (int64_t first = 0; length > 0 && first + length < StepsOf(user); ++first) {
+      const BatchLoad load = LoadOf({user, first, length});
+      for (const auto size : kSizes) room_.*size = std::max(room_.*size, load.*size);
+    }
+  }
 }
 
 std::vector<Crop> Batcher::DrawCrops(Random& random) const {
   const int64_t max_len = options_.max_len;
   std::vector<Crop> crops;
   for (int32_t user = 0; user < split_.log().users().size(); ++user) {
-    const int64_t inputs = split_.Training(user).size() - 1;
+    const int64_t inputs = StepsOf(user) - 1;
     const int64_t slack = std::max<int64_t>(inputs - max_len, 0);
     if (options_.latest_only) {
       if (inputs > 0) crops.push_back({user, slack, std::min(inputs, max_len)});
@@ -111,75 +155,106 @@ std::vector<Crop> Batcher::DrawCrops(Random& random) const {
 
 void Batcher::AppendWeights(const Crop& crop, std::vector<float>& weights) const {
   weights.insert(weights.end(), crop.length, 1);
-  if (options_.recency <= 0) return;
-  const int64_t last_age = split_.Training(crop.user).size() - 1 - (crop.first + crop.length);
-  const double decay = std::exp(-1 / options_.recency);
-  double surplus = std::exp(-static_cast<double>(last_age) / options_.recency);
-  for (float& weight : std::span(weights).last(crop.length) | std::views::reverse) {
-    weight += static_cast<float>(surplus);
-    surplus *= decay;
+  const std::span own = std::span(weights).last(crop.length);
+  if (options_.recency > 0) {
+    const int64_t last_age = StepsOf(crop.user) - 1 - (crop.first + crop.length);
+    const double decay = std::exp(-1 / options_.recency);
+    double surplus = std::exp(-static_cast<double>(last_age) / options_.recency);
+    for (float& weight : own | std::views::reverse) {
+      weight += static_cast<float>(surplus);
+      surplus *= decay;
+    }
   }
+  if (ages_.uniform()) return;
+  const std::span times = split_.log().history(crop.user).times;
+  for (int64_t row = 0; row < crop.length; ++row)
+    own[row] *= ages_.WeightAt(times[PlaceOf(crop.user, crop.first + row + 1)]);
 }
 
 std::vector<BatchPlan> Batcher::PlanEpoch(Random random) const {
   std::vector<Crop> crops = DrawCrops(random);
   random.Shuffle(std::span(crops));
   std::vector<BatchPlan> batches;
-  int64_t free_rows = 0;
+  BatchLoad load;
   for (const Crop& crop : crops) {
-    if (crop.length > free_rows || std::ssize(batches.back()) == capacity_.sequences) {
+    load = load + LoadOf(crop);
+    if (batches.empty() || !load.FitsIn(room_)) {
       batches.emplace_back();
-      free_rows = capacity_.rows;
+      load = LoadOf(crop);
     }
     batches.back().push_back(crop);
-    free_rows -= crop.length;
   }
   return batches;
 }
 
-Batch Batcher::Pack(std::span<const Crop> crops, const StepShare& step) const {
-  const bool sampled = options_.negatives > 0;
-  ItemList list(most_listed_);
-  EventPacker inputs;
+Jagged Batcher::PackFuture(std::span<const Crop> crops, Renumbering& numbers) const {
   std::vector<int32_t> future;
-  std::vector<int64_t> future_lengths;
+  std::vector<int64_t> lengths;
+  for (const Crop& crop : crops) {
+    const std::span items = split_.Training(crop.user).items.subspan(crop.first);
+    lengths.push_back(std::min(crop.length + options_.window, std::ssize(items)) - 1);
+    const std::span numbered = numbers(items.first(1 + lengths.back()));
+    future.insert(future.end(), numbered.begin() + 1, numbered.end());
+  }
+  const Capacity room = {room_.rows + room_.sequences * (options_.window - 1), room_.sequences};
+  return {PaddedTensor(std::move(future), room.rows, -1),
+          Segments::FromLengths(lengths, room, Device::Cpu())};
+}
+
+RowItems Batcher::PackLists(std::span<const Crop> crops, std::span<const float> weights,
+                            Renumbering& numbers) const {
+  ListPacker lists(list_options_, room_.entries);
+  for (const Crop& crop : crops) {
+    lists.Add(split_.Training(crop.user), PlaceOf(crop.user, crop.first),
+              weights.first(crop.length));
+    weights = weights.subspan(crop.length);
+  }
+  if (options_.negatives > 0) std::ranges::copy(numbers(lists.ids()), lists.ids().begin());
+  return std::move(lists).Pack({room_.entries, room_.rows});
+}
+
+Batch Batcher::Pack(std::span<const Crop> crops, const StepShare& step) const {
   std::vector<float> weights;
   for (const Crop& crop : crops) {
-    const History history = split_.Training(crop.user);
-    const int64_t following = history.size() - crop.first - 1;
-    Require(crop.first >= 0 && crop.length > 0 && crop.length <= following, "Batcher", "a crop of ",
-            crop.length, " from event ", crop.first, " does not fit ", history.size(),
-            " training events");
-    const int64_t ahead = std::min(crop.length + options_.window - 1, following);
-    History events = history.Slice(crop.first, 1 + ahead);
-    if (sampled) events.items = list.PlacesOf(events.items);
-    inputs.Add(events, 0, crop.length);
-    future.insert(future.end(), events.items.begin() + 1, events.items.end());
-    future_lengths.push_back(ahead);
+    Require(crop.first >= 0 && crop.length > 0 && crop.first + crop.length < StepsOf(crop.user),
+            "Batcher", "a crop of ", crop.length, " from event ", crop.first, " does not fit ",
+            StepsOf(crop.user), " training events");
     AppendWeights(crop, weights);
   }
-
-  const int64_t rows = capacity_.rows;
-  const Capacity future_capacity = {rows + capacity_.sequences * (options_.window - 1),
-                                    capacity_.sequences};
-  const int64_t tokens = std::max({step.tokens, inputs.rows(), int64_t{1}});
+  const int64_t tokens = std::max({step.tokens, std::ssize(weights), int64_t{1}});
   const float share = 1 / static_cast<float>(static_cast<double>(tokens) * mean_weight_);
   for (float& weight : weights) weight *= share;
-  Batch batch = {.events = std::move(inputs).Pack(capacity_),
-                 .future = {Padded(std::move(future), future_capacity.rows, -1),
-                            Segments::FromLengths(future_lengths, future_capacity, Device::Cpu())},
-                 .row_weights = Padded(std::move(weights), rows, 0.0F)};
-  if (!sampled) return batch;
 
-  const std::span negatives = list.PlacesOf(step.negatives.items);
+  Batch batch;
+  Renumbering numbers(most_listed_);
+  if (index_) {
+    batch.lists = PackLists(crops, weights, numbers);
+  } else {
+    batch.future = PackFuture(crops, numbers);
+  }
+  EventPacker inputs(true, split_.pace());
+  for (const Crop& crop : crops) {
+    const int64_t begin = PlaceOf(crop.user, crop.first);
+    const int64_t events = PlaceOf(crop.user, crop.first + crop.length) - begin;
+    // With the event after them, whose time is that of the request.
+    History history = split_.log().history(crop.user).Slice(begin, events + 1);
+    history.items = numbers(history.items);
+    inputs.Add(history, 0, events);
+  }
+  batch.events = std::move(inputs).Pack(capacity(), room_.members);
+  batch.row_weights = PaddedTensor(std::move(weights), room_.rows, 0.0F);
+  if (options_.negatives == 0) return batch;
+
+  const std::span negatives = numbers(step.negatives.items);
   Require(std::ssize(negatives) <= options_.negatives &&
               negatives.size() == step.negatives.log_q.size() &&
-              std::ssize(list.items()) <= most_listed_,
-          "Batcher", negatives.size(), " negatives and ", list.items().size(),
+              std::ssize(numbers.items()) <= most_listed_,
+          "Batcher", negatives.size(), " negatives and ", numbers.items().size(),
           " items in all do not fit a batch");
-  batch.listed = Padded(list.items(), most_listed_, -1);
-  batch.negatives = Padded<int32_t>({negatives.begin(), negatives.end()}, options_.negatives, -1);
-  batch.log_q = Padded(step.negatives.log_q, options_.negatives, 0.0F);
+  batch.listed = PaddedTensor(numbers.items(), most_listed_, -1);
+  batch.negatives =
+      PaddedTensor<int32_t>({negatives.begin(), negatives.end()}, options_.negatives, -1);
+  batch.log_q = PaddedTensor(step.negatives.log_q, options_.negatives, 0.0F);
   return batch;
 }
 

@@ -1,16 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "reel/core/random.h"
+#include "reel/data/ages.h"
 #include "reel/data/batch.h"
+#include "reel/data/row_items.h"
 #include "reel/data/split.h"
 
 namespace reel {
 
-// Some consecutive training events of one user. Each is an input, and predicts the one after it.
+// Some consecutive training steps of one user, which are events or visits as the split has it. Each
+// is an input, and predicts the one after it.
 struct Crop {
   int32_t user = 0;
   int64_t first = 0;
@@ -31,15 +35,19 @@ struct BatcherOptions {
   int64_t max_len = 200;
   // The most rows that a batch may have; at least max_len.
   int64_t batch_tokens = 4096;
-  // How many events ahead of an input the loss looks.
+  // How many steps ahead of an input the loss looks.
   int64_t window = 1;
   // The most negatives that a batch may have; 0 for a full softmax.
   int64_t negatives = 0;
   // Takes only each history's latest max_len inputs, rather than random crops of all of it.
   bool latest_only = false;
   // A row weighs 1 + exp(-age / recency) before all are scaled to a mean of 1, where its age is how
-  // many training events follow its target. With 0, all weigh the same.
+  // many training steps follow its target. With 0, all weigh the same.
   double recency = 0;
+  // It also weighs what Ages gives its target.
+  double half_life = 0;
+  // Whether the model has a term for repeats.
+  bool repeats = false;
 };
 
 // What a batch shares with the others of its step.
@@ -49,6 +57,20 @@ struct StepShare {
   Negatives negatives;
 };
 
+// What some crops take up in a batch.
+struct BatchLoad {
+  BatchLoad operator+(const BatchLoad& more) const;
+  bool FitsIn(const BatchLoad& room) const;
+
+  int64_t rows = 0;
+  int64_t sequences = 0;
+  // The rest is only for RowItems: the items of visits, the lists' entries, and at most how many
+  // distinct items those name.
+  int64_t members = 0;
+  int64_t entries = 0;
+  int64_t named = 0;
+};
+
 // Turns a log's training events into batches of fixed capacity.
 class Batcher {
  public:
@@ -56,8 +78,11 @@ class Batcher {
   Batcher(const Split& split, const BatcherOptions& options);
 
   // The inputs of an epoch. Every epoch has the same number.
-  int64_t tokens_per_epoch() const { return tokens_per_epoch_; }
-  Capacity capacity() const { return capacity_; }
+  int64_t tokens_per_epoch() const { return epoch_load_.rows; }
+  Capacity capacity() const { return {room_.rows, room_.sequences}; }
+  const BatchLoad& room() const { return room_; }
+  // About what the crops of an epoch add up to.
+  const BatchLoad& epoch_load() const { return epoch_load_; }
   // The size of Batch::listed.
   int64_t most_listed() const { return most_listed_; }
 
@@ -69,14 +94,29 @@ class Batcher {
   Batch Pack(std::span<const Crop> crops, const StepShare& step = {}) const;
 
  private:
+  class Renumbering;
+
+  int64_t StepsOf(int32_t user) const;
+  // Where a step starts among the user's events.
+  int64_t PlaceOf(int32_t user, int64_t step) const;
+  BatchLoad LoadOf(const Crop& crop) const;
+  // Enough for any one crop, and for a usual batch and a half.
+  void MakeRoomForLists();
   std::vector<Crop> DrawCrops(Random& random) const;
   // Before they are scaled.
   void AppendWeights(const Crop& crop, std::vector<float>& weights) const;
+  Jagged PackFuture(std::span<const Crop> crops, Renumbering& numbers) const;
+  RowItems PackLists(std::span<const Crop> crops, std::span<const float> weights,
+                     Renumbering& numbers) const;
 
   Split split_;
   BatcherOptions options_;
-  int64_t tokens_per_epoch_ = 0;
-  Capacity capacity_;
+  ListOptions list_options_;
+  // If batches have RowItems.
+  std::optional<StepIndex> index_;
+  Ages ages_;
+  BatchLoad epoch_load_;
+  BatchLoad room_;
   int64_t most_listed_ = 0;
   double mean_weight_ = 1;
 };

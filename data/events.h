@@ -40,6 +40,8 @@ void ForEachColumn(const Visit& visit, Sets&... sets) {
   ForEachFurtherColumn(visit, sets...);
 }
 
+class Habits;
+
 // A view of one user's events, oldest first. Any column but `items` may be empty.
 struct History {
   std::span<const int32_t> items;
@@ -50,8 +52,12 @@ struct History {
   // Items that count as seen although the model is not shown them, such as those of the rows that a
   // filter dropped. They are indexed like `items`, and may repeat.
   std::span<const int32_t> also_seen;
+  // If there were events before these, as in a long stream, what they say of repeats.
+  const Habits* earlier = nullptr;
 
   int64_t size() const { return std::ssize(items); }
+  // Without times, all events are at 0.
+  int64_t TimeOf(int64_t event) const { return times.empty() ? 0 : times[event]; }
   // How many of the events have an item outside the vocabulary.
   int64_t unknown_events() const;
   // Only the events.
@@ -88,7 +94,7 @@ template <typename>
 using TensorOf = Tensor;
 
 // The events of several sequences as a model takes them: a tensor for each column, with a row for
-// each event. Spare rows have the item -1.
+// each event or visit. Spare rows have the item -1.
 struct Events : EventColumns<TensorOf> {
   Segments segments;
   // i64 [sequences]: the time of the event before each sequence, and of whatever follows it.
@@ -96,9 +102,8 @@ struct Events : EventColumns<TensorOf> {
   Tensor requests;
   // If the sequences go on from an earlier call: how many rows came before each.
   Indices starts;
-
-  // A single event of zeros, on the CPU, to try a model on.
-  static Events OfOne();
+  // If the rows are visits: the distinct items of each, ascending. `items` has the lowest.
+  Jagged visits;
 
   Events To(Device device) const;
 };
@@ -111,35 +116,17 @@ void ForEachTensor(const Visit& visit, Events& events, Others&... others) {
   visit(events.before, others.before...);
   visit(events.requests, others.requests...);
   visit(events.starts, others.starts...);
+  visit(events.visits, others.visits...);
 }
 
-// Lays stretches of histories end to end. Training, scoring and streams all make their Events so.
-// A history without times counts as happening at one moment, which is also that of its request.
-class EventPacker {
- public:
-  // Unless they are `timed`, the Events get no times of any kind. It reserves room for `sequences`.
-  explicit EventPacker(bool timed = true, size_t sequences = 0);
+// The first `sorted` are in order already.
+void SortDistinct(std::vector<int32_t>& items, int64_t sorted = 0);
 
-  // Adds a sequence of the events from `begin` up to `end`.
-  void Add(const History& history, int64_t begin, int64_t end);
-  // Adds a sequence of the latest `most` events whose items are known.
-  void AddLatestKnown(const History& history, int64_t most);
-
-  int64_t rows() const { return rows_.size(); }
-
-  // On the CPU, with spare rows and sequences up to `capacity`.
-  Events Pack(std::optional<Capacity> capacity = std::nullopt) &&;
-
- private:
-  void AddRows(const History& history, int64_t begin, int64_t end);
-  // Ends a sequence of `length` rows, which came from that stretch.
-  void EndSequence(const History& history, int64_t begin, int64_t end, int64_t length);
-
-  bool timed_;
-  EventList rows_;
-  std::vector<int64_t> lengths_;
-  std::vector<int64_t> before_;
-  std::vector<int64_t> requests_;
-};
+// `values` on the CPU, followed by `filler` up to `size`.
+template <typename T>
+Tensor PaddedTensor(std::vector<T> values, int64_t size, T filler) {
+  values.resize(size, filler);
+  return Tensor::Of(values, Device::Cpu());
+}
 
 }  // namespace reel

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "reel/core/error.h"
+#include "reel/data/visits.h"
 
 namespace reel {
 namespace {
@@ -63,6 +64,21 @@ Log Log::WithItems(const Vocabulary& items) const {
   arrays.items = items;
   arrays.events.items = ItemsAmong(items, arrays_);
   return Log(arrays);
+}
+
+Log Log::WithSortedVisits() const {
+  std::vector items(arrays_.events.items->begin(), arrays_.events.items->end());
+  for (int32_t user = 0; user < users().size(); ++user) {
+    const History events = history(user);
+    const auto first = items.begin() + arrays_.offsets[user];
+    for (int64_t begin = 0, end = 0; begin < events.size(); begin = end) {
+      end = Pace{.visits = true}.After(events, begin);
+      std::sort(first + begin, first + end);
+    }
+  }
+  Log sorted = *this;
+  sorted.arrays_.events.items = SharedArray<int32_t>::Of(std::move(items));
+  return sorted;
 }
 
 Log Log::WithIdleUsers() const {

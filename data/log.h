@@ -51,6 +51,9 @@ class Log {
 
   // The same events, indexed by another vocabulary, such as a trained model's.
   Log WithItems(const Vocabulary& items) const;
+  // With the events of each visit in the order of their items, so that nothing depends on the
+  // file's.
+  Log WithSortedVisits() const;
   // With the users too who have rows but no event. Their histories are empty.
   Log WithIdleUsers() const;
 

@@ -122,8 +122,11 @@ void NegativeSampler::DrawTargets(std::span<const BatchPlan> batches, Random& ra
   int64_t ahead = rows > 0 ? random.Below(rows) : 0;
   for (const BatchPlan& batch : batches) {
     for (const Crop& crop : batch) {
+      const History history = split_.Training(crop.user);
+      const int64_t begin = split_.pace().After(history, 0, crop.first + 1);
+      const int64_t events = split_.pace().After(history, begin, crop.length) - begin;
       for (; ahead < crop.length * draws; ahead += rows)
-        items.push_back(split_.Training(crop.user).items[crop.first + 1 + ahead / draws]);
+        items.push_back(history.items[begin + ahead * events / (crop.length * draws)]);
       ahead -= crop.length * draws;
     }
   }

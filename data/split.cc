@@ -10,22 +10,45 @@ namespace reel {
 
 using internal::BadInput;
 
-Split::Split(const Log& log, std::optional<Periods> periods, int64_t horizon)
-    : log_(&log), periods_(periods), horizon_(horizon) {
-  Require(horizon > 0, "Split", "the horizon must be positive, got ", horizon);
+Split::Split(const Log& log, const SplitRules& rules) : log_(&log), rules_(rules) {
+  const std::optional<Periods>& periods = rules.periods;
+  Require(rules.horizon > 0, "Split", "the horizon must be positive, got ", rules.horizon);
   Require(!periods || (log.has_times() && periods->validation_from <= periods->test_from), "Split",
           "periods need a log with times, and validation first");
+  Require(!rules.pace.visits || log.has_times(), "Split", "visits need a log with times");
+}
+
+Split Split::On(const Log& log) const {
+  Split split = *this;
+  split.log_ = &log;
+  return split;
+}
+
+Split Split::Without(const TrainedEvents& trained) const {
+  Split split = *this;
+  if (!trained.empty())
+    split.trained_ = std::make_shared<const std::vector<int64_t>>(trained.CountsIn(*log_));
+  return split;
+}
+
+Split Split::Whole() const {
+  Split split = *this;
+  split.holds_out_ = false;
+  return split;
 }
 
 std::pair<int64_t, int64_t> Split::Ends(const History& history) const {
   const int64_t size = history.size();
-  if (!periods_)
-    return size <= 2 * horizon_ ? std::pair(size, size)
-                                : std::pair(size - 2 * horizon_, size - horizon_);
+  if (!holds_out_) return {size, size};
+  if (!rules_.periods) {
+    const int64_t test = pace().Before(history, size, rules_.horizon);
+    const int64_t validation = pace().Before(history, test, rules_.horizon);
+    return validation > 0 ? std::pair(validation, test) : std::pair(size, size);
+  }
   const auto before = [&](int64_t time) {
     return std::ranges::lower_bound(history.times, time) - history.times.begin();
   };
-  return {before(periods_->validation_from), before(periods_->test_from)};
+  return {before(rules_.periods->validation_from), before(rules_.periods->test_from)};
 }
 
 History Split::Training(int32_t user) const {
@@ -37,31 +60,46 @@ std::pair<int64_t, int64_t> Split::TargetsIn(const History& history, HeldOut par
   const auto [training_end, validation_end] = Ends(history);
   const int64_t first = part == HeldOut::kTest ? validation_end : training_end;
   const int64_t end = part == HeldOut::kTest ? history.size() : validation_end;
-  return {std::min(std::max({first, end - horizon_, int64_t{1}}), end), end};
+  const int64_t horizon = rules_.horizon;
+  if (rules_.periods && rules_.frozen) {
+    if (first == 0) return {end, end};
+    return {first, horizon > 1 ? std::min(pace().After(history, first, horizon), end) : end};
+  }
+  const int64_t latest = pace().Before(history, end, horizon);
+  return {std::min(std::max({first, latest, pace().After(history, 0)}), end), end};
 }
 
 int64_t Split::CountTargets(HeldOut part) const {
   int64_t count = 0;
   for (int32_t user = 0; user < log_->users().size(); ++user) {
     const auto [target, end] = TargetsIn(log_->history(user), part);
-    count += target < end ? 1 : 0;
+    count += target < end && !WasTrainedOn(user, target) ? 1 : 0;
   }
   return count;
 }
 
 HeldOutEvents Split::HoldOut(HeldOut part) const {
-  HeldOutEvents events = {.horizon = horizon_};
+  HeldOutEvents events;
   for (int32_t user = 0; user < log_->users().size(); ++user) {
     const History history = log_->history(user);
     const auto [target, end] = TargetsIn(history, part);
     if (target == end) continue;
+    if (WasTrainedOn(user, target)) {
+      ++events.left_out;
+      continue;
+    }
     History& before = events.histories.emplace_back(log_->history(user, target));
     if (log_->has_times()) before.request_time = history.times[target];
-    events.targets.push_back(history.items[target]);
+    events.targets.push_back(history.items.subspan(target, end - target));
     events.users.push_back(user);
-    if (horizon_ > 1) events.coming.push_back(history.items.subspan(target, end - target));
   }
   return events;
+}
+
+std::vector<int64_t> Split::TrainingLengths() const {
+  std::vector<int64_t> lengths(log_->users().size());
+  for (int32_t user = 0; user < log_->users().size(); ++user) lengths[user] = Training(user).size();
+  return lengths;
 }
 
 std::vector<int64_t> Split::TrainingCounts() const {
@@ -110,19 +148,43 @@ double Split::TrainingRepeatRate() const {
 }
 
 absl::Status Split::CheckHasTargets() const {
+  const auto& [periods, horizon, pace, frozen] = rules_;
+  const char* steps = pace.visits ? " visits" : "";
   for (const HeldOut part : {HeldOut::kValidation, HeldOut::kTest}) {
     if (CountTargets(part) > 0) continue;
-    if (!periods_ && horizon_ > 1)
-      return BadInput("no user has the ", 2 * horizon_ + 1,
-                      " that validation and test need with data.split.horizon at ", horizon_);
-    if (!periods_) return BadInput("no user has the three that validation and test need");
+    const char* name = part == HeldOut::kTest ? "test" : "validation";
+    if (const int64_t trained = HoldOut(part).left_out; trained > 0)
+      return BadInput("the model has been trained on the ", name, " targets of all ", trained,
+                      " users who have any, so a figure needs newer events");
+    if (!periods && horizon > 1)
+      return BadInput("no user has the ", 2 * horizon + 1, steps,
+                      " that validation and test need with data.split.horizon at ", horizon);
+    if (!periods) return BadInput("no user has the three", steps, " that validation and test need");
     return BadInput(
-        "no user has a second event in the ", part == HeldOut::kTest ? "test" : "validation",
-        " period, from ",
-        FormatTime(part == HeldOut::kTest ? periods_->test_from : periods_->validation_from),
+        frozen ? "no user has events both before and in the "
+               : "no user has a second event in the ",
+        name, " period, from ",
+        FormatTime(part == HeldOut::kTest ? periods->test_from : periods->validation_from),
         "; see data.split");
   }
   return absl::OkStatus();
+}
+
+bool HasVisits(const Log& log) {
+  constexpr int64_t kEventsToATie = 50;
+  constexpr int64_t kEnoughUsers = 20;
+  if (log.ties() == 0 || kEventsToATie * log.ties() < log.events()) return false;
+  int64_t with_three_events = 0;
+  int64_t with_three_visits = 0;
+  bool trains = false;
+  for (int32_t user = 0; user < log.users().size(); ++user) {
+    const History history = log.history(user);
+    const int64_t visits = Pace{.visits = true}.Count(history);
+    with_three_events += history.size() >= 3 ? 1 : 0;
+    with_three_visits += visits >= 3 ? 1 : 0;
+    trains = trains || visits == 2 || visits > 3;
+  }
+  return trains && with_three_visits >= std::clamp<int64_t>(with_three_events / 2, 1, kEnoughUsers);
 }
 
 }  // namespace reel

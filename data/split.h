@@ -1,13 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <absl/status/status.h>
 
 #include "reel/data/log.h"
+#include "reel/data/trained_events.h"
+#include "reel/data/visits.h"
 
 namespace reel {
 
@@ -19,39 +23,55 @@ struct Periods {
 
 enum class HeldOut : uint8_t { kValidation, kTest };
 
+// How a log is divided, in steps of `pace`.
+//
+// Leave-one-out: a user's last step is the test target and the one before it the validation
+// target. A user with under three steps only trains.
+//
+// By time: training sees the events before both periods. With `frozen` histories, all that a user
+// takes in a period is the target, if the user has a history from before it. Otherwise the target
+// is their last step in the period, unless that is their first of all.
+//
+// A `horizon` of n holds out n steps in place of each one. Leave-one-out then needs 2n + 1 steps of
+// a user, while a period gives what it has. After a frozen history they are the period's first n.
+struct SplitRules {
+  // Whether a user's targets count alike. Otherwise there is one, or the first of several is meant.
+  bool has_sets() const { return pace.visits || (periods && frozen); }
+
+  // None for leave-one-out.
+  std::optional<Periods> periods;
+  int64_t horizon = 1;
+  Pace pace;
+  bool frozen = false;
+};
+
 // One entry for each user who is evaluated.
 struct HeldOutEvents {
-  // Everything before the target, whose time is that of the request.
+  // Everything before the targets. The first of those has the time of the request.
   std::vector<History> histories;
-  std::vector<int32_t> targets;
+  // The items of the events that are held out, of which there is at least one.
+  std::vector<std::span<const int32_t>> targets;
   std::vector<int32_t> users;
-  // Only with a horizon above 1: each target and the held-out events after it, up to that many.
-  int64_t horizon = 1;
-  std::vector<std::span<const int32_t>> coming;
+  // The other users who have targets, which the model has been trained on.
+  int64_t left_out = 0;
 };
 
 // Divides a log's events among training, validation and test.
-//
-// Leave-one-out: a user's last event is the test target and the one before it the validation
-// target. A user with under three events only trains.
-//
-// By time: training sees the events before both periods. A user's last event in a period is its
-// target, unless that is the user's first of all.
-//
-// A `horizon` of n holds out n events in place of each of those, and the first of them is the
-// target. Leave-one-out then needs 2n + 1 events of a user, while a period gives what it has.
 class Split {
  public:
-  // Leave-one-out unless there are `periods`. `log` must outlive this.
-  explicit Split(const Log& log, std::optional<Periods> periods = std::nullopt,
-                 int64_t horizon = 1);
+  // `log` must outlive this.
+  explicit Split(const Log& log, const SplitRules& rules = {});
 
   const Log& log() const { return *log_; }
-  const std::optional<Periods>& periods() const { return periods_; }
-  int64_t horizon() const { return horizon_; }
+  const SplitRules& rules() const { return rules_; }
+  Pace pace() const { return rules_.pace; }
 
-  // The same split of these events under another vocabulary.
-  Split On(const Log& log) const { return Split(log, periods_, horizon_); }
+  // The same split of these events under another vocabulary, or in another order within visits.
+  Split On(const Log& log) const;
+  // The same without the targets among `trained`.
+  Split Without(const TrainedEvents& trained) const;
+  // One in which all events train.
+  Split Whole() const;
 
   // The events of a user that training may see.
   History Training(int32_t user) const;
@@ -59,6 +79,8 @@ class Split {
   // How many entries that has.
   int64_t CountTargets(HeldOut part) const;
 
+  // How many training events each user has.
+  std::vector<int64_t> TrainingLengths() const;
   // How often each item occurs among the training events.
   std::vector<int64_t> TrainingCounts() const;
   // The share of training events that repeat an earlier item of the same user. A row that repeats
@@ -74,10 +96,19 @@ class Split {
   std::pair<int64_t, int64_t> Ends(const History& history) const;
   // The same for the events that `part` scores, which may be none.
   std::pair<int64_t, int64_t> TargetsIn(const History& history, HeldOut part) const;
+  bool WasTrainedOn(int32_t user, int64_t event) const {
+    return trained_ != nullptr && event < (*trained_)[user];
+  }
 
   const Log* log_;
-  std::optional<Periods> periods_;
-  int64_t horizon_;
+  SplitRules rules_;
+  bool holds_out_ = true;
+  // TrainedEvents::CountsIn, if there are any.
+  std::shared_ptr<const std::vector<int64_t>> trained_;
 };
+
+// Whether a log's events come in visits: one in fifty shares its time with the one before, and
+// enough users come back for visits to be held out.
+bool HasVisits(const Log& log);
 
 }  // namespace reel

@@ -14,7 +14,8 @@ void ModelConfig::Declare(Keys section) {
   keys.Add("heads", heads, {1, 1024},
            "The number of attention heads. `dim / heads` must be a whole number up to 256, and is "
            "fastest up to 128.");
-  keys.Add("max_len", max_len, {1, 1 << 20}, "How many of a user's latest events the model sees.");
+  keys.Add("max_len", max_len, {1, 1 << 20},
+           "How many of a user's latest events or visits the model sees.");
   keys.Choose("attention", attention,
               {{"hstu", AttentionKind::kHstu},
                {"softmax", AttentionKind::kSoftmax},
@@ -40,6 +41,12 @@ void ModelConfig::Declare(Keys section) {
            "Ends the model with a LayerNorm that has a scale and a shift.");
   steps.Add("cosine", cosine, {0, 100},
             "The temperature of cosine scores; 0 scores by dot product.");
+  keys.Add("repeats", repeats,
+           "Adds a learned term to the score of each item that the user has had, from how often "
+           "and how lately. `auto` does unless `data.exclude_seen` leaves those items out.");
+  keys.Add("prior", prior, {0, 10},
+           "Adds this times the log of each item's popularity to its score, so that a small log "
+           "need not teach that. It needs cosine scores.");
   keys.Section("time").Choose(
       "anchor", time_anchor,
       {{"previous", TimeAnchor::kPrevious},
@@ -64,6 +71,8 @@ void ModelConfig::Declare(Keys section) {
              "it must divide model.dim", {"dim"});
   keys.Check("heads", [=, this] { return !attends() || dim / heads <= kMaxHeadDim; },
              "model.dim / model.heads must be at most 256", {"dim"});
+  keys.Check("prior", [this] { return prior == 0 || (cosine > 0 && dim > 1); },
+             "it needs model.cosine above 0 and model.dim above 1", {"cosine", "dim"});
   keys.Check(
       "branches",
       [=, this] {
@@ -86,7 +95,8 @@ void LossConfig::Declare(Keys keys) {
   Keys top = keys.Section("top");
   top.Add("weight", top_weight, {0, 1000},
           "The weight of the token-order loss beside next-item cross-entropy.");
-  top.Add("window", top_window, {1, 4096}, "How many coming events the token-order loss ranks.");
+  top.Add("window", top_window, {1, 4096},
+          "How many coming events or visits the token-order loss ranks.");
   top.Choose("head", top_shares_head, {{"own", false}, {"shared", true}},
              "`shared` trains the token-order loss on the next-item scores; `own` gives it a "
              "separate linear layer.");

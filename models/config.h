@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "reel/core/config.h"
+#include "reel/data/visits.h"
 #include "reel/ops/attention/attention.h"
 #include "reel/ops/position/position.h"
 
@@ -32,8 +33,16 @@ struct ModelConfig {
   bool embeds_time = true;
   bool final_norm = true;
   double input_dropout_ratio = 0.75;
+  // A model has the term only if this says true, not auto.
+  Toggle repeats = Toggle::kAuto;
+  double prior = 0;
+  // Whether its rows are visits. A run's config and a model file set it through data.visits.
+  bool visits = false;
 
   void Declare(Keys section);
+
+  Pace pace() const { return {visits}; }
+  bool has_repeats() const { return repeats == Toggle::kOn; }
 
   // `branches`, or if that is empty whichever of conv, attention and ffn are switched on.
   std::vector<std::string> BranchNames() const;

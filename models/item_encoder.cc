@@ -6,6 +6,8 @@
 #include "reel/core/context.h"
 #include "reel/core/internal/status.h"
 #include "reel/models/slabs.h"
+#include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/lists/lists.h"
 #include "reel/ops/norm/norm.h"
 
 namespace reel {
@@ -13,6 +15,7 @@ namespace {
 
 // Among a model's weights.
 constexpr const char* kTableName = "items.table";
+constexpr const char* kPriorsName = "items.priors";
 
 // Whether `tensor` is the only way to its memory.
 bool IsUnshared(const Tensor& tensor) {
@@ -24,27 +27,46 @@ bool IsUnshared(const Tensor& tensor) {
 ItemEncoder::ItemEncoder(const ModelConfig& config, int64_t items)
     : input_scale_(std::sqrt(static_cast<double>(config.dim))),
       normalises_(config.cosine > 0),
-      table_(Embedding({.count = items, .dim = config.dim}).table()) {}
+      prior_scale_(config.prior * config.cosine),
+      table_(Embedding({.count = items, .dim = config.dim}).table()),
+      priors_(config.prior > 0 ? Tensor::Zeros({items, 1}, DType::kF32) : Tensor()) {}
 
 Tensor ItemEncoder::Inputs(const Tensor& ids) const {
   return GatherRows(table_, ids, input_scale_);
 }
 
-Tensor ItemEncoder::Outputs() const { return normalises_ ? CosineNormalize(table_) : table_; }
+Tensor ItemEncoder::Inputs(const Jagged& visits) const {
+  return SumEach(visits.With(Inputs(visits.values())), 0.5);
+}
+
+Tensor ItemEncoder::Outputs() const { return OutputsOf(table_, priors_); }
+
+Tensor ItemEncoder::OutputsOf(const Tensor& rows, const Tensor& priors) const {
+  if (!priors.defined()) return normalises_ ? CosineNormalize(rows) : rows;
+  const Tensor vectors = Standardized(rows);
+  return vectors + (prior_scale_ * priors).To(vectors.dtype());
+}
+
+Tensor ItemEncoder::PriorsOf(const Tensor& ids) const {
+  return priors_.defined() ? GatherRows(priors_, ids).To(priors_.dtype()) : Tensor();
+}
 
 Tensor ItemEncoder::RoundedOutputs() const {
   const DType dtype = Context::Current().precision();
   if (!normalises_) return table_.To(dtype);
   Tensor vectors = table_.EmptyLike(table_.shape(), dtype);
   internal::ForEachSlab(size(), table_, [&](int64_t begin, int64_t end) {
-    vectors.Rows(begin, end).CopyFrom(Over(table_.Rows(begin, end)).Outputs());
+    vectors.Rows(begin, end)
+        .CopyFrom(OutputsOf(table_.Rows(begin, end),
+                            priors_.defined() ? priors_.Rows(begin, end) : Tensor()));
   });
   return vectors;
 }
 
-ItemEncoder ItemEncoder::Over(const Tensor& rows) const {
+ItemEncoder ItemEncoder::Over(const Tensor& ids, const Tensor& rows) const {
   ItemEncoder some = *this;
   some.table_ = rows;
+  some.priors_ = PriorsOf(ids);
   return some;
 }
 
@@ -57,6 +79,7 @@ bool ItemEncoder::MakeRoomFor(const TensorMap& weights, int64_t items) {
   };
   const bool takes = given != weights.end() && can_take(given->second);
   table_ = takes ? given->second : Tensor::Empty(shape, DType::kF32);
+  if (priors_.defined()) priors_ = Tensor::Empty({items, 1}, DType::kF32);
   return takes;
 }
 
@@ -70,7 +93,15 @@ absl::StatusOr<TensorMap> ItemEncoder::Rearranged(TensorMap weights, int64_t ite
     if (const int32_t row = earlier[item]; row >= 0)
       table.Rows(item, item + 1).CopyFrom(known.Rows(row, row + 1));
   }
+  if (priors_.defined()) weights[kPriorsName] = priors_.To(Device::Cpu()).Clone();
   return weights;
 }
+
+void ItemEncoder::Declare(Members& members) {
+  members.AddTable("table", table_);
+  members.AddTable("priors", priors_);
+}
+
+Tensor Standardized(const Tensor& x) { return LayerNorm(x, /*epsilon=*/1e-12); }
 
 }  // namespace reel

@@ -23,15 +23,22 @@ class ItemEncoder : public Module {
 
   // [ids, dim], for i32 `ids`. A negative one gives zeros.
   Tensor Inputs(const Tensor& ids) const;
-  // [size, dim]. With cosine scores the rows have unit length.
+  // [visits, dim]: the sum of each visit's items over the root of their number.
+  Tensor Inputs(const Jagged& visits) const;
+  // [size, dim]. Recommender says what they are.
   Tensor Outputs() const;
   // The same in the context's precision, without a gradient or a whole copy in f32 on the way.
   Tensor RoundedOutputs() const;
 
+  // With `model.prior`: f32 [size, 1], each item's LogPopularity. It is set, and never trained.
+  const Tensor& priors() const { return priors_; }
+  // Those of some i32 `ids`, or else undefined.
+  Tensor PriorsOf(const Tensor& ids) const;
+
   // The parameter that has a row for each item, for an optimizer that updates few of them.
   const Tensor& table() const { return table_; }
-  // An encoder of only the items that have `rows` of that table, which its ids then count.
-  ItemEncoder Over(const Tensor& rows) const;
+  // An encoder of only the items `ids`, which have `rows` of that table. Its ids then count those.
+  ItemEncoder Over(const Tensor& ids, const Tensor& rows) const;
 
   // Makes this an encoder of `items` items, whose values the model's `weights` are yet to set.
   // Where it can do so unnoticed it takes their table itself, and then returns true.
@@ -42,11 +49,19 @@ class ItemEncoder : public Module {
                                        std::span<const int32_t> earlier) const;
 
  private:
-  void Declare(Members& members) override { members.AddTable("table", table_); }
+  // Outputs, of some rows of the table and of the priors.
+  Tensor OutputsOf(const Tensor& rows, const Tensor& priors) const;
+  void Declare(Members& members) override;
 
   double input_scale_;
   bool normalises_;
+  // What a prior adds to each element of a vector.
+  double prior_scale_;
   Tensor table_;
+  Tensor priors_;
 };
+
+// Each row with a mean of 0 and a mean square of 1, so that a constant can be added to it apart.
+Tensor Standardized(const Tensor& x);
 
 }  // namespace reel

@@ -1,7 +1,9 @@
 #include "reel/models/objective.h"
 
+#include "reel/core/error.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/embedding/embedding.h"
+#include "reel/ops/lists/lists.h"
 #include "reel/ops/loss/loss.h"
 #include "reel/ops/reduce/reduce.h"
 
@@ -20,6 +22,86 @@ Tensor MeanVector(const Tensor& table, const Candidates& negatives) {
 
 }  // namespace
 
+// What one batch's rows are to predict, be it from its future or from its lists.
+class Objective::Targets {
+ public:
+  // What a query makes of the items. Only lists have logits.
+  struct Scores {
+    Tensor queries;
+    Tensor logits;
+  };
+
+  Targets(const Objective& objective, const Batch& batch, const ItemEncoder& items)
+      : model_(objective.model_),
+        batch_(batch),
+        items_(items),
+        table_(items.Outputs()),
+        options_{.scale = model_.score_scale(), .candidates = {batch.negatives, batch.log_q}} {
+    const Events& events = batch.events;
+    if (objective.config_.exclude_seen == Toggle::kOn) {
+      options_.excluded = {events.items, events.segments};
+      options_.visits = events.visits;
+    }
+    if (listed()) return;
+    next_ = objective.next_item_(events.segments, batch.future);
+    if (objective.config_.top_weight > 0)
+      order_ = objective.token_order_(events.segments, batch.future);
+  }
+
+  Scores Score(const Tensor& queries) const {
+    if (!listed()) return {queries};
+    const RowItems& lists = batch_.lists;
+    const Tensor logits = options_.scale * ScoreEach(queries, table_, lists.ids);
+    if (!model_.config().has_repeats()) return {queries, logits};
+    return {queries, logits + model_.RepeatShifts(queries, lists.ids, lists.facts, items_)};
+  }
+
+  // The loss on the next step, plus `order` times the token-order loss.
+  Tensor NextLoss(const Scores& scores, double order) const {
+    const RowItems& lists = batch_.lists;
+    if (listed()) return Loss(scores, order > 0 ? lists.next + order * lists.order : lists.next);
+    return Loss(scores, order > 0 ? MixTargets(next_, order_, order) : next_);
+  }
+
+  Tensor OrderLoss(const Scores& scores) const {
+    return listed() ? Loss(scores, batch_.lists.order) : Loss(scores, order_);
+  }
+
+  // Moving weight from the targets to all items leaves the normaliser as it is. It only trades the
+  // targets' scores for the mean score, which is that of the mean vector.
+  Tensor SmoothingLoss(const Scores& scores, double share) const {
+    const Tensor& queries = scores.queries;
+    const Tensor targets =
+        listed() ? Tensor() : GatherRows(table_, next_.ids.Reshape({queries.rows()}));
+    const Tensor mean = MeanVector(table_, options_.candidates);
+    const Tensor margins = Sum(queries * (listed() ? -mean : targets - mean), 1);
+    const Tensor weights = Cast(batch_.row_weights, margins.dtype()).Reshape(margins.shape());
+    const Tensor loss = Scale(Sum(margins * weights), share * options_.scale);
+    return listed() ? loss + share * Sum(scores.logits * batch_.lists.next.To(margins.dtype()))
+                    : loss;
+  }
+
+ private:
+  bool listed() const { return batch_.lists.ids.defined(); }
+
+  Tensor Loss(const Scores& scores, const SparseTargets& targets) const {
+    return LinearSoftmaxLoss(scores.queries, table_, targets, batch_.row_weights, options_);
+  }
+  Tensor Loss(const Scores& scores, const Tensor& weights) const {
+    return ListedSoftmaxLoss(scores.queries, table_,
+                             {batch_.lists.ids, scores.logits, weights.To(scores.logits.dtype())},
+                             options_);
+  }
+
+  const Recommender& model_;
+  const Batch& batch_;
+  const ItemEncoder& items_;
+  Tensor table_;
+  LinearSoftmaxLossOptions options_;
+  SparseTargets next_;
+  SparseTargets order_;
+};
+
 Objective::Objective(Recommender& model, const LossConfig& config)
     : model_(model),
       config_(config),
@@ -31,42 +113,25 @@ Objective::Objective(Recommender& model, const LossConfig& config)
 }
 
 Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) const {
-  const Events& events = batch.events;
+  const ModelConfig& shape = model_.config();
+  Require(shape.visits == batch.events.visits.defined() &&
+              shape.has_repeats() == batch.lists.facts.defined(),
+          "Objective", "the batch and the model differ in visits or repeats");
   const ItemEncoder items =
-      listed_rows.defined() ? model_.items().Over(listed_rows) : model_.items();
-  const Tensor states = model_.Encode(events, items).values();
-  const Tensor table = items.Outputs();
-  const LinearSoftmaxLossOptions options = {.scale = model_.score_scale(),
-                                            .excluded = config_.exclude_seen == Toggle::kOn
-                                                            ? Jagged(events.items, events.segments)
-                                                            : Jagged(),
-                                            .candidates = {batch.negatives, batch.log_q}};
-  const Tensor queries = model_.Queries(states);
-  const SparseTargets next = next_item_(events.segments, batch.future);
-  const SparseTargets order =
-      config_.top_weight > 0 ? token_order_(events.segments, batch.future) : SparseTargets();
-  const bool mixes = config_.top_weight > 0 && !top_head_;
+      listed_rows.defined() ? model_.items().Over(batch.listed, listed_rows) : model_.items();
+  const Tensor states = model_.Encode(batch.events, items).values();
+  const Targets targets(*this, batch, items);
+  const Targets::Scores scores = targets.Score(model_.Queries(states));
 
-  const auto loss = [&](const Tensor& of, const SparseTargets& targets) {
-    return LinearSoftmaxLoss(of, table, targets, batch.row_weights, options);
-  };
   Losses losses;
   losses.terms.push_back(
-      {"next_item", loss(queries, mixes ? MixTargets(next, order, config_.top_weight) : next)});
+      {"next_item", targets.NextLoss(scores, top_head_ ? 0 : config_.top_weight)});
   if (top_head_) {
-    const Tensor own = model_.Queries((*top_head_)(Lazy(states)));
-    losses.terms.push_back({"token_order", Scale(loss(own, order), config_.top_weight)});
+    const Targets::Scores own = targets.Score(model_.Queries((*top_head_)(Lazy(states))));
+    losses.terms.push_back({"token_order", Scale(targets.OrderLoss(own), config_.top_weight)});
   }
-  if (config_.smoothing == 0) return losses;
-
-  // Moving weight from the target to all items leaves the normaliser as it is. It only trades the
-  // target's score for the mean score, which is that of the mean vector.
-  const Tensor targets = GatherRows(table, next.ids.Reshape({states.rows()}));
-  const Tensor leads = targets - MeanVector(table, options.candidates);
-  const Tensor margins = Sum(queries * leads, 1);
-  const Tensor weights = Cast(batch.row_weights, margins.dtype()).Reshape(margins.shape());
-  losses.terms.push_back(
-      {"smoothing", Scale(Sum(margins * weights), config_.smoothing * model_.score_scale())});
+  if (config_.smoothing > 0)
+    losses.terms.push_back({"smoothing", targets.SmoothingLoss(scores, config_.smoothing)});
   return losses;
 }
 

@@ -21,6 +21,8 @@ class Objective : public LossModule {
   Losses operator()(const Batch& batch, const Tensor& listed_rows) const override;
 
  private:
+  class Targets;
+
   void Declare(Members& members) override;
 
   Recommender& model_;

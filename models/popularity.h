@@ -8,7 +8,7 @@
 
 namespace reel {
 
-// Orders items by how often they occurred, whoever the user is. It is the baseline of every run,
+// Orders items by how often they occurred, whoever the user is. It is a baseline of every run,
 // and the answer for a user of whom nothing is known. A score is a share of the events, and in a
 // list the lower index wins a tie.
 class Popularity final : public Ranker {
@@ -25,10 +25,12 @@ class Popularity final : public Ranker {
                             std::span<const int32_t> targets) const override;
   BestItems Best(std::span<const History> histories, int64_t k, ItemSubset among) const override;
 
- private:
+  // Whether `a` comes first in a list.
   bool Precedes(int32_t a, int32_t b) const {
     return counts_[a] != counts_[b] ? counts_[a] > counts_[b] : a < b;
   }
+
+ private:
   std::vector<int32_t> Commonest(int64_t k, ItemSubset among) const;
   template <typename Test>
   std::vector<int32_t> Excluded(const History& history, const Test& test) const {

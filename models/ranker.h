@@ -56,8 +56,7 @@ std::vector<int32_t> SeenItems(const History& history, const Test& test) {
   for (const std::span seen : {history.items, history.also_seen})
     std::ranges::copy_if(seen, std::back_inserter(items),
                          [&](int32_t item) { return item >= 0 && test(item); });
-  std::ranges::sort(items);
-  items.erase(std::ranges::unique(items).begin(), items.end());
+  SortDistinct(items);
   return items;
 }
 

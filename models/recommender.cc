@@ -1,5 +1,6 @@
 #include "reel/models/recommender.h"
 
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -7,6 +8,8 @@
 
 #include "reel/core/context.h"
 #include "reel/core/error.h"
+#include "reel/data/event_packer.h"
+#include "reel/ops/elementwise/elementwise.h"
 
 namespace reel {
 namespace {
@@ -41,6 +44,7 @@ Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchF
            factories.at(name)(config)});
     }
   }
+  if (config.has_repeats()) repeats_.emplace(config.dim);
 }
 
 Jagged Recommender::Encode(const Events& events, const ItemEncoder& items) const {
@@ -51,7 +55,7 @@ Jagged Recommender::Encode(const Events& events, const ItemEncoder& items) const
 }
 
 std::optional<std::vector<BranchCache>> Recommender::NewCaches(int64_t slots) const {
-  const Events one = Shown(Events::OfOne().To(CurrentDevice()));
+  const Events one = Shown(OneBlankEvent().To(CurrentDevice()));
   std::vector<BranchCache> caches;
   for (const auto& [name, branch] : branches_) {
     if (MissesEventsInSteps(*branch, one, config_.dim)) return std::nullopt;
@@ -73,7 +77,21 @@ Jagged Recommender::Continue(const std::vector<BranchCache>& caches, StreamPlace
 }
 
 Tensor Recommender::Queries(const Tensor& states) const {
+  if (config_.prior > 0) return Standardized(states) + 1;
   return config_.cosine > 0 ? CosineNormalize(states) : states;
+}
+
+double Recommender::score_scale() const {
+  if (config_.prior > 0) return 1 / (config_.cosine * static_cast<double>(config_.dim));
+  return config_.cosine > 0 ? 1 / config_.cosine : 1;
+}
+
+Tensor Recommender::RepeatShifts(const Tensor& queries, const Jagged& ids, const Tensor& facts,
+                                 const ItemEncoder& items) const {
+  if (!repeats_) throw Error("Recommender: it has no term for repeats");
+  const double length = config_.cosine > 0 ? std::sqrt(static_cast<double>(config_.dim)) : 1;
+  return (*repeats_)(config_.prior > 0 ? queries - 1 : queries * length, ids.With(facts),
+                     items.PriorsOf(ids.values()));
 }
 
 Recommender::Positions Recommender::MakePositions(const ModelConfig& config) {
@@ -93,7 +111,8 @@ Events Recommender::Shown(Events events) const {
 }
 
 Jagged Recommender::Embed(const Events& events, const ItemEncoder& items) const {
-  const Jagged x(items.Inputs(events.items), events.segments);
+  const Jagged x(events.visits.defined() ? items.Inputs(events.visits) : items.Inputs(events.items),
+                 events.segments);
   if (const auto* timed = std::get_if<TimestampPositionEmbedding>(&positions_))
     return (*timed)(x, TimesOf(events));
   const auto& positions = std::get<PositionEmbedding>(positions_);
@@ -105,6 +124,7 @@ void Recommender::Declare(Members& members) {
   std::visit([&](Module& positions) { members.Add("embedding", positions); }, positions_);
   for (const auto& [name, branch] : branches_) members.Add(name, *branch);
   if (norm_) members.Add("norm", *norm_);
+  if (repeats_) members.Add("repeats", *repeats_);
 }
 
 }  // namespace reel

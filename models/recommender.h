@@ -9,6 +9,7 @@
 #include "reel/models/branch.h"
 #include "reel/models/config.h"
 #include "reel/models/item_encoder.h"
+#include "reel/models/repeat_term.h"
 #include "reel/ops/dropout/dropout.h"
 #include "reel/ops/norm/norm.h"
 #include "reel/ops/position/position.h"
@@ -18,12 +19,16 @@ namespace reel {
 // A causal next-item model over item indices. The score of item j after row i is
 //
 //   score_scale() * Queries(Encode(events))[i] · items().Outputs()[j]
+//
+// plus RepeatShifts if the user has had it. With cosine scores both vectors have unit length. With
+// a prior both are Standardized instead, and then 1 is added to each element of the query, and a
+// multiple of the prior to each of the item's. Their product is the cosine plus the prior.
 class Recommender : public Module {
  public:
   Recommender(const ModelConfig& config, int64_t items,
               const BranchFactories& factories = BuiltInBranches());
 
-  // The state after each event, [rows, dim].
+  // The state after each event or visit, [rows, dim].
   Jagged Encode(const Events& events) const { return Encode(events, items_); }
   // The same with `items` in place of items(), as ItemEncoder::Over gives.
   Jagged Encode(const Events& events, const ItemEncoder& items) const;
@@ -33,9 +38,11 @@ class Recommender : public Module {
   // Encode, for `places.events`, which follow those in the caches.
   Jagged Continue(const std::vector<BranchCache>& caches, StreamPlaces places) const;
 
-  // With cosine scores they have unit length.
   Tensor Queries(const Tensor& states) const;
-  double score_scale() const { return config_.cosine > 0 ? 1 / config_.cosine : 1; }
+  double score_scale() const;
+  // For a model with repeats: [entries, 1], given a list of `ids` among `items` for each query.
+  Tensor RepeatShifts(const Tensor& queries, const Jagged& ids, const Tensor& facts,
+                      const ItemEncoder& items) const;
 
   const ModelConfig& config() const { return config_; }
   const ItemEncoder& items() const { return items_; }
@@ -62,6 +69,7 @@ class Recommender : public Module {
   Dropout dropout_;
   std::vector<NamedBranch> branches_;
   std::optional<AffineLayerNorm> norm_;
+  std::optional<RepeatTerm> repeats_;
 };
 
 }  // namespace reel

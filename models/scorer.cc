@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "reel/core/internal/kernel.h"
+#include "reel/data/event_packer.h"
 #include "reel/models/slabs.h"
+#include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/embedding/embedding.h"
 #include "reel/ops/ranking/ranking.h"
 
@@ -19,8 +21,8 @@ Tensor QueriesAfter(std::span<const History> histories, const Recommender& model
   Tensor queries;
   for (int64_t end = 0; end < users;) {
     const int64_t first = end;
-    EventPacker packer(model.uses_times());
-    while (end < users && packer.rows() < most_rows)
+    EventPacker packer(model.uses_times(), model.config().pace());
+    while (end < users && std::max(packer.rows(), packer.members()) < most_rows)
       packer.AddLatestKnown(histories[end++], model.config().max_len);
     const Events events = std::move(packer).Pack().To(CurrentDevice());
     Tensor part = model.Queries(LastRows(model.Encode(events)));
@@ -53,25 +55,48 @@ void Merge(const TopItems& top, ItemSubset among, int64_t k,
 }  // namespace
 
 struct Scorer::Users {
-  // What they must not be given, by its places in `among`.
-  Jagged Excluded(ItemSubset among) const {
-    if (!excludes_seen) return {};
-    std::vector<int32_t> places;
-    std::vector<int64_t> offsets = {0};
+  void ListSeen(std::span<const History> histories) {
     for (const History& history : histories) {
-      for (const std::span items : {history.items, history.also_seen}) {
-        for (const int32_t item : items) {
-          if (const int32_t place = among.PlaceOf(item); place >= 0) places.push_back(place);
-        }
-      }
-      offsets.push_back(std::ssize(places));
+      for (const std::span seen : {history.items, history.also_seen})
+        items.insert(items.end(), seen.begin(), seen.end());
+      offsets.push_back(std::ssize(items));
     }
-    return {Tensor::Of(places), Segments::FromOffsets(offsets)};
+  }
+  void ListHabits(std::span<const History> histories, const Recommender& model) {
+    std::vector<float> facts;
+    for (const History& history : histories) {
+      const Habits habits = Habits::Of(history, model.config().pace());
+      for (const Habit& habit : habits.all()) items.push_back(habit.item);
+      habits.AppendFacts(facts);
+      offsets.push_back(std::ssize(items));
+    }
+    if (items.empty()) return;
+    const Jagged ids = {Tensor::Of(items), Segments::FromOffsets(offsets)};
+    const Tensor matrix = Tensor::Of(facts).Reshape({std::ssize(items), kHabitFacts});
+    amounts = (model.RepeatShifts(queries, ids, matrix, model.items()) / model.score_scale())
+                  .To(DType::kF32);
   }
 
-  std::span<const History> histories;
-  bool excludes_seen;
+  // With the items as places in `among`.
+  ScoreShifts Shifts(ItemSubset among) const {
+    if (items.empty()) return {};
+    std::vector<int32_t> places;
+    std::vector<int64_t> ends = {0};
+    for (size_t user = 1; user < offsets.size(); ++user) {
+      for (int64_t i = offsets[user - 1]; i < offsets[user]; ++i) {
+        if (const int32_t place = among.PlaceOf(items[i]); place >= 0 || amounts.defined())
+          places.push_back(place);
+      }
+      ends.push_back(std::ssize(places));
+    }
+    return {{Tensor::Of(places), Segments::FromOffsets(ends)}, amounts};
+  }
+
   Tensor queries;
+  // The items that each has had, if those are left out or shifted, and for shifts the amounts.
+  std::vector<int32_t> items;
+  std::vector<int64_t> offsets = {0};
+  Tensor amounts;
 };
 
 Scorer::Scorer(const Recommender& model, Options options)
@@ -84,11 +109,19 @@ Scorer::Scorer(const Recommender& model, Options options)
 template <typename Visit>
 void Scorer::ForEachBatch(const Queries& queries, std::span<const History> histories,
                           const Visit& visit) const {
-  for (int64_t first = 0; first < std::ssize(histories); first += MostBatchRows()) {
-    const int64_t end = std::min(first + MostBatchRows(), std::ssize(histories));
+  const bool shifts = !exclude_seen_ && model_.config().has_repeats();
+  // Each habit takes a row of the term's small network.
+  const int64_t most_habits = 32 * MostBatchRows();
+  for (int64_t first = 0, end = 0; first < std::ssize(histories); first = end) {
+    for (int64_t habits = 0;
+         end < std::min(first + MostBatchRows(), std::ssize(histories)) && habits < most_habits;
+         ++end)
+      habits += shifts ? histories[end].size() : 0;
     const std::span some = histories.subspan(first, end - first);
-    visit(Users{some, exclude_seen_, queries ? queries(first, end) : QueriesAfter(some, model_)},
-          first);
+    Users users = {.queries = queries ? queries(first, end) : QueriesAfter(some, model_)};
+    if (exclude_seen_) users.ListSeen(some);
+    if (shifts) users.ListHabits(some, model_);
+    visit(std::move(users), first);
   }
 }
 
@@ -100,15 +133,15 @@ std::vector<int32_t> Scorer::Rank(std::span<const History> histories,
                             .Reshape({std::ssize(histories), each});
   const Tensor ranks = wanted.EmptyLike();
   ForEachBatch({}, histories, [&](const Users& users, int64_t first) {
-    const Jagged excluded = users.Excluded({});
-    const int64_t count = std::ssize(users.histories);
+    const ScoreShifts shifts = users.Shifts({});
+    const int64_t count = users.queries.rows();
     for (int64_t target = 0; target < each; ++target) {
       const auto part = [&](const Tensor& all) {
         return all.Rows(first, first + count).Columns(target, target + 1);
       };
       const Tensor items = part(wanted).Contiguous().Reshape({count});
       part(ranks).CopyFrom(
-          RankTargets(users.queries, item_vectors_, items, excluded).Reshape({count, 1}));
+          RankTargets(users.queries, item_vectors_, items, shifts).Reshape({count, 1}));
     }
   });
   return ranks.ToVector<int32_t>();
@@ -124,11 +157,19 @@ BestItems Scorer::BestFor(const Queries& queries, std::span<const History> histo
   ForEachBatch(queries, histories, [&](Users users, int64_t first) {
     if (sketches) {
       using Ids = std::span<const int32_t>;
-      const Jagged excluded = users.Excluded(among);
-      const std::vector<int32_t> few =
-          sketch_->Contenders(users.queries.span<const float>(), k, among.listed.value_or(Ids()),
-                              excluded.defined() ? excluded.values().span<const int32_t>() : Ids());
-      users.excludes_seen = false;  // none of them is left
+      const Jagged had = users.Shifts(among).ids;
+      std::vector<int32_t> places =
+          had.defined() ? had.values().ToVector<int32_t>() : std::vector<int32_t>();
+      std::erase(places, -1);
+      std::vector<int32_t> few = sketch_->Contenders(users.queries.span<const float>(), k,
+                                                     among.listed.value_or(Ids()), places);
+      if (users.amounts.defined()) {
+        for (const int32_t place : places)
+          few.push_back(among.listed ? (*among.listed)[place] : place);
+        SortDistinct(few);
+      } else {
+        users.items.clear();  // none of them is left
+      }
       Choose(users, {few}, k, best);
     } else {
       Choose(users, among, k, std::span(best).subspan(first));
@@ -144,7 +185,7 @@ BestItems Scorer::BestFor(const Queries& queries, std::span<const History> histo
 void Scorer::Choose(const Users& users, ItemSubset among, int64_t k,
                     std::span<std::vector<ScoredIndex>> best) const {
   const auto enter = [&](const Tensor& vectors, ItemSubset items) {
-    Merge(FindTopItems(users.queries, vectors, std::min(k, vectors.rows()), users.Excluded(items)),
+    Merge(FindTopItems(users.queries, vectors, std::min(k, vectors.rows()), users.Shifts(items)),
           items, k, best);
   };
   if (!among.listed) {

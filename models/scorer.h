@@ -17,7 +17,7 @@ namespace reel {
 inline int64_t MostBatchRows() { return CurrentDevice().is_cuda() ? 65536 : 4096; }
 
 // Ranks the whole catalogue by a Recommender, a batch of users at a time, on the current device.
-// The model sees the latest max_len known items of a history.
+// The model sees the latest max_len known steps of a history, and its term for repeats all of them.
 class Scorer final : public Ranker {
  public:
   struct Options {

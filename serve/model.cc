@@ -80,7 +80,7 @@ std::vector<std::string> Model::CaveatsOn(const Log& log) const {
     caveats.push_back(internal::Text(unknown, " of ", log.events(),
                                      " events have items that the model does not know"));
   }
-  if (!log.has_times() && engine()->recommender().uses_times()) {
+  if (!log.has_times() && (engine()->recommender().uses_times() || config().visits)) {
     caveats.emplace_back(
         "the model was trained with times and this log has none, so its events count as "
         "simultaneous");

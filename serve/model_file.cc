@@ -18,6 +18,8 @@ constexpr const char* kRulesKey = "log_rules";
 constexpr const char* kIdText = "vocabulary.text";
 constexpr const char* kIdOffsets = "vocabulary.offsets";
 constexpr const char* kItemCounts = "vocabulary.counts";
+constexpr const char* kTrained = "trained_events";
+constexpr int64_t kMarkColumns = 4;
 
 // The part of a run's config that serving needs, under the same keys.
 struct ServingConfig {
@@ -28,18 +30,20 @@ struct ServingConfig {
   void Declare(Keys keys) {
     DeclarePrecision(keys, precision);
     keys.Section("data").Add("exclude_seen", exclude_seen, "");
+    keys.Section("data").Add("visits", model.visits, "");
     model.Declare(keys.Section("model"));
   }
 };
 
 absl::StatusOr<StoredModel> Unpack(TensorFile file) {
-  ServingConfig config;
+  ServingConfig config = {.model = {.repeats = Toggle::kOff}};
   REEL_RETURN_IF_ERROR(ReadMetadata(file, kKind, kConfigKey, ConfigSchema(config)));
 
   StoredModel model = {
       .config = config.model, .exclude_seen = config.exclude_seen, .precision = config.precision};
   if (file.metadata.contains(kRulesKey))
     REEL_RETURN_IF_ERROR(ReadMetadata(file, kKind, kRulesKey, ConfigSchema(model.rules.emplace())));
+  if (model.rules && internal::VersionOf(file) == 1) model.rules->keys.filter.keep_returns = true;
   REEL_RETURN_IF_ERROR(TakeItems(file.tensors, model));
   model.weights = std::move(file.tensors);
   return model;
@@ -54,12 +58,39 @@ void DeclarePrecision(Keys keys, DType& precision) {
               "always f32.");
 }
 
+void PutTrained(const TrainedEvents& trained, const std::string& prefix, TensorMap& tensors) {
+  if (trained.empty()) return;
+  std::vector<int64_t> values;
+  for (const auto& [user, events, time, item] : trained.marks())
+    values.insert(values.end(),
+                  {static_cast<int64_t>(user), events, time, static_cast<int64_t>(item)});
+  tensors[prefix + kTrained] =
+      Tensor::Of(values, Device::Cpu()).Reshape({std::ssize(trained.marks()), kMarkColumns});
+}
+
+absl::StatusOr<TrainedEvents> TakeTrained(TensorMap& tensors, const std::string& prefix) {
+  if (!tensors.contains(prefix + kTrained)) return TrainedEvents();
+  REEL_ASSIGN_OR_RETURN(const std::vector<int64_t> values,
+                        Take<int64_t>(tensors, prefix + kTrained));
+  std::vector<TrainedEvents::Mark> marks;
+  for (std::span rest = values; !rest.empty(); rest = rest.subspan(kMarkColumns)) {
+    if (std::ssize(rest) < kMarkColumns || rest[1] <= 0)
+      return BadInput(kTrained, " does not hold a count of events for each user");
+    marks.push_back({.user = static_cast<uint64_t>(rest[0]),
+                     .events = rest[1],
+                     .time = rest[2],
+                     .item = static_cast<uint64_t>(rest[3])});
+  }
+  return TrainedEvents(std::move(marks));
+}
+
 void PutItems(const StoredModel& model, TensorMap& tensors) {
   const std::string_view text = model.items.text();
   const std::span<const int64_t> offsets = model.items.offsets();
   tensors[kIdText] = Tensor::Of(std::vector<uint8_t>(text.begin(), text.end()), Device::Cpu());
   tensors[kIdOffsets] = Tensor::Of(std::vector(offsets.begin(), offsets.end()), Device::Cpu());
   tensors[kItemCounts] = Tensor::Of(model.item_counts, Device::Cpu());
+  PutTrained(model.trained, "", tensors);
 }
 
 absl::Status TakeItems(TensorMap& tensors, StoredModel& model) {
@@ -81,6 +112,7 @@ absl::Status TakeItems(TensorMap& tensors, StoredModel& model) {
   if (model.item_counts.size() != ids.size())
     return BadInput(model.item_counts.size(), " counts do not match ", ids.size(), " items");
   model.items = Vocabulary(ids);
+  REEL_ASSIGN_OR_RETURN(model.trained, TakeTrained(tensors, ""));
   return absl::OkStatus();
 }
 

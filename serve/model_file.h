@@ -9,6 +9,7 @@
 
 #include "reel/core/safetensors.h"
 #include "reel/data/source.h"
+#include "reel/data/trained_events.h"
 #include "reel/data/vocabulary.h"
 #include "reel/models/config.h"
 
@@ -17,7 +18,7 @@ namespace reel {
 // Its name in a run's directory.
 inline constexpr const char* kModelFile = "model.safetensors";
 // The version of the model file that this release writes.
-inline constexpr int kModelFormatVersion = 1;
+inline constexpr int kModelFormatVersion = 2;
 
 // All that serving needs.
 struct StoredModel {
@@ -33,6 +34,8 @@ struct StoredModel {
   TensorMap weights;
   // How to read a log for it, if it was trained on one that came from files.
   std::optional<LogRules> rules;
+  // What it, and any model that it started from, has been trained on. Format 1 did not record that.
+  TrainedEvents trained;
 };
 
 // The format is safetensors; docs/files.md gives its layout. Writing is atomic.
@@ -42,9 +45,12 @@ absl::StatusOr<StoredModel> ReadModelFile(const std::filesystem::path& path);
 // `run` if it is a file, and otherwise the model file in that directory.
 std::filesystem::path ModelPathOf(const std::filesystem::path& run);
 
-// Move `items` and `item_counts` to and from the tensors of a file, be it a checkpoint.
+// Move `items`, `item_counts` and `trained` to and from the tensors of a file, be it a checkpoint.
 void PutItems(const StoredModel& model, TensorMap& tensors);
 absl::Status TakeItems(TensorMap& tensors, StoredModel& model);
+// The same for the last alone, under a name that starts with `prefix`.
+void PutTrained(const TrainedEvents& trained, const std::string& prefix, TensorMap& tensors);
+absl::StatusOr<TrainedEvents> TakeTrained(TensorMap& tensors, const std::string& prefix);
 
 // Declares the `precision` key, which a run's config and a model file share.
 void DeclarePrecision(Keys keys, DType& precision);

@@ -6,14 +6,15 @@ file(CONFIGURE OUTPUT starter_yaml.inc CONTENT "R\"yaml(@starter_yaml@)yaml\"\n"
 
 reel_add_library(train
   PUBLIC reel::comm reel::read reel::serve
-  PRIVATE absl::str_format absl::strings
+  PRIVATE absl::flat_hash_set absl::str_format absl::strings
   HEADER_ONLY nlohmann_json::nlohmann_json)
 reel_add_unit(reel_train train COLD
-  adamw.cc checkpoint.cc config.cc memory.cc row_adamw.cc same_run.cc step.cc trainer.cc
-  training_loop.cc warm_start.cc
-  eval/evaluate.cc eval/evaluator.cc eval/metrics.cc
+  adamw.cc checkpoint.cc config.cc fit.cc memory.cc recipes.cc refit.cc row_adamw.cc same_run.cc search.cc
+  step.cc trainer.cc training_loop.cc warm_start.cc
+  eval/baselines.cc eval/evaluate.cc eval/evaluation.cc eval/evaluator.cc eval/metrics.cc
   report/chart.cc report/html_report.cc report/metrics_json.cc report/tensorboard.cc
-  run/output_directory.cc run/provenance.cc run/run.cc run/run_directory.cc
+  run/output_directory.cc run/provenance.cc run/refresh.cc run/run.cc run/run_directory.cc
+  run/train_into.cc
   sweep/pruner.cc sweep/search_space.cc sweep/sweep.cc sweep/sweep_directory.cc sweep/sweep_table.cc
   sweep/trial_result.cc)
 target_include_directories(reel_train PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

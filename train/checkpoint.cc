@@ -24,26 +24,37 @@ constexpr size_t kLossColumns = 4;
 constexpr const char* kPathsTensor = "config.data.path";
 constexpr size_t kMostPathsInHeader = 1000;
 
+constexpr const char* kTrialScores = "search.scores";
+constexpr const char* kRefitPrefix = "refit.";
+constexpr Range<int64_t> kCount = {0, int64_t{1} << 53};
+
+void DeclarePosition(Keys keys, TrainingPosition& position) {
+  keys.Add("epochs", position.epochs, kCount, "");
+  keys.Add("batches", position.batches, kCount, "");
+  keys.Add("steps", position.steps, kCount, "");
+  keys.Add("tokens", position.tokens, kCount, "");
+  for (const auto& [name, loss] :
+       {std::pair("epoch_loss", &position.epoch_loss), {"recent_loss", &position.recent_loss}}) {
+    keys.Section(name).Add("mean", loss->mean, {std::numeric_limits<double>::lowest()}, "");
+    keys.Section(name).Add("count", loss->count, kCount, "");
+  }
+}
+
 // The parts of a checkpoint that are neither config nor tensors, as keys of a YAML text.
 struct Progress {
-  LogDigest log;
-  std::string machine;
-  double epoch_seconds = 0;
-  TrainingPosition position;
+  Checkpoint& checkpoint;
+  // Of each trial.
+  std::vector<std::string> changes;
 
   void Declare(Keys keys) {
-    constexpr Range<int64_t> kCount = {0, int64_t{1} << 53};
-    keys.Add("machine", machine, "");
-    keys.Add("epoch_seconds", epoch_seconds, {}, "");
-    keys.Add("epochs", position.epochs, kCount, "");
-    keys.Add("batches", position.batches, kCount, "");
-    keys.Add("steps", position.steps, kCount, "");
-    keys.Add("tokens", position.tokens, kCount, "");
-    for (const auto& [name, loss] :
-         {std::pair("epoch_loss", &position.epoch_loss), {"recent_loss", &position.recent_loss}}) {
-      keys.Section(name).Add("mean", loss->mean, {std::numeric_limits<double>::lowest()}, "");
-      keys.Section(name).Add("count", loss->count, kCount, "");
-    }
+    keys.Add("machine", checkpoint.machine, "");
+    keys.Add("epoch_seconds", checkpoint.epoch_seconds, {}, "");
+    keys.Add("began_in_format_1", checkpoint.began_in_format_1, "");
+    DeclarePosition(keys, checkpoint.position);
+    DeclarePosition(keys.Section("refit"), checkpoint.refit.position);
+    keys.Section("search").Add("for_gpu", checkpoint.search.for_gpu, "");
+    keys.Section("search").Add("changes", changes, "");
+    LogDigest& log = checkpoint.log;
     Keys digest = keys.Section("log");
     digest.Add("users", log.users, kCount, "");
     digest.Add("items", log.items, kCount, "");
@@ -59,7 +70,9 @@ template <typename Self>
 auto GroupsOf(Self& checkpoint) {
   return std::array{std::pair(std::string("latest."), &checkpoint.weights),
                     std::pair(std::string("optimizer."), &checkpoint.optimizer),
-                    std::pair(std::string("best."), &checkpoint.best.weights)};
+                    std::pair(std::string("best."), &checkpoint.best.weights),
+                    std::pair(std::string("refit.weights."), &checkpoint.refit.weights),
+                    std::pair(std::string("refit.optimizer."), &checkpoint.refit.optimizer)};
 }
 
 Tensor AsMatrix(const std::vector<double>& values, size_t columns) {
@@ -114,19 +127,29 @@ absl::Status TakeManyPaths(TensorMap& tensors, std::vector<std::string>& paths) 
   return absl::OkStatus();
 }
 
+absl::Status TakeTrials(TensorMap& tensors, const Progress& progress) {
+  if (progress.changes.empty()) return absl::OkStatus();
+  REEL_ASSIGN_OR_RETURN(const std::vector<double> scores,
+                        internal::Take<double>(tensors, kTrialScores));
+  if (scores.size() != progress.changes.size())
+    return BadInput("its trials do not match their scores");
+  for (size_t i = 0; i < scores.size(); ++i)
+    progress.checkpoint.search.trials.push_back({progress.changes[i], scores[i]});
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Checkpoint> Unpack(TensorFile file) {
-  RunConfig config;
-  Progress progress;
+  Checkpoint checkpoint = {.began_in_format_1 = internal::VersionOf(file) == 1};
+  RunConfig& config = checkpoint.config;
+  Progress progress = {checkpoint};
   REEL_RETURN_IF_ERROR(ReadMetadata(file, kKind, kConfigKey, ConfigSchema(config)));
   REEL_RETURN_IF_ERROR(ReadMetadata(file, kKind, kProgressKey, ConfigSchema(progress)));
   REEL_RETURN_IF_ERROR(TakeManyPaths(file.tensors, config.data.paths));
-  Checkpoint checkpoint = {
-      .config = config,
-      .log = progress.log,
-      .machine = progress.machine,
-      .epoch_seconds = progress.epoch_seconds,
-      .position = progress.position,
-      .best = {config.model, config.exclude_seen == Toggle::kOn, config.precision}};
+  REEL_RETURN_IF_ERROR(TakeTrials(file.tensors, progress));
+  if (internal::VersionOf(file) == 1) config = AsInFormat1(config);
+  config.model.visits = config.visits == Toggle::kOn;
+  checkpoint.best = {config.model, config.exclude_seen == Toggle::kOn, config.precision};
+  REEL_ASSIGN_OR_RETURN(checkpoint.refit.trained, TakeTrained(file.tensors, kRefitPrefix));
   REEL_RETURN_IF_ERROR(TakeItems(file.tensors, checkpoint.best));
   REEL_RETURN_IF_ERROR(TakeCurves(file.tensors, checkpoint));
   for (const auto& [prefix, group] : GroupsOf(checkpoint)) {
@@ -162,19 +185,31 @@ std::string DigestOf(const Split& split) {
     sum.Add(std::array{split.Training(user).size()});
   for (const HeldOut part : {HeldOut::kValidation, HeldOut::kTest}) {
     const HeldOutEvents events = split.HoldOut(part);
-    sum.Add(events.users).Add(events.targets);
+    std::vector<int32_t> first_targets;
+    for (const std::span<const int32_t> targets : events.targets)
+      first_targets.push_back(targets.front());
+    sum.Add(events.users).Add(first_targets);
     for (const History& history : events.histories)
       sum.Add(std::array{history.size()}).Add(history.also_seen);
-    for (const std::span<const int32_t> coming : events.coming) sum.Add(coming);
+    if (split.rules().horizon == 1 && !split.rules().has_sets()) continue;
+    for (const std::span<const int32_t> targets : events.targets) sum.Add(targets);
   }
   return sum.ToString();
 }
 
 absl::Status WriteCheckpoint(const std::filesystem::path& path, const Checkpoint& checkpoint) {
-  RunConfig config = checkpoint.config;
-  Progress progress = {checkpoint.log, checkpoint.machine, checkpoint.epoch_seconds,
-                       checkpoint.position};
+  // Declaring keys needs fields that can be set.
+  Checkpoint copy = checkpoint;
+  RunConfig& config = copy.config;
+  Progress progress = {copy};
   TensorFile file;
+  std::vector<double> scores;
+  for (const auto& [changes, score] : checkpoint.search.trials) {
+    progress.changes.push_back(changes);
+    scores.push_back(score);
+  }
+  if (!scores.empty()) file.tensors[kTrialScores] = Tensor::Of(scores, Device::Cpu());
+  PutTrained(checkpoint.refit.trained, kRefitPrefix, file.tensors);
   PutManyPaths(config.data.paths, file.tensors);
   file.metadata = {{kConfigKey, ConfigSchema(config).ToYaml()},
                    {kProgressKey, ConfigSchema(progress).ToYaml()}};

@@ -8,12 +8,12 @@
 
 #include "reel/serve/model_file.h"
 #include "reel/train/config.h"
-#include "reel/train/eval/curves.h"
+#include "reel/train/run_report.h"
 
 namespace reel {
 
 // The version of the checkpoint that this release writes.
-inline constexpr int kCheckpointFormatVersion = 1;
+inline constexpr int kCheckpointFormatVersion = 2;
 
 // Enough of a log to tell whether another is the same, and if not then where it differs.
 struct LogDigest {
@@ -56,9 +56,27 @@ struct TrainingPosition {
   RunningMean recent_loss;
 };
 
+struct SearchState {
+  // Which device the recipes were planned for. It stays, wherever the run is resumed.
+  bool for_gpu = false;
+  // Those that have ended.
+  std::vector<RecipeTrial> trials;
+};
+
+// How far the training on every event has come.
+struct RefitState {
+  bool finished() const { return !weights.empty() && optimizer.empty(); }
+
+  TrainingPosition position;
+  // The objective's, or once it has finished the model's.
+  TensorMap weights;
+  TensorMap optimizer;
+  TrainedEvents trained;
+};
+
 // All that resuming needs, with its tensors on the CPU.
 struct Checkpoint {
-  // With nothing left to `auto` but the device.
+  // With nothing left to `auto` but the device. While it has search.keys, the rest is of a trial.
   RunConfig config;
   LogDigest log;
   // What it was trained on, as in "NVIDIA H100 80GB HBM3, in bf16".
@@ -66,12 +84,17 @@ struct Checkpoint {
   double epoch_seconds = 0;
   TrainingPosition position;
   Curves curves;
-  // The objective's latest.
+  // The objective's latest. It needs none, and no optimizer, before the first step or after the
+  // last.
   TensorMap weights;
   // AdamW::State, and with a sampled softmax RowAdamW::State.
   TensorMap optimizer;
   // It has no weights before the first validation.
   StoredModel best;
+  SearchState search;
+  RefitState refit;
+  // Then it goes on as it would have, whatever the defaults have become.
+  bool began_in_format_1 = false;
 };
 
 // The format is safetensors; docs/files.md gives its layout. Writing is atomic.

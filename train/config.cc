@@ -4,8 +4,11 @@
 #include <cmath>
 #include <numbers>
 
+#include <absl/strings/str_join.h>
+
 #include "reel/core/internal/status.h"
 #include "reel/serve/model_file.h"
+#include "reel/train/searchable_keys.h"
 #include "reel/train/starter_recipe.h"
 
 namespace reel {
@@ -13,7 +16,7 @@ namespace reel {
 void TrainConfig::Declare(Keys keys) {
   keys.Add("epochs", epochs, {1, 1'000'000}, "Passes over the log.");
   keys.Add("batch_tokens", batch_tokens, {1, 1 << 24},
-           "Events in a step, for each rank; at least `model.max_len`.");
+           "Events or visits in a step, for each rank; at least `model.max_len`.");
   keys.Add("lr", lr, {}, "AdamW's learning rate, before warm-up and decay.");
   keys.Add("warmup", warmup, {0, 1},
            "The share of all tokens over which the learning rate rises from 0.");
@@ -27,6 +30,9 @@ void TrainConfig::Declare(Keys keys) {
   keys.Add("recency", recency, {0, 1e9},
            "Gives recent events more weight in the loss. With 50, about the last 50 of each user "
            "count extra; 0 weighs all alike.");
+  keys.Add("half_life", half_life, {0, 1000},
+           "Gives the log's recent past more weight, in the loss and in `model.prior`. With 0.25, "
+           "a weight halves with each quarter of the events that came later; 0 weighs all alike.");
   keys.Add("seed", seed, {}, "Decides the initial weights, the crops and the dropout.");
   Keys course = keys.Affecting(Affects::kCourse);
   Keys speed = keys.Affecting(Affects::kSpeed);
@@ -39,7 +45,27 @@ void TrainConfig::Declare(Keys keys) {
             "saves one after every step.");
   course.Add("init_from", init_from,
              "A run's directory or a model file, whose weights this run starts from.");
+  course.Add("refit", refit,
+             "After measuring a model, trains the one that is shipped on every event, the held-out "
+             "ones too.");
   speed.Add("graph", graph, "Replays each step on a GPU as one CUDA graph. It changes no result.");
+}
+
+void SearchConfig::Declare(Keys section) {
+  section.Add("keys", keys,
+              "The keys that Reel chooses for the log. Without a config file: all that it can "
+              "choose and you have not set.");
+  section.Add("budget", budget, {0, 1e9},
+              "The work that a run with a search may take, in units of about a second on two cores "
+              "or on an H100. It is counted, not timed. 0 goes by the size of the log.");
+  const std::vector<std::string> known = internal::SearchableKeys();
+  section.Check(
+      "keys",
+      [=, this] {
+        return std::ranges::all_of(
+            keys, [&](const std::string& key) { return std::ranges::count(known, key) > 0; });
+      },
+      "the search can choose only " + absl::StrJoin(known, ", "));
 }
 
 double LearningRate(const TrainConfig& config, double done) {
@@ -64,6 +90,12 @@ void RunConfig::Declare(Keys keys) {
       "exclude_seen", exclude_seen,
       "Leaves a user's earlier items out of evaluation and recommendation. `auto` "
       "does where under 1% of training events are repeats, not counting doubled rows or one bot.");
+  keys.Affecting(Affects::kShape)
+      .Section("data")
+      .Add("visits", visits,
+           "Takes a user's events at one time as a set, and the next such visit as the target. "
+           "`auto` does where 2% of the events share their time with the one before, enough users "
+           "come back, and no column gives their order.");
   titles.Declare(files.Section("titles"));
   model.Declare(keys.Section("model"));
   loss.Declare(keys.Section("loss"));
@@ -74,6 +106,7 @@ void RunConfig::Declare(Keys keys) {
       "`loss.negatives.count` is set.");
   negatives.Declare(keys.Section("loss").Section("negatives"));
   train.Declare(keys.Section("train"));
+  search.Declare(keys.Section("search"));
   Keys evaluation = targets.Section("evaluation");
   evaluation.Add(
       "cutoffs", cutoffs, {1, 1'000'000'000},
@@ -94,6 +127,30 @@ void RunConfig::Declare(Keys keys) {
   keys.Check("evaluation.cutoffs", [this] { return !cutoffs.empty(); }, "it must not be empty");
 }
 
+RunConfig AsInFormat1(RunConfig config) {
+  config.visits = config.model.repeats = Toggle::kOff;
+  config.data.filter.keep_returns = true;
+  config.split.frozen = false;
+  config.train.refit = false;
+  return config;
+}
+
+void UpgradeIfStored(const ConfigSchema& schema, RunConfig& config) {
+  // It had 78, of which its user may have deleted a few.
+  constexpr int64_t kKeysOfStoredConfig = 70;
+  const std::vector<std::string> given = schema.Given();
+  if (std::ssize(given) < kKeysOfStoredConfig || std::ranges::count(given, "search.budget") > 0)
+    return;
+  // Any of today's keys that the user has added stays.
+  const std::map<std::string, std::string> values = schema.Values();
+  config = AsInFormat1(config);
+  ConfigSchema upgraded(config);
+  for (const auto& [key, value] : upgraded.Values()) {
+    if (value != values.at(key) && std::ranges::count(given, key) > 0)
+      upgraded.Override(key + "=" + values.at(key)).IgnoreError();
+  }
+}
+
 absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
                                         const std::vector<std::string>& overrides,
                                         const BranchFactories& branches) {
@@ -104,9 +161,18 @@ absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
       "model.branches", [&] { return CheckBranches(config.model, branches).ok(); },
       "the only branches are " + NamesOf(branches));
   REEL_RETURN_IF_ERROR(internal::ReadRecipe(path, schema));
+  UpgradeIfStored(schema, config);
   REEL_RETURN_IF_ERROR(schema.OverrideEach(overrides));
+  internal::CloseKeys(overrides, config.search.keys);
   REEL_RETURN_IF_ERROR(schema.Validate());
   return config;
+}
+
+absl::StatusOr<RunConfig> ConfigToSearch(const std::vector<std::string>& overrides,
+                                         const BranchFactories& branches) {
+  std::vector<std::string> all = overrides;
+  all.insert(all.begin(), "search.keys=" + absl::StrJoin(internal::SearchableKeys(), ","));
+  return ReadRunConfig("", all, branches);
 }
 
 absl::Status Validate(RunConfig config) { return ConfigSchema(config).Validate(); }
@@ -127,12 +193,24 @@ absl::StatusOr<Device> FindDevice(const std::string& name, int local_rank) {
   return *device;
 }
 
+absl::StatusOr<Split> SplitFor(const RunConfig& config, const Log& log) {
+  const std::string& order = config.data.columns.order;
+  const bool visits = config.visits == Toggle::kAuto
+                          ? (order.empty() || order == "none") && HasVisits(log)
+                          : config.visits == Toggle::kOn;
+  return SplitLog(log, config.split, {visits});
+}
+
 RunConfig Resolve(RunConfig config, const Split& split) {
   constexpr double kRareRepeats = 0.01;
+  config.model.visits = split.pace().visits;
+  config.visits = config.model.visits ? Toggle::kOn : Toggle::kOff;
   if (config.exclude_seen == Toggle::kAuto) {
     config.exclude_seen = split.TrainingRepeatRate() < kRareRepeats ? Toggle::kOn : Toggle::kOff;
   }
   if (config.loss.exclude_seen == Toggle::kAuto) config.loss.exclude_seen = config.exclude_seen;
+  if (config.model.repeats == Toggle::kAuto)
+    config.model.repeats = config.exclude_seen == Toggle::kOn ? Toggle::kOff : Toggle::kOn;
   if (config.sampled == Toggle::kAuto) {
     constexpr int64_t kMostItemsInFull = 50'000;
     const bool samples =

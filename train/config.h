@@ -18,8 +18,9 @@
 
 namespace reel {
 
-// Its name in a run's directory.
+// Their names in a run's directory. Only a run that was refitted has the second.
 inline constexpr const char* kConfigFile = "config.yaml";
+inline constexpr const char* kEvaluatedFile = "evaluated.safetensors";
 
 // The `train` section of a config. Declare, in config.cc, says what each field means.
 struct TrainConfig {
@@ -38,6 +39,8 @@ struct TrainConfig {
   double beta2 = 0.98;
   bool latest_only = false;
   double recency = 0;
+  double half_life = 0;
+  bool refit = true;
 
   void Declare(Keys keys);
 };
@@ -45,6 +48,14 @@ struct TrainConfig {
 // The learning rate once `done`, from 0 to 1, of the tokens have been seen: the lower of a linear
 // warm-up and the schedule.
 double LearningRate(const TrainConfig& config, double done);
+
+// The `search` section.
+struct SearchConfig {
+  std::vector<std::string> keys;
+  double budget = 0;
+
+  void Declare(Keys section);
+};
 
 // Everything that decides a training run.
 struct RunConfig {
@@ -65,12 +76,21 @@ struct RunConfig {
   std::vector<int64_t> cutoffs = {10, 50};
   int64_t validation_users = 100'000;
   int64_t test_users = 0;
+  // The key data.visits. Resolve passes it on to `model`.
+  Toggle visits = Toggle::kAuto;
+  SearchConfig search;
 
   void Declare(Keys keys);
 
   // Those that its validations give, with zeros for values.
-  Metrics BlankMetrics() const { return Summarize({}, cutoffs, split.horizon); }
+  Metrics BlankMetrics() const { return Summarize({}, {cutoffs, split.horizon}); }
 };
+
+// Gives the keys that format 1 lacked the values that it behaved by.
+RunConfig AsInFormat1(RunConfig config);
+// Does that if all that `schema` has read so far is a config that format 1 stored, which has every
+// key of its release. One that was written by hand keeps today's defaults.
+void UpgradeIfStored(const ConfigSchema& schema, RunConfig& config);
 
 // Reads a YAML file, applies "dotted.key=value" overrides, and validates the result. An empty
 // `path` stands for the starter recipe, configs/quickstart.yaml, which is compiled in.
@@ -78,12 +98,20 @@ absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
                                         const std::vector<std::string>& overrides = {},
                                         const BranchFactories& branches = BuiltInBranches());
 
+// The config of a run without a file: the starter recipe with `overrides`, which leaves to the
+// search all that it can choose and they do not set.
+absl::StatusOr<RunConfig> ConfigToSearch(const std::vector<std::string>& overrides = {},
+                                         const BranchFactories& branches = BuiltInBranches());
+
 // Checks a config that was made in code, as if it had been read.
 absl::Status Validate(RunConfig config);
 
 // The device that `name`, a value of the `device` key, stands for on this machine. Where it has
 // no number, the ranks of a machine take its GPUs in turn.
 absl::StatusOr<Device> FindDevice(const std::string& name, int local_rank = 0);
+
+// The split that `config` asks for, by visits or by events. `log` must outlive it.
+absl::StatusOr<Split> SplitFor(const RunConfig& config, const Log& log);
 
 // Settles what a config leaves to the log: each `auto`, and the time anchor if it has no times.
 RunConfig Resolve(RunConfig config, const Split& split);

@@ -33,7 +33,8 @@ Footprint LayersOf(const ModelConfig& model, const BranchFactories& branches) {
 
 // What stands for the scores of `rows` rows against `items` items; see LinearSoftmaxLoss.
 double ScoreBytes(const RunConfig& config, double rows, double items) {
-  const bool masks = config.sampled == Toggle::kOn || config.loss.exclude_seen == Toggle::kOn;
+  const bool masks = config.sampled == Toggle::kOn || config.loss.exclude_seen == Toggle::kOn ||
+                     config.model.visits || config.model.has_repeats();
   const double bits = masks ? rows * items / 4 : 0;
   if (KeepsScoresOnChip(config.model.dim) && bits <= 512 * kMebibyte)
     return bits + 4 * rows * Real(config.model.dim);
@@ -105,12 +106,21 @@ double ActivationBytes(const RunConfig& config, const Batcher& batcher) {
          Real(config.model.dim);
 }
 
+// Of a batch's RowItems and visits, with what the term for repeats makes of each entry.
+double ListBytes(const RunConfig& config, const Batcher& batcher) {
+  const BatchLoad& room = batcher.room();
+  const double members = config.model.visits ? Real(room.members) / Real(room.rows) : 0;
+  return Real(room.entries) * (config.model.has_repeats() ? 500 : 60) +
+         members * ActivationBytes(config, batcher);
+}
+
 double LossBytes(const RunConfig& config, int64_t items, const Batcher& batcher,
                  const Ranks& ranks) {
   const double rows = Real(batcher.capacity().rows);
   const double targets = Real(std::min<int64_t>(config.loss.window(), 24));
   // An id and a weight for each target, as they are made and as the loss takes them.
-  const double lists = 16 * rows * targets;
+  const double lists =
+      batcher.room().entries > 0 ? ListBytes(config, batcher) : 16 * rows * targets;
   if (config.sampled != Toggle::kOn) return lists + ScoreBytes(config, rows, Real(items));
   // The step copies the rows that it lists, and each target of a row has a gradient of its own.
   const double listed = 4 * Real(batcher.most_listed()) * Real(config.model.dim);

@@ -23,7 +23,8 @@ struct RunOptions {
 // meanwhile. Of several ranks all read the log and any checkpoint, and the first alone writes.
 absl::StatusOr<RunReport> TrainRun(const RunConfig& config, const RunOptions& options = {});
 
-// Scores a run's model again, on its own log unless an override names another. Items that the model
+// Scores the model that a run measured again, on targets that it was not trained on. They are from
+// its own log unless an override names another. Items that the model
 // does not know are skipped in a history, and are misses as targets. It writes nothing.
 absl::StatusOr<Evaluation> EvaluateRun(const std::filesystem::path& directory,
                                        const std::vector<std::string>& overrides = {},

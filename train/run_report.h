@@ -20,6 +20,14 @@ struct StepProfile {
   int64_t peak_bytes = 0;
 };
 
+// A recipe that the search trained.
+struct RecipeTrial {
+  // As "key=value ...", from the best recipe before it.
+  std::string changes;
+  // Its best validation, in the deciding metric.
+  double score = 0;
+};
+
 // What a training run found.
 struct RunReport {
   // Of the weights after best_epoch.
@@ -40,6 +48,10 @@ struct RunReport {
   int64_t ranks = 1;
   // Of a step; 0 under a full softmax.
   int64_t negatives = 0;
+  std::vector<RecipeTrial> trials;
+  // Whether the run's model was then trained on every event. The rest is of the one that was
+  // measured.
+  bool refit = false;
   // If it was asked for.
   std::optional<StepProfile> profile;
   // Two runs with the same digests had the same events and targets. Only TrainRun fills them in.

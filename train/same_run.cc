@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include <absl/strings/str_format.h>
 
@@ -52,7 +53,17 @@ RunConfig WithChoicesOf(const RunConfig& earlier, RunConfig config) {
     // A key takes every value that it gives.
     if (value == "auto") schema.Override(key + "=" + choices.at(key)).IgnoreError();
   }
+  if (!earlier.search.keys.empty()) return config;
+  RunConfig settled = earlier;
+  const std::map<std::string, std::string> all = ConfigSchema(settled).Values();
+  for (const std::string& key : std::exchange(config.search.keys, {}))
+    schema.Override(key + "=" + all.at(key)).IgnoreError();
   return config;
+}
+
+RunConfig ToResume(const Checkpoint& checkpoint, const RunConfig& config) {
+  return WithChoicesOf(checkpoint.config,
+                       checkpoint.began_in_format_1 ? AsInFormat1(config) : config);
 }
 
 std::string HashOf(const std::string& text) {
@@ -67,7 +78,11 @@ std::string Changes(const RunConfig& before, const RunConfig& now, Kinds kinds) 
   std::string changes;
   for (const auto& [key, value] : ValuesThat(kinds, now)) {
     const std::string& old = old_values.at(key);
-    if (value != old)
+    // A key that both leave to the search has the value of some trial, or none yet.
+    const auto is_open = [&name = key](const RunConfig& config) {
+      return std::ranges::count(config.search.keys, name) > 0;
+    };
+    if (value != old && !(is_open(before) && is_open(now)))
       changes +=
           Text(changes.empty() ? "" : "; ", key, " was ", shown(old), " and is now ", shown(value));
   }
@@ -87,9 +102,8 @@ absl::Status CheckSameRun(const Checkpoint& checkpoint, const RunConfig& config,
   if (checkpoint.config.train.init_from.empty() && !config.train.init_from.empty())
     return BadInput(
         "cannot resume, since the config has changed: the run was started without train.init_from");
-  // A key that is newer than the checkpoint is still `auto` there.
-  const RunConfig before = WithChoicesOf(config, checkpoint.config);
-  if (const std::string changes = Changes(before, config, kDecideTraining); !changes.empty())
+  if (const std::string changes = Changes(checkpoint.config, config, kDecideTraining);
+      !changes.empty())
     return BadInput("cannot resume, since the config has changed: ", changes, kAdvice);
   return absl::OkStatus();
 }
@@ -109,8 +123,10 @@ absl::Status CheckSameSteps(const Checkpoint& state, Device device, bool profile
   REEL_RETURN_IF_ERROR(
       CheckSame("train.graph and profile", Text(config.train.graph, profile), ranks));
   REEL_RETURN_IF_ERROR(CheckSame("kind of device", device.is_cuda() ? "cuda" : "cpu", ranks));
-  REEL_RETURN_IF_ERROR(CheckSame("checkpoint; `output` must be on a file system that they share",
-                                 Text(state.position.steps), ranks));
+  REEL_RETURN_IF_ERROR(CheckSame(
+      "checkpoint; `output` must be on a file system that they share",
+      Text(state.position.steps, " ", state.search.trials.size(), " ", state.refit.position.steps),
+      ranks));
   return CheckSame("model to start from", Text(state.best.items.size()), ranks);
 }
 

@@ -31,9 +31,13 @@ absl::Status CheckSameRun(const Checkpoint& checkpoint, const RunConfig& config,
 // As in "model.dim was 64 and is now 32; ...", of such keys. Empty if none differs.
 std::string Changes(const RunConfig& before, const RunConfig& now, Kinds kinds);
 
-// `config`, with `earlier`'s value for each key that decides training and is left to `auto`. What a
+// `config`, with `earlier`'s value for each key that decides training and is left to `auto`, or to
+// a search that has ended. What a
 // run made of its log then stands, whatever another release would make of it.
 RunConfig WithChoicesOf(const RunConfig& earlier, RunConfig config);
+
+// That, with all else that the run of `checkpoint` has settled and `config` may not say.
+RunConfig ToResume(const Checkpoint& checkpoint, const RunConfig& config);
 
 // Sixteen hexadecimal digits. A CRC has too few to tell thousands of runs apart.
 std::string HashOf(const std::string& text);

@@ -47,11 +47,24 @@ struct TrainingStart {
   int64_t expected_bytes = 0;
 };
 
+// A training beside the one that is measured: a trial of the search, or the refit.
+struct SideRun {
+  RunConfig config;
+  int64_t epochs = 0;
+  // From 1, or 0 for the refit.
+  int64_t trial = 0;
+  // As in RecipeTrial.
+  std::string changes;
+};
+
 // Any callback may be left empty. An error from one ends the run with that error, on all ranks.
 struct TrainOptions {
   BranchFactories branches = BuiltInBranches();
   std::function<absl::Status(const TrainingStart&)> on_start;
   std::function<absl::Status(const TrainingProgress&)> on_progress;
+  // Those two are for the training that is measured. These are their like for the others.
+  std::function<absl::Status(const SideRun&)> on_side_start;
+  std::function<absl::Status(const TrainingProgress&)> on_side_progress;
   // Called whenever validation finds a model better than all before it, and with the best so far
   // when a run is resumed.
   std::function<absl::Status(const StoredModel&)> on_best;
@@ -72,8 +85,11 @@ struct TrainOptions {
 };
 
 struct TrainResult {
+  // The one to ship.
   StoredModel model;
   RunReport report;
+  // The one that the report is of, if the other has been refitted.
+  std::optional<StoredModel> evaluated;
 };
 
 }  // namespace reel

@@ -26,11 +26,14 @@ double Median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-// All but the item table, if that has an optimizer of its own.
-std::vector<Parameter> AllBut(const std::optional<RowAdamW>& items, Module& module) {
+// All but the items' priors, and their table if that has an optimizer of its own.
+std::vector<Parameter> TrainedByAdamW(Module& module, const ItemEncoder& items, bool sampled) {
   std::vector<Parameter> parameters = module.Parameters();
   std::erase_if(parameters, [&](const Parameter& parameter) {
-    return items && parameter.value->storage() == items->table().storage();
+    const auto is = [&](const Tensor& other) {
+      return parameter.value->storage() == other.storage();
+    };
+    return is(items.priors()) || (sampled && is(items.table()));
   });
   return parameters;
 }
@@ -58,34 +61,41 @@ std::string WhyOnTheCpu(const RunConfig& config) {
 
 class TrainingLoop {
  public:
-  TrainingLoop(Checkpoint state, const Split& split, const Batcher& batcher,
+  TrainingLoop(Checkpoint state, const Course& course, const Batcher& batcher,
                const TrainOptions& options)
       : state_(std::move(state)),
+        course_(course),
         batcher_(batcher),
         options_(options),
         model_(config_.model, state_.best.items.size(), options.branches),
         objective_(model_, config_.loss),
-        negatives_(IfSampled<NegativeSampler>(split, config_.negatives)),
+        negatives_(IfSampled<NegativeSampler>(course.split, config_.negatives)),
         item_optimizer_(IfSampled<RowAdamW>(model_.items().table(), optimizer_options_)),
-        optimizer_(AllBut(item_optimizer_, objective_), optimizer_options_),
+        optimizer_(TrainedByAdamW(objective_, model_.items(), item_optimizer_.has_value()),
+                   optimizer_options_),
         step_(objective_, optimizer_,
               {config_.train.graph, options.profile ? kProfiledSteps : 0,
                item_optimizer_ ? &*item_optimizer_ : nullptr, ranks_}),
-        validation_(split.HoldOut(HeldOut::kValidation), config_.validation_users, config_.cutoffs,
+        validation_(course.split, HeldOut::kValidation, config_.validation_users, config_.cutoffs,
                     ranks_),
         steps_per_epoch_(CeilDiv(std::ssize(Plan(1)), ranks_.size())) {}
 
-  absl::StatusOr<TrainResult> Run(const std::optional<StoredModel>& warm_start,
-                                  int64_t expected_bytes) {
-    if (options_.resume != nullptr)
-      REEL_RETURN_IF_ERROR(ranks_.Agree(At("cannot resume", Restore())));
-    if (warm_start)
+  absl::StatusOr<Fitted> Run(int64_t expected_bytes) && {
+    const StoredModel* warm_start = position_.steps == 0 ? course_.warm_start : nullptr;
+    if (const Tensor& priors = model_.items().priors(); priors.defined())
+      priors.CopyFrom(Tensor::Of(LogPopularity(course_.split, config_.train.half_life))
+                          .Reshape(priors.shape()));
+    if (position_.steps > 0) REEL_RETURN_IF_ERROR(ranks_.Agree(At("cannot resume", Restore())));
+    if (warm_start != nullptr)
       REEL_RETURN_IF_ERROR(ranks_.Agree(WarmStart(*warm_start, state_.best.items, model_)));
+    if (!Finished()) state_.refit = {};
     // Only the first rank's callback counts.
     saves_ = !ranks_.Gather(options_.on_checkpoint ? "yes" : "").front().empty();
-    REEL_RETURN_IF_ERROR(Notify(options_.on_start,
-                                Start(warm_start ? warm_start->items.size() : 0, expected_bytes)));
-    if (!state_.best.weights.empty()) REEL_RETURN_IF_ERROR(NotifyOfBest());
+    REEL_RETURN_IF_ERROR(
+        Notify(options_.on_start,
+               Start(warm_start != nullptr ? warm_start->items.size() : 0, expected_bytes)));
+    if (!state_.best.weights.empty() && !state_.refit.finished())
+      REEL_RETURN_IF_ERROR(NotifyOfBest());
     saved_at_ = Clock::now();
     while (!Finished()) {
       REEL_RETURN_IF_ERROR(TrainEpoch());
@@ -96,7 +106,13 @@ class TrainingLoop {
         REEL_RETURN_IF_ERROR(Pause());
       }
     }
-    return TrainResult{state_.best, Report()};
+    if (course_.blind_epochs > 0) {
+      REEL_RETURN_IF_ERROR(KeepWeights());
+      return Fitted{std::move(state_)};
+    }
+    RunReport report = Report();
+    if (report.stopped_early && saves_ && ranks_.leads()) CopyLatest();
+    return Fitted{std::move(state_), std::move(report)};
   }
 
  private:
@@ -121,10 +137,11 @@ class TrainingLoop {
   }
 
   absl::Status Restore() {
-    const bool fits = position_.epochs < config_.train.epochs
-                          ? position_.batches < std::ssize(Plan(position_.epochs + 1))
-                          : !state_.curves.validation.empty();
+    const bool goes_on = position_.epochs < last_epoch_;
+    const bool fits = goes_on ? position_.batches < std::ssize(Plan(position_.epochs + 1))
+                              : !state_.curves.validation.empty();
     if (!fits) return BadInput("the checkpoint's position lies outside the run");
+    if (state_.weights.empty() && Finished()) return absl::OkStatus();
     REEL_RETURN_IF_ERROR(objective_.SetWeights(std::exchange(state_.weights, {})));
     return CopyState(std::exchange(state_.optimizer, {}), OptimizerState());
   }
@@ -144,9 +161,10 @@ class TrainingLoop {
   }
 
   TrainingProgress Progress(int64_t epoch) const {
-    return {.epoch = std::min(epoch, config_.train.epochs),
+    return {.epoch = std::min(epoch, last_epoch_),
             .step = position_.steps,
-            .done = Done(position_.tokens),
+            .done = static_cast<double>(position_.tokens) /
+                    static_cast<double>(batcher_.tokens_per_epoch() * last_epoch_),
             .loss = position_.epoch_loss.mean,
             .curves = &state_.curves};
   }
@@ -162,7 +180,8 @@ class TrainingLoop {
                         .device = Context::Current().Describe(),
                         .precision = Context::Current().precision(),
                         .ranks = ranks_.size(),
-                        .negatives = negatives_ ? config_.negatives.count : 0};
+                        .negatives = negatives_ ? config_.negatives.count : 0,
+                        .trials = state_.search.trials};
     if (options_.profile)
       report.profile = {step_.profiler().Means(), step_.profiler().runs(), step_.peak_bytes()};
     return report;
@@ -179,7 +198,7 @@ class TrainingLoop {
 
   bool Finished() const {
     const int64_t patience = config_.train.patience;
-    return position_.epochs >= config_.train.epochs ||
+    return position_.epochs >= last_epoch_ ||
            (patience > 0 && position_.batches == 0 && state_.curves.SinceBest() >= patience);
   }
 
@@ -258,7 +277,8 @@ class TrainingLoop {
     const int64_t epoch = position_.epochs + 1;
     TrainingProgress progress = Progress(epoch);
     progress.epoch_ended = true;
-    if (epoch % config_.train.eval_every == 0 || epoch == config_.train.epochs) {
+    if (course_.blind_epochs == 0 &&
+        (epoch % config_.train.eval_every == 0 || epoch == last_epoch_)) {
       REEL_RETURN_IF_ERROR(Validate(epoch));
       progress.validation = state_.curves.validation.back().metrics;
     }
@@ -276,10 +296,14 @@ class TrainingLoop {
         {position_.steps, epoch,
          validation_.Score(Scorer(model_, {.exclude_seen = state_.best.exclude_seen})).metrics});
     if (state_.curves.SinceBest() > 0) return absl::OkStatus();
+    REEL_RETURN_IF_ERROR(KeepWeights());
+    return NotifyOfBest();
+  }
+
+  absl::Status KeepWeights() {
     state_.best.weights = {};  // to make room
     state_.best.weights = CopiedToHost(model_.Weights());
-    REEL_RETURN_IF_ERROR(RequireFinite("the weights are", AllFinite(state_.best.weights)));
-    return NotifyOfBest();
+    return RequireFinite("the weights are", AllFinite(state_.best.weights));
   }
 
   absl::Status RequireFinite(std::string_view subject, bool finite) const {
@@ -316,9 +340,13 @@ class TrainingLoop {
     return absl::OkStatus();
   }
 
-  absl::Status HandOverCheckpoint() {
+  void CopyLatest() {
     state_.weights = CopiedToHost(objective_.Weights());
     state_.optimizer = CopiedToHost(OptimizerState());
+  }
+
+  absl::Status HandOverCheckpoint() {
+    CopyLatest();
     if (!AllFinite(state_.weights)) return Diverged("the weights are");
     REEL_RETURN_IF_ERROR(options_.on_checkpoint(state_));
     state_.weights = state_.optimizer = {};
@@ -329,6 +357,8 @@ class TrainingLoop {
   Checkpoint state_;
   const RunConfig& config_ = state_.config;
   TrainingPosition& position_ = state_.position;
+  const Course& course_;
+  int64_t last_epoch_ = course_.blind_epochs > 0 ? course_.blind_epochs : config_.train.epochs;
   const Batcher& batcher_;
   const TrainOptions& options_;
   const Ranks& ranks_ = options_.ranks;
@@ -358,11 +388,10 @@ uint64_t KeyOf(const RunConfig& config, Stream stream, int64_t index) {
   return RandomBits(RandomBits(config.train.seed, static_cast<uint64_t>(stream)), index);
 }
 
-absl::StatusOr<TrainResult> RunTrainingLoop(Checkpoint state,
-                                            const std::optional<StoredModel>& warm_start,
-                                            const Split& split, const Batcher& batcher,
-                                            int64_t expected_bytes, const TrainOptions& options) {
-  return TrainingLoop(std::move(state), split, batcher, options).Run(warm_start, expected_bytes);
+absl::StatusOr<Fitted> RunTrainingLoop(Checkpoint state, const Course& course,
+                                       const Batcher& batcher, int64_t expected_bytes,
+                                       const TrainOptions& options) {
+  return TrainingLoop(std::move(state), course, batcher, options).Run(expected_bytes);
 }
 
 }  // namespace reel::internal

@@ -18,12 +18,27 @@ inline double SecondsSince(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-// Trains from `state`, which has no weights if the run is new, until its epochs or its patience run
-// out. It works under the current context. The report has all but the evaluation and the total
-// time. All ranks end with the same status.
-absl::StatusOr<TrainResult> RunTrainingLoop(Checkpoint state,
-                                            const std::optional<StoredModel>& warm_start,
-                                            const Split& split, const Batcher& batcher,
-                                            int64_t expected_bytes, const TrainOptions& options);
+// What one training goes by, beside its config.
+struct Course {
+  Split split;
+  // Null unless it starts from that model.
+  const StoredModel* warm_start = nullptr;
+  // If set, it ends after so many of the config's epochs, validates none, and keeps the last
+  // weights.
+  int64_t blind_epochs = 0;
+};
+
+struct Fitted {
+  // It has its latest weights and optimizer only if it could go on, and checkpoints are saved.
+  Checkpoint state;
+  // All but the evaluation and the total time.
+  RunReport report;
+};
+
+// Trains from `state` until its epochs or its patience run out, under the current context. All
+// ranks end with the same status.
+absl::StatusOr<Fitted> RunTrainingLoop(Checkpoint state, const Course& course,
+                                       const Batcher& batcher, int64_t expected_bytes,
+                                       const TrainOptions& options);
 
 }  // namespace reel::internal

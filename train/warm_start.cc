@@ -2,7 +2,9 @@
 
 #include <array>
 
+#include "reel/core/internal/file.h"
 #include "reel/core/internal/status.h"
+#include "reel/data/read_log.h"
 #include "reel/train/same_run.h"
 
 namespace reel::internal {
@@ -10,15 +12,55 @@ namespace {
 
 constexpr const char* kKey = "train.init_from";
 
+constexpr std::array kShapeKeys = {Affects::kShape};
+
+RunConfig WithModel(const ModelConfig& model, RunConfig config) {
+  config.model = model;
+  config.model.repeats = model.has_repeats() ? Toggle::kOn : Toggle::kOff;
+  config.visits = model.visits ? Toggle::kOn : Toggle::kOff;
+  return config;
+}
+
 }  // namespace
 
-absl::StatusOr<StoredModel> ReadWarmStart(const RunConfig& config) {
-  REEL_ASSIGN_OR_RETURN(StoredModel earlier,
-                        At(kKey, ReadModelFile(ModelPathOf(config.train.init_from))));
-  RunConfig before = config;
-  before.model = earlier.config;
-  const std::string changes = Changes(before, config, std::array{Affects::kShape});
-  if (changes.empty()) return earlier;
+std::filesystem::path PathOf(WhichModel which, const std::filesystem::path& run) {
+  return which == WhichModel::kEvaluated && Exists(run / kEvaluatedFile) ? run / kEvaluatedFile
+                                                                         : ModelPathOf(run);
+}
+
+void RecoverTrainedEvents(const std::filesystem::path& model_file, StoredModel& model) {
+  if (!model.trained.empty()) return;
+  absl::StatusOr<RunConfig> config = ReadRunConfig(model_file.parent_path() / kConfigFile);
+  if (!config.ok() || std::ranges::count(config->data.paths, kStandardInput) > 0) return;
+  config->data.cache.clear();
+  const absl::StatusOr<Log> read = ReadLog(config->data);
+  if (!read.ok()) return;
+  const Log log = read->WithItems(model.items);
+  const absl::StatusOr<Split> split = SplitFor(*config, log);
+  if (split.ok() && split->TrainingCounts() == model.item_counts)
+    model.trained = model.trained.With(log, split->TrainingLengths());
+}
+
+absl::StatusOr<StoredModel> ReadWarmStart(const RunConfig& config, WhichModel which) {
+  const std::filesystem::path file = PathOf(which, config.train.init_from);
+  REEL_ASSIGN_OR_RETURN(StoredModel earlier, At(kKey, ReadModelFile(file)));
+  RecoverTrainedEvents(file, earlier);
+  return earlier;
+}
+
+RunConfig WithShapeOf(const ModelConfig& earlier, RunConfig config) {
+  ConfigSchema schema(config);
+  const std::map<std::string, std::string> values = schema.Values();
+  for (const auto& [key, value] : ValuesThat(kShapeKeys, WithModel(earlier, config))) {
+    if (std::erase(config.search.keys, key) > 0 || values.at(key) == "auto")
+      schema.Override(Text(key, "=", value)).IgnoreError();
+  }
+  return config;
+}
+
+absl::Status CheckSameShape(const ModelConfig& earlier, const RunConfig& config) {
+  const std::string changes = Changes(WithModel(earlier, config), config, kShapeKeys);
+  if (changes.empty()) return absl::OkStatus();
   return BadInput(kKey, ": that model has another shape: ", changes, ". Its run's ", kConfigFile,
                   " has the keys to keep");
 }

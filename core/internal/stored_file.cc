@@ -1,5 +1,6 @@
 #include "reel/core/internal/stored_file.h"
 
+#include <absl/strings/numbers.h>
 #include <nlohmann/json.hpp>
 
 #include "reel/core/internal/checksum.h"
@@ -43,12 +44,11 @@ absl::Status Verify(const TensorFile& file, FileKind kind) {
   if (!file.metadata.contains(kVersionKey)) return Lacks(kind, kVersionKey);
   if (const std::string content = metadata(kContentKey, kind.content); content != kind.content)
     return BadInput("not a Reel ", kind.content, ", but a ", Quoted(content));
-  if (const std::string version = metadata(kVersionKey, "");
-      version != std::to_string(kind.format_version)) {
+  if (VersionOf(file) < 1 || VersionOf(file) > kind.format_version) {
     // Not a fault of the file, so no older one should be tried in its place.
     return absl::FailedPreconditionError(
-        Text("the ", kind.content, " has format version ", Quoted(version),
-             ", and this release of Reel reads version ", kind.format_version));
+        Text("the ", kind.content, " has format version ", Quoted(metadata(kVersionKey, "")),
+             ", and this release of Reel reads those up to ", kind.format_version));
   }
   if (file.metadata.contains(kChecksumKey) && metadata(kChecksumKey, "") != ChecksumOf(file)) {
     return BadInput("the ", kind.content,
@@ -72,6 +72,11 @@ absl::StatusOr<TensorFile> ReadStoredFile(const std::filesystem::path& path, Fil
   REEL_ASSIGN_OR_RETURN(TensorFile file, ReadSafetensors(path));
   REEL_RETURN_IF_ERROR(At(path.string(), Verify(file, kind)));
   return file;
+}
+
+int VersionOf(const TensorFile& file) {
+  int version = 0;
+  return absl::SimpleAtoi(file.metadata.at(kVersionKey), &version) ? version : 0;
 }
 
 absl::Status ReadMetadata(const TensorFile& file, FileKind kind, const char* key,

@@ -16,13 +16,17 @@ inline constexpr const char* kConfigKey = "config";
 struct FileKind {
   // "model" or "checkpoint".
   const char* content;
+  // The one that is written. All earlier ones are read too.
   int format_version;
 };
 
 absl::Status WriteStoredFile(const std::filesystem::path& path, FileKind kind, TensorFile file);
 
-// Refuses a file of another kind or version, and one that does not match its checksum.
+// Refuses a file of another kind or of a later version, and one that does not match its checksum.
 absl::StatusOr<TensorFile> ReadStoredFile(const std::filesystem::path& path, FileKind kind);
+
+// Of a file that ReadStoredFile gave.
+int VersionOf(const TensorFile& file);
 
 // Sets the schema's keys from the YAML under `key` in the metadata, and validates them.
 absl::Status ReadMetadata(const TensorFile& file, FileKind kind, const char* key,

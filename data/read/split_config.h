@@ -18,11 +18,12 @@ struct SplitConfig {
   std::string validation_from;
   std::string test_from;
   int64_t horizon = 1;
+  bool frozen = true;
 
   void Declare(Keys keys);
 };
 
 // The split that `config` asks for, whose dates are written as in a log. `log` must outlive it.
-absl::StatusOr<Split> SplitLog(const Log& log, const SplitConfig& config);
+absl::StatusOr<Split> SplitLog(const Log& log, const SplitConfig& config, Pace pace = {});
 
 }  // namespace reel

@@ -42,26 +42,36 @@ struct Marker {
     for (int item = threadIdx.x; item < items; item += kBlockThreads) marks[item] = {};
     const int64_t end = std::min(first_row + kSide, terms.ids.rows);
     const auto& segments = terms.excluded_segments;
-    const int64_t begin = first_row < end ? terms.Excluded(first_row).begin : end;
+    const RowRange excluded =
+        segments && first_row < end
+            ? RowRange{terms.Excluded(first_row).begin, terms.FirstExcluded(end)}
+            : RowRange{0, 0};
     __syncthreads();
-    for (int64_t row = begin + threadIdx.x; segments && row < end; row += kBlockThreads) {
+    for (int64_t place = excluded.begin + threadIdx.x; place < excluded.end;
+         place += kBlockThreads) {
+      const int64_t row = terms.ExcludingRow(place);
       const int64_t until = std::min(segments->From(row).end, end);
       const uint64_t bits =
           ColumnBits(static_cast<int>(row - first_row), static_cast<int>(until - first_row));
-      if (uint2* mark = marks_of(terms.excluded_ids[row])) {
+      if (uint2* mark = marks_of(terms.excluded_ids[place])) {
         atomicOr(&mark->x, static_cast<uint32_t>(bits));
         atomicOr(&mark->y, static_cast<uint32_t>(bits >> 32));
       }
     }
     __syncthreads();
-    terms.ForEachTargetOfTile<kSide, kBlockThreads>(
-        blockIdx.x, threadIdx.x, [&](int64_t row, int /*entry*/, int32_t id) {
-          uint2* mark = marks_of(id);
-          if (mark == nullptr) return;
-          uint32_t* word = row % kSide < 32 ? &mark->x : &mark->y;
-          const uint32_t bit = 1U << row % 32;
-          terms.log_q != nullptr ? atomicOr(word, bit) : atomicAnd(word, ~bit);
-        });
+    const auto mark_target = [&](int64_t row, int /*entry*/, int32_t id) {
+      uint2* mark = marks_of(id);
+      if (mark == nullptr) return;
+      uint32_t* word = row % kSide < 32 ? &mark->x : &mark->y;
+      const uint32_t bit = 1U << row % 32;
+      terms.log_q != nullptr ? atomicOr(word, bit) : atomicAnd(word, ~bit);
+    };
+    terms.ForEachTargetOfTile<kSide, kBlockThreads>(blockIdx.x, threadIdx.x, mark_target);
+    if (terms.listed && first_row < end) {
+      for (int64_t place = terms.listed->Begin(first_row) + threadIdx.x;
+           place < terms.listed->Begin(end); place += kBlockThreads)
+        mark_target(terms.listed->Owner(place), 0, terms.listed_ids[place]);
+    }
     __syncthreads();
 
     const int lane = Lane();

@@ -42,6 +42,10 @@ struct LinearSoftmaxLossOptions {
   // the candidates with log_q taken off their logits, which estimates the full one without bias. A
   // candidate that is among the row's targets is left out as such, so that it counts once.
   Candidates candidates;
+  // If defined, a list of i32 ids for each row, which `excluded` then goes by in place of its own.
+  Jagged visits;
+
+  const Tensor& ExcludedIds() const { return (visits.defined() ? visits : excluded).values(); }
 };
 
 // For states [rows, dim], table [items, dim] and f32 row_weights [rows], the scalar
@@ -60,8 +64,22 @@ struct LinearSoftmaxLossOptions {
 Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const SparseTargets& targets,
                          const Tensor& row_weights, const LinearSoftmaxLossOptions& options = {});
 
-// Whether the current context has that path for this dim. A GPU with little shared memory has it
-// only for small ones.
+// For each row, any number of distinct items whose logits are given. Spare entries have no weight.
+struct ListedItems {
+  Jagged ids;      // i32, with a sequence for each row
+  Tensor logits;   // [entries, 1], in f32, or in f64 with such states
+  Tensor weights;  // likewise
+};
+
+// The scalar Σ weights * -log softmax, where a row's listed items have their `logits`, and the
+// others have scale * state · vector as above. So a row may have a whole basket for its target, and
+// may add a term of its own to the scores of some items, which ScoreEach gives. An item that is
+// listed is never excluded. Gradients go to the states, the table and the logits.
+Tensor ListedSoftmaxLoss(const Tensor& states, const Tensor& table, const ListedItems& listed,
+                         const LinearSoftmaxLossOptions& options = {});
+
+// Whether the current context keeps scores on chip for this dim. A GPU with little shared memory
+// does so only for small ones.
 bool KeepsScoresOnChip(int64_t dim);
 
 }  // namespace reel

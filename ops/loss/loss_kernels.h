@@ -12,9 +12,23 @@ namespace reel::internal {
 struct LossTerms {
   REEL_HOST_DEVICE bool IsItem(int32_t id) const { return id >= 0 && id < items; }
 
-  // The rows whose excluded_ids `row` leaves out.
+  // Where a row's excluded_ids start, and the row that has the one at `place`.
+  REEL_HOST_DEVICE int64_t FirstExcluded(int64_t row) const {
+    return visits ? visits->Begin(row) : row;
+  }
+  REEL_HOST_DEVICE int64_t ExcludingRow(int64_t place) const {
+    return visits ? visits->Owner(place) : place;
+  }
+
+  // The places of the excluded_ids that `row` leaves out.
   REEL_HOST_DEVICE RowRange Excluded(int64_t row) const {
-    return excluded_segments ? excluded_segments->UpTo(row) : RowRange{0, 0};
+    if (!excluded_segments) return {0, 0};
+    const RowRange rows = excluded_segments->UpTo(row);
+    return {FirstExcluded(rows.begin), FirstExcluded(rows.end)};
+  }
+  // The same of its listed_ids.
+  REEL_HOST_DEVICE RowRange Listed(int64_t row) const {
+    return listed ? listed->Sequence(row) : RowRange{0, 0};
   }
 
   // `kThreads` share the calls `visit(row, entry, id)` for the targets of one tile of rows.
@@ -35,9 +49,13 @@ struct LossTerms {
   Matrix<const float> weights;
   const float* row_weights;
   std::optional<SegmentsView> excluded_segments;
+  std::optional<SegmentsView> visits;
   const int32_t* excluded_ids;
   // Set where the items are candidates, of which the targets' ids are then the ones to leave out.
   const float* log_q;
+  // There, a list for each row may name more of those.
+  std::optional<SegmentsView> listed;
+  const int32_t* listed_ids;
 };
 
 // The scores of the batch's rows from `first_row` on. Columns past the items are padding.

@@ -15,6 +15,8 @@ void WeighCandidates(const LossTerms& terms, const RowJoiner<T>& join, int64_t r
   };
   const RowRange excluded = terms.Excluded(row);
   for (int64_t i = excluded.begin; i < excluded.end; ++i) hide(terms.excluded_ids[i]);
+  const RowRange listed = terms.Listed(row);
+  for (int64_t i = listed.begin; i < listed.end; ++i) hide(terms.listed_ids[i]);
   std::for_each_n(terms.ids[row], terms.ids.cols, hide);
 
   const T peak = std::max<T>(Largest(scores, terms.items), RowJoiner<T>::kLowestLogit);

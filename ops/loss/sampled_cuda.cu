@@ -77,6 +77,8 @@ struct CandidateWeigher {
     };
     const RowRange excluded = terms.Excluded(row);
     share(excluded.begin, excluded.end, [&](int64_t i) { hide(terms.excluded_ids[i]); });
+    const RowRange listed = terms.Listed(row);
+    share(listed.begin, listed.end, [&](int64_t i) { hide(terms.listed_ids[i]); });
     share(0, terms.ids.cols, [&](int64_t entry) { hide(terms.ids[row][entry]); });
     __syncthreads();
 

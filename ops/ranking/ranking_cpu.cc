@@ -30,15 +30,12 @@ void SelectBestOfRow(std::span<const float> scores, int32_t first_item, std::spa
 
 }  // namespace
 
-void MaskScores(CpuContext& context, const Jagged& excluded, const ScoreTile& tile) {
-  const SegmentsView segments(excluded.segments());
-  const int32_t* ids = excluded.values().data<int32_t>();
+void ShiftScores(CpuContext& context, const Shifter& shifter, const ScoreTile& tile) {
+  const SegmentsView& segments = shifter.segments;
   ParallelFor(context, tile.scores.rows, segments.live_rows() / segments.sequences(),
               [&](int64_t row) {
                 const RowRange range = segments.Sequence(tile.first_user + row);
-                for (const int32_t id : std::span(ids + range.begin, ids + range.end)) {
-                  if (float* score = tile.Find(row, id)) *score = -kInfinity<float>;
-                }
+                for (int64_t i = range.begin; i < range.end; ++i) shifter.Apply(tile, row, i);
               });
 }
 

@@ -180,14 +180,13 @@ class SelectBlock {
 
 }  // namespace
 
-void MaskScores(CudaContext& context, const Jagged& excluded, const ScoreTile& tile) {
-  const SegmentsView segments(excluded.segments());
-  const int32_t* ids = excluded.values().data<int32_t>();
+template void ForEachIndex(CudaContext&, int64_t, const TargetShifter&);
+
+void ShiftScores(CudaContext& context, const Shifter& shifter, const ScoreTile& tile) {
   ForEachBlock(context, {.x = tile.scores.rows}, [=] __device__() {
-    const RowRange range = segments.Sequence(tile.first_user + blockIdx.x);
-    for (int64_t i = range.begin + threadIdx.x; i < range.end; i += blockDim.x) {
-      if (float* score = tile.Find(blockIdx.x, ids[i])) *score = -kInfinity<float>;
-    }
+    const RowRange range = shifter.segments.Sequence(tile.first_user + blockIdx.x);
+    for (int64_t i = range.begin + threadIdx.x; i < range.end; i += blockDim.x)
+      shifter.Apply(tile, blockIdx.x, i);
   });
 }
 

@@ -14,7 +14,9 @@ struct Ranking {
 
   Tensor states;
   Tensor table;
+  // As in ScoreShifts.
   Jagged excluded;
+  Tensor amounts;
 };
 
 // Ids and scores lie side by side, in i32 [2, users, k], so that one copy moves both.
@@ -83,9 +85,40 @@ struct RankTally {
   int32_t* ranks;
 };
 
-// Sets the scores of the ids in `excluded` to -inf.
-void MaskScores(CpuContext& context, const Jagged& excluded, const ScoreTile& tile);
-void MaskScores(CudaContext& context, const Jagged& excluded, const ScoreTile& tile);
+// A ranking's shifts, as kernels read them.
+struct Shifter {
+  explicit Shifter(const Ranking& ranking)
+      : segments(ranking.excluded.segments()),
+        ids(ranking.excluded.values().data<int32_t>()),
+        amounts(ranking.amounts.data<float>()) {}
+
+  // Applies the one at `place`, if the tile has its item.
+  REEL_HOST_DEVICE void Apply(const ScoreTile& tile, int64_t row, int64_t place) const {
+    if (float* score = tile.Find(row, ids[place]))
+      *score = amounts != nullptr ? *score + amounts[place] : -kInfinity<float>;
+  }
+
+  SegmentsView segments;
+  const int32_t* ids;
+  const float* amounts;
+};
+
+void ShiftScores(CpuContext& context, const Shifter& shifter, const ScoreTile& tile);
+void ShiftScores(CudaContext& context, const Shifter& shifter, const ScoreTile& tile);
+
+// Adds to each of some users' target scores the amount of its target's shift, if it has one.
+struct TargetShifter {
+  REEL_HOST_DEVICE void operator()(int64_t place) const {
+    const int32_t user = shifter.segments.Owner(place);
+    if (users.Contains(user) && shifter.ids[place] == targets[user])
+      target_scores[user] += shifter.amounts[place];
+  }
+
+  Shifter shifter;
+  RowRange users;
+  const int32_t* targets;
+  float* target_scores;
+};
 
 void CountRanks(CpuContext& context, const ScoreTile& tile, const RankTally& tally);
 void CountRanks(CudaContext& context, const ScoreTile& tile, const RankTally& tally);

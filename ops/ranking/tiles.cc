@@ -7,6 +7,7 @@
 
 #include "reel/core/internal/dispatch.h"
 #include "reel/ops/embedding/embedding_kernels.h"
+#include "reel/ops/internal/dispatch_indices.h"
 #include "reel/ops/internal/score_tiles.h"
 #include "reel/ops/ranking/ranking_kernels.h"
 
@@ -38,9 +39,9 @@ void ScoreStrip(const Ranking& ranking, RowRange users, const Tensor& strip, con
   });
 }
 
-// Calls `visit(context, tile)` for each tile of `users`, with the excluded scores at -inf.
+// Calls `visit(context, tile)` for each tile of `users`, with its scores shifted.
 template <typename Visit>
-void ForEachMaskedTile(const Ranking& ranking, RowRange users, int64_t width, const Visit& visit) {
+void ForEachShiftedTile(const Ranking& ranking, RowRange users, int64_t width, const Visit& visit) {
   const int64_t items = ranking.items();
   for (int64_t first = 0; first < items; first += width) {
     const int64_t start = std::min(first, items - width);
@@ -50,7 +51,7 @@ void ForEachMaskedTile(const Ranking& ranking, RowRange users, int64_t width, co
       const ScoreTile tile = {Matrix<float>(scores.Columns(first - start, width)), rows.begin,
                               static_cast<int32_t>(first)};
       Dispatch(scores, [&](auto& context) {
-        if (ranking.excluded.defined()) MaskScores(context, ranking.excluded, tile);
+        if (ranking.excluded.defined()) ShiftScores(context, Shifter(ranking), tile);
         visit(context, tile);
       });
     });
@@ -71,6 +72,10 @@ void ScoreTargets(const Ranking& ranking, RowRange users, int64_t width, const T
     const Layout diagonal = {{rows.size(), 1}, rows.begin - users.begin, scores.row_stride() + 1};
     target_scores.Rows(rows.begin, rows.end).CopyFrom(scores.View(diagonal));
   });
+  if (!ranking.amounts.defined()) return;
+  DispatchIndices(
+      targets, ranking.amounts.size(),
+      TargetShifter{Shifter(ranking), users, targets.data<int32_t>(), target_scores.data<float>()});
 }
 
 }  // namespace
@@ -85,7 +90,7 @@ void RankByTiles(const Ranking& ranking, const Tensor& targets, const Tensor& ra
   for (int64_t first = 0; first < ranking.users(); first += at_once) {
     const RowRange users = {first, std::min(first + at_once, ranking.users())};
     if (is_cut) ScoreTargets(ranking, users, width, targets, target_scores);
-    ForEachMaskedTile(ranking, users, width, [&](auto& context, const ScoreTile& tile) {
+    ForEachShiftedTile(ranking, users, width, [&](auto& context, const ScoreTile& tile) {
       CountRanks(context, tile, tally);
     });
   }
@@ -95,7 +100,7 @@ void SelectByTiles(const Ranking& ranking, const TopItems& best) {
   const auto select = [&](auto& context, const ScoreTile& tile) {
     SelectBest(context, tile, RowsOf(best, {tile.first_user, tile.first_user + tile.scores.rows}));
   };
-  ForEachMaskedTile(ranking, {0, ranking.users()}, StripItems(ranking, best.ids.cols()), select);
+  ForEachShiftedTile(ranking, {0, ranking.users()}, StripItems(ranking, best.ids.cols()), select);
 }
 
 }  // namespace reel::internal

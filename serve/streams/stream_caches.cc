@@ -4,15 +4,23 @@
 #include <utility>
 
 #include "reel/core/context.h"
+#include "reel/data/event_packer.h"
 #include "reel/models/scorer.h"
 #include "reel/ops/embedding/embedding.h"
 
 namespace reel::internal {
+namespace {
+
+// A larger visit takes its step without a graph.
+constexpr int64_t kItemsOfReplayedVisit = 64;
+
+}  // namespace
 
 StreamCaches::StreamCaches(const Recommender& model, std::vector<BranchCache> caches, int64_t slots,
                            bool graph)
     : model_(model),
-      holds_back_last_(model.config().time_anchor == TimeAnchor::kRequest),
+      pace_(model.config().pace()),
+      holds_back_last_(pace_.visits || model.config().time_anchor == TimeAnchor::kRequest),
       caches_(std::move(caches)),
       queries_(Tensor::Zeros({slots, model.config().dim}, Context::Current().precision())) {
   // Now, because a host that waits for the whole device would spoil a capture in mid-service.
@@ -36,8 +44,9 @@ Tensor StreamCaches::QueriesAfter(std::span<const int64_t> slots,
                                   std::span<const History> windows) const {
   std::vector<Stretch> last_events;
   for (size_t i = 0; holds_back_last_ && i < slots.size(); ++i) {
-    const int64_t size = windows[i].size();
-    if (size > 0) last_events.push_back({slots[i], windows[i], size - 1, size});
+    const History& window = windows[i];
+    if (window.size() > 0)
+      last_events.push_back({slots[i], window, Cacheable(window), window.size()});
   }
   Encode(last_events, true);
   if (slots.size() == 1) return queries_.Rows(slots[0], slots[0] + 1);
@@ -64,7 +73,7 @@ void StreamCaches::Encode(std::span<const Stretch> stretches, bool provisional) 
 StreamCaches::Pass StreamCaches::Pack(std::span<const Stretch* const> stretches,
                                       bool provisional) const {
   constexpr size_t kAhead = 16;
-  EventPacker packer(model_.uses_times(), stretches.size());
+  EventPacker packer(model_.uses_times(), pace_, stretches.size());
   std::vector<int64_t> slots(stretches.size());
   std::vector<int64_t> starts(stretches.size());
   for (size_t i = 0; i < stretches.size(); ++i) {
@@ -73,7 +82,7 @@ StreamCaches::Pass StreamCaches::Pack(std::span<const Stretch* const> stretches,
     const auto& [slot, window, begin, end] = *stretches[i];
     packer.Add(window, begin, end);
     slots[i] = slot;
-    starts[i] = begin;
+    starts[i] = pace_.visits ? pace_.Count(window.Slice(0, begin)) : begin;
   }
   const Device cpu = Device::Cpu();
   const bool single_rows = packer.rows() == std::ssize(stretches);
@@ -82,14 +91,15 @@ StreamCaches::Pass StreamCaches::Pack(std::span<const Stretch* const> stretches,
                      .restart = starts[0] == 0,
                      .provisional = provisional,
                      .single_rows = single_rows,
-                     .events = std::move(packer).Pack()},
+                     .events = std::move(packer).Pack(std::nullopt, kItemsOfReplayedVisit)},
           .rows = Tensor::Of(std::vector<int32_t>(slots.begin(), slots.end()), cpu)};
 }
 
 void StreamCaches::Run(Pass pass) const {
   const Replay& replay = pass.places.provisional ? provisional_step_ : committed_step_;
-  if (replay.inputs && replay.graph && pass.places.events.items.rows() == 1 &&
-      !pass.places.restart) {
+  const Events& events = pass.places.events;
+  if (replay.inputs && replay.graph && events.items.rows() == 1 && !pass.places.restart &&
+      (!pace_.visits || events.visits.values().rows() == kItemsOfReplayedVisit)) {
     replay.inputs->Load(*pass.Tensors());
     replay.graph->Replay();
     return;

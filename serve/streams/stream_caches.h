@@ -12,7 +12,8 @@
 
 namespace reel::internal {
 
-// Events [begin, end) of the window of the stream in a slot. There is at least one.
+// Events [begin, end) of the window of the stream in a slot. They are whole steps, of which there
+// is at least one.
 struct Stretch {
   int64_t slot = 0;
   History window;
@@ -23,8 +24,9 @@ struct Stretch {
 // The device's side of a stream pool: each slot's caches, and its latest query. It runs under the
 // current context, and threads may use different slots at once.
 //
-// Under the anchor kRequest a row depends on when the next event happens. So a window's last event
-// stays out of the caches, and each request takes a provisional step over it.
+// Under the anchor kRequest a row depends on when the next event happens, and a visit may still
+// grow. So there a window's last step stays out of the caches, and each request takes a provisional
+// step over it.
 class StreamCaches {
  public:
   // `model` must outlive this.
@@ -34,8 +36,8 @@ class StreamCaches {
   StreamCaches& operator=(const StreamCaches&) = delete;
 
   // How many of a window's events belong in the caches.
-  int64_t Cacheable(int64_t events) const {
-    return holds_back_last_ ? std::max<int64_t>(events - 1, 0) : events;
+  int64_t Cacheable(const History& window) const {
+    return pace_.Before(window, window.size(), holds_back_last_ ? 1 : 0);
   }
 
   // Adds each stretch to its slot's caches, which hold the events before it.
@@ -54,7 +56,7 @@ class StreamCaches {
     Tensor rows;
   };
 
-  // The step of one event of a stream that has begun.
+  // The step of one event or visit of a stream that has begun.
   struct Replay {
     Pass pass;
     std::optional<InputBuffer> inputs;
@@ -69,6 +71,7 @@ class StreamCaches {
   void Capture(Replay& replay, bool provisional);
 
   const Recommender& model_;
+  Pace pace_;
   bool holds_back_last_;
   std::vector<BranchCache> caches_;
   // [slots, dim].

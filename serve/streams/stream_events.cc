@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kMagic = "reelstrm";
 // An event's columns are part of the format.
-constexpr int64_t kVersion = 1;
+constexpr int64_t kVersion = 2;
 constexpr size_t kChecksumBytes = 8;
 
 std::string EventBytes(std::string_view id, const History& events, int64_t place) {
@@ -22,11 +22,45 @@ std::string EventBytes(std::string_view id, const History& events, int64_t place
   return bytes;
 }
 
-// The first `sorted` are in order already.
-void SortDistinct(std::vector<int32_t>& items, int64_t sorted = 0) {
-  std::sort(items.begin() + sorted, items.end());
-  std::ranges::inplace_merge(items, items.begin() + sorted);
-  items.erase(std::ranges::unique(items).begin(), items.end());
+std::string HabitBytes(const Habits& habits, const Vocabulary& items) {
+  std::string bytes =
+      BytesOf(habits.steps()) + BytesOf(habits.time()) + BytesOf(std::ssize(habits.all()));
+  for (const Habit& habit : habits.all()) {
+    bytes +=
+        Sized(items[habit.item]) + BytesOf(habit.count) + BytesOf(habit.step) + BytesOf(habit.time);
+    for (const float count : habit.fading) bytes += BytesOf(std::bit_cast<uint32_t>(count));
+  }
+  return bytes;
+}
+
+// Of the known items. It is an error if no history could have given them.
+absl::StatusOr<Habits> ReadHabits(ByteReader& reader, const Vocabulary& items) {
+  const auto steps = static_cast<int64_t>(reader.Count(std::numeric_limits<int64_t>::max() / 2));
+  const int64_t time = reader.Number();
+  std::vector<Habit> known;
+  for (uint64_t left = reader.Count(reader.left()); left > 0 && reader.ok(); --left) {
+    Habit habit = {.item = items.Find(reader.Text()).value_or(-1),
+                   .count = reader.Number(),
+                   .step = reader.Number(),
+                   .time = reader.Number()};
+    for (float& count : habit.fading) count = std::bit_cast<float>(reader.Number<uint32_t>());
+    const auto is_sound = [](float count) { return count >= 1 && count <= 1000; };
+    if (reader.ok() && (habit.step < 0 || habit.step >= steps || habit.count < 1 ||
+                        habit.count > steps || !std::ranges::all_of(habit.fading, is_sound)))
+      return BadInput("the saved stream's counts of repeats contradict each other");
+    if (habit.item >= 0) known.push_back(habit);
+  }
+  return Habits(std::move(known), steps, time);
+}
+
+// An item that was only noted as seen counts as had once, at `time`.
+Habits WithAll(std::span<const int32_t> seen, const Habits& habits, int64_t time) {
+  std::vector<Habit> all;
+  for (const int32_t item : seen) {
+    const int64_t place = habits.PlaceOf(item);
+    all.push_back(place >= 0 ? habits.all()[place] : Habit{.item = item, .time = time});
+  }
+  return {std::move(all), std::max<int64_t>(habits.steps(), 1), habits.time()};
 }
 
 }  // namespace
@@ -63,11 +97,17 @@ void StreamEvents::Drop(int64_t count) {
   earlier_.insert(earlier_.end(), known_.items.begin(), known_.items.begin() + count);
   SortDistinct(earlier_, std::ssize(earlier_) - count);
   known_.EraseFirst(count);
+  habits_ = std::move(next_habits_);
 }
 
-void StreamEvents::PrepareToDrop(int64_t count) {
+void StreamEvents::PrepareToDrop(int64_t count, const WindowRule& rule) {
   unknown_.PrepareToDrop(count);
-  if (count > 0) earlier_.reserve(std::bit_ceil(earlier_.size() + count));
+  if (count == 0) return;
+  earlier_.reserve(std::bit_ceil(earlier_.size() + count));
+  if (!rule.keeps_habits) return;
+  History dropped = known_.view().Slice(0, count);
+  dropped.earlier = habits_.get();
+  next_habits_ = std::make_shared<const Habits>(Habits::Of(dropped, rule.pace));
 }
 
 std::string StreamEvents::Save(const Vocabulary& items) const {
@@ -86,17 +126,19 @@ std::string StreamEvents::Save(const Vocabulary& items) const {
   bytes += BytesOf(std::ssize(earlier_) + std::ssize(unknown_.earlier()));
   for (const int32_t item : earlier_) bytes += Sized(items[item]);
   for (const std::string& id : unknown_.earlier()) bytes += Sized(id);
+  bytes += HabitBytes(habits_ != nullptr ? *habits_ : Habits(), items);
   return bytes + Checksum().Add(bytes).ToString();
 }
 
-absl::StatusOr<StreamEvents> StreamEvents::Restore(std::string_view saved,
-                                                   const Vocabulary& items) {
+absl::StatusOr<StreamEvents> StreamEvents::Restore(std::string_view saved, const Vocabulary& items,
+                                                   const WindowRule& rule) {
   if (!saved.starts_with(kMagic)) return BadInput("these bytes are not a saved stream");
   const std::string_view body = saved.substr(0, saved.size() - kChecksumBytes);
   ByteReader reader(body.substr(std::min(kMagic.size(), body.size())));
-  if (const int64_t version = reader.Number(); reader.ok() && version != kVersion)
-    return BadInput("the saved stream has version ", version, ", and this release reads ",
-                    kVersion);
+  const int64_t version = reader.Number();
+  if (reader.ok() && (version < 1 || version > kVersion))
+    return BadInput("the saved stream has version ", version,
+                    ", and this release reads those up to ", kVersion);
   if (saved.substr(body.size()) != Checksum().Add(body).ToString())
     return BadInput("the saved stream is damaged or cut short: it does not match its checksum");
 
@@ -118,11 +160,16 @@ absl::StatusOr<StreamEvents> StreamEvents::Restore(std::string_view saved,
       events.unknown_.AddEarlier(id);
     }
   }
+  REEL_ASSIGN_OR_RETURN(const Habits habits, version > 1 ? ReadHabits(reader, items) : Habits());
   if (!reader.ok() || reader.left() > 0)
     return BadInput("the saved stream's counts do not match its length");
   SortDistinct(events.earlier_);
   events.time_ = has_times ? std::optional(time) : std::nullopt;
   if (!has_times) events.SetAllTimes(0);
+  if (rule.keeps_habits && !events.earlier_.empty()) {
+    const int64_t start = events.known_.size() > 0 ? events.known_.times.front() : time;
+    events.habits_ = std::make_shared<const Habits>(WithAll(events.earlier_, habits, start));
+  }
   return events;
 }
 

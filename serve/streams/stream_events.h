@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,6 +9,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "reel/data/habits.h"
 #include "reel/data/vocabulary.h"
 #include "reel/serve/streams/unknown_events.h"
 
@@ -15,13 +17,19 @@ namespace reel::internal {
 
 // Which of a stream's events the model sees.
 struct WindowRule {
-  // How many of `events` have been dropped. It does not depend on how they were batched.
-  int64_t Dropped(int64_t events) const {
-    return events <= max_len ? 0 : (events - max_len + slide - 1) / slide * slide;
+  // How many of a window's events are to be dropped. It does not depend on how they were batched.
+  int64_t Dropped(const History& window) const {
+    const int64_t steps = window.size() <= max_len ? 0 : pace.Count(window);
+    return steps <= max_len ? 0
+                            : pace.After(window, 0, (steps - max_len + slide - 1) / slide * slide);
   }
 
+  // Both count steps.
   int64_t max_len;
   int64_t slide;
+  Pace pace;
+  // Whether the model reads the habits of what was dropped.
+  bool keeps_habits;
 };
 
 // All that is known of one stream, on the host. The device's caches can be rebuilt from it.
@@ -44,11 +52,11 @@ class StreamEvents {
   void Add(std::string_view id, int32_t item, std::optional<int64_t> time);
   void Rewind(const Mark& mark);
 
-  // Of the oldest `count` events, keeps only which items they had. It also brings the unknown ones
-  // within their bounds.
+  // Of the oldest `count` events, keeps only which items they had, and any habits. It also brings
+  // the unknown ones within their bounds.
   void Drop(int64_t count);
-  // After this, that cannot fail.
-  void PrepareToDrop(int64_t count);
+  // It must come first, and then that cannot fail.
+  void PrepareToDrop(int64_t count, const WindowRule& rule);
 
   // The known events that have not been dropped, with the others' items as `also_seen`. Its request
   // is at time().
@@ -56,6 +64,7 @@ class StreamEvents {
     History window = known_.view();
     window.request_time = time_;
     window.also_seen = earlier_;
+    window.earlier = habits_.get();
     return window;
   }
   // Of the last event of any kind. Until one has had a time, all are at 0.
@@ -64,7 +73,8 @@ class StreamEvents {
 
   // docs/files.md gives the format.
   std::string Save(const Vocabulary& items) const;
-  static absl::StatusOr<StreamEvents> Restore(std::string_view saved, const Vocabulary& items);
+  static absl::StatusOr<StreamEvents> Restore(std::string_view saved, const Vocabulary& items,
+                                              const WindowRule& rule);
 
  private:
   void Keep(std::string_view id, OneEvent event);
@@ -75,6 +85,9 @@ class StreamEvents {
   // The items of the dropped events, ascending.
   std::vector<int32_t> earlier_;
   UnknownEvents unknown_;
+  // Theirs too, if the rule keeps them, and what they become at the next Drop.
+  std::shared_ptr<const Habits> habits_;
+  std::shared_ptr<const Habits> next_habits_;
 };
 
 }  // namespace reel::internal

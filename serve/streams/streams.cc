@@ -92,7 +92,9 @@ class StreamPool::State {
 
   State(std::shared_ptr<const internal::Engine> engine, const StreamOptions& options)
       : engine_(std::move(engine)),
-        rule_{.max_len = engine_->recommender().config().max_len},
+        rule_{.max_len = config().max_len,
+              .pace = config().pace(),
+              .keeps_habits = config().has_repeats()},
         indices_(engine_->Indices()) {
     Require(options.slots > 0 && options.slots <= std::numeric_limits<int32_t>::max(), kOp,
             "cannot have ", options.slots, " slots");
@@ -112,6 +114,8 @@ class StreamPool::State {
   const std::shared_ptr<const internal::Engine>& engine() const { return engine_; }
   ForkGuard& forks() const { return engine_->contexts().forks(); }
   const Vocabulary& items() const { return engine_->items(); }
+  const ModelConfig& config() const { return engine_->recommender().config(); }
+  const internal::WindowRule& rule() const { return rule_; }
   bool incremental() const { return caches_.has_value(); }
   int64_t slots() const { return std::ssize(slots_); }
 
@@ -122,7 +126,9 @@ class StreamPool::State {
   }
 
   absl::StatusOr<Stream> Open(StreamEvents events) {
-    events.Drop(rule_.Dropped(events.window().size()));
+    const int64_t excess = rule_.Dropped(events.window());
+    events.PrepareToDrop(excess, rule_);
+    events.Drop(excess);
     const ForkGuard::Call call(forks());
     const std::scoped_lock lock(mutex_);
     if (free_.empty()) {
@@ -161,7 +167,8 @@ class StreamPool::State {
                            [&](int64_t slot) { return slots_[slot].events.PrepareToAdd(); });
     try {
       for (size_t i = 0; i < events.size(); ++i) Add(events[i], items[i]);
-      for (const int64_t slot : claim.slots()) slots_[slot].events.PrepareToDrop(Excess(slot));
+      for (const int64_t slot : claim.slots())
+        slots_[slot].events.PrepareToDrop(Excess(slot), rule_);
       CatchUp(claim.slots());
     } catch (...) {
       for (size_t i = 0; i < marks.size(); ++i) slots_[claim.slots()[i]].events.Rewind(marks[i]);
@@ -239,7 +246,7 @@ class StreamPool::State {
   }
 
   // How many of a slot's events the rule drops.
-  int64_t Excess(int64_t slot) const { return rule_.Dropped(slots_[slot].events.window().size()); }
+  int64_t Excess(int64_t slot) const { return rule_.Dropped(slots_[slot].events.window()); }
 
   // Brings the caches up to the windows that are left once the rule has dropped its events.
   void CatchUp(std::span<const int64_t> slots) {
@@ -251,9 +258,9 @@ class StreamPool::State {
       const History all = slot.events.window();
       const int64_t dropped = Excess(index);
       const int64_t begin = dropped > 0 ? 0 : slot.cached;
-      const int64_t end = caches_->Cacheable(all.size() - dropped);
-      if (begin < end)
-        stretches.push_back({index, all.Slice(dropped, all.size() - dropped), begin, end});
+      const History left = all.Slice(dropped, all.size() - dropped);
+      const int64_t end = caches_->Cacheable(left);
+      if (begin < end) stretches.push_back({index, left, begin, end});
       // Should this fail, there is no telling what the caches hold.
       if (begin < end || dropped > 0) slot.cached = 0;
     }
@@ -332,7 +339,8 @@ std::string StreamPool::Save(Stream stream) const {
 }
 
 absl::StatusOr<Stream> StreamPool::Restore(std::string_view saved) {
-  REEL_ASSIGN_OR_RETURN(StreamEvents events, StreamEvents::Restore(saved, state().items()));
+  REEL_ASSIGN_OR_RETURN(StreamEvents events,
+                        StreamEvents::Restore(saved, state().items(), state().rule()));
   return state().Open(std::move(events));
 }
 

@@ -8,15 +8,18 @@
 #include "reel/core/internal/status.h"
 #include "reel/core/profile.h"
 #include "reel/models/popularity.h"
-#include "reel/train/eval/evaluator.h"
+#include "reel/train/eval/baselines.h"
 
 namespace reel {
 namespace {
 
+// How many users the baselines' settings are chosen on.
+constexpr int64_t kTuningUsers = 3000;
+
 // The ranks of some test users' targets.
 struct Ranked {
-  std::vector<int32_t> by_model;
-  std::vector<int32_t> by_popularity;
+  TargetRanks by_model;
+  TargetRanks by_popularity;
 };
 
 // The range that holds `count`, among 0, 1 to 2, 3 to 9, 10 to 29, 30 to 99, and so on.
@@ -27,19 +30,19 @@ std::pair<int64_t, int64_t> RangeOf(int64_t count) {
   return count < 3 * power ? std::pair(power, 3 * power - 1) : std::pair(3 * power, 10 * power - 1);
 }
 
-std::vector<UserGroup> GroupBy(const std::function<int64_t(size_t)>& count_of, const Ranked& test,
-                               std::span<const int64_t> cutoffs) {
+std::vector<UserGroup> GroupBy(const std::function<int64_t(int64_t)>& count_of, const Ranked& test,
+                               const Scoring& scoring) {
   std::map<std::pair<int64_t, int64_t>, Ranked> members;
-  for (size_t user = 0; user < test.by_model.size(); ++user) {
+  for (int64_t user = 0; user < test.by_model.users(); ++user) {
     Ranked& group = members[RangeOf(count_of(user))];
-    group.by_model.push_back(test.by_model[user]);
-    group.by_popularity.push_back(test.by_popularity[user]);
+    group.by_model.Add(test.by_model.Of(user));
+    group.by_popularity.Add(test.by_popularity.Of(user));
   }
   std::vector<UserGroup> groups;
   groups.reserve(members.size());
   for (const auto& [range, group] : members) {
-    groups.push_back({range.first, range.second, std::ssize(group.by_model),
-                      Summarize(group.by_model, cutoffs), Summarize(group.by_popularity, cutoffs)});
+    groups.push_back({range.first, range.second, group.by_model.users(),
+                      Summarize(group.by_model, scoring), Summarize(group.by_popularity, scoring)});
   }
   return groups;
 }
@@ -60,7 +63,9 @@ Coverage CoverageOf(const Ranker& model, const HeldOutEvents& test, int64_t cuto
     histories.push_back(test.histories[user]);
   const int64_t k = std::min(cutoff, kLongestList);
   std::vector<int32_t> items = internal::ShareOut(
-      ranks, histories, k, [&](size_t /*first*/, std::span<const History> share) {
+      ranks, std::ssize(histories), [&](int64_t user) { return user * k; },
+      [&](int64_t first, int64_t end) {
+        const std::span share = std::span(histories).subspan(first, end - first);
         std::vector<int32_t> lists;
         for (const std::vector<ScoredIndex>& best : model.Best(share, k, {})) {
           for (const ScoredIndex entry : best) lists.push_back(entry.item);
@@ -73,20 +78,24 @@ Coverage CoverageOf(const Ranker& model, const HeldOutEvents& test, int64_t cuto
   return {k, std::ssize(histories), std::ranges::unique(items).begin() - items.begin()};
 }
 
-std::vector<Example> ExamplesOf(const Ranker& model, const Log& log, const HeldOutEvents& test,
-                                std::span<const int32_t> ranks) {
+std::vector<Example> ExamplesOf(const Ranker& model, const Log& log,
+                                const internal::Evaluator& evaluator, const TargetRanks& ranks) {
+  const HeldOutEvents& test = evaluator.events();
   constexpr size_t kUsers = 6;
   constexpr int64_t kLatest = 4;
   constexpr int64_t kRecommended = 10;
   const auto id = [&](int32_t item) { return std::string(item < 0 ? "" : log.items()[item]); };
   std::vector<Example> examples;
-  for (const size_t user : Spread(ranks.size(), kUsers)) {
+  for (const size_t user : Spread(ranks.users(), kUsers)) {
+    const std::span own = ranks.Of(static_cast<int64_t>(user));
+    const int64_t shown =
+        evaluator.scoring().sets ? std::ranges::min_element(own) - own.begin() : 0;
     const History& history = test.histories[user];
-    Example& example =
-        examples.emplace_back(Example{.user = std::string(log.users()[test.users[user]]),
-                                      .history_length = history.size(),
-                                      .target = id(test.targets[user]),
-                                      .target_rank = ranks[user]});
+    Example& example = examples.emplace_back(
+        Example{.user = std::string(log.users()[test.users[user]]),
+                .history_length = history.size(),
+                .target = id(evaluator.WantedBy(static_cast<int64_t>(user))[shown]),
+                .target_rank = own[shown]});
     for (const int32_t item : history.items.last(std::min(history.size(), kLatest)))
       example.latest.push_back(id(item));
     const BestItems best = model.Best({&history, 1}, kRecommended, {});
@@ -108,12 +117,20 @@ void AddCaveats(const HeldOutEvents& test, Evaluation& evaluation) {
   if (std::ssize(test.targets) < kFewUsers)
     evaluation.caveats.push_back(
         internal::Text("with only ", test.targets.size(), " test users, the metrics are rough"));
+  const Protocol& protocol = evaluation.protocol;
+  if (protocol.test_left_out + protocol.validation_left_out > 0) {
+    evaluation.caveats.push_back(internal::Text(
+        protocol.test_left_out, " test users and ", protocol.validation_left_out,
+        " validation users are left out, because the model has been trained on their targets"));
+  }
   int64_t repeats = 0;
   for (size_t user = 0; user < test.targets.size(); ++user) {
     const std::span items = test.histories[user].items;
-    if (test.targets[user] >= 0 && !items.empty() && test.targets[user] == items.back()) ++repeats;
+    const int32_t target = test.targets[user].front();
+    if (target >= 0 && !items.empty() && target == items.back()) ++repeats;
   }
-  if (10 * repeats > std::ssize(test.targets) && !evaluation.protocol.exclude_seen) {
+  if (10 * repeats > std::ssize(test.targets) && !protocol.exclude_seen &&
+      !protocol.split.has_sets()) {
     evaluation.caveats.push_back(
         internal::Text(repeats, " of ", test.targets.size(),
                        " test targets repeat the item just before them, and are hits for any model "
@@ -133,30 +150,40 @@ Evaluation Evaluate(const Model& model, const Split& split, std::span<const int6
   const std::vector<int64_t> counts = split.TrainingCounts();
   const Ranker& ranker = model.ranker();
   const Popularity popularity(counts, {.exclude_seen = model.excludes_seen()});
-  const internal::Evaluator validation(split.HoldOut(HeldOut::kValidation),
-                                       options.validation_users, cutoffs, options.ranks);
-  const internal::Evaluator test(split.HoldOut(HeldOut::kTest), options.test_users, cutoffs,
-                                 options.ranks);
+  const auto evaluator = [&](HeldOut part, int64_t most_users) {
+    return internal::Evaluator(split, part, most_users, cutoffs, options.ranks);
+  };
+  const internal::Evaluator validation = evaluator(HeldOut::kValidation, options.validation_users);
+  const internal::Evaluator test = evaluator(HeldOut::kTest, options.test_users);
   auto [metrics, by_model] = test.Score(ranker);
-  auto [baseline, by_popularity] = test.Score(popularity);
-  const Ranked ranked = {std::move(by_model), std::move(by_popularity)};
+  const internal::Evaluator::Result popular = test.Score(popularity);
+  const Ranked ranked = {std::move(by_model), popular.ranks};
+  const internal::Contest contest = {split, test, ranked.by_model, model.excludes_seen(),
+                                     options.threads};
+  std::vector<Baseline> baselines =
+      ClassicalBaselines(contest, evaluator(HeldOut::kValidation, kTuningUsers));
+  baselines.insert(baselines.begin(), Compare(contest, "popularity", popular));
+
   const HeldOutEvents& events = test.events();
-  const auto history_length = [&](size_t user) { return events.histories[user].size(); };
-  const auto item_popularity = [&](size_t user) {
-    const int32_t target = events.targets[user];
-    return target < 0 ? 0 : counts[target];
+  const auto history_length = [&](int64_t user) { return events.histories[user].size(); };
+  const auto item_popularity = [&](int64_t user) {
+    std::vector<int64_t> own;
+    for (const int32_t item : test.WantedBy(user)) own.push_back(item < 0 ? 0 : counts[item]);
+    if (!test.scoring().sets) return own.front();
+    std::ranges::sort(own);
+    return own[own.size() / 2];
   };
   Evaluation evaluation = {
       .test = metrics,
       .validation = validation.Score(ranker).metrics,
-      .popularity = baseline,
+      .popularity = popular.metrics,
       .validation_popularity = validation.Score(popularity).metrics,
-      .by_history_length = GroupBy(history_length, ranked, cutoffs),
-      .by_item_popularity = GroupBy(item_popularity, ranked, cutoffs),
+      .baselines = std::move(baselines),
+      .by_history_length = GroupBy(history_length, ranked, test.scoring()),
+      .by_item_popularity = GroupBy(item_popularity, ranked, test.scoring()),
       .coverage = CoverageOf(ranker, events, cutoffs.front(), options.ranks),
-      .examples = ExamplesOf(ranker, log, events, ranked.by_model),
-      .protocol = {.periods = split.periods(),
-                   .horizon = split.horizon(),
+      .examples = ExamplesOf(ranker, log, test, ranked.by_model),
+      .protocol = {.split = split.rules(),
                    .cutoffs = {cutoffs.begin(), cutoffs.end()},
                    .exclude_seen = model.excludes_seen(),
                    .target_time_given =
@@ -166,6 +193,8 @@ Evaluation Evaluate(const Model& model, const Split& split, std::span<const int6
                    .users_validated = std::ssize(validation.events().users),
                    .test_targets = test.population(),
                    .validation_targets = validation.population(),
+                   .test_left_out = events.left_out,
+                   .validation_left_out = validation.events().left_out,
                    .items = log.items().size(),
                    .events = log.events()},
       .caveats = model.CaveatsOn(log)};

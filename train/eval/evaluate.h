@@ -15,9 +15,12 @@ struct EvaluationOptions {
   int64_t test_users = 0;
   // Each scores a share of the users, and all get the whole result.
   Ranks ranks;
+  // For the baselines, as in a config.
+  int64_t threads = 0;
 };
 
-// Scores `model` on a split whose log is indexed by its items, as Log::WithItems gives.
+// Scores `model` on a split whose log is indexed by its items, as Log::WithItems gives. Only
+// Split::Without keeps it from targets that the model was trained on.
 Evaluation Evaluate(const Model& model, const Split& split, std::span<const int64_t> cutoffs,
                     const EvaluationOptions& options = {});
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -14,9 +15,7 @@ namespace reel {
 
 // How a log was filtered, split and scored.
 struct Protocol {
-  // None for leave-one-out.
-  std::optional<Periods> periods;
-  int64_t horizon = 1;
+  SplitRules split;
   std::vector<int64_t> cutoffs;
   bool exclude_seen = false;
   // Whether the model was told when each target happened, as it is under the anchor `request`.
@@ -28,6 +27,9 @@ struct Protocol {
   // Those who have such a target, of whom the above may be a sample.
   int64_t test_targets = 0;
   int64_t validation_targets = 0;
+  // The other users who have one, which the model has been trained on.
+  int64_t test_left_out = 0;
+  int64_t validation_left_out = 0;
   int64_t items = 0;
   int64_t events = 0;
   // Of a log that was read from files; see LogReading.
@@ -57,18 +59,49 @@ struct Example {
   int64_t history_length = 0;
   // The end of the history, oldest first.
   std::vector<std::string> latest;
+  // Of several, the one that ranks best.
   std::string target;
   int32_t target_rank = 0;
   std::vector<std::string> recommended;
 };
 
+// The mean over the test users of the model's deciding metric less a baseline's.
+struct Lead {
+  double low() const { return mean - margin; }
+  double high() const { return mean + margin; }
+
+  double mean = 0;
+  // Half the width of its 95% interval.
+  double margin = 0;
+};
+
+struct Baseline {
+  std::string name;
+  Metrics test;
+  Lead lead;
+  // The parts of that which come from the targets that a user had had before, and from the others.
+  Lead lead_on_repeats;
+  Lead lead_on_new_items;
+};
+
 struct Evaluation {
+  // The baseline that does best on test.
+  const Baseline& Strongest() const {
+    return *std::ranges::max_element(
+        baselines, {}, [](const Baseline& baseline) { return baseline.test.Deciding().value; });
+  }
+  // Says in a sentence or two whether the model beats that one, and where.
+  std::string Verdict() const;
+
   Metrics test;
   Metrics validation;
   // Of the most popular items, on the test targets and on the validation targets.
   Metrics popularity;
   Metrics validation_popularity;
-  // By the events before the target, and by the training events of the target's item.
+  // Popularity, personal frequency, sequential rules, and the blend of those two.
+  std::vector<Baseline> baselines;
+  // By the events before the target, and by the training events of the target's item, or for a set
+  // those of its median item.
   std::vector<UserGroup> by_history_length;
   std::vector<UserGroup> by_item_popularity;
   Coverage coverage;

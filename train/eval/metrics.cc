@@ -10,6 +10,26 @@
 #include "reel/ops/ranking/ranking.h"
 
 namespace reel {
+namespace {
+
+using UserRanks = std::span<const int32_t>;
+
+bool IsHit(int32_t rank, int64_t k) { return rank <= k && rank != kUnranked; }
+double Discount(int64_t rank) { return 1 / std::log2(static_cast<double>(rank) + 1); }
+
+double GainInRecall(UserRanks ranks, size_t target, int64_t k, bool /*sets*/) {
+  return IsHit(ranks[target], k) ? 1 / static_cast<double>(ranks.size()) : 0;
+}
+
+double GainInNdcg(UserRanks ranks, size_t target, int64_t k, bool sets) {
+  if (!IsHit(ranks[target], k) || (!sets && target > 0)) return 0;
+  double ideal = 0;
+  for (int64_t rank = 1; rank <= std::min(sets ? std::ssize(ranks) : 1, k); ++rank)
+    ideal += Discount(rank);
+  return Discount(ranks[target]) / ideal;
+}
+
+}  // namespace
 
 std::string Metric::Key() const { return absl::AsciiStrToLower(name); }
 
@@ -19,34 +39,46 @@ double Metrics::operator[](std::string_view name) const {
   return found->value;
 }
 
-Metrics Summarize(std::span<const int32_t> ranks, std::span<const int64_t> cutoffs, int64_t horizon,
-                  std::span<const int64_t> wanted) {
-  const int64_t users = std::ssize(ranks) / horizon;
+void TargetRanks::Add(std::span<const int32_t> of_user) {
+  ranks.insert(ranks.end(), of_user.begin(), of_user.end());
+  offsets.push_back(std::ssize(ranks));
+}
+
+Metrics Summarize(const TargetRanks& ranks, const Scoring& scoring) {
   Metrics metrics;
-  for (const int64_t k : cutoffs) {
-    const auto is_hit = [k](int32_t rank) { return rank <= k && rank != kUnranked; };
+  for (const int64_t k : scoring.cutoffs) {
     const auto add_mean = [&](const char* name, const auto& score_of) {
       double sum = 0;
-      for (int64_t user = 0; user < users; ++user) sum += score_of(user);
-      metrics.all.push_back(
-          {internal::Text(name, '@', k), sum / static_cast<double>(std::max<int64_t>(users, 1))});
+      for (int64_t user = 0; user < ranks.users(); ++user) sum += score_of(ranks.Of(user));
+      metrics.all.push_back({internal::Text(name, '@', k),
+                             sum / static_cast<double>(std::max<int64_t>(ranks.users(), 1))});
     };
-    const auto add_of_target = [&](const char* name, double (*gain)(double rank)) {
-      add_mean(name, [&](int64_t user) {
-        return is_hit(ranks[user * horizon]) ? gain(ranks[user * horizon]) : 0;
+    const auto add_of_best = [&](const char* name, double (*gain)(double rank)) {
+      add_mean(name, [&](UserRanks own) {
+        const int32_t rank = scoring.sets ? std::ranges::min(own) : own.front();
+        return IsHit(rank, k) ? gain(rank) : 0;
       });
     };
-    add_of_target("HR", [](double /*rank*/) { return 1.0; });
-    add_of_target("NDCG", [](double rank) { return 1 / std::log2(rank + 1); });
-    add_of_target("MRR", [](double rank) { return 1 / rank; });
-    if (horizon == 1) continue;
-    add_mean("Recall", [&](int64_t user) {
-      const int64_t found = std::ranges::count_if(ranks.subspan(user * horizon, horizon), is_hit);
-      return static_cast<double>(found) / static_cast<double>(wanted[user]);
-    });
+    const auto add_of_all = [&](const char* name, const auto& gain) {
+      add_mean(name, [&](UserRanks own) {
+        double sum = 0;
+        for (size_t target = 0; target < own.size(); ++target)
+          sum += gain(own, target, k, scoring.sets);
+        return sum;
+      });
+    };
+    add_of_best("HR", [](double /*rank*/) { return 1.0; });
+    add_of_all("NDCG", GainInNdcg);
+    add_of_best("MRR", [](double rank) { return 1 / rank; });
+    if (scoring.horizon > 1) add_of_all("Recall", GainInRecall);
   }
-  metrics.deciding = horizon > 1 ? 3 : 1;
+  metrics.deciding = scoring.horizon > 1 ? 3 : 1;
   return metrics;
+}
+
+double DecidingGain(std::span<const int32_t> ranks, size_t target, const Scoring& scoring) {
+  return (scoring.horizon > 1 ? GainInRecall : GainInNdcg)(ranks, target, scoring.cutoffs.front(),
+                                                           scoring.sets);
 }
 
 }  // namespace reel

@@ -32,12 +32,37 @@ struct Metrics {
   size_t deciding = 0;
 };
 
-// Means over users, for each cut-off k in turn. A user whose target has rank r <= k scores 1 in HR,
-// 1 / log2(r + 1) in NDCG and 1 / r in MRR. NDCG at the first cut-off decides.
+// How ranks become metrics.
+struct Scoring {
+  std::vector<int64_t> cutoffs;
+  // As in SplitRules.
+  int64_t horizon = 1;
+  bool sets = false;
+};
+
+// The ranks of each user's distinct targets, of which there is at least one.
+struct TargetRanks {
+  int64_t users() const { return std::ssize(offsets) - 1; }
+  std::span<const int32_t> Of(int64_t user) const {
+    return std::span(ranks).subspan(offsets[user], offsets[user + 1] - offsets[user]);
+  }
+  void Add(std::span<const int32_t> of_user);
+
+  std::vector<int32_t> ranks;
+  std::vector<int64_t> offsets = {0};
+};
+
+// Means over users, for each cut-off k in turn. A user whose first target has rank r <= k scores 1
+// in HR, 1 / log2(r + 1) in NDCG and 1 / r in MRR. NDCG at the first cut-off decides.
 //
-// With a `horizon` above 1, each user has that many ranks, of which the first is the target's. Then
-// there is Recall too, and it decides: the share of the user's `wanted` items among the top k.
-Metrics Summarize(std::span<const int32_t> ranks, std::span<const int64_t> cutoffs,
-                  int64_t horizon = 1, std::span<const int64_t> wanted = {});
+// Of a set, HR and MRR go by the target that ranks best. NDCG sums over all, and divides by the
+// most that so many could score.
+//
+// With a horizon above 1 there is Recall too, and it decides: the share of the targets in the top
+// k.
+Metrics Summarize(const TargetRanks& ranks, const Scoring& scoring);
+
+// What one of a user's targets adds to their deciding metric.
+double DecidingGain(std::span<const int32_t> ranks, size_t target, const Scoring& scoring);
 
 }  // namespace reel

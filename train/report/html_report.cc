@@ -107,31 +107,63 @@ std::string Summary(const Evaluation& evaluation) {
   const double spread = kZ * kZ / static_cast<double>(users);
   const double middle = (rate + spread / 2) / (1 + spread);
   const double margin = std::sqrt(spread * rate * (1 - rate) + spread * spread / 4) / (1 + spread);
-  return Element("p",
-                 Text("For <b class=\"model\">", Percent(rate), "</b> of ", Count(users),
-                      " test users the next item was among the model's top ",
-                      evaluation.protocol.cutoffs.front(), " (95% interval ",
-                      Percent(std::max(middle - margin, 0.0)), " to ", Percent(middle + margin),
-                      "). Recommending the most popular items scores <b class=\"popular\">",
-                      Percent(evaluation.popularity[HitRateName(evaluation)]), "</b>."));
+  return Element(
+      "p",
+      Text("For <b class=\"model\">", Percent(rate), "</b> of ", Count(users), " test users ",
+           evaluation.protocol.split.has_sets() ? "one of the next items" : "the next item",
+           " was among the model's top ", evaluation.protocol.cutoffs.front(), " (95% interval ",
+           Percent(std::max(middle - margin, 0.0)), " to ", Percent(middle + margin),
+           "). Recommending the most popular items scores <b class=\"popular\">",
+           Percent(evaluation.popularity[HitRateName(evaluation)]), "</b>."));
 }
 
 std::string Results(const Evaluation& evaluation) {
   Cells heads = {""};
   for (const Metric& metric : evaluation.test.all) heads.push_back(metric.name);
-  const auto row = [](const char* name, const Metrics& metrics) {
+  const auto row = [](const std::string& name, const Metrics& metrics) {
     Cells cells = {name};
     for (const Metric& metric : metrics.all) cells.push_back(Figure(metric.value));
     return TableRow(cells);
   };
-  return Element("h2", "Results") + Summary(evaluation) +
-         Figures(TableRow(heads, true) + row("model, test", evaluation.test) +
-                 row("popularity baseline, test", evaluation.popularity) +
-                 row("model, validation", evaluation.validation) +
+  std::string rows = TableRow(heads, true) + row("model, test", evaluation.test);
+  for (const Baseline& baseline : evaluation.baselines)
+    rows += row(baseline.name + " baseline, test", baseline.test);
+  return Element("h2", "Results") +
+         Element("p", evaluation.Verdict(), evaluation.Strongest().lead.low() > 0 ? "" : "caveat") +
+         Summary(evaluation) +
+         Figures(rows + row("model, validation", evaluation.validation) +
                  row("popularity baseline, validation", evaluation.validation_popularity)) +
          Note(
-             "HR is the share of users whose target is in the top k. NDCG and MRR also reward a "
+             "HR is the share of users with a target in the top k. NDCG and MRR also reward a "
              "higher place.");
+}
+
+std::string Leads(const Evaluation& evaluation) {
+  const auto cell = [](const Lead& lead) {
+    return absl::StrFormat("%+.4f <small>&plusmn; %.4f</small>", lead.mean, lead.margin);
+  };
+  std::string rows = TableRow({"over", "in all", "on repeats", "on new items"}, true);
+  for (const Baseline& baseline : evaluation.baselines)
+    rows += TableRow({baseline.name, cell(baseline.lead), cell(baseline.lead_on_repeats),
+                      cell(baseline.lead_on_new_items)});
+  return Element("h2", "The model's lead in test " + evaluation.test.Deciding().name) +
+         Figures(rows) +
+         Note(
+             "Each is the mean difference on the same users, with its 95% interval. Personal "
+             "frequency recommends what a user has had often and lately. Sequential rules "
+             "recommend what others took soon after those items.");
+}
+
+std::string Trials(const RunReport& report) {
+  if (report.trials.empty()) return "";
+  std::string rows =
+      TableRow({"recipe", "validation " + report.evaluation.validation.Deciding().name}, true);
+  for (const auto& [changes, score] : report.trials)
+    rows += TableRow({Escaped(changes), Figure(score)});
+  return Element("h2", "Search") + Figures(rows) +
+         Note(
+             "Each trial changes the best recipe before it, and takes its place only with a clear "
+             "gain.");
 }
 
 std::string Training(const RunReport& report) {
@@ -201,7 +233,9 @@ std::string Breakdown(const Evaluation& evaluation) {
                            "</b> of the ", Count(catalogue), " in the catalogue."));
 }
 
-std::string ExampleCard(const Example& example, const Titles& titles) {
+std::string ExampleCard(const Example& example, const Titles& titles, const Protocol& protocol) {
+  const char* unranked =
+      protocol.split.has_sets() ? " (not near the top)" : " (already seen, so not ranked)";
   const auto item = [&](const std::string& id) {
     const auto title = titles.find(id);
     return title == titles.end() ? UserText(id)
@@ -222,7 +256,7 @@ std::string ExampleCard(const Example& example, const Titles& titles) {
                       TableRow({"next",
                                 item(example.target) +
                                     Element("small", example.target_rank == kUnranked
-                                                         ? " (already seen, so not ranked)"
+                                                         ? unranked
                                                          : " (ranked " +
                                                                Count(example.target_rank) + ")")}) +
                       TableRow({"model", Element("ol", list)})),
@@ -232,27 +266,30 @@ std::string ExampleCard(const Example& example, const Titles& titles) {
 std::string Examples(const FinishedRun& run) {
   std::string cards;
   for (const Example& example : run.report.evaluation.examples)
-    cards += ExampleCard(example, run.titles);
+    cards += ExampleCard(example, run.titles, run.report.evaluation.protocol);
   return Element("h2", "Sample recommendations") +
          Note("Test users at even intervals, whatever their results.") +
          Element("div", cards, "pair");
 }
 
-std::string SplitOf(const Protocol& protocol) {
-  const int64_t horizon = protocol.horizon;
-  const std::string recall = " Recall is of them all, and the other metrics are of the first.";
-  if (const auto& periods = protocol.periods) {
-    return Text("By time: validation from ", FormatTime(periods->validation_from), ", test from ",
-                FormatTime(periods->test_from), ". A user's last ",
-                horizon > 1 ? Text(horizon, " events in a period are its targets.", recall)
-                            : "event in a period is its target.");
+std::string SplitOf(const SplitRules& split) {
+  const auto& [periods, horizon, pace, frozen] = split;
+  const std::string steps = Text(horizon > 1 ? Text(horizon, " ") : "",
+                                 pace.visits ? "visit" : "event", horizon > 1 ? "s" : "");
+  std::string text = Text("Leave-one-out: test holds out each user's last ", steps,
+                          ", and validation the ", steps, " before that.");
+  if (periods) {
+    text = Text("By time: validation from ", FormatTime(periods->validation_from), ", test from ",
+                FormatTime(periods->test_from), ". A user is scored on ",
+                !frozen       ? "their last " + steps
+                : horizon > 1 ? "their first " + steps
+                              : "all that they took",
+                " in a period", frozen ? ", from their history before it." : ".");
   }
-  if (horizon > 1)
-    return Text("A user's last ", horizon,
-                " events are the test targets, and as many before them the validation targets.",
-                recall);
-  return "Leave-one-out: a user's last event is the test target, and the one before it the "
-         "validation target.";
+  if (pace.visits) text += " A visit is all of a user's events at one time.";
+  if (horizon > 1 && !split.has_sets())
+    text += " Recall is of them all, and the other metrics are of the first.";
+  return text;
 }
 
 std::string ProtocolOf(const FinishedRun& run) {
@@ -269,21 +306,28 @@ std::string ProtocolOf(const FinishedRun& run) {
                                      : "none, so events keep the file's order"}) +
                  TableRow({"rows skipped",
                            run.reading.skipped.empty() ? "none" : run.reading.DescribeSkipped()}) +
-                 TableRow({"split", SplitOf(protocol)}) +
+                 TableRow({"split", SplitOf(protocol.split)}) +
                  TableRow(
-                     {"users", Text(Scored(protocol.users_evaluated, protocol.test_targets),
-                                    " evaluated, ", Count(protocol.users - protocol.test_targets),
-                                    " skipped for want of a test target; ",
-                                    Scored(protocol.users_validated, protocol.validation_targets),
-                                    " validated")}) +
-                 TableRow({"ranking",
-                           Text("Against all items",
-                                protocol.exclude_seen ? " but those that the user has had" : "",
-                                ". A tie counts against the target.",
-                                protocol.target_time_given
-                                    ? " The model was told when each target happened."
-                                    : "")}) +
-                 TableRow({"choice of epoch", "On validation. Test was scored once."})) +
+                     {"users",
+                      Text(Scored(protocol.users_evaluated, protocol.test_targets), " evaluated, ",
+                           Count(protocol.users - protocol.test_targets - protocol.test_left_out),
+                           " skipped for want of a test target; ",
+                           Scored(protocol.users_validated, protocol.validation_targets),
+                           " validated")}) +
+                 TableRow(
+                     {"ranking",
+                      Text("Against all items",
+                           protocol.exclude_seen ? " but those that the user has had" : "",
+                           protocol.split.has_sets() ? "." : ". A tie counts against the target.",
+                           protocol.target_time_given
+                               ? " The model was told when each target happened."
+                               : "")}) +
+                 TableRow({"choice of epoch", "On validation. Test was scored once."}) +
+                 TableRow({"shipped model", run.report.refit
+                                                ? "Trained again on every event. The figures here "
+                                                  "are of evaluated.safetensors."
+                                                : "The one that was scored. It has not learnt from "
+                                                  "the held-out events."})) +
          Element("details", Element("summary", "The whole config") +
                                 Element("pre", Escaped(ConfigSchema(config).ToYaml())));
 }
@@ -300,8 +344,8 @@ std::string HtmlReport(const FinishedRun& run) {
   return kHead + Element("title", "Reel: " + Escaped(run.config.output)) +
          Element("h1", "Reel: " + UserText(run.config.output)) +
          Note("Trained on " + UserText(run.config.data.Name())) + caveats + Results(evaluation) +
-         Training(run.report) + Breakdown(evaluation) + Examples(run) + ProtocolOf(run) +
-         "</html>\n";
+         Leads(evaluation) + Trials(run.report) + Training(run.report) + Breakdown(evaluation) +
+         Examples(run) + ProtocolOf(run) + "</html>\n";
 }
 
 bool IsHtmlReport(std::string_view html) {

@@ -36,18 +36,22 @@ Json JsonOf(const LogFilter& filter) {
 }
 
 Json JsonOf(const Protocol& protocol) {
-  Json json = {{"split", protocol.periods ? "time" : "leave-one-out"}};
-  if (protocol.periods) {
-    json["validation_from"] = FormatTime(protocol.periods->validation_from);
-    json["test_from"] = FormatTime(protocol.periods->test_from);
+  const auto& [periods, horizon, pace, frozen] = protocol.split;
+  Json json = {{"split", periods ? "time" : "leave-one-out"}};
+  if (periods) {
+    json["validation_from"] = FormatTime(periods->validation_from);
+    json["test_from"] = FormatTime(periods->test_from);
+    json["frozen"] = frozen;
   }
-  json.update({{"horizon", protocol.horizon},
+  json.update({{"horizon", horizon},
+               {"visits", pace.visits},
                {"ranking", "all items"},
                {"exclude_seen", protocol.exclude_seen},
                {"target_time_given", protocol.target_time_given},
                {"users", protocol.users},
                {"users_evaluated", protocol.users_evaluated},
-               {"users_skipped", protocol.users - protocol.test_targets},
+               {"users_skipped", protocol.users - protocol.test_targets - protocol.test_left_out},
+               {"users_trained_on", protocol.test_left_out},
                {"users_validated", protocol.users_validated},
                {"test_is_sample", protocol.users_evaluated < protocol.test_targets},
                {"validation_is_sample", protocol.users_validated < protocol.validation_targets},
@@ -58,6 +62,24 @@ Json JsonOf(const Protocol& protocol) {
   return json;
 }
 
+Json JsonOf(const Lead& lead) {
+  return {{"mean", lead.mean}, {"low", lead.low()}, {"high", lead.high()}};
+}
+
+void AddBaselines(const Evaluation& evaluation, Json& json) {
+  Json leads = Json::object();
+  for (const Baseline& baseline : evaluation.baselines) {
+    json["baselines"][baseline.name] = JsonOf(baseline.test);
+    leads[baseline.name] = {{"all", JsonOf(baseline.lead)},
+                            {"repeats", JsonOf(baseline.lead_on_repeats)},
+                            {"new_items", JsonOf(baseline.lead_on_new_items)}};
+  }
+  json["comparison"] = {{"metric", evaluation.test.Deciding().Key()},
+                        {"best_baseline", evaluation.Strongest().name},
+                        {"model_wins", evaluation.Strongest().lead.low() > 0},
+                        {"leads", leads}};
+}
+
 // The evaluation's results, then `details`, then its protocol and its breakdowns.
 std::string Dump(const Evaluation& evaluation, const Json& details) {
   const auto [k, users, items] = evaluation.coverage;
@@ -65,6 +87,7 @@ std::string Dump(const Evaluation& evaluation, const Json& details) {
                {"validation", JsonOf(evaluation.validation)},
                {"popularity", JsonOf(evaluation.popularity)},
                {"validation_popularity", JsonOf(evaluation.validation_popularity)}};
+  AddBaselines(evaluation, json);
   json.update(details);
   json["protocol"] = JsonOf(evaluation.protocol);
   json["coverage"] = {
@@ -82,6 +105,9 @@ std::string Dump(const Evaluation& evaluation, const Json& details) {
 std::string ToJson(const Evaluation& evaluation) { return Dump(evaluation, Json::object()); }
 
 std::string ToJson(const RunReport& report) {
+  Json trials = Json::array();
+  for (const auto& [changes, score] : report.trials)
+    trials.push_back({{"changes", changes}, {"validation", score}});
   return Dump(report.evaluation,
               {{"best_epoch", report.best_epoch},
                {"epochs", report.epochs},
@@ -95,6 +121,8 @@ std::string ToJson(const RunReport& report) {
                {"softmax", report.negatives > 0 ? "sampled" : "full"},
                {"negatives", report.negatives},
                {"ranks", report.ranks},
+               {"search", trials},
+               {"refit", report.refit},
                {"digest", {{"log", report.log_digest}, {"split", report.split_digest}}}});
 }
 
@@ -116,6 +144,7 @@ absl::StatusOr<RunReport> ReportFromJson(const std::string& text) {
                      .precision = halved ? DType::kBF16 : DType::kF32,
                      .ranks = json.at("ranks"),
                      .negatives = json.at("negatives"),
+                     .refit = json.value("refit", false),
                      .log_digest = digest("log"),
                      .split_digest = digest("split")};
   } catch (const nlohmann::json::exception& error) {

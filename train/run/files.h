@@ -1,4 +1,4 @@
-// The files of a run's directory, beside kConfigFile and kModelFile.
+// The files of a run's directory, beside kConfigFile, kModelFile and kEvaluatedFile.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +21,10 @@ enum class IfExists : uint8_t {
   // the same log and config wrote. If that has finished and has no checkpoint, it only scores the
   // model again, and the report has no curves.
   kResume,
+  // Trains a run that is there again, on a newer log, and replaces its files once the new ones are
+  // whole. If that log lacks most of the old events, the old model is the warm start. A refresh
+  // that was stopped goes on when it is repeated.
+  kRefresh,
 };
 
 }  // namespace reel

@@ -25,6 +25,7 @@ constexpr const char* kWork = ".reel-work";
 // These are inside it.
 constexpr const char* kLock = "lock";
 constexpr const char* kNotes = "notes";
+constexpr const char* kRefreshes = "refresh";
 constexpr const char* kDrafts = "drafts";
 constexpr const char* kOld = "old";
 constexpr const char* kCurrent = "current";
@@ -99,6 +100,7 @@ absl::Status OutputDirectory::Lock() {
 
 fs::path OutputDirectory::Work(std::string_view name) const { return path_ / kWork / name; }
 fs::path OutputDirectory::Notes() const { return Work(kNotes); }
+fs::path OutputDirectory::Refreshes() const { return Work(kRefreshes); }
 fs::path OutputDirectory::Draft(std::string_view name) const { return Work(kDrafts) / name; }
 
 absl::Status OutputDirectory::Publish(std::string_view name) const {

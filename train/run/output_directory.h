@@ -28,6 +28,9 @@ class OutputDirectory {
   // A hidden file that outlasts the process, for its owner to write and to remove.
   std::filesystem::path Notes() const;
 
+  // A hidden folder that does too, for a run that is to replace this one.
+  std::filesystem::path Refreshes() const;
+
   // Where to write the next version of the file `name`.
   std::filesystem::path Draft(std::string_view name) const;
   // Puts that in its place.

@@ -25,7 +25,8 @@ std::string TextOf(const fs::path& file) { return ReadFile(file, 8 * kMostYamlBy
 bool IsItsConfig(const fs::path& file, const Checkpoint& checkpoint) {
   const absl::StatusOr<SavedConfig> saved = SavedConfig::Read(file);
   return saved.ok() && !saved->has_comments &&
-         CheckSameRun(checkpoint, saved->config, checkpoint.log).ok();
+         CheckSameRun(checkpoint, WithChoicesOf(checkpoint.config, saved->config), checkpoint.log)
+             .ok();
 }
 
 bool IsItsModel(const fs::path& file, const Ledger& ledger, const Checkpoint* checkpoint) {
@@ -34,7 +35,9 @@ bool IsItsModel(const fs::path& file, const Ledger& ledger, const Checkpoint* ch
   const std::string mark = Ledger::MarkOf(model->weights);
   if (ledger.Has(mark)) return true;
   if (checkpoint == nullptr) return false;
-  if (mark == Ledger::MarkOf(checkpoint->best.weights)) return true;
+  if (mark == Ledger::MarkOf(checkpoint->best.weights) ||
+      mark == Ledger::MarkOf(checkpoint->refit.weights))
+    return true;
   // A run may have found a better model since its checkpoint. Without a ledger, as in a copy that
   // left out hidden files, only its form can tell.
   RunConfig config = checkpoint->config;
@@ -82,7 +85,7 @@ absl::Status Ledger::Add(const std::string& mark) {
 bool IsVouchedFor(const fs::path& file, const Ledger& ledger, const Checkpoint* checkpoint) {
   const std::string name = file.filename();
   if (std::error_code error; checkpoint != nullptr && fs::file_size(file, error) == 0) return true;
-  if (name == kModelFile) return IsItsModel(file, ledger, checkpoint);
+  if (name == kModelFile || name == kEvaluatedFile) return IsItsModel(file, ledger, checkpoint);
   if (ledger.Has(Ledger::MarkOf(name == kConfigFile ? TextOf(file) : name))) return true;
   if (checkpoint == nullptr) return false;
   if (name == kConfigFile) return IsItsConfig(file, *checkpoint);
@@ -97,6 +100,7 @@ absl::StatusOr<SavedConfig> SavedConfig::Read(const fs::path& path) {
   ConfigSchema schema(saved.config);
   REEL_RETURN_IF_ERROR(schema.ReadYaml(yaml, path.string()));
   saved.has_comments = std::ranges::count(yaml, '#') > std::ranges::count(schema.ToYaml(), '#');
+  UpgradeIfStored(schema, saved.config);
   return saved;
 }
 

@@ -2,49 +2,24 @@
 
 #include <algorithm>
 #include <array>
-#include <future>
 #include <utility>
 
-#include "reel/core/context.h"
 #include "reel/core/internal/file.h"
 #include "reel/core/internal/status.h"
 #include "reel/serve/model.h"
 #include "reel/train/eval/evaluate.h"
-#include "reel/train/report/html_report.h"
 #include "reel/train/report/metrics_json.h"
 #include "reel/train/run/provenance.h"
-#include "reel/train/run/run_directory.h"
+#include "reel/train/run/refresh.h"
+#include "reel/train/run/train_into.h"
 #include "reel/train/same_run.h"
+#include "reel/train/warm_start.h"
 
 namespace reel {
 namespace {
 
 namespace fs = std::filesystem;
 using internal::BadInput;
-
-// Starting a GPU takes as long as reading a large log, so the two are done side by side. What goes
-// wrong here goes wrong again, and is reported, when the device is used.
-std::future<void> WakeDevice(const std::string& name, int local_rank) {
-  return std::async(std::launch::async, [=] {
-    if (const absl::StatusOr<Device> device = FindDevice(name, local_rank);
-        device.ok() && device->is_cuda())
-      Context({.device = *device}).Synchronize();
-  });
-}
-
-// A callback that does `first`, and then calls the user's own, if there is one.
-template <typename Event, typename First>
-void Prepend(std::function<absl::Status(const Event&)>& callback, First first) {
-  callback = [first, then = callback](const Event& event) {
-    REEL_RETURN_IF_ERROR(first(event));
-    return then ? then(event) : absl::OkStatus();
-  };
-}
-
-void NoteReading(const LogSource& source, const LogReading& reading, Evaluation& evaluation) {
-  evaluation.protocol.filter = source.filter;
-  evaluation.protocol.rows_skipped = reading.skipped;
-}
 
 absl::Status CheckAffectsEvaluation(const std::string& assignment) {
   constexpr std::array kOfTraining = {Affects::kSteps, Affects::kShape, Affects::kCourse,
@@ -62,10 +37,6 @@ bool Sets(const std::vector<std::string>& overrides, const char* start) {
       overrides, [&](const std::string& assignment) { return assignment.starts_with(start); });
 }
 
-bool ReadsStandardInput(const RunConfig& config) {
-  return std::ranges::count(config.data.paths, kStandardInput) > 0;
-}
-
 absl::StatusOr<RunConfig> ReadEvaluationConfig(const fs::path& directory,
                                                const std::vector<std::string>& overrides,
                                                const BranchFactories& branches) {
@@ -75,7 +46,7 @@ absl::StatusOr<RunConfig> ReadEvaluationConfig(const fs::path& directory,
     return BadInput(directory.string(), ": evaluation needs a run's directory, not a file");
   REEL_ASSIGN_OR_RETURN(RunConfig config,
                         ReadRunConfig(directory / kConfigFile, overrides, branches));
-  if (!Sets(overrides, "data.path=") && ReadsStandardInput(config))
+  if (!Sets(overrides, "data.path=") && internal::ReadsStandardInput(config))
     return BadInput(
         directory.string(),
         ": the run read its log from standard input; set data.path, to - for the same again");
@@ -90,14 +61,6 @@ absl::StatusOr<RunConfig> ReadEvaluationConfig(const fs::path& directory,
   return config;
 }
 
-absl::StatusOr<Log> ReadOnEachRank(const RunConfig& config, const Ranks& ranks,
-                                   LogReading& reading) {
-  return ranks.Agree(
-      ranks.size() > 1 && ReadsStandardInput(config)
-          ? BadInput("every rank reads the log, so it must be a file, and not standard input")
-          : ReadLog(config.data, reading, ranks.Threads(config.threads)));
-}
-
 absl::Status CheckKeepsWarmStart(const RunConfig& config) {
   const std::string& init_from = config.train.init_from;
   if (std::error_code error;
@@ -108,27 +71,38 @@ absl::Status CheckKeepsWarmStart(const RunConfig& config) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Evaluation> ScoreModel(const fs::path& model_file, const RunConfig& config, Log log,
+// `recovers` is for targets that may be other than the run's own.
+absl::StatusOr<StoredModel> ReadEvaluatedModel(const fs::path& directory, bool recovers) {
+  const fs::path file = internal::PathOf(internal::WhichModel::kEvaluated, directory);
+  REEL_ASSIGN_OR_RETURN(StoredModel stored, ReadModelFile(file));
+  if (recovers) internal::RecoverTrainedEvents(file, stored);
+  return stored;
+}
+
+absl::StatusOr<Evaluation> ScoreModel(StoredModel stored, const RunConfig& config, const Log& read,
                                       Device device, const BranchFactories& branches,
                                       const Ranks& ranks) {
-  if (ranks.size() > 1) REEL_RETURN_IF_ERROR(internal::CheckSameLog(DigestOf(log), ranks));
-  REEL_ASSIGN_OR_RETURN(const Split split, SplitLog(log, config.split));
+  if (ranks.size() > 1) REEL_RETURN_IF_ERROR(internal::CheckSameLog(DigestOf(read), ranks));
+  const Pace pace = {stored.config.visits && read.has_times()};
+  const Log sorted = pace.visits ? read.WithSortedVisits() : read;
+  REEL_ASSIGN_OR_RETURN(const Split all, SplitLog(sorted, config.split, pace));
+  const Split split = all.Without(stored.trained);
   REEL_RETURN_IF_ERROR(
       internal::At(config.data.Name() + ": too few events", split.CheckHasTargets()));
+  const int threads = ranks.Threads(config.threads);
   REEL_ASSIGN_OR_RETURN(
       const Model model,
-      ranks.Agree(Model::Load(model_file,
+      ranks.Agree(Model::From(std::move(stored),
                               {.device = device,
-                               .threads = ranks.Threads(config.threads),
+                               .threads = threads,
                                .exclude_seen = Resolve(config, split).exclude_seen == Toggle::kOn,
                                .precision = config.precision,
                                .branches = branches})));
-  log = std::move(log).WithItems(model.items());
+  const Log log = sorted.WithItems(model.items());
   if (log.unknown_events() == log.events())
     return BadInput(config.data.Name(), ": the model knows none of these items");
-
-  return Evaluate(model, split, config.cutoffs,
-                  {config.validation_users, config.test_users, ranks});
+  return Evaluate(model, split.On(log), config.cutoffs,
+                  {config.validation_users, config.test_users, ranks, threads});
 }
 
 // The report of the finished run in the config's output, provided that it is this very run.
@@ -152,8 +126,9 @@ absl::StatusOr<RunReport> ReadFinishedRun(const RunConfig& config, const Log& lo
   if (report->log_digest != DigestOf(log).ToString())
     return refuse("a finished run of another log");
 
-  REEL_ASSIGN_OR_RETURN(const Split split, SplitLog(log, config.split));
-  RunConfig now = Resolve(internal::WithChoicesOf(before, config), split);
+  RunConfig now = internal::WithChoicesOf(before, config);
+  REEL_ASSIGN_OR_RETURN(const Split split, SplitFor(now, log));
+  now = Resolve(now, split);
   // The earlier model is not read again, so its path may change.
   if (before.train.init_from.empty() != now.train.init_from.empty())
     return refuse("a finished run with another config (train.init_from has changed)");
@@ -164,7 +139,7 @@ absl::StatusOr<RunReport> ReadFinishedRun(const RunConfig& config, const Log& lo
 }
 
 // Resumes a run that has finished, and whose checkpoint has been deleted since.
-absl::StatusOr<RunReport> RecallFinishedRun(const RunConfig& config, Log log,
+absl::StatusOr<RunReport> RecallFinishedRun(const RunConfig& config, const Log& log,
                                             const TrainOptions& options) {
   const Ranks& ranks = options.ranks;
   REEL_ASSIGN_OR_RETURN(RunReport report, ranks.Agree(ReadFinishedRun(config, log)));
@@ -173,9 +148,10 @@ absl::StatusOr<RunReport> RecallFinishedRun(const RunConfig& config, Log log,
   const fs::path directory = config.output;
   REEL_ASSIGN_OR_RETURN(const RunConfig saved,
                         ranks.Agree(ReadRunConfig(directory / kConfigFile, {}, options.branches)));
+  REEL_ASSIGN_OR_RETURN(StoredModel model, ranks.Agree(ReadEvaluatedModel(directory, false)));
   REEL_ASSIGN_OR_RETURN(report.evaluation,
-                        ScoreModel(directory / kModelFile, internal::WithChoicesOf(saved, config),
-                                   std::move(log), device, options.branches, ranks));
+                        ScoreModel(std::move(model), internal::WithChoicesOf(saved, config), log,
+                                   device, options.branches, ranks));
   if (options.on_warning)
     options.on_warning("the run has already finished, so nothing is trained or written");
   return report;
@@ -184,71 +160,32 @@ absl::StatusOr<RunReport> RecallFinishedRun(const RunConfig& config, Log log,
 }  // namespace
 
 absl::StatusOr<RunReport> TrainRun(const RunConfig& config, const RunOptions& options) {
-  TrainOptions train = options.train;
+  const TrainOptions& train = options.train;
   const Ranks& ranks = train.ranks;
-  REEL_RETURN_IF_ERROR(ranks.Agree(CheckKeepsWarmStart(config)));
   // `auto` always finds a device, so that search can go on while the log is read.
   REEL_RETURN_IF_ERROR(
       ranks.Agree(config.device == "auto" ? absl::OkStatus() : FindDevice(config.device).status()));
+  if (options.if_exists == IfExists::kRefresh) return internal::RefreshRun(config, options);
+  REEL_RETURN_IF_ERROR(ranks.Agree(CheckKeepsWarmStart(config)));
   internal::RunDirectory directory(config.output, options.if_exists);
   REEL_RETURN_IF_ERROR(ranks.Agree(ranks.leads() ? directory.Claim() : absl::OkStatus()));
   std::optional<Checkpoint> checkpoint;
   bool has_finished = false;
   if (options.if_exists == IfExists::kResume) {
     REEL_ASSIGN_OR_RETURN(checkpoint, ranks.Agree(directory.LoadCheckpoint(train.on_warning)));
-    train.resume = checkpoint ? &*checkpoint : nullptr;
     has_finished = !checkpoint && internal::Exists(fs::path(config.output) / kMetricsFile);
     // The others may not see the first rank's files.
     has_finished = !ranks.Gather(has_finished ? "yes" : "").front().empty();
+  } else if (train.resume != nullptr) {
+    checkpoint = *train.resume;
   }
 
-  const std::future<void> woken = WakeDevice(config.device, ranks.local_rank());
-  LogReading reading;
-  REEL_ASSIGN_OR_RETURN(Log log, ReadOnEachRank(config, ranks, reading));
-  if (options.on_read) options.on_read(log, reading);
-  const TitleSource title_source =
-      ranks.leads() ? config.titles.Beside(config.data.encoding) : TitleSource();
-  REEL_ASSIGN_OR_RETURN(
-      const Titles titles,
-      ranks.Agree(ReadTitles(title_source, {log.items(), reading.rules.keys.columns.item})));
-
-  woken.wait();
-
-  if (has_finished) {
-    REEL_ASSIGN_OR_RETURN(RunReport report, RecallFinishedRun(config, std::move(log), train));
-    NoteReading(config.data, reading, report.evaluation);
-    return report;
-  }
-
-  const LogDigest digest = DigestOf(log);
-  RunConfig resolved;
-  Prepend(train.on_start, [&](const TrainingStart& start) {
-    resolved = start.config;
-    // It has been restored, and may be large.
-    if (checkpoint) checkpoint->weights = checkpoint->optimizer = {};
-    if (ranks.leads()) REEL_RETURN_IF_ERROR(directory.Start(resolved, digest, train.resume));
-    if (checkpoint) *checkpoint = {};
-    return directory.LogCurves(*start.progress.curves);
-  });
-  Prepend(train.on_progress,
-          [&](const TrainingProgress& progress) { return directory.LogCurves(*progress.curves); });
-  Prepend(train.on_best, [&](StoredModel model) {
-    model.rules = reading.rules;
-    return directory.SaveModel(model);
-  });
-  Prepend(train.on_checkpoint,
-          [&](const Checkpoint& latest) { return directory.SaveCheckpoint(latest); });
-  REEL_ASSIGN_OR_RETURN(TrainResult result, Train(config, log, train));
-
-  RunReport& report = result.report;
-  NoteReading(config.data, reading, report.evaluation);
-  report.log_digest = digest.ToString();
-  report.split_digest =
-      DigestOf(Split(log, report.evaluation.protocol.periods, config.split.horizon));
-  const auto finish = [&] {
-    return directory.Finish(report, internal::HtmlReport({resolved, report, log, reading, titles}));
-  };
-  REEL_RETURN_IF_ERROR(ranks.Agree(ranks.leads() ? finish() : absl::OkStatus()));
+  const bool is_old = checkpoint && checkpoint->began_in_format_1;
+  REEL_ASSIGN_OR_RETURN(const internal::RunInput input,
+                        internal::RunInput::Read(is_old ? AsInFormat1(config) : config, options));
+  if (!has_finished) return TrainInto(directory, config, input, std::move(checkpoint), train);
+  REEL_ASSIGN_OR_RETURN(RunReport report, RecallFinishedRun(config, input.log, train));
+  internal::NoteReading(config.data, input.reading, report.evaluation);
   return report;
 }
 
@@ -260,19 +197,24 @@ absl::StatusOr<Evaluation> EvaluateRun(const fs::path& directory,
   REEL_ASSIGN_OR_RETURN(const Device device,
                         ranks.Agree(FindDevice(config.device, ranks.local_rank())));
   LogReading reading;
-  REEL_ASSIGN_OR_RETURN(Log log, ReadOnEachRank(config, ranks, reading));
+  REEL_ASSIGN_OR_RETURN(const Log log, internal::ReadOnEachRank(config, ranks, reading));
+  const bool has_other_targets = Sets(overrides, "data.path=") || Sets(overrides, "data.split.") ||
+                                 Sets(overrides, "data.filter.");
+  REEL_ASSIGN_OR_RETURN(StoredModel model,
+                        ranks.Agree(ReadEvaluatedModel(directory, has_other_targets)));
+  const bool may_know_targets = has_other_targets && model.trained.empty();
   absl::StatusOr<Evaluation> scored =
-      ScoreModel(directory / kModelFile, config, std::move(log), device, branches, ranks);
+      ScoreModel(std::move(model), config, log, device, branches, ranks);
   if (!scored.ok()) return reading.WithColumns(scored.status());
   Evaluation evaluation = *std::move(scored);
-  NoteReading(config.data, reading, evaluation);
+  internal::NoteReading(config.data, reading, evaluation);
   std::vector<std::string>& caveats = evaluation.caveats;
   if (Sets(overrides, "data.path="))
     caveats.insert(caveats.begin(), reading.warnings.begin(), reading.warnings.end());
-  if (Sets(overrides, "data.split.") || Sets(overrides, "data.filter."))
+  if (may_know_targets)
     caveats.emplace_back(
-        "under another split or filter than its own, the model may have been trained on some "
-        "targets");
+        "the model does not record what it was trained on, and its run's log is gone; if that had "
+        "these targets, the metrics flatter it");
   return evaluation;
 }
 

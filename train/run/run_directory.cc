@@ -20,7 +20,8 @@ namespace fs = std::filesystem;
 
 // In the order in which a run first writes them.
 constexpr std::array kRunFiles = {
-    kConfigFile, kModelFile, kCheckpointFile, kPreviousCheckpointFile, kReportFile, kMetricsFile};
+    kConfigFile,    kModelFile,  kCheckpointFile, kPreviousCheckpointFile,
+    kEvaluatedFile, kReportFile, kMetricsFile};
 
 bool IsDraftOfRunFile(const std::string& name) {
   return std::ranges::count(kRunFiles, DraftedName(name)) > 0;
@@ -41,6 +42,8 @@ absl::StatusOr<std::string> ContentsOfConfigFile(RunConfig config) {
   std::ranges::for_each(config.data.paths, MakeAbsolute);
   MakeAbsolute(config.data.cache);
   MakeAbsolute(config.titles.path);
+  // A refresh starts from the very model that it replaces.
+  if (config.train.init_from == config.output) config.train.init_from.clear();
   MakeAbsolute(config.train.init_from);
   std::string yaml = ConfigSchema(config).ToYaml();
   REEL_RETURN_IF_ERROR(At(Text("the run's ", kConfigFile, ", which lists each of the log's ",
@@ -63,6 +66,14 @@ absl::StatusOr<Checkpoint> ReadOutline(const fs::path& path) {
 }
 
 }  // namespace
+
+std::vector<std::string> FilesOfAnyRun(const fs::path& directory) {
+  std::vector<std::string> names(kRunFiles.begin(), kRunFiles.end());
+  for (const std::string& name : NamesIn(directory)) {
+    if (EventFile::HasItsName(name) || IsDraftOfRunFile(name)) names.push_back(name);
+  }
+  return names;
+}
 
 RunDirectory::~RunDirectory() {
   for (const fs::path& file : provisional_) RemoveFile(file).IgnoreError();
@@ -97,7 +108,7 @@ absl::Status RunDirectory::Start(const RunConfig& resolved, const LogDigest& log
   REEL_ASSIGN_OR_RETURN(const std::string yaml, ContentsOfConfigFile(resolved));
   ledger_ = Ledger(directory_.Notes(), resolved, log);
   if (if_exists_ == IfExists::kOverwrite) {
-    ListAnyRun();
+    superseded_ = FilesOfAnyRun(directory_.path());
   } else {
     REEL_RETURN_IF_ERROR(ListOwnFiles(yaml, checkpoint));
   }
@@ -119,11 +130,13 @@ absl::Status RunDirectory::Start(const RunConfig& resolved, const LogDigest& log
   return absl::OkStatus();
 }
 
-void RunDirectory::ListAnyRun() {
-  superseded_.assign(kRunFiles.begin(), kRunFiles.end());
-  for (const std::string& name : NamesIn(directory_.path())) {
-    if (EventFile::HasItsName(name) || IsDraftOfRunFile(name)) superseded_.push_back(name);
-  }
+absl::Status RunDirectory::Settle(const RunConfig& chosen, const LogDigest& log) {
+  REEL_ASSIGN_OR_RETURN(const std::string yaml, ContentsOfConfigFile(chosen));
+  ledger_ = Ledger(directory_.Notes(), chosen, log);
+  first_marks_.front() = Ledger::MarkOf(yaml);
+  REEL_RETURN_IF_ERROR(NoteStart());
+  REEL_RETURN_IF_ERROR(WriteFileAtomically(directory_.Draft(kConfigFile), yaml));
+  return directory_.Publish(kConfigFile);
 }
 
 absl::Status RunDirectory::ListOwnFiles(const std::string& config_yaml,
@@ -131,7 +144,8 @@ absl::Status RunDirectory::ListOwnFiles(const std::string& config_yaml,
   const auto is_own = [&](const std::string& name) {
     return IsVouchedFor(directory_ / name, ledger_, checkpoint);
   };
-  for (const std::string name : {kConfigFile, kModelFile, kReportFile, kMetricsFile}) {
+  for (const std::string name :
+       {kConfigFile, kModelFile, kEvaluatedFile, kReportFile, kMetricsFile}) {
     if (name == kConfigFile && SaysTheSame(directory_ / name, config_yaml)) continue;
     if (std::error_code error;
         fs::exists(fs::symlink_status(directory_ / name, error)) && !is_own(name)) {
@@ -139,8 +153,8 @@ absl::Status RunDirectory::ListOwnFiles(const std::string& config_yaml,
                                                   ? "it is not what the checkpoint's run wrote"
                                                   : "no checkpoint shows that this run wrote it");
     }
-    // The model stays until there is another.
-    if (name != kModelFile) superseded_.push_back(name);
+    // The models stay until there is another.
+    if (name != kModelFile && name != kEvaluatedFile) superseded_.push_back(name);
   }
   for (const std::string& name : NamesIn(directory_.path())) {
     if (EventFile::HasItsName(name) ? is_own(name)
@@ -165,7 +179,18 @@ absl::Status RunDirectory::SaveModel(const StoredModel& model) {
   REEL_RETURN_IF_ERROR(WriteModelFile(directory_.Draft(kModelFile), model));
   REEL_RETURN_IF_ERROR(ledger_.Add(Ledger::MarkOf(model.weights)));
   REEL_RETURN_IF_ERROR(TakeOver());
+  REEL_RETURN_IF_ERROR(RemoveFile(directory_ / kEvaluatedFile));
   return Exists(directory_.Draft(kModelFile)) ? directory_.Publish(kModelFile) : absl::OkStatus();
+}
+
+absl::Status RunDirectory::SaveRefit(const StoredModel& evaluated, const StoredModel& shipped) {
+  REEL_RETURN_IF_ERROR(TakeOver());
+  for (const auto& [name, model] :
+       {std::pair(kEvaluatedFile, &evaluated), {kModelFile, &shipped}}) {
+    REEL_RETURN_IF_ERROR(WriteModelFile(directory_.Draft(name), *model));
+    REEL_RETURN_IF_ERROR(directory_.Publish(name));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status RunDirectory::SaveCheckpoint(const Checkpoint& checkpoint) {

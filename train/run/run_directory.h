@@ -14,6 +14,9 @@
 
 namespace reel::internal {
 
+// The names in a directory that a run may have written, and those that it would write.
+std::vector<std::string> FilesOfAnyRun(const std::filesystem::path& directory);
+
 // The files of one run, in the order that it deals with them. Whenever the process dies, those in
 // the directory are all of one run. A run that ends without having saved anything leaves the
 // directory as it was.
@@ -35,14 +38,16 @@ class RunDirectory {
   // Refuses to replace a file that is not this run's, unless it is to overwrite. The `checkpoint`
   // that it goes on from may be null, and needs neither its latest weights nor its optimizer.
   absl::Status Start(const RunConfig& resolved, const LogDigest& log, const Checkpoint* checkpoint);
+  // Replaces the config that Start had, once the search has ended and saved a checkpoint.
+  absl::Status Settle(const RunConfig& chosen, const LogDigest& log);
   absl::Status LogCurves(const Curves& curves);
   absl::Status SaveModel(const StoredModel& model);
+  absl::Status SaveRefit(const StoredModel& evaluated, const StoredModel& shipped);
   absl::Status SaveCheckpoint(const Checkpoint& checkpoint);
   absl::Status Finish(const RunReport& report, const std::string& html);
 
  private:
-  // These two fill `superseded_`.
-  void ListAnyRun();
+  // It fills `superseded_`.
   absl::Status ListOwnFiles(const std::string& config_yaml, const Checkpoint* checkpoint);
   // Once this run has something to save, puts its files in place of what it found.
   absl::Status TakeOver();

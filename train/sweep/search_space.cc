@@ -260,6 +260,7 @@ struct SweepFile {
     // A base takes the place of the starter recipe.
     if (!path.empty() || sweep.base.empty())
       REEL_RETURN_IF_ERROR(internal::ReadRecipe(path, schema));
+    UpgradeIfStored(schema, run);
     return schema.OverrideEach(overrides);
   }
 };

@@ -163,6 +163,8 @@ absl::StatusOr<std::vector<TrialResult>> RunSweep(const SearchSpace& space,
   if (options.train.ranks.size() > 1)
     return internal::BadInput("a sweep runs on one device, and not on several ranks");
   const RunConfig& base = space.base;
+  if (!base.search.keys.empty())
+    return internal::BadInput("a sweep chooses its own keys, so search.keys must be empty");
   REEL_RETURN_IF_ERROR(FindDevice(base.device).status());
   internal::SweepDirectory directory(base, options.train.on_warning);
   REEL_RETURN_IF_ERROR(directory.Claim(options.if_exists));

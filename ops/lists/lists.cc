@@ -1,0 +1,101 @@
+#include "reel/ops/lists/lists.h"
+
+#include "reel/autograd/tape.h"
+#include "reel/core/internal/dispatch.h"
+#include "reel/core/profile.h"
+#include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/scatter.h"
+#include "reel/ops/internal/score_tiles.h"
+#include "reel/ops/lists/lists_kernels.h"
+
+namespace reel {
+namespace {
+
+internal::RowLists ListsOf(const Segments& segments, double power = 0) {
+  return {.segments = internal::SegmentsView(segments), .power = power};
+}
+
+internal::RowLists ListsOf(const Jagged& ids) {
+  return {.segments = internal::SegmentsView(ids.segments()), .ids = ids.values().data<int32_t>()};
+}
+
+void RequireListForEachRow(std::string_view op, const Segments& segments, const Tensor& rows) {
+  Require(segments.sequences() == rows.rows() && segments.device() == rows.device(), op,
+          segments.sequences(), " sequences on ", segments.device(), " do not match the rows of ",
+          rows);
+}
+
+}  // namespace
+
+Tensor SumEach(const Jagged& x, double power) {
+  constexpr std::string_view kOp = "SumEach";
+  const TraceScope trace(kOp);
+  const Tensor& values = x.values();
+  internal::RequireMatrix(kOp, "x", values);
+  Tensor sums = values.EmptyLike({x.segments().sequences(), values.cols()}, values.dtype());
+  internal::Dispatch(sums, [&](auto& context) {
+    SumLists(context, ListsOf(x.segments(), power), values, {}, {sums});
+  });
+  Record(kOp, sums, {values}, [segments = x.segments(), power](const Tensor& dy, Gradient& dx) {
+    internal::Dispatch(dy, [&](auto& context) {
+      FillLists(context, ListsOf(segments, power), dy, dx.Overwrite());
+    });
+  });
+  return sums;
+}
+
+Tensor RepeatEach(const Tensor& rows, const Segments& segments) {
+  constexpr std::string_view kOp = "RepeatEach";
+  const TraceScope trace(kOp);
+  internal::RequireMatrix(kOp, "rows", rows);
+  RequireListForEachRow(kOp, segments, rows);
+  Tensor out = rows.EmptyLike({segments.rows(), rows.cols()}, rows.dtype());
+  internal::Dispatch(out, [&](auto& context) { FillLists(context, ListsOf(segments), rows, out); });
+  Record(kOp, out, {rows}, [segments](const Tensor& dy, Gradient& drows) {
+    internal::Dispatch(dy, [&](auto& context) {
+      SumLists(context, ListsOf(segments), dy, {}, drows.OverwriteOrAdd());
+    });
+  });
+  return out;
+}
+
+Tensor LogSumExpEach(const Jagged& x) {
+  constexpr std::string_view kOp = "LogSumExpEach";
+  const TraceScope trace(kOp);
+  const Tensor& values = x.values();
+  internal::RequireFloats(kOp, "x", values);
+  internal::RequireExactly(kOp, "x", values, SumType(values.dtype()), {values.rows(), 1},
+                           values.device());
+  Tensor out = values.EmptyLike({x.segments().sequences(), 1}, values.dtype());
+  internal::Dispatch(out, [&](auto& context) { LogSumExpOfLists(context, x, out); });
+  Record(kOp, out, {values}, [x, out](const Tensor& dy, Gradient& dx) {
+    // No live row is above its sequence's result, and Abs keeps the spare ones from overflowing.
+    const Tensor shares = Exp(-Abs(x.values() - RepeatEach(out, x.segments())));
+    dx.Add(shares * RepeatEach(dy, x.segments()));
+  });
+  return out;
+}
+
+Tensor ScoreEach(const Tensor& states, const Tensor& table, const Jagged& ids) {
+  constexpr std::string_view kOp = "ScoreEach";
+  const TraceScope trace(kOp);
+  const int64_t entries = ids.values().size();
+  internal::RequireScorable(kOp, states, table);
+  internal::RequireIds(kOp, "ids", ids.values(), {entries}, states.device(), table.rows());
+  internal::RequireScatterable(kOp, entries, table);
+  RequireListForEachRow(kOp, ids.segments(), states);
+  Tensor scores = states.EmptyLike({entries, 1}, SumType(states.dtype()));
+  internal::Dispatch(
+      scores, [&](auto& context) { ScoreLists(context, ListsOf(ids), states, table, scores); });
+  Record(kOp, scores, {states, table}, [=](const Tensor& dy, Gradient& dstates, Gradient& dtable) {
+    const Tensor slopes = dy.Contiguous();
+    internal::Dispatch(dy, [&](auto& context) {
+      if (dstates) SumLists(context, ListsOf(ids), table, slopes, dstates.OverwriteOrAdd());
+      if (dtable) ScatterLists(context, ids, states, slopes, dtable.OverwriteOrAdd());
+    });
+  });
+  return scores;
+}
+
+}  // namespace reel

@@ -1,0 +1,154 @@
+// The passes over all pairs of a row and a vector, which every form of the softmax loss makes.
+#pragma once
+
+#include <cmath>
+#include <optional>
+#include <string_view>
+
+#include "reel/autograd/tape.h"
+#include "reel/core/internal/dispatch.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/gemm.h"
+#include "reel/ops/internal/mma/panel.h"
+#include "reel/ops/internal/score_tiles.h"
+#include "reel/ops/internal/sum_rows.h"
+#include "reel/ops/loss/loss_kernels.h"
+
+namespace reel::internal {
+
+inline constexpr std::string_view kLossOp = "LinearSoftmaxLoss";
+// The sweeps keep a bit for each pair of a row and an item, in words of this size.
+inline constexpr int64_t kWordBits = 64;
+
+// What the options ask, once they are checked. The rows have no targets yet.
+inline LossTerms TermsOf(const Tensor& states, int64_t items,
+                         const LinearSoftmaxLossOptions& options) {
+  Require(states.dtype() != DType::kF16, kLossOp,
+          "the scores' gradients would underflow in the dtype of ", states);
+  Require(options.scale > 0 && std::isfinite(options.scale), kLossOp,
+          "the scale must be positive and finite, got ", options.scale);
+  const Shape none = {states.rows(), 0};
+  LossTerms terms = {.items = items,
+                     .scale = options.scale,
+                     .ids = Matrix<const int32_t>(states.EmptyLike(none, DType::kI32)),
+                     .weights = Matrix<const float>(states.EmptyLike(none, DType::kF32))};
+  if (!options.excluded.defined()) return terms;
+
+  const Segments& sequences = options.excluded.segments();
+  const Jagged& visits = options.visits;
+  const Tensor& ids = options.ExcludedIds();
+  RequireIds(kLossOp, "excluded", ids, {ids.rows()}, states.device(), items);
+  Require(sequences.rows() == states.rows() &&
+              (!visits.defined() || visits.segments().sequences() == states.rows()),
+          kLossOp, "what is excluded does not match the rows of ", states);
+  terms.excluded_segments.emplace(sequences);
+  if (visits.defined()) terms.visits.emplace(visits.segments());
+  terms.excluded_ids = ids.data<int32_t>();
+  return terms;
+}
+
+// Room for the gradient of `input`, or nothing if the tape has no use for it.
+inline Tensor GradientBuffer(const Tensor& input, const Shape& shape, DType dtype) {
+  return Tape::Recording({input}) != nullptr ? input.EmptyLike(shape, dtype) : Tensor();
+}
+
+inline void Contribute(const Tensor& gradient, const Tensor& factor,
+                       const Gradient::Destination& to) {
+  const Tensor unpadded = gradient.Rows(0, to.tensor.rows());
+  Dispatch(gradient,
+           [&](auto& context) { ScaleInto(context, unpadded, factor, to.tensor, to.add); });
+}
+
+inline Tensor SumOfLosses(const Tensor& losses) {
+  Tensor loss = losses.EmptyLike({}, losses.dtype());
+  SumRows(losses, loss);
+  return loss;
+}
+
+// Writes the gradients that are defined, while each tile of scores is at hand. The backward pass
+// only scales them. `weigh(context, tile)` turns a tile into its gradient.
+template <typename Weigh>
+void DifferentiateByTiles(const Tensor& states, const ScoreTiles& tiles, const Tensor& losses,
+                          const Tensor& states_gradient, const Tensor& table_gradient,
+                          const Weigh& weigh) {
+  if (table_gradient.defined() && states.rows() == 0) table_gradient.SetZero();
+  tiles.ForEach([&](RowRange rows, const Tensor& scores) {
+    const auto part = [&](const Tensor& whole) { return whole.Rows(rows.begin, rows.end); };
+    const Tensor dscores = states.dtype() == scores.dtype()
+                               ? scores
+                               : scores.EmptyLike(scores.shape(), states.dtype());
+    Dispatch(scores, [&](auto& context) {
+      weigh(context, LossTile{rows.begin, scores, dscores, part(losses)});
+    });
+    if (states_gradient.defined())
+      Gemm({Plain(dscores), Plain(tiles.table()), part(states_gradient)});
+    if (table_gradient.defined()) {
+      Gemm({.a = Transposed(dscores),
+            .b = Plain(part(states)),
+            .out = table_gradient,
+            .add = rows.begin > 0});
+    }
+  });
+}
+
+inline bool LeavesSomeOut(const LossTerms& terms) {
+  return terms.excluded_segments || terms.log_q != nullptr;
+}
+
+// Beside their sums, the sweeps keep a byte for so many pairs of a row and an item. Where that
+// would be too much, tiles take over.
+inline bool SuitsSweeps(const Tensor& states, const LossTerms& terms) {
+  constexpr int64_t kMostBytes = int64_t{512} << 20;
+  constexpr int64_t kMostItems = int64_t{1} << 26;
+  const int64_t pairs_to_a_byte = LeavesSomeOut(terms) ? 4 : 256;
+  return Panel::Fits(states) && states.size() > 0 && terms.items <= kMostItems &&
+         states.rows() * terms.items / pairs_to_a_byte <= kMostBytes &&
+         TryOnCuda(states, [&](auto& context) { return FitsSweeps(context, states.cols()); });
+}
+
+// Runs `sweep(context, loss)`, the first of the two, and returns what the second needs.
+template <typename Sweep>
+SweptLoss SweepOnce(const Tensor& states, const Tensor& table, const LossTerms& terms,
+                    const Sweep& sweep) {
+  const int64_t rows = RoundUp(states.rows(), kWordBits);
+  const int64_t items = RoundUp(table.rows(), kWordBits);
+  SweptLoss swept = {.terms = terms,
+                     .states = states,
+                     .table = AsPanelTensor(table),
+                     .row_terms = states.EmptyLike({rows, 2}, DType::kF32)};
+  if (LeavesSomeOut(terms)) {
+    swept.hidden_by_row = states.EmptyLike({items / kWordBits, rows}, DType::kI64);
+    swept.hidden_by_item = states.EmptyLike({rows / kWordBits, items}, DType::kI64);
+  }
+  DispatchOnCuda(states, [&](auto& context) {
+    MarkHidden(context, swept);
+    sweep(context, swept);
+  });
+  // Of the exclusions, the backward pass needs only hidden_by_item.
+  swept.hidden_by_row = {};
+  swept.terms.excluded_segments.reset();
+  swept.terms.visits.reset();
+  swept.terms.listed.reset();
+  swept.terms.excluded_ids = swept.terms.listed_ids = nullptr;
+  return swept;
+}
+
+// The gradient of the vectors that were scored comes from a second sweep, or else with the tiles.
+struct TableGradient {
+  void Write(const Tensor& factor, const Gradient::Destination& to) const {
+    if (swept) {
+      DispatchOnCuda(factor, [&](auto& context) { SweepRows(context, *swept, factor, to); });
+    } else {
+      Contribute(tiled, factor, to);
+    }
+  }
+
+  std::optional<SweptLoss> swept;
+  Tensor tiled;
+};
+
+// LinearSoftmaxLoss with candidates.
+Tensor SampledLoss(const Tensor& states, const Tensor& table, const LossTerms& terms,
+                   const Tensor& target_ids, const LinearSoftmaxLossOptions& options);
+
+}  // namespace reel::internal

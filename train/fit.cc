@@ -1,0 +1,162 @@
+#include "reel/train/fit.h"
+
+#include <cmath>
+#include <utility>
+
+#include "reel/core/context.h"
+#include "reel/core/error.h"
+#include "reel/core/internal/status.h"
+#include "reel/train/memory.h"
+#include "reel/train/same_run.h"
+#include "reel/train/warm_start.h"
+
+namespace reel::internal {
+namespace {
+
+absl::Status CheckEnoughEvents(const RunConfig& config, const Split& split,
+                               const Batcher& batcher) {
+  const Log& log = split.log();
+  const std::string too_few = Text(config.data.Name(), ": too few events (", log.events(), " of ",
+                                   log.users().size(), " users)");
+  REEL_RETURN_IF_ERROR(At(too_few, split.CheckHasTargets()));
+  if (batcher.tokens_per_epoch() == 0)
+    return BadInput(too_few, ": beside those that are held out, none is left to learn from");
+  if (log.items().size() < 2) return BadInput(too_few, ": they all have the same item");
+  return absl::OkStatus();
+}
+
+// A log that was built in code could have any unit.
+absl::Status CheckInSeconds(const Log& log) {
+  const auto [first, last] = log.time_range().value_or(std::pair(0, 0));
+  if (first >= -kLatestSeconds && last <= kLatestSeconds) return absl::OkStatus();
+  return BadInput("the log's times, from ", first, " to ", last,
+                  ", are too large to be in Unix seconds");
+}
+
+// Whether any training of the run that is measured has yet to take its first step.
+bool StartsAfresh(const Checkpoint* resumed) {
+  return resumed == nullptr || resumed->position.steps == 0 || !resumed->config.search.keys.empty();
+}
+
+// Fills in the log that training goes by, and what a model keeps of it.
+void Arrange(const Log& log, Setup& setup) {
+  const StoredModel none;
+  const StoredModel& earlier = setup.warm_start ? *setup.warm_start
+                               : setup.resumed  ? setup.resumed->best
+                                                : none;
+  const Vocabulary items = Union(log.items(), earlier.items);
+  if (items != log.items() || setup.config.model.visits) {
+    const Log widened = log.WithItems(items);
+    setup.own_log = std::make_unique<const Log>(
+        setup.config.model.visits ? widened.WithSortedVisits() : widened);
+    setup.split = setup.split.On(*setup.own_log);
+  }
+  setup.split = setup.split.Without(earlier.trained);
+  setup.blank = {.items = items,
+                 .item_counts = setup.split.TrainingCounts(),
+                 .rules = LogRules::Of(setup.config.data),
+                 .trained = earlier.trained.With(setup.split.log(), setup.split.TrainingLengths())};
+}
+
+}  // namespace
+
+Checkpoint Setup::Fresh(const RunConfig& recipe) const {
+  Checkpoint state = {.config = recipe, .log = digest, .best = blank};
+  state.best.config = recipe.model;
+  state.best.exclude_seen = recipe.exclude_seen == Toggle::kOn;
+  state.best.precision = recipe.precision;
+  return state;
+}
+
+absl::StatusOr<Setup> SetUp(const RunConfig& config, const Log& log, const TrainOptions& options) {
+  REEL_RETURN_IF_ERROR(Validate(config));
+  REEL_ASSIGN_OR_RETURN(const Device device, FindDevice(config.device, options.ranks.local_rank()));
+  const Checkpoint* resumed = options.resume;
+  RunConfig chosen = resumed != nullptr ? ToResume(*resumed, config) : config;
+  std::optional<StoredModel> warm_start;
+  if (!config.train.init_from.empty() && StartsAfresh(resumed)) {
+    REEL_ASSIGN_OR_RETURN(warm_start, ReadWarmStart(config, WhichModel::kEvaluated));
+    chosen = WithShapeOf(warm_start->config, chosen);
+  }
+  REEL_RETURN_IF_ERROR(CheckBranches(chosen.model, options.branches));
+  REEL_ASSIGN_OR_RETURN(const Split split, SplitFor(chosen, log));
+
+  Setup setup = {.config = Resolve(chosen, split),
+                 .digest = DigestOf(log),
+                 .warm_start = std::move(warm_start),
+                 .split = split,
+                 .device = device,
+                 .threads = options.ranks.Threads(config.threads)};
+  if (setup.config.model.time_anchor) REEL_RETURN_IF_ERROR(CheckInSeconds(log));
+  if (setup.warm_start)
+    REEL_RETURN_IF_ERROR(CheckSameShape(setup.warm_start->config, setup.config));
+  if (resumed != nullptr) {
+    REEL_RETURN_IF_ERROR(CheckSameRun(*resumed, setup.config, setup.digest));
+    setup.resumed = *resumed;
+  }
+  Arrange(log, setup);
+  if (setup.resumed) {
+    Checkpoint& state = *setup.resumed;
+    TensorMap weights = std::move(state.best.weights);
+    if (state.config.search.keys.empty()) state.config = setup.config;
+    state.best = setup.Fresh(state.config).best;
+    state.best.weights = std::move(weights);
+    if (!setup.config.train.refit) state.refit = {};
+  }
+  return setup;
+}
+
+absl::StatusOr<Fitted> Fit(Checkpoint state, const Course& course, const Setup& setup,
+                           const TrainOptions& options) {
+  REEL_RETURN_IF_ERROR(CheckSameSteps(state, setup.device, options.profile, options.ranks));
+  const RunConfig config = state.config;
+  const Ranks& ranks = options.ranks;
+  const Batcher batcher(
+      course.split,
+      {config.model.max_len, config.train.batch_tokens, config.loss.window(),
+       config.sampled == Toggle::kOn ? config.negatives.count : 0, config.train.latest_only,
+       config.train.recency, config.train.half_life, config.model.has_repeats()});
+  if (course.blind_epochs == 0)
+    REEL_RETURN_IF_ERROR(CheckEnoughEvents(config, course.split, batcher));
+  REEL_RETURN_IF_ERROR(ranks.Connect(setup.device));
+  Context context({.device = setup.device,
+                   .precision = PrecisionOn(setup.device, config.precision),
+                   .seed = KeyOf(config, Stream::kWeights),
+                   .threads = setup.threads});
+  const ContextScope scope(context);
+  const MemoryNeed need = EstimateMemory(config, state.best.items.size(), batcher, options);
+  REEL_RETURN_IF_ERROR(ranks.Agree(CheckFits(need, ranks)));
+
+  std::string& machine = state.machine;
+  const std::string earlier = std::exchange(
+      machine, Text(context.Describe(), ", in ", context.precision(),
+                    ranks.size() > 1 ? Text(", on each of ", ranks.size(), " ranks") : ""));
+  if (!earlier.empty() && earlier != machine && options.on_warning) {
+    options.on_warning(Text("the checkpoint comes from ", earlier,
+                            ", so the results may differ from an unbroken run's"));
+  }
+  try {
+    return RunTrainingLoop(std::move(state), course, batcher, std::llround(Total(need.on_device)),
+                           options);
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(
+        Text(error.what(), ". The config was expected to need ", Describe(need.on_device)));
+  }
+}
+
+absl::StatusOr<TrainOptions> StartSideRun(const SideRun& run, const TrainOptions& options) {
+  REEL_RETURN_IF_ERROR(
+      options.ranks.Agree(options.on_side_start ? options.on_side_start(run) : absl::OkStatus()));
+  return TrainOptions{.branches = options.branches,
+                      .on_progress = options.on_side_progress,
+                      .on_warning = options.on_warning,
+                      .should_stop = options.should_stop,
+                      .ranks = options.ranks};
+}
+
+absl::Status OfferCheckpoint(const Checkpoint& state, const TrainOptions& options) {
+  const bool saves = options.ranks.leads() && options.on_checkpoint;
+  return options.ranks.Agree(saves ? options.on_checkpoint(state) : absl::OkStatus());
+}
+
+}  // namespace reel::internal

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "reel/train/run.h"
+
+namespace reel::internal {
+
+// TrainRun under IfExists::kRefresh.
+absl::StatusOr<RunReport> RefreshRun(RunConfig config, const RunOptions& options);
+
+}  // namespace reel::internal
