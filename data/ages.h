@@ -23,8 +23,4 @@ class Ages {
   double half_life_;
 };
 
-// The log of how often each item occurs among the training events, with those weights and less the
-// mean. Each count is first raised by the mean count, so that a rare item is not ruled out.
-std::vector<float> LogPopularity(const Split& split, double half_life);
-
 }  // namespace reel

@@ -172,19 +172,21 @@ absl::Status Split::CheckHasTargets() const {
 
 bool HasVisits(const Log& log) {
   constexpr int64_t kEventsToATie = 50;
-  constexpr int64_t kEnoughUsers = 20;
+  constexpr int64_t kUsersToAReturn = 20;
   if (log.ties() == 0 || kEventsToATie * log.ties() < log.events()) return false;
-  int64_t with_three_events = 0;
-  int64_t with_three_visits = 0;
+  int64_t with_two_events = 0;
+  int64_t returning = 0;
   bool trains = false;
+  bool is_scored = false;
   for (int32_t user = 0; user < log.users().size(); ++user) {
     const History history = log.history(user);
     const int64_t visits = Pace{.visits = true}.Count(history);
-    with_three_events += history.size() >= 3 ? 1 : 0;
-    with_three_visits += visits >= 3 ? 1 : 0;
+    with_two_events += history.size() >= 2 ? 1 : 0;
+    returning += visits >= 2 ? 1 : 0;
     trains = trains || visits == 2 || visits > 3;
+    is_scored = is_scored || visits >= 3;
   }
-  return trains && with_three_visits >= std::clamp<int64_t>(with_three_events / 2, 1, kEnoughUsers);
+  return trains && is_scored && kUsersToAReturn * returning >= with_two_events;
 }
 
 }  // namespace reel

@@ -29,7 +29,7 @@ ItemEncoder::ItemEncoder(const ModelConfig& config, int64_t items)
       normalises_(config.cosine > 0),
       prior_scale_(config.prior * config.cosine),
       table_(Embedding({.count = items, .dim = config.dim}).table()),
-      priors_(config.prior > 0 ? Tensor::Zeros({items, 1}, DType::kF32) : Tensor()) {}
+      priors_(config.prior > 0 ? Tensor::Zeros({items, kItemPriors}, DType::kF32) : Tensor()) {}
 
 Tensor ItemEncoder::Inputs(const Tensor& ids) const {
   return GatherRows(table_, ids, input_scale_);
@@ -44,7 +44,7 @@ Tensor ItemEncoder::Outputs() const { return OutputsOf(table_, priors_); }
 Tensor ItemEncoder::OutputsOf(const Tensor& rows, const Tensor& priors) const {
   if (!priors.defined()) return normalises_ ? CosineNormalize(rows) : rows;
   const Tensor vectors = Standardized(rows);
-  return vectors + (prior_scale_ * priors).To(vectors.dtype());
+  return vectors + (prior_scale_ * priors.Columns(kPopularity, kPopularity + 1)).To(vectors.dtype());
 }
 
 Tensor ItemEncoder::PriorsOf(const Tensor& ids) const {
@@ -79,7 +79,7 @@ bool ItemEncoder::MakeRoomFor(const TensorMap& weights, int64_t items) {
   };
   const bool takes = given != weights.end() && can_take(given->second);
   table_ = takes ? given->second : Tensor::Empty(shape, DType::kF32);
-  if (priors_.defined()) priors_ = Tensor::Empty({items, 1}, DType::kF32);
+  if (priors_.defined()) priors_ = Tensor::Empty({items, kItemPriors}, DType::kF32);
   return takes;
 }
 

@@ -6,6 +6,7 @@
 #include <absl/status/statusor.h>
 
 #include "reel/autograd/module.h"
+#include "reel/data/item_priors.h"
 #include "reel/models/config.h"
 #include "reel/ops/embedding/embedding.h"
 
@@ -30,7 +31,7 @@ class ItemEncoder : public Module {
   // The same in the context's precision, without a gradient or a whole copy in f32 on the way.
   Tensor RoundedOutputs() const;
 
-  // With `model.prior`: f32 [size, 1], each item's LogPopularity. It is set, and never trained.
+  // With `model.prior`: f32 [size, kItemPriors]. It is set, and never trained.
   const Tensor& priors() const { return priors_; }
   // Those of some i32 `ids`, or else undefined.
   Tensor PriorsOf(const Tensor& ids) const;

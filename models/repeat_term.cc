@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "reel/data/item_priors.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/layout/layout.h"
 #include "reel/ops/lists/lists.h"
@@ -10,7 +11,7 @@ namespace reel {
 namespace {
 
 constexpr int64_t kHidden = 16;
-constexpr int64_t kInputs = kHabitFacts + 1;
+constexpr int64_t kInputs = int64_t{kHabitFacts} + kItemPriors;
 
 Tensor RuleOfThumb() {
   std::vector<float> slopes(kInputs);
@@ -34,7 +35,7 @@ Tensor RepeatTerm::operator()(const Tensor& queries, const Jagged& facts,
   const DType dtype = SumType(queries.dtype());
   const Tensor given = facts.values().To(dtype);
   const Tensor inputs =
-      Concat({given, priors.defined() ? priors : Tensor::Zeros({given.rows(), 1}, dtype)}, 1);
+      Concat({given, priors.defined() ? priors : Tensor::Zeros({given.rows(), kItemPriors}, dtype)}, 1);
   const Tensor moods = RepeatEach(Cast(from_query_(queries), dtype), facts.segments());
   const Tensor term =
       ApplyLinear(inputs, slopes_.Reshape({1, kInputs})) + out_(Silu(from_facts_(inputs) + moods));

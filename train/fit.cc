@@ -111,11 +111,7 @@ absl::StatusOr<Fitted> Fit(Checkpoint state, const Course& course, const Setup& 
   REEL_RETURN_IF_ERROR(CheckSameSteps(state, setup.device, options.profile, options.ranks));
   const RunConfig config = state.config;
   const Ranks& ranks = options.ranks;
-  const Batcher batcher(
-      course.split,
-      {config.model.max_len, config.train.batch_tokens, config.loss.window(),
-       config.sampled == Toggle::kOn ? config.negatives.count : 0, config.train.latest_only,
-       config.train.recency, config.train.half_life, config.model.has_repeats()});
+  const Batcher batcher(course.split, BatcherOptionsOf(config));
   if (course.blind_epochs == 0)
     REEL_RETURN_IF_ERROR(CheckEnoughEvents(config, course.split, batcher));
   REEL_RETURN_IF_ERROR(ranks.Connect(setup.device));

@@ -31,7 +31,7 @@ std::vector<Parameter> TrainedByAdamW(Module& module, const ItemEncoder& items, 
   std::vector<Parameter> parameters = module.Parameters();
   std::erase_if(parameters, [&](const Parameter& parameter) {
     const auto is = [&](const Tensor& other) {
-      return parameter.value->storage() == other.storage();
+      return other.defined() && parameter.value->storage() == other.storage();
     };
     return is(items.priors()) || (sampled && is(items.table()));
   });
@@ -83,8 +83,7 @@ class TrainingLoop {
   absl::StatusOr<Fitted> Run(int64_t expected_bytes) && {
     const StoredModel* warm_start = position_.steps == 0 ? course_.warm_start : nullptr;
     if (const Tensor& priors = model_.items().priors(); priors.defined())
-      priors.CopyFrom(Tensor::Of(LogPopularity(course_.split, config_.train.half_life))
-                          .Reshape(priors.shape()));
+      priors.CopyFrom(PriorsOf(course_.split, config_.train.half_life).To(priors.device()));
     if (position_.steps > 0) REEL_RETURN_IF_ERROR(ranks_.Agree(At("cannot resume", Restore())));
     if (warm_start != nullptr)
       REEL_RETURN_IF_ERROR(ranks_.Agree(WarmStart(*warm_start, state_.best.items, model_)));
@@ -386,6 +385,12 @@ class TrainingLoop {
 
 uint64_t KeyOf(const RunConfig& config, Stream stream, int64_t index) {
   return RandomBits(RandomBits(config.train.seed, static_cast<uint64_t>(stream)), index);
+}
+
+BatcherOptions BatcherOptionsOf(const RunConfig& config) {
+  return {.max_len = config.model.max_len, .batch_tokens = config.train.batch_tokens, .window = config.loss.window(),
+          .negatives = config.sampled == Toggle::kOn ? config.negatives.count : 0, .latest_only = config.train.latest_only,
+          .recency = config.train.recency, .half_life = config.train.half_life, .repeats = config.model.has_repeats()};
 }
 
 absl::StatusOr<Fitted> RunTrainingLoop(Checkpoint state, const Course& course,

@@ -18,6 +18,8 @@ inline double SecondsSince(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
+BatcherOptions BatcherOptionsOf(const RunConfig& config);
+
 // What one training goes by, beside its config.
 struct Course {
   Split split;

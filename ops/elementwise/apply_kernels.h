@@ -17,7 +17,13 @@ template <typename F, typename... Operands>
 void ApplyFormula(const F& formula, const Operands&... operands) {
   static_assert(sizeof...(Operands) == F::kForwardOperands ||
                 sizeof...(Operands) == F::kMostOperands);
-  const std::array tensors = {operands...};
+  std::array tensors = {operands...};
+  // Short rows waste most of a vector, so those that lie end to end are taken as one.
+  constexpr int64_t kShortRow = 16;
+  const Shape shape = tensors[0].shape();
+  if (shape.rank() == 2 && shape.cols() <= kShortRow && ((operands.shape() == shape && operands.contiguous()) && ...)) {
+    for (Tensor& tensor : tensors) tensor = tensor.Reshape({shape.size()});
+  }
   Dispatch(tensors[0], [&](auto& context) { Map(context, formula, tensors); });
 }
 

@@ -1,0 +1,127 @@
+#include "reel/train/first_recipe.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace reel::internal {
+namespace {
+
+// Of the training events.
+struct LogSize {
+  explicit LogSize(const Split& split) : items(split.log().items().size()) {
+    for (int32_t user = 0; user < split.log().users().size(); ++user) {
+      const History history = split.Training(user);
+      users += history.size() > 0 ? 1 : 0;
+      events += static_cast<double>(history.size());
+      steps += static_cast<double>(split.pace().Count(history));
+    }
+  }
+
+  // The steps that predict another.
+  double rows() const { return std::max(steps - users, 1.0); }
+
+  double items;
+  double users = 0;
+  double events = 0;
+  double steps = 0;
+};
+
+// A power of two that gives an epoch about 64 steps or more.
+int64_t BatchFor(const LogSize& size, int64_t least) {
+  constexpr int64_t kMost = 16384;
+  const auto rows = static_cast<uint64_t>(size.rows() / 56);
+  return std::clamp(static_cast<int64_t>(std::bit_floor(rows)), least, kMost);
+}
+
+// What is in a basket is mostly what its user has had, or what is popular. There are few rows to
+// learn the rest from, so its scores get a high temperature, and a small log hardly moves them.
+void ForBaskets(const LogSize& size, RunConfig& config) {
+  const double ample = std::min(size.rows() / 10'000, 1.0);
+  config.model.dim = size.rows() < 500'000 ? 64 : 128;
+  config.model.blocks = size.rows() < 500'000 ? 1 : 2;
+  config.model.max_len = 30;
+  config.model.dropout = 0.35;
+  config.model.cosine = size.rows() < 20'000 ? 1 : 0.5;
+  config.model.prior = 0.8;
+  config.train.batch_tokens = std::max<int64_t>(BatchFor(size, 256) / 4, 256);
+  config.train.epochs = 6;
+  config.train.lr = std::round(30 * ample + 1) / 10'000;
+  config.train.weight_decay = 1;
+  config.train.half_life = 0.25;
+}
+
+// Sessions, or a few purchases each. The rarer the items, the less sure their scores should be.
+void ForShortHistories(const LogSize& size, RunConfig& config) {
+  const double rarity = std::pow(16 * size.items / size.events, 0.3);
+  config.model.cosine = config.model.has_repeats() ? std::clamp(std::round(10 * rarity) / 100, 0.09, 0.2) : 0.085;
+  config.train.batch_tokens = BatchFor(size, 512);
+  if (size.rows() >= 80'000) {
+    config.model.blocks = 2;
+    config.model.dropout = 0.6;
+    config.loss.smoothing = 0.3;
+    config.loss.top_window = 16;
+    config.train.epochs = 34;
+    config.train.lr = 0.002;
+    return;
+  }
+  config.model.dim = size.rows() < 10'000 ? 128 : 256;
+  config.model.branches = {"filter"};
+  config.model.conv_width = 2;
+  config.train.epochs = 12;
+}
+
+void ForLongHistories(const LogSize& size, RunConfig& config) {
+  const bool large = size.rows() >= 300'000;
+  config.model.blocks = large ? 4 : 2;
+  config.model.branches = {"conv", "attention", "ffn"};
+  config.model.attention = large ? AttentionKind::kSoftmax : AttentionKind::kHstu;
+  config.model.conv_width = 4;
+  config.model.max_len = large ? 200 : 50;
+  config.model.dropout = 0.45;
+  config.model.cosine = large ? 0.065 : 0.08;
+  config.model.prior = large ? 0 : 0.5;
+  config.loss.smoothing = 0;
+  config.loss.top_window = 16;
+  config.train.batch_tokens = BatchFor(size, 512);
+  config.train.epochs = large ? 60 : 20;
+  config.train.lr = 0.003;
+  config.train.weight_decay = 0.9;
+  config.train.recency = large ? 50 : 0;
+}
+
+}  // namespace
+
+RunConfig FirstRecipe(RunConfig config, const Split& split) {
+  const LogSize size(split);
+  ModelConfig& model = config.model;
+  model.dim = 256;
+  model.blocks = 1;
+  model.max_len = 50;
+  model.ffn = 2;
+  model.conv_width = 8;
+  model.branches = {"filter", "attention", "ffn"};
+  model.attention = AttentionKind::kHstu;
+  model.dropout = 0.4;
+  model.prior = 0.25;
+  config.loss.top_window = 4;
+  config.loss.smoothing = 0.1;
+  config.train.lr = 0.004;
+  config.train.weight_decay = 0.4;
+  config.train.recency = config.train.half_life = 0;
+  config.sampled = Toggle::kAuto;
+  config.negatives.count = 0;
+
+  if (model.has_repeats() && size.events >= 2 * size.steps) {
+    ForBaskets(size, config);
+  } else if (size.steps < 30 * size.users) {
+    ForShortHistories(size, config);
+  } else {
+    ForLongHistories(size, config);
+  }
+  model.heads = std::max<int64_t>(model.dim / 64, 1);
+  if (!split.log().has_times()) config.train.half_life = 0;
+  return Resolve(config, split);
+}
+
+}  // namespace reel::internal
