@@ -3,6 +3,7 @@
 output: runs/beauty-best
 data:
   path: datasets/beauty.txt
+  visits: false
 model:
   dim: 256
   blocks: 2
@@ -16,7 +17,15 @@ model:
   input_dropout_ratio: 0.8
   cosine: 0.085
   time: {anchor: none}
+  repeats: false
 loss:
   top: {weight: 0.6, window: 16, head: shared}
   smoothing: 0.3
-train: {epochs: 34, batch_tokens: 1600, lr: 2.0e-3, weight_decay: 0.4, seed: 1, eval_every: 2}
+train:
+  epochs: 34
+  batch_tokens: 1600
+  lr: 2.0e-3
+  weight_decay: 0.4
+  seed: 1
+  eval_every: 2
+  refit: false

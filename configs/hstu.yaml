@@ -3,6 +3,7 @@
 output: runs/hstu
 data:
   path: datasets/ml-1m-ratings.dat
+  visits: false
 model:
   dim: 50
   blocks: 2
@@ -16,6 +17,7 @@ model:
   input_dropout_ratio: 1
   cosine: 0.05
   time: {anchor: request, embedding: false}
+  repeats: false
 loss:
   top: {weight: 0}
   exclude_seen: false
@@ -33,3 +35,4 @@ train:
   weight_decay: 0
   seed: 1
   eval_every: 4
+  refit: false

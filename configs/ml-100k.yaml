@@ -2,6 +2,7 @@
 output: runs/ml-100k
 data:
   path: datasets/ml-100k.tsv
+  visits: false
 model:
   dim: 64
   blocks: 2
@@ -14,6 +15,14 @@ model:
   input_dropout_ratio: 1
   cosine: 0.07
   time: {anchor: previous}
+  repeats: false
 loss:
   top: {weight: 0.5, window: 16, head: own}
-train: {epochs: 20, batch_tokens: 1536, lr: 2.0e-3, weight_decay: 0.1, seed: 1, eval_every: 5}
+train:
+  epochs: 20
+  batch_tokens: 1536
+  lr: 2.0e-3
+  weight_decay: 0.1
+  seed: 1
+  eval_every: 5
+  refit: false

@@ -3,6 +3,7 @@
 output: runs/ml-1m-best
 data:
   path: datasets/ml-1m.txt
+  visits: false
 model:
   dim: 256
   blocks: 5
@@ -15,6 +16,15 @@ model:
   input_dropout_ratio: 0.7
   cosine: 0.065
   time: {anchor: none}
+  repeats: false
 loss:
   top: {weight: 0.5, window: 16, head: shared}
-train: {epochs: 100, batch_tokens: 17408, lr: 3.0e-3, weight_decay: 0.9, recency: 50, seed: 1, eval_every: 10}
+train:
+  epochs: 100
+  batch_tokens: 17408
+  lr: 3.0e-3
+  weight_decay: 0.9
+  recency: 50
+  seed: 1
+  eval_every: 10
+  refit: false

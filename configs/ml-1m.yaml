@@ -2,6 +2,7 @@
 output: runs/ml-1m
 data:
   path: datasets/ml-1m.txt
+  visits: false
 model:
   dim: 128
   blocks: 3
@@ -14,6 +15,14 @@ model:
   input_dropout_ratio: 1
   cosine: 0.07
   time: {anchor: none}
+  repeats: false
 loss:
   top: {weight: 0.5, window: 16, head: own}
-train: {epochs: 60, batch_tokens: 17408, lr: 2.0e-3, weight_decay: 0.1, seed: 1, eval_every: 10}
+train:
+  epochs: 60
+  batch_tokens: 17408
+  lr: 2.0e-3
+  weight_decay: 0.1
+  seed: 1
+  eval_every: 10
+  refit: false

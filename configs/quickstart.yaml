@@ -1,5 +1,5 @@
-# A small model and a short schedule, for a first look at any log. It is compiled into `reel` as the
-# recipe of a run without a config.
+# A small model and a short schedule, for a first look at any log. It is compiled into `reel`, where
+# a sweep without a config starts from it.
 output: runs/quickstart
 model:
   dim: 64

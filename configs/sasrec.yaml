@@ -3,6 +3,7 @@
 output: runs/sasrec
 data:
   path: datasets/ml-1m.txt
+  visits: false
 model:
   dim: 64
   blocks: 2
@@ -15,6 +16,7 @@ model:
   input_dropout_ratio: 1
   cosine: 0
   time: {anchor: none}
+  repeats: false
 loss:
   top: {weight: 0}
   exclude_seen: false
@@ -30,3 +32,4 @@ train:
   weight_decay: 0
   seed: 1
   eval_every: 2
+  refit: false

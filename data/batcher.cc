@@ -157,7 +157,7 @@ void Batcher::AppendWeights(const Crop& crop, std::vector<float>& weights) const
   weights.insert(weights.end(), crop.length, 1);
   const std::span own = std::span(weights).last(crop.length);
   if (options_.recency > 0) {
- const int64_t last_age = StepsOf(crop.user) - 1 - (crop.first + crop.length);
+    const int64_t last_age = StepsOf(crop.user) - 1 - (crop.first + crop.length);
     const double decay = std::exp(-1 / options_.recency);
     double surplus = std::exp(-static_cast<double>(last_age) / options_.recency);
     for (float& weight : own | std::views::reverse) {

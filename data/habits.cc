@@ -105,7 +105,7 @@ void Habits::AppendFacts(std::vector<float>& facts) const {
     row[kFastCount] = habit.fading[0] * lapse.kept[0];
     row[kMiddleCount] = habit.fading[1] * lapse.kept[1] / 2;
     row[kLogSlowCount] = std::log(habit.fading[2] * lapse.kept[2] + 0.01F) / 2;
- facts.insert(facts.end(), row.begin(), row.end());
+    facts.insert(facts.end(), row.begin(), row.end());
   }
 }
 

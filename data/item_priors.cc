@@ -11,7 +11,8 @@ namespace {
 
 struct ItemTally {
   double weight = 0;
-  // Of the steps that had it and have another after them, and of those which it came back soon after.
+  // Of the steps that had it and have another after them, and of those which it came back soon
+  // after.
   double chances = 0;
   double repeats = 0;
   // The last step that had it.
@@ -55,7 +56,9 @@ Tensor PriorsOf(const Split& split, double half_life) {
   };
   // Each count is raised by a third of the mean count, so that a rare item is not ruled out.
   const double usual_weight = mean(std::mem_fn(&ItemTally::weight)) / 3;
-  const auto log_weight = [&](const ItemTally& tally) { return std::log(tally.weight + usual_weight); };
+  const auto log_weight = [&](const ItemTally& tally) {
+    return std::log(tally.weight + usual_weight);
+  };
   const double usual_log = mean(log_weight);
   const double chances = mean(std::mem_fn(&ItemTally::chances));
   const double usual_rate = chances > 0 ? mean(std::mem_fn(&ItemTally::repeats)) / chances : 0;
@@ -63,7 +66,8 @@ Tensor PriorsOf(const Split& split, double half_life) {
   Tensor priors = Tensor::Empty({std::ssize(tallies), kItemPriors}, DType::kF32, Device::Cpu());
   for (float* row = priors.data<float>(); const ItemTally& tally : tallies) {
     row[kPopularity] = static_cast<float>(log_weight(tally) - usual_log);
-    row[kRepeatRate] = static_cast<float>(std::log((tally.repeats + kUsualRepeats) / (usual_rate * tally.chances + kUsualRepeats)));
+    row[kRepeatRate] = static_cast<float>(
+        std::log((tally.repeats + kUsualRepeats) / (usual_rate * tally.chances + kUsualRepeats)));
     row += kItemPriors;
   }
   return priors;

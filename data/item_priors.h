@@ -7,7 +7,8 @@
 
 namespace reel {
 
-// What the training events say of an item before any training. Each is a log, with 0 for a usual item.
+// What the training events say of an item before any training. Each is a log, with 0 for a usual
+// item.
 enum ItemPrior : uint8_t {
   // How often it occurs.
   kPopularity,

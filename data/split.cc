@@ -165,7 +165,7 @@ absl::Status Split::CheckHasTargets() const {
                : "no user has a second event in the ",
         name, " period, from ",
         FormatTime(part == HeldOut::kTest ? periods->test_from : periods->validation_from),
-        "; see data.split");
+        frozen ? "; for short sessions, set data.split.frozen=false" : "; see data.split");
   }
   return absl::OkStatus();
 }

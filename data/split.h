@@ -65,7 +65,7 @@ class Split {
   const Log& log() const { return *log_; }
   const SplitRules& rules() const { return rules_; }
   Pace pace() const { return rules_.pace; }
- bool holds_out() const { return holds_out_; }
+  bool holds_out() const { return holds_out_; }
 
   // The same split of these events under another vocabulary, or in another order within visits.
   Split On(const Log& log) const;
@@ -108,7 +108,8 @@ class Split {
   std::shared_ptr<const std::vector<int64_t>> trained_;
 };
 
-// Whether a log's events come in visits: one in fifty shares its time with the one before, one user in twenty comes back, and there are visits both to train on and to hold out.
+// Whether a log's events come in visits: one in fifty shares its time with the one before, one user
+// in twenty comes back, and there are visits both to train on and to hold out.
 bool HasVisits(const Log& log);
 
 }  // namespace reel

@@ -44,7 +44,8 @@ Tensor ItemEncoder::Outputs() const { return OutputsOf(table_, priors_); }
 Tensor ItemEncoder::OutputsOf(const Tensor& rows, const Tensor& priors) const {
   if (!priors.defined()) return normalises_ ? CosineNormalize(rows) : rows;
   const Tensor vectors = Standardized(rows);
-  return vectors + (prior_scale_ * priors.Columns(kPopularity, kPopularity + 1)).To(vectors.dtype());
+  return vectors +
+         (prior_scale_ * priors.Columns(kPopularity, kPopularity + 1)).To(vectors.dtype());
 }
 
 Tensor ItemEncoder::PriorsOf(const Tensor& ids) const {

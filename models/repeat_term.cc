@@ -34,8 +34,8 @@ Tensor RepeatTerm::operator()(const Tensor& queries, const Jagged& facts,
                               const Tensor& priors) const {
   const DType dtype = SumType(queries.dtype());
   const Tensor given = facts.values().To(dtype);
-  const Tensor inputs =
-      Concat({given, priors.defined() ? priors : Tensor::Zeros({given.rows(), kItemPriors}, dtype)}, 1);
+  const Tensor inputs = Concat(
+      {given, priors.defined() ? priors : Tensor::Zeros({given.rows(), kItemPriors}, dtype)}, 1);
   const Tensor moods = RepeatEach(Cast(from_query_(queries), dtype), facts.segments());
   const Tensor term =
       ApplyLinear(inputs, slopes_.Reshape({1, kInputs})) + out_(Silu(from_facts_(inputs) + moods));

@@ -13,7 +13,8 @@ class RepeatTerm : public Module {
   explicit RepeatTerm(int64_t dim);
 
   // [entries, 1] in f32 or f64, and zero where an entry is no habit. `facts` has a sequence for
-  // each of `queries`, whose elements are about 1 in size. `priors` [entries, kItemPriors] may be undefined.
+  // each of `queries`, whose elements are about 1 in size. `priors` [entries, kItemPriors] may be
+  // undefined.
   Tensor operator()(const Tensor& queries, const Jagged& facts, const Tensor& priors) const;
 
  private:

@@ -77,8 +77,8 @@ struct Scorer::Users {
                   .To(DType::kF32);
   }
 
-  // With the items as places in `among`.
-  ScoreShifts Shifts(ItemSubset among) const {
+  // The items as places in `among`.
+  Jagged Seen(ItemSubset among) const {
     if (items.empty()) return {};
     std::vector<int32_t> places;
     std::vector<int64_t> ends = {0};
@@ -89,7 +89,7 @@ struct Scorer::Users {
       }
       ends.push_back(std::ssize(places));
     }
-    return {{Tensor::Of(places), Segments::FromOffsets(ends)}, amounts};
+    return {Tensor::Of(places), Segments::FromOffsets(ends)};
   }
 
   Tensor queries;
@@ -133,15 +133,15 @@ std::vector<int32_t> Scorer::Rank(std::span<const History> histories,
                             .Reshape({std::ssize(histories), each});
   const Tensor ranks = wanted.EmptyLike();
   ForEachBatch({}, histories, [&](const Users& users, int64_t first) {
-    const ScoreShifts shifts = users.Shifts({});
+    const Jagged seen = users.Seen({});
     const int64_t count = users.queries.rows();
     for (int64_t target = 0; target < each; ++target) {
       const auto part = [&](const Tensor& all) {
         return all.Rows(first, first + count).Columns(target, target + 1);
       };
       const Tensor items = part(wanted).Contiguous().Reshape({count});
-      part(ranks).CopyFrom(
-          RankTargets(users.queries, item_vectors_, items, shifts).Reshape({count, 1}));
+      part(ranks).CopyFrom(RankTargets(users.queries, item_vectors_, items, seen, users.amounts)
+                               .Reshape({count, 1}));
     }
   });
   return ranks.ToVector<int32_t>();
@@ -157,7 +157,7 @@ BestItems Scorer::BestFor(const Queries& queries, std::span<const History> histo
   ForEachBatch(queries, histories, [&](Users users, int64_t first) {
     if (sketches) {
       using Ids = std::span<const int32_t>;
-      const Jagged had = users.Shifts(among).ids;
+      const Jagged had = users.Seen(among);
       std::vector<int32_t> places =
           had.defined() ? had.values().ToVector<int32_t>() : std::vector<int32_t>();
       std::erase(places, -1);
@@ -185,7 +185,8 @@ BestItems Scorer::BestFor(const Queries& queries, std::span<const History> histo
 void Scorer::Choose(const Users& users, ItemSubset among, int64_t k,
                     std::span<std::vector<ScoredIndex>> best) const {
   const auto enter = [&](const Tensor& vectors, ItemSubset items) {
-    Merge(FindTopItems(users.queries, vectors, std::min(k, vectors.rows()), users.Shifts(items)),
+    Merge(FindTopItems(users.queries, vectors, std::min(k, vectors.rows()), users.Seen(items),
+                       users.amounts),
           items, k, best);
   };
   if (!among.listed) {

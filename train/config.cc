@@ -94,7 +94,8 @@ void RunConfig::Declare(Keys keys) {
       .Section("data")
       .Add("visits", visits,
            "Takes a user's events at one time as a set, and the next such visit as the target. "
-           "`auto` does where 2% of the events share their time with the one before, enough users "
+           "`auto` does where 2% of the events share their time with the one before, 5% of the "
+           "users "
            "come back, and no column gives their order.");
   titles.Declare(files.Section("titles"));
   model.Declare(keys.Section("model"));

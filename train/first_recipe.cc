@@ -54,7 +54,8 @@ void ForBaskets(const LogSize& size, RunConfig& config) {
 // Sessions, or a few purchases each. The rarer the items, the less sure their scores should be.
 void ForShortHistories(const LogSize& size, RunConfig& config) {
   const double rarity = std::pow(16 * size.items / size.events, 0.3);
-  config.model.cosine = config.model.has_repeats() ? std::clamp(std::round(10 * rarity) / 100, 0.09, 0.2) : 0.085;
+  config.model.cosine =
+      config.model.has_repeats() ? std::clamp(std::round(10 * rarity) / 100, 0.09, 0.2) : 0.085;
   config.train.batch_tokens = BatchFor(size, 512);
   if (size.rows() >= 80'000) {
     config.model.blocks = 2;

@@ -62,12 +62,18 @@ constexpr std::array<Change, 8> kMoves = {
       half_life = half_life == 0 ? 0.6 : std::max(Times(half_life, 0.4), 0.1);
     },
     [](RunConfig& config) { config.train.half_life = 0; },
-    [](RunConfig& config) { config.model.cosine = Times(config.model.cosine, config.model.cosine < 0.3 ? 0.75 : 0.5); },
-    [](RunConfig& config) { config.model.cosine = Times(config.model.cosine, config.model.cosine < 0.25 ? 1.33 : 2); },
+    [](RunConfig& config) {
+      config.model.cosine = Times(config.model.cosine, config.model.cosine < 0.3 ? 0.75 : 0.5);
+    },
+    [](RunConfig& config) {
+      config.model.cosine = Times(config.model.cosine, config.model.cosine < 0.25 ? 1.33 : 2);
+    },
     [](RunConfig& config) { config.train.epochs = CeilDiv(config.train.epochs, 2); },
     [](RunConfig& config) { config.train.epochs *= 2; },
     [](RunConfig& config) { config.model.dropout = Times(config.model.dropout, 0.6); },
-    [](RunConfig& config) { config.model.dropout = std::min(Times(config.model.dropout, 1.3), 0.7); }};
+    [](RunConfig& config) {
+      config.model.dropout = std::min(Times(config.model.dropout, 1.3), 0.7);
+    }};
 
 double DefaultBudget(const Log& log, bool for_gpu) {
   const auto events = static_cast<double>(log.events());
@@ -93,7 +99,8 @@ RecipeSearch::RecipeSearch(const RunConfig& open, const Split& split, bool for_g
       for_gpu_(for_gpu),
       budget_(open.search.budget > 0 ? open.search.budget : DefaultBudget(split.log(), for_gpu)),
       validated_users_(split.CountTargets(HeldOut::kValidation)) {
-  if (open.validation_users > 0) validated_users_ = std::min(validated_users_, open.validation_users);
+  if (open.validation_users > 0)
+    validated_users_ = std::min(validated_users_, open.validation_users);
   best_ = Adopt(FirstRecipe(open, split), open);
   Shrink();
 }
@@ -104,8 +111,10 @@ RunConfig RecipeSearch::Adopt(const RunConfig& wanted, RunConfig from) const {
   for (const std::string& key : SearchableKeys()) {
     if (std::ranges::count(open, key) == 0) continue;
     // It follows from the epochs, which may be the user's.
-    source.train.eval_every = CeilDiv(from.train.epochs, validated_users_ < kUsersToChooseEpoch ? 1 : 3);
-    from = WithOverrides(from, {Text(key, "=", ConfigSchema(source).Values().at(key))}).value_or(from);
+    source.train.eval_every =
+        CeilDiv(from.train.epochs, validated_users_ < kUsersToChooseEpoch ? 1 : 3);
+    from =
+        WithOverrides(from, {Text(key, "=", ConfigSchema(source).Values().at(key))}).value_or(from);
   }
   return Resolve(from, split_);
 }
@@ -115,7 +124,9 @@ double RecipeSearch::WorkOfRefit(const RunConfig& recipe) const {
 }
 
 void RecipeSearch::Shrink() {
-  const auto work_of = [&](const RunConfig& recipe) { return WorkOf(recipe, split_, for_gpu_) + WorkOfRefit(recipe); };
+  const auto work_of = [&](const RunConfig& recipe) {
+    return WorkOf(recipe, split_, for_gpu_) + WorkOfRefit(recipe);
+  };
   double work = work_of(best_);
   for (const Change save : kSavings) {
     while (work > budget_) {
@@ -137,7 +148,9 @@ std::optional<RunConfig> RecipeSearch::FindMove() {
     if (!split_.log().has_times()) moved.train.half_life = best_.train.half_life;
     moved = Adopt(moved, best_);
     if (tried_.contains(Describe(moved))) continue;
-    if (WorkOf(moved, split_, for_gpu_) + std::max(WorkOfRefit(moved), WorkOfRefit(best_)) <= budget_) return moved;
+    if (WorkOf(moved, split_, for_gpu_) + std::max(WorkOfRefit(moved), WorkOfRefit(best_)) <=
+        budget_)
+      return moved;
   }
   return std::nullopt;
 }
@@ -162,7 +175,8 @@ std::optional<Recipe> RecipeSearch::Next() {
 bool RecipeSearch::Wins(double score) {
   if (best_score_) {
     // About the standard error of the difference between two like models.
-    const double noise = 0.3 * std::sqrt(score * (1 - score) / static_cast<double>(validated_users_));
+    const double noise =
+        0.3 * std::sqrt(score * (1 - score) / static_cast<double>(validated_users_));
     if (score <= *best_score_ + noise) return false;
   }
   best_ = latest_;

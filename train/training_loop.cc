@@ -388,9 +388,14 @@ uint64_t KeyOf(const RunConfig& config, Stream stream, int64_t index) {
 }
 
 BatcherOptions BatcherOptionsOf(const RunConfig& config) {
-  return {.max_len = config.model.max_len, .batch_tokens = config.train.batch_tokens, .window = config.loss.window(),
-          .negatives = config.sampled == Toggle::kOn ? config.negatives.count : 0, .latest_only = config.train.latest_only,
-          .recency = config.train.recency, .half_life = config.train.half_life, .repeats = config.model.has_repeats()};
+  return {.max_len = config.model.max_len,
+          .batch_tokens = config.train.batch_tokens,
+          .window = config.loss.window(),
+          .negatives = config.sampled == Toggle::kOn ? config.negatives.count : 0,
+          .latest_only = config.train.latest_only,
+          .recency = config.train.recency,
+          .half_life = config.train.half_life,
+          .repeats = config.model.has_repeats()};
 }
 
 absl::StatusOr<Fitted> RunTrainingLoop(Checkpoint state, const Course& course,

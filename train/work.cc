@@ -22,8 +22,22 @@ struct Prices {
   double update;
 };
 
-constexpr Prices kOnCpu = {.layer_flop = 1.4e-11, .score_flop = 1.8e-11, .row_value = 2.5e-8, .habit = 4e-7, .entry = 1e-7, .step = 1e-3, .launch = 1e-4, .update = 7e-9};
-constexpr Prices kOnGpu = {.layer_flop = 6e-15, .score_flop = 5e-15, .row_value = 1e-11, .habit = 5e-8, .entry = 3e-8, .step = 2.5e-4, .launch = 4e-5, .update = 2e-11};
+constexpr Prices kOnCpu = {.layer_flop = 1.4e-11,
+                           .score_flop = 1.8e-11,
+                           .row_value = 2.5e-8,
+                           .habit = 4e-7,
+                           .entry = 1e-7,
+                           .step = 1e-3,
+                           .launch = 1e-4,
+                           .update = 7e-9};
+constexpr Prices kOnGpu = {.layer_flop = 6e-15,
+                           .score_flop = 5e-15,
+                           .row_value = 1e-11,
+                           .habit = 5e-8,
+                           .entry = 3e-8,
+                           .step = 2.5e-4,
+                           .launch = 4e-5,
+                           .update = 2e-11};
 
 double AsReal(int64_t count) { return static_cast<double>(count); }
 
@@ -49,11 +63,14 @@ double WorkOf(const RunConfig& config, const Split& split, bool on_gpu) {
   const double updated = weights + dim * (sampled ? AsReal(batcher.most_listed()) : scored);
 
   // Training takes six operations for each product of two numbers in the forward pass.
-  const double row = 6 * (weights + keys * dim) * prices.layer_flop + 6 * scored * dim * prices.score_flop + branches * dim * prices.row_value;
+  const double row = 6 * (weights + keys * dim) * prices.layer_flop +
+                     6 * scored * dim * prices.score_flop + branches * dim * prices.row_value;
   const double step = prices.step + branches * prices.launch + updated * prices.update;
-  const double epoch = AsReal(load.rows) * (row + step / AsReal(batcher.capacity().rows)) + AsReal(load.entries) * (model.has_repeats() ? prices.habit : prices.entry);
+  const double epoch = AsReal(load.rows) * (row + step / AsReal(batcher.capacity().rows)) +
+                       AsReal(load.entries) * (model.has_repeats() ? prices.habit : prices.entry);
   // Without a backward pass, and with one row to score for each user, a validation is cheaper.
-  const double validations = split.holds_out() ? AsReal(CeilDiv(config.train.epochs, config.train.eval_every)) : 0;
+  const double validations =
+      split.holds_out() ? AsReal(CeilDiv(config.train.epochs, config.train.eval_every)) : 0;
   return epoch * (AsReal(config.train.epochs) + validations / 4);
 }
 

@@ -1,6 +1,8 @@
 # A first search for any log, over the keys that matter most. docs/tuning.md says how to go on.
 output: runs/tune
-train: {eval_every: 4}
+data: {visits: auto}
+model: {repeats: auto}
+train: {eval_every: 4, refit: true}
 sweep:
   base: configs/beauty-best.yaml
   random:

@@ -49,7 +49,8 @@ std::vector<std::string> OdditiesOf(const Log& log, const LogReading& reading,
     oddities.emplace_back(
         "some times lie in 1970, as a placeholder of 0 does; their events count as the earliest");
   if (2 * log.ties() > log.events() - log.users().size() &&
-      reading.files.back().columns.order.empty() && !source.shuffle_ties && source.rules == nullptr && !HasVisits(log)) {
+      reading.files.back().columns.order.empty() && !source.shuffle_ties &&
+      source.rules == nullptr && !HasVisits(log)) {
     oddities.push_back(
         Text(log.ties(), " of ", log.events(),
              " events have the time of the user's event before, so the model learns the file's "

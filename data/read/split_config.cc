@@ -59,8 +59,7 @@ void SplitConfig::Declare(Keys keys) {
            "before it. `false` scores their last event in it, from all earlier ones.");
   keys.Add("horizon", horizon, {1, 1000},
            "How many events or visits of each user are held out for validation, and again for "
-           "test. Above 1, "
-           "their recall chooses the epoch.");
+           "test. Above 1, their recall chooses the epoch.");
   for (const auto& [name, share, from] :
        {std::tuple("validation_share", &validation_share, &validation_from),
         {"test_share", &test_share, &test_from}}) {

@@ -21,7 +21,8 @@ void ApplyFormula(const F& formula, const Operands&... operands) {
   // Short rows waste most of a vector, so those that lie end to end are taken as one.
   constexpr int64_t kShortRow = 16;
   const Shape shape = tensors[0].shape();
-  if (shape.rank() == 2 && shape.cols() <= kShortRow && ((operands.shape() == shape && operands.contiguous()) && ...)) {
+  if (shape.rank() == 2 && shape.cols() <= kShortRow &&
+      ((operands.shape() == shape && operands.contiguous()) && ...)) {
     for (Tensor& tensor : tensors) tensor = tensor.Reshape({shape.size()});
   }
   Dispatch(tensors[0], [&](auto& context) { Map(context, formula, tensors); });

@@ -209,7 +209,9 @@ Tensor ListedSoftmaxLoss(const Tensor& states, const Tensor& table, const Listed
                          const LinearSoftmaxLossOptions& options) {
   constexpr std::string_view kName = "ListedSoftmaxLoss";
   const TraceScope trace(kName);
-  const auto& [ids, logits, weights] = listed;
+  const Jagged& ids = listed.ids;
+  const Tensor logits = listed.logits.Contiguous();
+  const Tensor weights = listed.weights.Contiguous();
   const int64_t entries = ids.values().size();
   const Device device = states.device();
   internal::RequireScorable(kName, states, table);

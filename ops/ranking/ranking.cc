@@ -10,20 +10,19 @@ namespace reel {
 namespace {
 
 internal::Ranking Checked(std::string_view op, const Tensor& states, const Tensor& table,
-                          const ScoreShifts& shifts) {
+                          const Jagged& seen, const Tensor& shifts) {
   internal::RequireScorable(op, states, table);
-  const auto& [excluded, amounts] = shifts;
-  if (excluded.defined()) {
-    internal::RequireIds(op, "excluded", excluded.values(), {excluded.values().size()},
-                         states.device(), table.rows());
-    Require(excluded.segments().sequences() == states.rows(), op, "excluded has ",
-            excluded.segments().sequences(), " sequences for the users of ", states);
+  if (seen.defined()) {
+    internal::RequireIds(op, "seen", seen.values(), {seen.values().size()}, states.device(),
+                         table.rows());
+    Require(seen.segments().sequences() == states.rows(), op, "seen has ",
+            seen.segments().sequences(), " sequences for the users of ", states);
   }
-  if (amounts.defined()) {
-    internal::RequireExactly(op, "amounts", amounts, DType::kF32, {excluded.values().size(), 1},
+  if (shifts.defined()) {
+    internal::RequireExactly(op, "shifts", shifts, DType::kF32, {seen.values().size(), 1},
                              states.device());
   }
-  return {states, table, excluded, amounts};
+  return {states, table, seen, shifts};
 }
 
 }  // namespace
@@ -37,27 +36,26 @@ TopItems TopItems::To(Device device) const {
 }
 
 Tensor RankTargets(const Tensor& states, const Tensor& table, const Tensor& targets,
-                   const ScoreShifts& shifts) {
+                   const Jagged& seen, const Tensor& shifts) {
   constexpr std::string_view kOp = "RankTargets";
   const TraceScope trace(kOp);
-  const internal::Ranking ranking = Checked(kOp, states, table, shifts);
+  const internal::Ranking ranking = Checked(kOp, states, table, seen, shifts);
   internal::RequireIds(kOp, "targets", targets, {states.rows()}, states.device(), table.rows());
   Tensor ranks = targets.EmptyLike();
   const auto sweep = [&](auto& gpu) { return TryRankBySweep(gpu, ranking, targets, ranks); };
-  if (shifts.amounts.defined() || !internal::TryOnCuda(states, sweep))
-    RankByTiles(ranking, targets, ranks);
+  if (shifts.defined() || !internal::TryOnCuda(states, sweep)) RankByTiles(ranking, targets, ranks);
   return ranks;
 }
 
-TopItems FindTopItems(const Tensor& states, const Tensor& table, int64_t k,
-                      const ScoreShifts& shifts) {
+TopItems FindTopItems(const Tensor& states, const Tensor& table, int64_t k, const Jagged& seen,
+                      const Tensor& shifts) {
   constexpr std::string_view kOp = "FindTopItems";
   const TraceScope trace(kOp);
-  const internal::Ranking ranking = Checked(kOp, states, table, shifts);
+  const internal::Ranking ranking = Checked(kOp, states, table, seen, shifts);
   Require(k > 0, kOp, "k must be positive, got ", k);
   TopItems best = internal::EmptyTopItems(states, k);
   const auto sweep = [&](auto& gpu) { return TrySelectBySweep(gpu, ranking, best); };
-  if (shifts.amounts.defined() || !internal::TryOnCuda(states, sweep)) SelectByTiles(ranking, best);
+  if (shifts.defined() || !internal::TryOnCuda(states, sweep)) SelectByTiles(ranking, best);
   return best;
 }
 

@@ -14,7 +14,7 @@ struct Ranking {
 
   Tensor states;
   Tensor table;
-  // As in ScoreShifts.
+  // What ranking.h calls `seen` and `shifts`.
   Jagged excluded;
   Tensor amounts;
 };

@@ -97,9 +97,13 @@ TEST_F(KillTest, OverwritingLeavesOneRunOrTheOther) {
       continue;
     }
     switched = true;
-    for (const char* name : {kConfigFile, kModelFile, "notes.txt"})
+    // Until the refit ends, the model is the one that was measured.
+    EXPECT_TRUE(Read(copy, kModelFile) == Read("run", kModelFile) ||
+                Read(copy, kModelFile) == Read("run", kEvaluatedFile));
+    for (const char* name : {kConfigFile, "notes.txt"})
       EXPECT_TRUE(Read(copy, name) == Read("run", name)) << name;
-    for (const char* name : {kCheckpointFile, kReportFile, kMetricsFile})
+    EXPECT_FALSE(Read(copy, kCheckpointFile) == old_run.at(kCheckpointFile));
+    for (const char* name : {kEvaluatedFile, kReportFile, kMetricsFile})
       EXPECT_TRUE(Read(copy, name).empty() || Read(copy, name) == Read("run", name)) << name;
     ExpectResumesToTheSame(command, copy);
   }

@@ -43,7 +43,9 @@ class RecommendInputTest : public ProgramTest {
 };
 
 TEST_F(RecommendInputTest, TheModelKeepsItsColumnsAndItsFilter) {
-  Train("data.columns.user=session_id data.filter.events=buy data.split.by=time");
+  Train(
+      "data.columns.user=session_id data.filter.events=buy data.split.by=time "
+      "data.split.frozen=false");
   const std::string own = Reel("recommend run --input log.csv").out;
   EXPECT_EQ(Recommend("--input log.csv").size(), 80);
   EXPECT_EQ(Reel("recommend run --input copy.csv").out, own);

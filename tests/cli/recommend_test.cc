@@ -87,7 +87,7 @@ TEST_P(HitRateTest, RecommendGivesThatOfEvaluate) {
   REEL_SKIP_WITHOUT(GetParam());
   const std::string device = " device=" + GetParam().ToString();
   Write("log.csv", Reel("generate users=400 items=100 min_len=3 max_len=30").out);
-  ASSERT_EQ(Reel("train tiny.yaml" + device).status, 0);
+  ASSERT_EQ(Reel("train tiny.yaml train.refit=false" + device).status, 0);
   const Rows events = RowsOf(Reel("inspect log.csv --events").out);
   std::string earlier = "user,item,timestamp\n";
   std::map<std::string, std::string> targets;

@@ -88,9 +88,10 @@ TEST_F(ReelTest, TrainsWithoutAConfig) {
   const Finished trained = Reel("train --data log.csv more.jsonl train.epochs=1 device=cpu");
   ASSERT_EQ(trained.status, 0) << trained.err;
   EXPECT_THAT(trained.err, AllOf(HasSubstr("log.csv and 1 more: "), HasSubstr(" 51 users")));
-  EXPECT_THAT(Files("runs/log"), ElementsAre("checkpoint.safetensors", "config.yaml",
-                                             StartsWith("events.out.tfevents."), "metrics.json",
-                                             "model.safetensors", "report.html"));
+  EXPECT_THAT(Files("runs/log"),
+              ElementsAre("checkpoint.safetensors", "config.yaml", "evaluated.safetensors",
+                          StartsWith("events.out.tfevents."), "metrics.json", "model.safetensors",
+                          "report.html"));
   EXPECT_EQ(Reel("evaluate runs/log").status, 0);
 
   ASSERT_EQ(Reel("train tiny.yaml --data - <log.csv").status, 0);
@@ -179,6 +180,9 @@ TEST_F(ReelTest, BadInputIsOneLineAndStatusTwo) {
   EXPECT_THAT(Reel("train tiny.yaml data.path=torn.csv").err, StartsWith("Columns: user \"user\""));
   ExpectRefused("train tiny.yaml data.path=short.csv", "short.csv: too few events");
   ExpectRefused("train tiny.yaml output=log.csv/run", "cannot create the directory");
+  ExpectRefused(
+      "train tiny.yaml data.split.by=time data.split.validation_share=0 data.split.test_share=0",
+      "a period needs a share above 0");
   ExpectRefused("train", "no log was given");
   ExpectRefused("train tiny.yaml --resume --overwrite", "excludes");
   ExpectRefused("evaluate absent", "absent/config.yaml: cannot open");

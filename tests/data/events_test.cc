@@ -1,5 +1,4 @@
-#include "reel/data/events.h"
-
+#include "reel/data/event_packer.h"
 #include "reel/tests/support.h"
 
 namespace reel {

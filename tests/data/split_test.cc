@@ -12,9 +12,9 @@ TEST(SplitTest, HoldsOutTheLastTwoEventsOfUsersWithThree) {
   const Split split(log);
   const HeldOutEvents validation = split.HoldOut(HeldOut::kValidation);
   const HeldOutEvents test = split.HoldOut(HeldOut::kTest);
-  EXPECT_THAT(validation.targets, ElementsAre(2, 0));
+  EXPECT_THAT(validation.targets, ElementsAre(ElementsAre(2), ElementsAre(0)));
   EXPECT_THAT(validation.histories[0].items, ElementsAre(0, 1));
-  EXPECT_THAT(test.targets, ElementsAre(3, 4));
+  EXPECT_THAT(test.targets, ElementsAre(ElementsAre(3), ElementsAre(4)));
   EXPECT_THAT(test.users, ElementsAre(0, 2));
   EXPECT_THAT(test.histories[0].times, ElementsAre(10, 20, 30));
   EXPECT_EQ(validation.histories[0].request_time, 30);
@@ -31,17 +31,16 @@ TEST(SplitTest, AHorizonHoldsOutThatManyEventsTwice) {
   const HeldOutEvents test = split.HoldOut(HeldOut::kTest);
   EXPECT_THAT(split.Training(0).items, ElementsAre(0, 1));
   EXPECT_EQ(split.Training(1).size(), 4);
-  EXPECT_THAT(validation.coming, ElementsAre(ElementsAre(2, 3)));
-  EXPECT_THAT(test.coming, ElementsAre(ElementsAre(4, 5)));
-  EXPECT_THAT(test.targets, ElementsAre(4));
+  EXPECT_THAT(validation.targets, ElementsAre(ElementsAre(2, 3)));
+  EXPECT_THAT(test.targets, ElementsAre(ElementsAre(4, 5)));
   EXPECT_THAT(test.histories[0].items, ElementsAre(0, 1, 2, 3));
-  EXPECT_THAT(Outcome(Split(log, std::nullopt, 3).CheckHasTargets()),
+  EXPECT_THAT(Outcome(Split(log, {.horizon = 3}).CheckHasTargets()),
               HasSubstr("no user has the 7"));
 
   // A period gives what it has.
-  const Split by_time(log, Periods{10, 40}, 2);
-  EXPECT_THAT(by_time.HoldOut(HeldOut::kValidation).coming, Each(ElementsAre(1, 2)));
-  EXPECT_THAT(by_time.HoldOut(HeldOut::kTest).coming,
+  const Split by_time(log, {Periods{10, 40}, 2});
+  EXPECT_THAT(by_time.HoldOut(HeldOut::kValidation).targets, Each(ElementsAre(1, 2)));
+  EXPECT_THAT(by_time.HoldOut(HeldOut::kTest).targets,
               ElementsAre(ElementsAre(4, 5), ElementsAre(3)));
 }
 
@@ -61,21 +60,27 @@ TEST(SplitTest, ByTimeTrainsOnThePastAndScoresEachPeriodsLastEvent) {
     builder.Add(user, item, {time});
   }
   const Log log = builder.Build();
-  const Split split(log, Periods{10, 20});
+  const Split split(log, {Periods{10, 20}});
   EXPECT_THAT(split.TrainingCounts(), ElementsAre(2, 1, 0, 0, 0, 0));
-  EXPECT_THAT(split.HoldOut(HeldOut::kValidation).targets, ElementsAre(3));
+  EXPECT_THAT(split.HoldOut(HeldOut::kValidation).targets, ElementsAre(ElementsAre(3)));
   const HeldOutEvents test = split.HoldOut(HeldOut::kTest);
   EXPECT_THAT(test.users, ElementsAre(0, 2));
-  EXPECT_THAT(test.targets, ElementsAre(5, 2));
+  EXPECT_THAT(test.targets, ElementsAre(ElementsAre(5), ElementsAre(2)));
   EXPECT_EQ(test.histories[0].size(), 5);
-  EXPECT_THAT(Outcome(Split(log, Periods{10, 99}).CheckHasTargets()),
+  EXPECT_THAT(Outcome(Split(log, {Periods{10, 99}}).CheckHasTargets()),
               HasSubstr("in the test period"));
+
+  const Split frozen(log, {.periods = Periods{10, 20}, .frozen = true});
+  EXPECT_THAT(frozen.HoldOut(HeldOut::kValidation).targets, ElementsAre(ElementsAre(2, 3)));
+  const HeldOutEvents all = frozen.HoldOut(HeldOut::kTest);
+  EXPECT_THAT(all.targets, ElementsAre(ElementsAre(4, 5), ElementsAre(2)));
+  EXPECT_THAT(all.histories[0].times, ElementsAre(1, 9, 10, 19));
 }
 
 TEST(SplitTest, PeriodsFollowSharesOrDates) {
   const Log log = LogOf({"abcdefghij"});
   const auto starts = [&](const SplitConfig& config) {
-    const Periods periods = Must(SplitLog(log, config)).periods().value_or(Periods());
+    const Periods periods = Must(SplitLog(log, config)).rules().periods.value_or(Periods());
     return std::pair(periods.validation_from, periods.test_from);
   };
   EXPECT_THAT(starts({true, 0.3, 0.2}), ::testing::Pair(60, 90));
@@ -101,13 +106,13 @@ TEST(SplitTest, PeriodsStartWhereASortOfAllTimesSays) {
     std::ranges::sort(times);
     const Log log = builder.Build();
     const Split split = Must(SplitLog(log, {true, 0.25, 0.1}));
-    const Periods periods = split.periods().value_or(Periods());
+    const Periods periods = split.rules().periods.value_or(Periods());
     EXPECT_EQ(periods.test_from, times[900]);
     EXPECT_EQ(periods.validation_from, std::ranges::lower_bound(times, times[900])[-250]);
     EXPECT_EQ(split.CountTargets(HeldOut::kTest), split.HoldOut(HeldOut::kTest).targets.size());
     const SplitConfig too_few = {true, 0.5, 0.1, "", "1970-01-01"};
     EXPECT_EQ(
-        Must(SplitLog(log, too_few)).periods().value_or(Periods()).validation_from,
+        Must(SplitLog(log, too_few)).rules().periods.value_or(Periods()).validation_from,
         times[std::max<int64_t>(std::ranges::lower_bound(times, 0) - times.begin() - 500, 0)]);
   }
 }

@@ -152,17 +152,20 @@ std::vector<std::string> SweepSeeds() {
       "2]\n  seeds: [1]\n"};
 }
 
-std::string StoredBytes(const char* name) {
+std::string StoredBytes(const std::string& name) {
   std::ostringstream contents;
-  contents
-      << std::ifstream(SourceDirectory() + "/tests/stored/1/" + name, std::ios::binary).rdbuf();
+  contents << std::ifstream(SourceDirectory() + "/tests/stored/" + name, std::ios::binary).rdbuf();
   return contents.str();
 }
 
 // Without the checksum, which would turn every change away before the parsers behind it.
-std::string StoredFile(const char* name) {
-  std::string bytes = StoredBytes(name);
-  return bytes.replace(bytes.find("checksum"), 1, "_");
+std::vector<std::string> StoredFiles(const char* name) {
+  std::vector<std::string> files;
+  for (const std::string folder : {"1/", "2/"}) {
+    std::string& bytes = files.emplace_back(StoredBytes(folder + name));
+    bytes.replace(bytes.find("checksum"), 1, "_");
+  }
+  return files;
 }
 
 bool RunModel(std::string_view bytes) {
@@ -183,16 +186,18 @@ bool RunCheckpoint(std::string_view bytes) {
 // It is given a checksum, likewise.
 bool RunStream(std::string_view bytes) {
   const Vocabulary items({"item1", "item3", "item5"});
+  const internal::WindowRule rule = {.max_len = 4, .slide = 1, .pace = {}, .keeps_habits = true};
   const auto events = internal::StreamEvents::Restore(
-      std::string(bytes) + internal::Checksum().Add(bytes).ToString(), items);
-  Require(!events.ok() || internal::StreamEvents::Restore(events->Save(items), items).ok(), "Fuzz",
-          "a stream must restore what it saved");
+      std::string(bytes) + internal::Checksum().Add(bytes).ToString(), items, rule);
+  Require(!events.ok() || internal::StreamEvents::Restore(events->Save(items), items, rule).ok(),
+          "Fuzz", "a stream must restore what it saved");
   return Accepted(events.status());
 }
 
 std::vector<std::string> StreamSeeds() {
-  const std::string saved = StoredBytes("stream.bin");
-  return {saved.substr(0, saved.size() - 8)};
+  std::vector seeds = {StoredBytes("1/stream.bin"), StoredBytes("2/stream.bin")};
+  for (std::string& saved : seeds) saved.resize(saved.size() - 8);
+  return seeds;
 }
 
 // So is a cache.
@@ -226,9 +231,8 @@ constexpr std::array kTargets = {
     FuzzTarget{"items", RunItems, ItemSeeds},
     FuzzTarget{"config", RunConfigText, ConfigSeeds},
     FuzzTarget{"sweep", RunSweepText, SweepSeeds},
-    FuzzTarget{"model", RunModel, [] { return std::vector{StoredFile("model.safetensors")}; }},
-    FuzzTarget{"checkpoint", RunCheckpoint,
-               [] { return std::vector{StoredFile("checkpoint.safetensors")}; }},
+    FuzzTarget{"model", RunModel, [] { return StoredFiles("model.safetensors"); }},
+    FuzzTarget{"checkpoint", RunCheckpoint, [] { return StoredFiles("checkpoint.safetensors"); }},
     FuzzTarget{"stream", RunStream, StreamSeeds},
     FuzzTarget{"cache", RunCache, CacheSeeds},
 };

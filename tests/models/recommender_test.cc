@@ -68,8 +68,8 @@ TEST(ObjectiveTest, Gradients) {
     EXPECT_THAT(
         GradCheckModule(
             objective,
-            [&] { return objective({EventsOf(items, times), future, weights}, {}).Total(); }, {},
-            {.most_elements = 16}),
+            [&] { return objective({EventsOf(items, times), future, {}, weights}, {}).Total(); },
+            {}, {.most_elements = 16}),
         Passes());
   }
 }
@@ -78,7 +78,7 @@ TEST(ObjectiveTest, SmoothingSpreadsTheTargetOverAllItems) {
   Recommender model(Small(), kItems);
   const Jagged items = RandomIds({5, 3}, kItems);
   const Jagged next = RandomIds({5, 3}, kItems);
-  Batch batch = {EventsOf(items, RisingTimes(8)), next, Tensor::Full({8}, 0.125, DType::kF32)};
+  Batch batch = {EventsOf(items, RisingTimes(8)), next, {}, Tensor::Full({8}, 0.125, DType::kF32)};
   const Tensor log_p = LogSoftmax(
       ApplyLinear(model.Queries(model.Encode(batch.events).values()), model.items().Outputs()) *
       model.score_scale());
@@ -96,7 +96,9 @@ TEST(ObjectiveTest, SmoothingSpreadsTheTargetOverAllItems) {
 
 TEST(ObjectiveTest, NamesItsLosses) {
   Recommender model(Small(), kItems);
-  const Batch batch = {EventsOf(RandomIds({3}, kItems), RisingTimes(3)), RandomIds({4}, kItems),
+  const Batch batch = {EventsOf(RandomIds({3}, kItems), RisingTimes(3)),
+                       RandomIds({4}, kItems),
+                       {},
                        Tensor::Full({3}, 1, DType::kF32)};
   const auto names = [&](const LossConfig& config) {
     std::vector<std::string> all;
@@ -179,8 +181,9 @@ TensorMap LossAndGradients(const ContextOptions& options, const ModelConfig& con
   TensorMap results = objective.Weights();
   for (const auto& [name, weight] : results) tape.Watch(weight);
   const Tensor loss =
-      objective({EventsOf(items, RisingTimes(144)), future, Tensor::Full({144}, 0.01, DType::kF32)},
-                {})
+      objective(
+          {EventsOf(items, RisingTimes(144)), future, {}, Tensor::Full({144}, 0.01, DType::kF32)},
+          {})
           .Total();
   tape.Backward(loss);
   for (auto& [name, tensor] : results) tensor = tape.GradientOf(tensor).To(Device::Cpu());

@@ -145,6 +145,107 @@ REEL_TEST_CASES(SweptSample, OpTest,
                              LossCase({"TooWide", {{9}, 1}, 264}, 20, 3, true, 9),
                              LossCase({"OneCandidate", {{30, 40}, 1}, 8}, 3, 5, true, 1)}));
 
+// A problem whose rows are visits, each of its input and the item before that, and whose targets
+// are lists with logits of their own.
+struct ListedProblem : Problem {
+  ListedProblem(const TestShape& shape, int64_t item_count, int64_t most, int64_t sample)
+      : Problem(shape, item_count, most, item_count) {
+    DrawCandidates(sample);
+    for (int64_t row = 0; row < rows; ++row) {
+      const std::span own = std::span(ids).subspan(row * entries, entries);
+      std::set<int32_t> distinct(own.begin(), own.end());
+      distinct.erase(-1);
+      lists.emplace_back(distinct.begin(), distinct.end());
+      visits.emplace_back();
+      if (inputs[row] > 0) visits.back().push_back(inputs[row] - 1);
+      if (inputs[row] >= 0) visits.back().push_back(inputs[row]);
+    }
+  }
+
+  // With two spare entries.
+  static Jagged Packed(const std::vector<std::vector<int32_t>>& each) {
+    std::vector<int32_t> all;
+    std::vector<int64_t> lengths;
+    for (const std::vector<int32_t>& one : each) {
+      all.insert(all.end(), one.begin(), one.end());
+      lengths.push_back(std::ssize(one));
+    }
+    all.insert(all.end(), 2, -1);
+    return {Tensor::Of(all), SegmentsOf(lengths, 2)};
+  }
+
+  // A third of the listed items are no targets.
+  static double WeightOf(int32_t item) { return item < 0 ? 0 : item % 3 / 64.0; }
+
+  double PlainLoss(const OpArguments& in, double scale, bool exclude) const {
+    int64_t entry = 0;
+    return SumOver(rows, [&](int64_t row) {
+      std::set<int32_t> left_out(lists[row].begin(), lists[row].end());
+      for (int64_t seen = row - in.Position(row); exclude && seen <= row; ++seen)
+        left_out.insert(visits[seen].begin(), visits[seen].end());
+      const int64_t first = std::exchange(entry, entry + std::ssize(lists[row]));
+      const double others = SumOver(items, [&](int64_t item) {
+        const double score =
+            SumOver(in[0].cols(), [&](int64_t d) { return in.At(0, row, d) * in.At(1, item, d); });
+        return left_out.contains(static_cast<int32_t>(item))
+                   ? 0
+                   : Multiplicity(row, item) * std::exp(scale * score);
+      });
+      const auto logit = [&](int64_t i) { return in.At(2, first + i); };
+      const double log_sum =
+          std::log(others + SumOver(entry - first, [&](int64_t i) { return std::exp(logit(i)); }));
+      return SumOver(entry - first,
+                     [&](int64_t i) { return WeightOf(lists[row][i]) * (log_sum - logit(i)); });
+    });
+  }
+
+  std::vector<std::vector<int32_t>> lists;
+  std::vector<std::vector<int32_t>> visits;
+};
+
+OpCase ListedCase(const TestShape& shape, int64_t items, int64_t most, bool exclude,
+                  int64_t candidates = 0) {
+  const double scale = 2 / std::sqrt(shape.dim);
+  const auto problem = std::make_shared<const ListedProblem>(shape, items, most, candidates);
+  int64_t entries = 2;
+  for (const std::vector<int32_t>& list : problem->lists) entries += std::ssize(list);
+  const auto op = [=](const OpArguments& in) {
+    const Jagged ids = ListedProblem::Packed(problem->lists);
+    std::vector<double> weights;
+    for (const int32_t id : ids.values().ToVector<int32_t>())
+      weights.push_back(ListedProblem::WeightOf(id));
+    LinearSoftmaxLossOptions options = {.scale = scale, .candidates = problem->Sample()};
+    if (exclude) {
+      options.excluded = {Tensor::Of(problem->inputs), in.segments};
+      options.visits = ListedProblem::Packed(problem->visits);
+    }
+    const Tensor shares = Tensor::Of(weights, Device::Cpu()).To(in[2].dtype()).To(in[2].device());
+    return ListedSoftmaxLoss(in[0], in[1], {ids, in[2], shares.Reshape({entries, 1})}, options);
+  };
+  const auto plain = [=](const OpArguments& in) {
+    return Tensor::Full({}, problem->PlainLoss(in, scale, exclude), DType::kF64);
+  };
+  const bool lists_all = std::ssize(problem->lists) > 0 && std::ssize(problem->lists[0]) == items;
+  return {shape.name,
+          shape.batch,
+          {OpInput::Rows({shape.dim}), OpInput::Weight({items, shape.dim}),
+           OpInput::Weight({entries, 1})},
+          op,
+          plain,
+          lists_all ? std::vector{0, 1} : shape.IfEmpty({1, 2})};
+}
+
+REEL_TEST_CASES(ListedLoss, OpTest, OnEachShape([](const TestShape& shape) {
+                  return ListedCase(shape, 24, 6, false);
+                }));
+REEL_TEST_CASES(ListedLossOfAnyKind, OpTest,
+                (std::vector{ListedCase({"WithoutSeen", {{3, 0, 7, 1}, 2}, 5}, 30, 4, true),
+                             ListedCase({"Sampled", {{3, 0, 7, 1}, 2}, 5}, 30, 4, false, 20),
+                             ListedCase({"AllListed", {{3}, 1}, 8}, 3, 40, false),
+                             ListedCase({"LongLists", {{3, 4}, 1}, 64}, 900, 600, false),
+                             ListedCase({"SweptWithoutSeen", {{5, 70}, 9}, 104}, 200, 17, true),
+                             ListedCase({"SweptSample", {{5, 70}, 9}, 64}, 200, 17, true, 70)}));
+
 REEL_TEST_ON_EACH_DEVICE(LossTest);
 
 // The loss, and its gradients by the states and by the table.

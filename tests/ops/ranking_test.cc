@@ -121,6 +121,39 @@ void ExpectPlainAnswers(const Tensor& states, const Tensor& table, int64_t k, in
   }
 }
 
+TEST_P(RankingTest, ShiftsAreAddedToTheScores) {
+  Random random(4);
+  for (const int64_t items : {20, 70'000}) {
+    constexpr int64_t kUsers = 9;
+    const Tensor states = RandomIntegers(kUsers, 8, random);
+    const Tensor table = RandomIntegers(items, 8, random);
+    const Tensor scores = ApplyLinear(states, table);
+    std::vector<int32_t> ids;
+    std::vector<float> amounts;
+    std::vector<int64_t> lengths;
+    for (int64_t user = 0; user < kUsers; ++user) {
+      for (int64_t i = 0; i < user; ++i) {
+        ids.push_back(i == 3 ? -1 : static_cast<int32_t>((user + i * (items / 10)) % items));
+        amounts.push_back(static_cast<float>(random.Below(400) - 100));
+        if (ids.back() >= 0) scores.data<float>()[user * items + ids.back()] += amounts.back();
+      }
+      lengths.push_back(user);
+    }
+    const Expectation expected(scores, 7, 0);
+    const Jagged seen = {Tensor::Of(ids), SegmentsOf(lengths)};
+    const Tensor shifts = Column(amounts);
+    const DType dtype = GetParam().is_cuda() ? DType::kBF16 : DType::kF32;
+    const Tensor users = states.To(GetParam()).To(dtype);
+    const Tensor vectors = table.To(GetParam()).To(dtype);
+    const TopItems top = FindTopItems(users, vectors, 7, seen, shifts);
+    EXPECT_EQ(top.ids.ToVector<int32_t>(), expected.ids);
+    EXPECT_EQ(top.scores.ToVector<float>(), expected.scores);
+    EXPECT_EQ(
+        RankTargets(users, vectors, Tensor::Of(expected.targets), seen, shifts).ToVector<int32_t>(),
+        expected.ranks);
+  }
+}
+
 TEST_P(RankingTest, MatchesASortOfAllScores) {
   struct Sizes {
     int64_t users, items, dim, k, most_seen;

@@ -45,8 +45,8 @@ TEST(ModelFileTest, SaysWhatIsWrongWithAFile) {
   };
   EXPECT_THAT(outcome([](TensorFile& file) { file.metadata.clear(); }),
               HasSubstr(path + ": not a Reel model"));
-  EXPECT_THAT(outcome([](TensorFile& file) { file.metadata["format_version"] = "2"; }),
-              HasSubstr("format version \"2\""));
+  EXPECT_THAT(outcome([](TensorFile& file) { file.metadata["format_version"] = "3"; }),
+              HasSubstr("format version \"3\""));
   EXPECT_THAT(outcome([](TensorFile& file) { file.metadata["config"] = "model: {dim: 0}"; }),
               HasSubstr("model.dim must be"));
   EXPECT_THAT(outcome([](TensorFile& file) { file.tensors.erase("norm.bias"); }),

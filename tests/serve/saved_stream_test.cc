@@ -23,10 +23,10 @@ TEST(SavedStreamTest, MovesToAModelWithOtherItemsAndAShorterWindow) {
 }
 
 TEST(SavedStreamTest, KeepsItsFormatAndRefusesDamage) {
-  StreamPool pool(Must(Model::Load(SourcePath("tests/stored/1"))));
-  const std::string saved = Contents(SourcePath("tests/stored/1/stream.bin"));
+  StreamPool pool(Must(Model::Load(SourcePath("tests/stored/2"))));
+  const std::string saved = Contents(SourcePath("tests/stored/2/stream.bin"));
   const Stream stream = Must(pool.Restore(saved));
-  EXPECT_EQ(pool.WindowOf(stream), 4);
+  EXPECT_EQ(pool.WindowOf(stream), 6);
   EXPECT_EQ(pool.Save(stream), saved);
   for (size_t i = 0; i < saved.size(); ++i) {
     std::string damaged = saved;
@@ -36,8 +36,8 @@ TEST(SavedStreamTest, KeepsItsFormatAndRefusesDamage) {
   }
   EXPECT_EQ(Outcome(pool.Restore("{}")), "these bytes are not a saved stream");
   EXPECT_THAT(Outcome(pool.Restore(saved + "\n")), HasSubstr("damaged or cut short"));
-  EXPECT_THAT(Outcome(pool.Restore(std::string(saved).replace(8, 1, "\2"))),
-              HasSubstr("version 2"));
+  EXPECT_THAT(Outcome(pool.Restore(std::string(saved).replace(8, 1, "\3"))),
+              HasSubstr("version 3"));
   EXPECT_EQ(pool.open_streams(), 1);
 }
 

@@ -1,7 +1,8 @@
 // Each folder here holds what a release wrote in one format version: the config, the model and the
 // checkpoint of run.yaml on log.csv, stopped after step 16; such a checkpoint with 3 negatives; and
-// a stream of that model. Folder 1 and the figures below come from release 0.1.0. The files must
-// open for good, so never write them again; a new version gets a new folder.
+// a stream of that model. Folder 1 and its figures below come from release 0.1.0. Folder 2 has
+// visits and repeats, and its checkpoint is of the refit. The files must open for good, so never
+// write them again; a new version gets a new folder.
 #include "reel/serve/streams.h"
 #include "reel/tests/support.h"
 #include "reel/train/run.h"
@@ -73,6 +74,62 @@ TEST_P(Version1Test, TheSampledCheckpointResumes) {
   const Checkpoint checkpoint = Must(ReadCheckpoint(Stored(1, "sampled_checkpoint.safetensors")));
   EXPECT_NEAR(Must(Train(config, log, {.resume = &checkpoint})).report.curves.loss[18].loss,
               11.999286, 1e-3);
+}
+
+TEST_P(Version1Test, ARunGoesOnAndRepeatsAsItDidUnderItsStoredConfigOrItsOwn) {
+  const ScratchDirectory directory;
+  // With ties and repeats, which today's defaults would take up.
+  const RunConfig stored =
+      ConfigOn(GetParam(), {"data.path=" + Stored(2, "log.csv"), "data.exclude_seen=false"});
+  const TrainResult repeated = Must(Train(stored, Must(ReadLog(stored.data))));
+  EXPECT_FALSE(repeated.model.config.visits || repeated.model.config.has_repeats() ||
+               repeated.evaluated);
+  EXPECT_TRUE(stored.data.filter.keep_returns && !stored.split.frozen);
+
+  const RunConfig by_hand =
+      Must(ReadRunConfig(Stored(1, "run.yaml"),
+                         {"device=" + GetParam().ToString(), "precision=f32",
+                          "data.path=" + Stored(1, "log.csv"), "output=" + directory.Path("")}));
+  EXPECT_TRUE(by_hand.train.refit);
+  std::filesystem::copy(Stored(1, kCheckpointFile), directory.Path(""));
+  const RunReport resumed = Must(TrainRun(by_hand, {.if_exists = IfExists::kResume}));
+  EXPECT_NEAR(resumed.curves.loss[17].loss, 2.908267, 1e-3);
+  EXPECT_FALSE(resumed.refit);
+  EXPECT_FALSE(Must(TrainRun(by_hand, {.if_exists = IfExists::kResume})).refit);
+
+  const RunConfig config = ConfigOn(GetParam());
+  EXPECT_NEAR(Must(Train(config, Must(ReadLog(config.data)))).report.curves.loss[17].loss, 2.908267,
+              1e-3);
+}
+
+REEL_TEST_ON_EACH_DEVICE(Version2Test);
+
+TEST_P(Version2Test, TheModelAnswersAndTheStreamGoesOn) {
+  const Model model =
+      Must(Model::Load(Stored(2, kModelFile), {.device = GetParam(), .precision = DType::kF32}));
+  EXPECT_THAT(
+      model.Answer({{"item1", "item2", "item1"}, {1'700'000'000, 1'700'000'000, 1'700'090'000}}, 2)
+          .items,
+      ElementsAre(FieldsAre("item2", FloatNear(10.3744, 1e-3)),
+                  FieldsAre("item1", FloatNear(9.9990, 1e-3))));
+  StreamPool pool(model);
+  EXPECT_THAT(pool.Recommend(Must(pool.Restore(Contents(Stored(2, "stream.bin")))), 2).items,
+              ElementsAre(FieldsAre("item5", FloatNear(9.9063, 1e-3)),
+                          FieldsAre("item3", FloatNear(9.8069, 1e-3))));
+}
+
+TEST_P(Version2Test, TheRefitResumesToTheModel) {
+  const Checkpoint checkpoint = Must(ReadCheckpoint(Stored(2, kCheckpointFile)));
+  EXPECT_EQ(checkpoint.refit.position.steps, 8);
+  const RunConfig config = Must(ReadRunConfig(
+      Stored(2, kConfigFile),
+      {"device=" + GetParam().ToString(), "precision=f32", "data.path=" + Stored(2, "log.csv")}));
+  const StoredModel resumed =
+      Must(Train(config, Must(ReadLog(config.data)), {.resume = &checkpoint})).model;
+  const StoredModel stored = Must(ReadModelFile(Stored(2, kModelFile)));
+  EXPECT_EQ(resumed.trained.marks(), stored.trained.marks());
+  for (const auto& [name, weight] : stored.weights)
+    EXPECT_THAT(resumed.weights.at(name), IsNear(weight, 1e-2)) << name;
 }
 
 }  // namespace

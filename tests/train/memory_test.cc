@@ -61,6 +61,13 @@ class MemoryTest : public TrainingTest {
 INSTANTIATE_TEST_SUITE_P(, MemoryTest, ::testing::Values(Device::Cpu(), Device::Cuda()),
                          OnEachDevice::NameOf);
 
+TEST_P(MemoryTest, TheEstimateHoldsForVisitsAndRepeats) {
+  const Log log = ShopLog(static_cast<int>(Rows()) / 2);
+  for (const char* keys :
+       {"model.repeats=true model.prior=0.5", "model.repeats=false", "loss.negatives.count=20"})
+    ExpectEstimateHolds(log, keys);
+}
+
 TEST_P(MemoryTest, ABranchAnswersForItselfBeforeAnyIsBuilt) {
   TrainOptions options;
   options.branches["vast"].footprint = [](const ModelConfig& /*config*/, DType /*precision*/) {

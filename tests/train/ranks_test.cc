@@ -97,8 +97,11 @@ TEST_P(RanksTest, TheirGradientIsThatOfOneProcessOnTheJoinedBatch) {
 }
 
 TEST_P(RanksTest, ResumingIsExactWhicheverRankAsksToStop) {
-  const Log log = SmallLog();
-  for (const RunConfig& config : {Config(3), SampledConfig(3)}) {
+  RunConfig shop = Config(2);
+  shop.train.batch_tokens = 64;
+  shop.train.refit = true;
+  for (const RunConfig& config : {Config(3), SampledConfig(3), shop}) {
+    const Log log = config.train.refit ? ShopLog() : SmallLog();
     const TrainResult unbroken = Must(Train(config, log, {.ranks = ranks}));
     ExpectSameOnAllRanks(unbroken.model.weights);
     EXPECT_EQ(unbroken.report.ranks, ranks.size());
@@ -129,12 +132,13 @@ TEST_P(RanksTest, ResumingIsExactWhicheverRankAsksToStop) {
 }
 
 TEST_P(RanksTest, ASplitEvaluationIsTheWholeOne) {
-  const Log log = SmallLog();
-  const TrainResult trained = Must(Train(Config(2), log, {.ranks = ranks}));
-  const Model model = Must(Model::From(trained.model, {.device = GetParam()}));
-  const Evaluation alone = Evaluate(model, Split(log), Config(2).cutoffs);
-  EXPECT_EQ(ToJson(trained.report.evaluation), ToJson(alone));
-  EXPECT_EQ(trained.report.curves.validation.back().metrics, alone.validation);
+  for (const Log& log : {SmallLog(), ShopLog().WithSortedVisits()}) {
+    const TrainResult trained = Must(Train(Config(2), log, {.ranks = ranks}));
+    const Model model = Must(Model::From(trained.model, {.device = GetParam()}));
+    const Evaluation alone = Evaluate(model, Must(SplitFor(Config(2), log)), Config(2).cutoffs);
+    EXPECT_EQ(ToJson(trained.report.evaluation), ToJson(alone));
+    EXPECT_EQ(trained.report.curves.validation.back().metrics, alone.validation);
+  }
 }
 
 TEST_P(RanksTest, AnErrorOnOneIsAnErrorOnAll) {

@@ -6,28 +6,6 @@ namespace {
 
 REEL_TRAIN_ON_EACH_DEVICE(ResumeTest);
 
-// Trains for up to `steps` more steps, from `checkpoint` if there is one, and leaves the latest
-// there by way of a file.
-absl::StatusOr<TrainResult> TrainOn(const RunConfig& config, const Log& log,
-                                    std::optional<Checkpoint>& checkpoint,
-                                    int64_t steps = 1'000'000) {
-  const ScratchDirectory directory;
-  const std::string path = directory.Path("checkpoint");
-  absl::StatusOr<TrainResult> result = Train(
-      config, log,
-      {.on_checkpoint = [&](const Checkpoint& latest) { return WriteCheckpoint(path, latest); },
-       .should_stop = [&] { return --steps <= 0; },
-       .resume = checkpoint ? &*checkpoint : nullptr});
-  if (std::filesystem::exists(path)) checkpoint = Must(ReadCheckpoint(path));
-  return result;
-}
-
-Checkpoint FinalCheckpoint(const RunConfig& config, const Log& log) {
-  std::optional<Checkpoint> checkpoint;
-  Must(TrainOn(config, log, checkpoint));
-  return checkpoint.value_or(Checkpoint());
-}
-
 TEST_P(ResumeTest, StoppingAfterAnyStepChangesNoBit) {
   const Log log = SmallLog();
   RunConfig config = Config(3);

@@ -5,6 +5,7 @@
 #include "reel/data/read/synthetic.h"
 #include "reel/serve/model.h"
 #include "reel/tests/train/training.h"
+#include "reel/train/eval/evaluate.h"
 
 namespace reel {
 namespace {
@@ -114,7 +115,7 @@ TEST_P(TrainerTest, UnderASplitByTimeNothingInThePeriodsChangesAWeight) {
   config.split = {.by_time = true, .validation_from = "2023-12-10", .test_from = "2023-12-20"};
   const TrainResult original = Must(Train(config, log));
   const int64_t start =
-      original.report.evaluation.protocol.periods.value_or(Periods()).validation_from;
+      original.report.evaluation.protocol.split.periods.value_or(Periods()).validation_from;
   LogBuilder shifted;
   for (int32_t user = 0; user < log.users().size(); ++user) {
     const History own = log.history(user);
@@ -195,10 +196,8 @@ TEST_P(TrainerTest, ReportsTheBestValidatedEpoch) {
   EXPECT_EQ(result.report.best_epoch, std::ranges::max_element(scores) - scores.begin() + 1);
   EXPECT_LT(result.report.best_epoch, 12);
 
-  const HeldOutEvents test = Split(log).HoldOut(HeldOut::kTest);
   const Model model = Must(Model::From(result.model, {.device = GetParam()}));
-  EXPECT_EQ(Summarize(model.Rank(test.histories, test.targets), config.cutoffs),
-            result.report.evaluation.test);
+  EXPECT_EQ(Evaluate(model, Split(log), config.cutoffs).test, result.report.evaluation.test);
 }
 
 TEST_P(TrainerTest, ALossThatIsNotFiniteStopsTheRunAtItsStep) {

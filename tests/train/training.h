@@ -13,7 +13,11 @@ class TrainingTest : public OnEachDevice {
     return {.device = GetParam().ToString(),
             .model = {.dim = 32, .blocks = 1, .max_len = 12, .ffn = 1, .dropout = 0.1},
             .loss = {.top_window = 4, .top_shares_head = false},
-            .train = {.epochs = epochs, .batch_tokens = 256, .lr = 1e-2, .eval_every = epochs},
+            .train = {.epochs = epochs,
+                      .batch_tokens = 256,
+                      .lr = 1e-2,
+                      .eval_every = epochs,
+                      .refit = false},
             .cutoffs = {10, 1}};
   }
 
@@ -25,6 +29,48 @@ class TrainingTest : public OnEachDevice {
 
   static Log SmallLog() {
     return GenerateLog({.users = 120, .items = 60, .min_len = 2, .max_len = 25});
+  }
+
+  // Each user has three favourites among 40 items, and takes them time and again beside others, in
+  // visits of one to four lines. `shuffle` changes only the order of a visit's lines.
+  static Log ShopLog(int users = 80, uint64_t shuffle = 0) {
+    Random random(1);
+    Random order(shuffle);
+    LogBuilder builder;
+    for (int user = 0; user < users; ++user) {
+      const std::array favourites = {random.Below(40), random.Below(40), random.Below(40)};
+      for (int64_t visit = 0, visits = 2 + random.Below(8); visit < visits; ++visit) {
+        std::vector<int64_t> lines(1 + random.Below(4));
+        for (int64_t& item : lines)
+          item = random.Below(3) == 0 ? random.Below(40) : favourites[random.Below(3)];
+        order.Shuffle(std::span(lines));
+        for (const int64_t item : lines)
+          builder.Add(std::to_string(user), std::to_string(item), {86'400 * visit + user});
+      }
+    }
+    return builder.Build();
+  }
+
+  // Trains for up to `steps` more steps, from `checkpoint` if there is one, and leaves the latest
+  // there by way of a file.
+  static absl::StatusOr<TrainResult> TrainOn(const RunConfig& config, const Log& log,
+                                             std::optional<Checkpoint>& checkpoint,
+                                             int64_t steps = 1'000'000) {
+    const ScratchDirectory directory;
+    const std::string path = directory.Path("checkpoint");
+    absl::StatusOr<TrainResult> result = Train(
+        config, log,
+        {.on_checkpoint = [&](const Checkpoint& latest) { return WriteCheckpoint(path, latest); },
+         .should_stop = [&] { return --steps <= 0; },
+         .resume = checkpoint ? &*checkpoint : nullptr});
+    if (std::filesystem::exists(path)) checkpoint = Must(ReadCheckpoint(path));
+    return result;
+  }
+
+  static Checkpoint FinalCheckpoint(const RunConfig& config, const Log& log) {
+    std::optional<Checkpoint> checkpoint;
+    Must(TrainOn(config, log, checkpoint));
+    return checkpoint.value_or(Checkpoint());
   }
 
   static void ExpectSame(const TensorMap& a, const TensorMap& b) {

@@ -29,7 +29,7 @@ absl::Status CheckAffectsEvaluation(const std::string& assignment) {
     return absl::OkStatus();
   return BadInput("command line: ", internal::Quoted(assignment),
                   " has no effect on a trained model; evaluation takes device, precision, threads, "
-                  "data.* and evaluation.*");
+                  "evaluation.*, and data.* but for data.visits");
 }
 
 bool Sets(const std::vector<std::string>& overrides, const char* start) {

@@ -153,6 +153,13 @@ bool IsSound(const LogArrays& log, int threads) {
       log.offsets->size() != log.users.offsets().size())
     return false;
   std::atomic<bool> sound = true;
+  for (const Vocabulary* ids : {&log.users, &log.items}) {
+    RunInPieces(threads, ids->size() - 1, [&](int64_t begin, int64_t end) {
+      for (auto id = static_cast<int32_t>(begin); id < end; ++id) {
+        if ((*ids)[id] >= (*ids)[id + 1]) sound = false;
+      }
+    });
+  }
   RunInPieces(threads, log.users.size(), [&](int64_t begin, int64_t end) {
     uint32_t largest = 0;
     for (int64_t event = log.offsets[begin]; event < log.offsets[end]; ++event)
