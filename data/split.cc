@@ -31,6 +31,12 @@ Split Split::Without(const TrainedEvents& trained) const {
   return split;
 }
 
+Split Split::Since(int64_t time) const {
+  Split split = *this;
+  if (log_->has_times()) split.since_ = time;
+  return split;
+}
+
 Split Split::Whole() const {
   Split split = *this;
   split.holds_out_ = false;
@@ -66,7 +72,8 @@ std::pair<int64_t, int64_t> Split::TargetsIn(const History& history, HeldOut par
     return {first, horizon > 1 ? std::min(pace().After(history, first, horizon), end) : end};
   }
   const int64_t latest = pace().Before(history, end, horizon);
-  return {std::min(std::max({first, latest, pace().After(history, 0)}), end), end};
+  const int64_t target = std::min(std::max({first, latest, pace().After(history, 0)}), end);
+  return {target < end && since_ && history.times[target] < *since_ ? end : target, end};
 }
 
 int64_t Split::CountTargets(HeldOut part) const {

@@ -71,6 +71,8 @@ class Split {
   Split On(const Log& log) const;
   // The same without the targets among `trained`.
   Split Without(const TrainedEvents& trained) const;
+  // The same with only the targets from `time` on, unless histories are frozen.
+  Split Since(int64_t time) const;
   // One in which all events train.
   Split Whole() const;
 
@@ -104,6 +106,7 @@ class Split {
   const Log* log_;
   SplitRules rules_;
   bool holds_out_ = true;
+  std::optional<int64_t> since_;
   // TrainedEvents::CountsIn, if there are any.
   std::shared_ptr<const std::vector<int64_t>> trained_;
 };

@@ -58,10 +58,12 @@ TrainedEvents TrainedEvents::With(const Log& log, const std::vector<int64_t>& co
     const Mark* earlier = Find(hash);
     const int64_t count = counts[user];
     if (count == 0 || (earlier != nullptr && PlaceAfter(*earlier, log, history) > count)) continue;
+    const bool time_tells = log.has_times() && (count == history.size() ||
+                                                history.times[count] > history.times[count - 1]);
     marks.push_back({.user = hash,
                      .events = count,
                      .time = log.has_times() ? history.times[count - 1] : kNoTime,
-                     .item = HashOfId(log.items()[history.items[count - 1]])});
+                     .item = time_tells ? 0 : HashOfId(log.items()[history.items[count - 1]])});
   }
   marks.insert(marks.end(), marks_.begin(), marks_.end());
   return TrainedEvents(std::move(marks));

@@ -18,6 +18,7 @@ class TrainedEvents {
     int64_t events = 0;
     // kNoTime if that log had none.
     int64_t time = 0;
+    // 0 where the time alone tells it from the next event, so that a model gives less away.
     uint64_t item = 0;
 
     bool operator==(const Mark&) const = default;

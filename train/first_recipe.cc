@@ -7,7 +7,7 @@
 namespace reel::internal {
 namespace {
 
-// Of the training events.
+// Of the training events, but for the days that the whole log spans.
 struct LogSize {
   explicit LogSize(const Split& split) : items(split.log().items().size()) {
     for (int32_t user = 0; user < split.log().users().size(); ++user) {
@@ -16,6 +16,8 @@ struct LogSize {
       events += static_cast<double>(history.size());
       steps += static_cast<double>(split.pace().Count(history));
     }
+    const auto [first, last] = split.log().time_range().value_or(std::pair(0, 0));
+    days = (static_cast<double>(last) - static_cast<double>(first)) / 86'400;
   }
 
   // The steps that predict another.
@@ -25,9 +27,10 @@ struct LogSize {
   double users = 0;
   double events = 0;
   double steps = 0;
+  double days = 0;
 };
 
-// A power of two that gives an epoch about 64 steps or more.
+// A power of two that gives an epoch about 60 steps or more.
 int64_t BatchFor(const LogSize& size, int64_t least) {
   constexpr int64_t kMost = 16384;
   const auto rows = static_cast<uint64_t>(size.rows() / 56);
@@ -41,14 +44,16 @@ void ForBaskets(const LogSize& size, RunConfig& config) {
   config.model.dim = size.rows() < 500'000 ? 64 : 128;
   config.model.blocks = size.rows() < 500'000 ? 1 : 2;
   config.model.max_len = 30;
-  config.model.dropout = 0.35;
+  config.model.dropout = 0.2;
   config.model.cosine = size.rows() < 20'000 ? 1 : 0.5;
-  config.model.prior = 0.8;
+  config.model.prior = 0.75;
   config.train.batch_tokens = std::max<int64_t>(BatchFor(size, 256) / 4, 256);
   config.train.epochs = 6;
-  config.train.lr = std::round(30 * ample + 1) / 10'000;
+  config.train.lr = size.rows() < 20'000 ? std::round(30 * ample + 1) / 10'000 : 0.005;
   config.train.weight_decay = 1;
-  config.train.half_life = 0.25;
+  config.train.recency = 1.5;
+  // Times that lie within a day only number the baskets, and tell nothing of seasons.
+  config.train.half_life = size.days >= 1 ? 0.1 : 0.25;
 }
 
 // Sessions, or a few purchases each. The rarer the items, the less sure their scores should be.
@@ -66,29 +71,36 @@ void ForShortHistories(const LogSize& size, RunConfig& config) {
     config.train.lr = 0.002;
     return;
   }
-  config.model.dim = size.rows() < 10'000 ? 128 : 256;
   config.model.branches = {"filter"};
   config.model.conv_width = 2;
-  config.train.epochs = 12;
+  config.model.prior = size.rows() < 10'000 ? 0 : 0.25;
+  config.train.epochs = config.model.has_repeats() ? 6 : 12;
 }
 
 void ForLongHistories(const LogSize& size, RunConfig& config) {
-  const bool large = size.rows() >= 300'000;
-  config.model.blocks = large ? 4 : 2;
-  config.model.branches = {"conv", "attention", "ffn"};
-  config.model.attention = large ? AttentionKind::kSoftmax : AttentionKind::kHstu;
-  config.model.conv_width = 4;
-  config.model.max_len = large ? 200 : 50;
   config.model.dropout = 0.45;
-  config.model.cosine = large ? 0.065 : 0.08;
-  config.model.prior = large ? 0 : 0.5;
   config.loss.smoothing = 0;
   config.loss.top_window = 16;
-  config.train.batch_tokens = BatchFor(size, 512);
-  config.train.epochs = large ? 60 : 20;
-  config.train.lr = 0.003;
   config.train.weight_decay = 0.9;
-  config.train.recency = large ? 50 : 0;
+  config.train.recency = 50;
+  if (size.rows() < 300'000) {
+    config.model.blocks = 2;
+    config.model.cosine = 0.08;
+    config.model.prior = 0.5;
+    config.train.batch_tokens = BatchFor(size, 1024) / 2;
+    config.train.epochs = 30;
+    return;
+  }
+  config.model.blocks = 4;
+  config.model.branches = {"conv", "attention", "ffn"};
+  config.model.attention = AttentionKind::kSoftmax;
+  config.model.conv_width = 4;
+  config.model.max_len = 200;
+  config.model.cosine = 0.065;
+  config.model.prior = 0;
+  config.train.batch_tokens = BatchFor(size, 512);
+  config.train.epochs = 60;
+  config.train.lr = 0.003;
 }
 
 }  // namespace

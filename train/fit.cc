@@ -68,6 +68,11 @@ Checkpoint Setup::Fresh(const RunConfig& recipe) const {
   return state;
 }
 
+absl::StatusOr<Model> Setup::Served(const StoredModel& stored, const TrainOptions& options) const {
+  return options.ranks.Agree(
+      Model::From(stored, {.device = device, .threads = threads, .branches = options.branches}));
+}
+
 absl::StatusOr<Setup> SetUp(const RunConfig& config, const Log& log, const TrainOptions& options) {
   REEL_RETURN_IF_ERROR(Validate(config));
   REEL_ASSIGN_OR_RETURN(const Device device, FindDevice(config.device, options.ranks.local_rank()));

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "reel/serve/model.h"
 #include "reel/train/train_options.h"
 #include "reel/train/training_loop.h"
 
@@ -18,6 +19,8 @@ struct Setup {
   Course Measured() const {
     return {.split = split, .warm_start = warm_start ? &*warm_start : nullptr};
   }
+  // `stored`, as it would be served on this device.
+  absl::StatusOr<Model> Served(const StoredModel& stored, const TrainOptions& options) const;
 
   // Resolved, but for any keys that are left to the search.
   RunConfig config;

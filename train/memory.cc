@@ -110,7 +110,7 @@ double ActivationBytes(const RunConfig& config, const Batcher& batcher) {
 double ListBytes(const RunConfig& config, const Batcher& batcher) {
   const BatchLoad& room = batcher.room();
   const double members = config.model.visits ? Real(room.members) / Real(room.rows) : 0;
-  return Real(room.entries) * (config.model.has_repeats() ? 500 : 60) +
+  return Real(room.entries) * (config.model.has_repeats() ? 460 : 60) +
          members * ActivationBytes(config, batcher);
 }
 

@@ -17,6 +17,7 @@ constexpr size_t kMostTrials = 8;
 // With fewer, validation cannot tell two recipes apart, or two epochs.
 constexpr int64_t kUsersToSearch = 500;
 constexpr int64_t kUsersToChooseEpoch = 2000;
+constexpr double kLongestHalfLife = 0.625;
 
 using Change = void (*)(RunConfig&);
 
@@ -43,13 +44,15 @@ void Sample(RunConfig& config, int64_t negatives) {
 }
 
 // The savings that cost least accuracy come first. Each is made for as long as it saves work.
-constexpr std::array<Change, 10> kSavings = {
+constexpr std::array<Change, 12> kSavings = {
     [](RunConfig& config) { Shorten(config, 30); },
     [](RunConfig& config) { config.model.blocks = std::min<int64_t>(config.model.blocks, 2); },
-    [](RunConfig& config) { Shorten(config, 12); },
+    [](RunConfig& config) { Shorten(config, 18); },
     [](RunConfig& config) { Narrow(config, 128); },
     [](RunConfig& config) { Sample(config, 1024); },
+    [](RunConfig& config) { std::erase(config.model.branches, "ffn"); },
     [](RunConfig& config) { config.model.blocks = 1; },
+    [](RunConfig& config) { Sample(config, 512); },
     [](RunConfig& config) { Shorten(config, 6); },
     [](RunConfig& config) { config.model.max_len = std::min<int64_t>(config.model.max_len, 50); },
     [](RunConfig& config) { Narrow(config, 64); },
@@ -59,9 +62,12 @@ constexpr std::array<Change, 10> kSavings = {
 constexpr std::array<Change, 8> kMoves = {
     [](RunConfig& config) {
       double& half_life = config.train.half_life;
-      half_life = half_life == 0 ? 0.6 : std::max(Times(half_life, 0.4), 0.1);
+      half_life = half_life == 0 ? kLongestHalfLife : std::max(Times(half_life, 0.4), 0.1);
     },
-    [](RunConfig& config) { config.train.half_life = 0; },
+    [](RunConfig& config) {
+      double& half_life = config.train.half_life;
+      half_life = half_life < kLongestHalfLife ? Times(half_life, 2.5) : 0;
+    },
     [](RunConfig& config) {
       config.model.cosine = Times(config.model.cosine, config.model.cosine < 0.3 ? 0.75 : 0.5);
     },
@@ -80,6 +86,19 @@ double DefaultBudget(const Log& log, bool for_gpu) {
   return for_gpu ? 40 * std::sqrt(std::max(events / 1e6, 1.0)) : 150 * std::sqrt(events / 1e5);
 }
 
+// A model is for what comes after its log, and old targets would speak against recent events. So
+// recipes are scored on the later half of the validation targets, if those are enough.
+Split WithLaterTargets(const Split& split) {
+  std::vector<int64_t> times;
+  for (const HeldOutEvents all = split.HoldOut(HeldOut::kValidation);
+       const History& history : all.histories)
+    times.push_back(history.request_time.value_or(0));
+  const int64_t kept = std::max(std::ssize(times) / 2, kUsersToChooseEpoch / 2);
+  if (std::ssize(times) <= kept) return split;
+  std::ranges::nth_element(times, times.end() - kept);
+  return split.Since(times.end()[-kept]);
+}
+
 // The open keys in which `now` differs from `before`, or without that all of them.
 std::string Describe(RunConfig now, std::optional<RunConfig> before = std::nullopt) {
   const std::map<std::string, std::string> values = ConfigSchema(now).Values();
@@ -96,6 +115,7 @@ std::string Describe(RunConfig now, std::optional<RunConfig> before = std::nullo
 
 RecipeSearch::RecipeSearch(const RunConfig& open, const Split& split, bool for_gpu)
     : split_(split),
+      scored_(WithLaterTargets(split)),
       for_gpu_(for_gpu),
       budget_(open.search.budget > 0 ? open.search.budget : DefaultBudget(split.log(), for_gpu)),
       validated_users_(split.CountTargets(HeldOut::kValidation)) {
@@ -175,8 +195,8 @@ std::optional<Recipe> RecipeSearch::Next() {
 bool RecipeSearch::Wins(double score) {
   if (best_score_) {
     // About the standard error of the difference between two like models.
-    const double noise =
-        0.3 * std::sqrt(score * (1 - score) / static_cast<double>(validated_users_));
+    const int64_t users = std::min(validated_users_, scored_.CountTargets(HeldOut::kValidation));
+    const double noise = 0.3 * std::sqrt(score * (1 - score) / static_cast<double>(users));
     if (score <= *best_score_ + noise) return false;
   }
   best_ = latest_;

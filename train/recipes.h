@@ -24,7 +24,9 @@ class RecipeSearch {
 
   // The next to train, until there is none. There is none at all if the first would have no rival.
   std::optional<Recipe> Next();
-  // Takes its validation score, and says whether it is now the best.
+  // The split whose validation scores a recipe.
+  const Split& scored() const { return scored_; }
+  // Takes that score, and says whether it is now the best.
   bool Wins(double score);
 
   const RunConfig& best() const { return best_; }
@@ -39,6 +41,7 @@ class RecipeSearch {
   std::optional<RunConfig> FindMove();
 
   Split split_;
+  Split scored_;
   bool for_gpu_;
   // What is left of it.
   double budget_;

@@ -20,7 +20,7 @@ struct StepProfile {
   int64_t peak_bytes = 0;
 };
 
-// A recipe that the search trained.
+// A recipe that the search trained, with its score on the later validation targets.
 struct RecipeTrial {
   // As "key=value ...", from the best recipe before it.
   std::string changes;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "reel/core/internal/status.h"
+#include "reel/train/eval/evaluator.h"
 #include "reel/train/recipes.h"
 
 namespace reel::internal {
@@ -18,6 +19,14 @@ absl::StatusOr<Checkpoint> RunTrial(Checkpoint state, const std::string& changes
   side.on_checkpoint = options.on_checkpoint;
   REEL_ASSIGN_OR_RETURN(Fitted fitted, Fit(std::move(state), setup.Measured(), setup, side));
   return std::move(fitted.state);
+}
+
+absl::StatusOr<double> ScoreOf(const StoredModel& stored, const Split& split, const Setup& setup,
+                               const TrainOptions& options) {
+  REEL_ASSIGN_OR_RETURN(const Model model, setup.Served(stored, options));
+  const Evaluator validation(split, HeldOut::kValidation, setup.config.validation_users,
+                             setup.config.cutoffs, options.ranks);
+  return validation.Score(model.ranker()).metrics.Deciding().value;
 }
 
 }  // namespace
@@ -38,8 +47,10 @@ absl::StatusOr<Checkpoint> Search(Setup& setup, const TrainOptions& options) {
       // A recipe that diverges loses, unless it is the only one so far.
       if (!result.ok() && (number == 0 || !absl::IsAborted(result.status()))) return result;
       if (result.ok()) trained = *std::move(result);
-      search.trials.push_back(
-          {recipe->changes, trained ? trained->curves.Best()->metrics.Deciding().value : 0});
+      REEL_ASSIGN_OR_RETURN(
+          const double score,
+          trained ? ScoreOf(trained->best, recipes.scored(), setup, options) : 0.0);
+      search.trials.push_back({recipe->changes, score});
     }
     if (recipes.Wins(search.trials[number].score)) winner = std::move(trained);
   }

@@ -29,10 +29,7 @@ absl::StatusOr<Fitted> FitMeasured(Setup& setup, const TrainOptions& options) {
 absl::StatusOr<Evaluation> Measure(const StoredModel& stored, const Setup& setup,
                                    const TrainOptions& options) {
   const RunConfig& config = setup.config;
-  REEL_ASSIGN_OR_RETURN(const Model model,
-                        options.ranks.Agree(Model::From(stored, {.device = setup.device,
-                                                                 .threads = setup.threads,
-                                                                 .branches = options.branches})));
+  REEL_ASSIGN_OR_RETURN(const Model model, setup.Served(stored, options));
   Evaluation evaluation =
       Evaluate(model, setup.split, config.cutoffs,
                {config.validation_users, config.test_users, options.ranks, setup.threads});

@@ -209,15 +209,16 @@ Tensor ListedSoftmaxLoss(const Tensor& states, const Tensor& table, const Listed
                          const LinearSoftmaxLossOptions& options) {
   constexpr std::string_view kName = "ListedSoftmaxLoss";
   const TraceScope trace(kName);
-  const Jagged& ids = listed.ids;
-  const Tensor logits = listed.logits.Contiguous();
-  const Tensor weights = listed.weights.Contiguous();
+  const auto& [ids, logits, weights] = listed;
   const int64_t entries = ids.values().size();
   const Device device = states.device();
   internal::RequireScorable(kName, states, table);
   internal::RequireIds(kName, "ids", ids.values(), {entries}, device, table.rows());
-  for (const auto& [name, values] : {std::pair("logits", &logits), {"weights", &weights}})
-    internal::RequireExactly(kName, name, *values, SumType(states.dtype()), {entries, 1}, device);
+  for (const auto& [name, values] : {std::pair("logits", &logits), {"weights", &weights}}) {
+    internal::RequireOperand(kName, name, *values, {entries, 1}, states);
+    Require(values->dtype() == SumType(states.dtype()), kName, name, " must be ",
+            SumType(states.dtype()), ", got ", *values);
+  }
   Require(ids.segments().sequences() == states.rows(), kName, ids.segments().sequences(),
           " lists do not match the rows of ", states);
 

@@ -19,6 +19,7 @@ TEST(SplitTest, HoldsOutTheLastTwoEventsOfUsersWithThree) {
   EXPECT_THAT(test.histories[0].times, ElementsAre(10, 20, 30));
   EXPECT_EQ(validation.histories[0].request_time, 30);
   EXPECT_EQ(test.histories[0].request_time, 40);
+  EXPECT_THAT(split.Since(30).HoldOut(HeldOut::kValidation).users, ElementsAre(0));
   EXPECT_THAT(split.TrainingCounts(), ElementsAre(3, 2, 0, 0, 0));
   EXPECT_EQ(split.TrainingRepeatRate(), 0);
   EXPECT_EQ(Split(LogOf({"abaaxy"})).TrainingRepeatRate(), 0.5);

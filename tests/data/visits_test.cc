@@ -146,6 +146,7 @@ TEST(ItemPriorsTest, AHalfLifeFavoursWhatSellsNow) {
 TEST(TrainedEventsTest, AreFoundInAnOlderANewerOrACutLog) {
   const Log log = VisitsOf({"a b c d e", "a b"});
   const TrainedEvents trained = TrainedEvents().With(log, {3, 0});
+  EXPECT_EQ(trained.marks().front().item, 0);
   EXPECT_THAT(trained.CountsIn(log), ElementsAre(3, 0));
   EXPECT_THAT(trained.CountsIn(VisitsOf({"a b", "a"})), ElementsAre(2, 0));
   EXPECT_THAT(trained.CountsIn(VisitsOf({"ax by cz d e f"})), ElementsAre(6));

@@ -90,7 +90,7 @@ OpCase ScoreEachCase(const TestShape& shape) {
           .zero_gradients = shape.IfEmpty({1})};
 }
 
-REEL_TEST_CASES(SumEach, OpTest, OnEachShape(SumEachCase));
+REEL_TEST_OP(SumEach, OnEachShape(SumEachCase));
 REEL_TEST_CASES(RepeatEach, OpTest, OnEachShape(RepeatEachCase));
 REEL_TEST_CASES(LogSumExpEach, OpTest, OnEachShape(LogSumExpEachCase));
 REEL_TEST_CASES(ScoreEach, OpTest, OnEachShape(ScoreEachCase));

@@ -162,7 +162,8 @@ std::string Trials(const RunReport& report) {
     rows += TableRow({Escaped(changes), Figure(score)});
   return Element("h2", "Search") + Figures(rows) +
          Note(
-             "Each trial changes the best recipe before it, and takes its place only with a clear "
+             "The scores are on the later half of the validation targets, if there are many. Each "
+             "trial changes the best recipe before it, and takes its place only with a clear "
              "gain.");
 }
 
