@@ -65,10 +65,11 @@ Tensor LogSumExpEach(const Jagged& x) {
   const TraceScope trace(kOp);
   const Tensor& values = x.values();
   internal::RequireFloats(kOp, "x", values);
-  internal::RequireExactly(kOp, "x", values, SumType(values.dtype()), {values.rows(), 1},
+  const Tensor dense = values.Contiguous();
+  internal::RequireExactly(kOp, "x", dense, SumType(values.dtype()), {values.rows(), 1},
                            values.device());
   Tensor out = values.EmptyLike({x.segments().sequences(), 1}, values.dtype());
-  internal::Dispatch(out, [&](auto& context) { LogSumExpOfLists(context, x, out); });
+  internal::Dispatch(out, [&](auto& context) { LogSumExpOfLists(context, x.With(dense), out); });
   Record(kOp, out, {values}, [x, out](const Tensor& dy, Gradient& dx) {
     // No live row is above its sequence's result, and Abs keeps the spare ones from overflowing.
     const Tensor shares = Exp(-Abs(x.values() - RepeatEach(out, x.segments())));
