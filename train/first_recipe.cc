@@ -62,7 +62,7 @@ void ForShortHistories(const LogSize& size, RunConfig& config) {
   config.model.cosine =
       config.model.has_repeats() ? std::clamp(std::round(10 * rarity) / 100, 0.09, 0.2) : 0.085;
   config.train.batch_tokens = BatchFor(size, 512);
-  if (size.rows() >= 80'000) {
+  if (size.rows() >= 80'000 || !config.model.has_repeats()) {
     config.model.blocks = 2;
     config.model.dropout = 0.6;
     config.loss.smoothing = 0.3;
@@ -71,19 +71,20 @@ void ForShortHistories(const LogSize& size, RunConfig& config) {
     config.train.lr = 0.002;
     return;
   }
+  // Few sessions teach no more than which items go together, and are soon learnt by heart.
   config.model.branches = {"filter"};
   config.model.conv_width = 2;
   config.model.prior = size.rows() < 10'000 ? 0 : 0.25;
-  config.train.epochs = config.model.has_repeats() ? 6 : 12;
+  config.train.epochs = 6;
 }
 
-void ForLongHistories(const LogSize& size, RunConfig& config) {
+void ForLongHistories(const LogSize& size, bool for_gpu, RunConfig& config) {
   config.model.dropout = 0.45;
   config.loss.smoothing = 0;
   config.loss.top_window = 16;
   config.train.weight_decay = 0.9;
   config.train.recency = 50;
-  if (size.rows() < 300'000) {
+  if (size.rows() < 300'000 || !for_gpu) {
     config.model.blocks = 2;
     config.model.cosine = 0.08;
     config.model.prior = 0.5;
@@ -105,7 +106,7 @@ void ForLongHistories(const LogSize& size, RunConfig& config) {
 
 }  // namespace
 
-RunConfig FirstRecipe(RunConfig config, const Split& split) {
+RunConfig FirstRecipe(RunConfig config, const Split& split, bool for_gpu) {
   const LogSize size(split);
   ModelConfig& model = config.model;
   model.dim = 256;
@@ -130,8 +131,10 @@ RunConfig FirstRecipe(RunConfig config, const Split& split) {
   } else if (size.steps < 30 * size.users) {
     ForShortHistories(size, config);
   } else {
-    ForLongHistories(size, config);
+    ForLongHistories(size, for_gpu, config);
   }
+  // A CPU gains no speed from more, and the few epochs that it can afford need many steps.
+  if (!for_gpu) config.train.batch_tokens = std::min<int64_t>(config.train.batch_tokens, 1024);
   model.heads = std::max<int64_t>(model.dim / 64, 1);
   if (!split.log().has_times()) config.train.half_life = 0;
   return Resolve(config, split);

@@ -121,7 +121,7 @@ RecipeSearch::RecipeSearch(const RunConfig& open, const Split& split, bool for_g
       validated_users_(split.CountTargets(HeldOut::kValidation)) {
   if (open.validation_users > 0)
     validated_users_ = std::min(validated_users_, open.validation_users);
-  best_ = Adopt(FirstRecipe(open, split), open);
+  best_ = Adopt(FirstRecipe(open, split, for_gpu), open);
   Shrink();
 }
 
