@@ -65,6 +65,7 @@ void ForShortHistories(const LogSize& size, RunConfig& config) {
   if (size.rows() >= 80'000 || !config.model.has_repeats()) {
     config.model.blocks = 2;
     config.model.dropout = 0.6;
+    config.model.prior = size.rows() < 80'000 ? 0.75 : 0.25;
     config.loss.smoothing = 0.3;
     config.loss.top_window = 16;
     config.train.epochs = 34;
