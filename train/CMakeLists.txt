@@ -1,4 +1,4 @@
-# The recipe of a run without a config is compiled in.
+# The starter recipe is compiled in.
 set(starter "${PROJECT_SOURCE_DIR}/configs/quickstart.yaml")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${starter}")
 file(READ "${starter}" starter_yaml)
@@ -10,8 +10,7 @@ reel_add_library(train
   HEADER_ONLY nlohmann_json::nlohmann_json)
 reel_add_unit(reel_train train COLD
   adamw.cc checkpoint.cc config.cc first_recipe.cc fit.cc memory.cc recipes.cc refit.cc row_adamw.cc
-  same_run.cc search.cc
-  step.cc trainer.cc training_loop.cc warm_start.cc work.cc
+  same_run.cc search.cc step.cc trainer.cc training_loop.cc warm_start.cc work.cc
   eval/baselines.cc eval/evaluate.cc eval/evaluation.cc eval/evaluator.cc eval/metrics.cc
   report/chart.cc report/html_report.cc report/metrics_json.cc report/tensorboard.cc
   run/output_directory.cc run/provenance.cc run/refresh.cc run/run.cc run/run_directory.cc

@@ -109,18 +109,20 @@ double ActivationBytes(const RunConfig& config, const Batcher& batcher) {
 // Of a batch's RowItems and visits, with what the term for repeats makes of each entry.
 double ListBytes(const RunConfig& config, const Batcher& batcher) {
   const BatchLoad& room = batcher.room();
-  const double members = config.model.visits ? Real(room.members) / Real(room.rows) : 0;
-  return Real(room.entries) * (config.model.has_repeats() ? 460 : 60) +
+  const double members =
+      config.model.visits && room.rows > 0 ? Real(room.members) / Real(room.rows) : 0;
+  return Real(room.entries) * (config.model.has_repeats() ? 500 : 60) +
          members * ActivationBytes(config, batcher);
 }
 
 double LossBytes(const RunConfig& config, int64_t items, const Batcher& batcher,
                  const Ranks& ranks) {
   const double rows = Real(batcher.capacity().rows);
-  const double targets = Real(std::min<int64_t>(config.loss.window(), 24));
+  // Lists take the place of targets.
+  const double targets =
+      batcher.room().entries > 0 ? 0 : Real(std::min<int64_t>(config.loss.window(), 24));
   // An id and a weight for each target, as they are made and as the loss takes them.
-  const double lists =
-      batcher.room().entries > 0 ? ListBytes(config, batcher) : 16 * rows * targets;
+  const double lists = ListBytes(config, batcher) + 16 * rows * targets;
   if (config.sampled != Toggle::kOn) return lists + ScoreBytes(config, rows, Real(items));
   // The step copies the rows that it lists, and each target of a row has a gradient of its own.
   const double listed = 4 * Real(batcher.most_listed()) * Real(config.model.dim);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reel/train/run.h"
+#include "reel/train/run/options.h"
 
 namespace reel::internal {
 

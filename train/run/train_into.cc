@@ -7,6 +7,7 @@
 #include "reel/core/context.h"
 #include "reel/core/internal/status.h"
 #include "reel/train/report/html_report.h"
+#include "reel/train/trainer.h"
 
 namespace reel::internal {
 namespace {

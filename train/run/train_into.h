@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "reel/train/run.h"
+#include "reel/train/run/options.h"
 #include "reel/train/run/run_directory.h"
 
 namespace reel::internal {
