@@ -10,6 +10,8 @@
 namespace reel {
 namespace {
 
+constexpr Pace kByVisit = {.visits = true};
+
 // The items of `log`'s events, as indices into `items`.
 SharedArray<int32_t> ItemsAmong(const Vocabulary& items, const LogArrays& log) {
   const std::vector<int32_t> new_index = IndicesIn(items, log.items);
@@ -52,8 +54,8 @@ History Log::history(int32_t user, int64_t count) const {
     const int64_t begin = arrays_.dropped->offsets[index];
     const auto places =
         arrays_.dropped->events.times->subspan(begin, arrays_.dropped->offsets[index + 1] - begin);
-    history.also_seen =
-        dropped_items_->subspan(begin, std::ranges::upper_bound(places, count) - places.begin());
+    const auto unseen = std::ranges::upper_bound(places, 2 * count + 1);
+    history.also_seen = dropped_items_->subspan(begin, unseen - places.begin());
   }
   return history;
 }
@@ -72,12 +74,30 @@ Log Log::WithSortedVisits() const {
     const History events = history(user);
     const auto first = items.begin() + arrays_.offsets[user];
     for (int64_t begin = 0, end = 0; begin < events.size(); begin = end) {
-      end = Pace{.visits = true}.After(events, begin);
+      end = kByVisit.After(events, begin);
       std::sort(first + begin, first + end);
     }
   }
   Log sorted = *this;
   sorted.arrays_.events.items = SharedArray<int32_t>::Of(std::move(items));
+  if (arrays_.dropped == nullptr) return sorted;
+
+  LogArrays dropped = *arrays_.dropped;
+  std::vector places(dropped.events.times->begin(), dropped.events.times->end());
+  for (int32_t user = 0; user < users().size(); ++user) {
+    const int32_t index = dropped_users_[user];
+    if (index < 0) continue;
+    const History events = history(user);
+    int64_t end = 0;
+    for (int64_t row = dropped.offsets[index]; row < dropped.offsets[index + 1]; ++row) {
+      const int64_t next = places[row] / 2;
+      if (places[row] % 2 == 0 || next >= events.size()) continue;
+      if (next >= end) end = kByVisit.After(events, next);
+      places[row] = 2 * end;
+    }
+  }
+  dropped.events.times = SharedArray<int64_t>::Of(std::move(places));
+  sorted.arrays_.dropped = std::make_shared<const LogArrays>(std::move(dropped));
   return sorted;
 }
 

@@ -22,7 +22,8 @@ struct LogArrays {
   EventColumns<SharedArray> events;
   int64_t ties = 0;
   // The rows that are no events, such as those that a filter dropped, if there are any. Each has
-  // for its time the number of its user's events before it.
+  // for its time twice the number of its user's events before it, plus one if the next event is in
+  // the same second.
   std::shared_ptr<const LogArrays> dropped;
 };
 
@@ -51,8 +52,8 @@ class Log {
 
   // The same events, indexed by another vocabulary, such as a trained model's.
   Log WithItems(const Vocabulary& items) const;
-  // With the events of each visit in the order of their items, so that nothing depends on the
-  // file's.
+  // With the events of each visit in the order of their items, and its dropped rows after them, so
+  // that nothing depends on the file's order.
   Log WithSortedVisits() const;
   // With the users too who have rows but no event. Their histories are empty.
   Log WithIdleUsers() const;

@@ -148,6 +148,19 @@ TEST_F(ExportsTest, RowsThatAFilterDropsCountAsSeenFromThenOn) {
   }
 }
 
+TEST_F(ExportsTest, TheDroppedRowsOfAVisitAreSeenAfterItInAnyOrder) {
+  Rows last_visit = {"u,c,4,5\n", "u,d,4,5\n", "u,y,4,1\n", "u,z,4,1\n"};
+  do {
+    const std::string table =
+        "user,item,time,rating\nv,x,1,5\nv,y,1,5\nv,z,1,5\nu,a,1,5\nu,b,2,5\nu,x,3,1\n" +
+        absl::StrJoin(last_visit, "");
+    const Log log = ReadAll({table}, {.filter = {.min_rating = 4}}).WithSortedVisits();
+    const Split split(log, {.pace = {.visits = true}});
+    EXPECT_EQ(AlsoSeen(log, split.HoldOut(HeldOut::kTest).histories[0]), "x") << table;
+    EXPECT_THAT(AlsoSeen(log, log.history(0)), ::testing::AnyOf("xyz", "xzy")) << table;
+  } while (std::ranges::next_permutation(last_visit).found);
+}
+
 TEST_F(ExportsTest, AUserWhoseRowsAreAllSkippedIsRemembered) {
   const Log log = ReadAll({"user,item,time,rating\nlow,a,0,1\nu,a,1970-01-02,5\nbad,a,soon,5\n"},
                           {.skip_malformed = true, .filter = {.min_rating = 4}});
@@ -177,6 +190,11 @@ TEST_F(ExportsTest, ViewsThatLeadToPurchasesDoNotRuleThemOut) {
   EXPECT_THAT(log.history(0).also_seen, IsEmpty());
   EXPECT_EQ(Described(log.WithIdleUsers()), "u: a; v:");
   EXPECT_EQ(reading.rules.dropped_are_seen, Toggle::kOff);
+
+  // With only the day, the view may be listed after its purchase.
+  const Log by_day = ReadAll({"user,item,time,event\nu,a,2024-05-01,buy\nu,a,2024-05-01,view\n"},
+                             {.filter = {.events = {"buy"}}});
+  EXPECT_THAT(by_day.history(0).also_seen, IsEmpty());
 }
 
 TEST_F(ExportsTest, NeitherDoubledRowsNorABotAreRepeats) {

@@ -2,6 +2,8 @@
 #include <limits>
 #include <map>
 #include <memory>
+#include <ranges>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -42,6 +44,19 @@ std::vector<TimeSpan> ErasOf(const Histories& log) {
   return eras;
 }
 
+bool IsEvent(int32_t item) { return item >= 0; }
+
+// Visits the items of a user's rows that share a time, or without times those of each row.
+template <typename Visit>
+void ForEachSecond(const Histories& log, int32_t user, const Visit& visit) {
+  const int64_t last = log.offsets[user + 1];
+  for (int64_t begin = log.offsets[user], end = begin; begin < last; begin = end) {
+    ++end;
+    while (end < last && !log.times.empty() && log.times[end] == log.times[begin]) ++end;
+    visit(std::span(log.item_indices).subspan(begin, end - begin));
+  }
+}
+
 }  // namespace
 
 int64_t DropPlaceholderTimes(Histories& histories) {
@@ -76,14 +91,15 @@ bool DroppedRowsLeadToEvents(const Histories& histories) {
   int64_t events = 0;
   int64_t led = 0;
   for (int32_t user = 0; user < histories.users.size(); ++user) {
-    for (const int32_t item : histories.ItemsOf(user)) {
-      if (item < 0) {
-        dropped_by[~item] = user;
-        continue;
+    ForEachSecond(histories, user, [&](std::span<const int32_t> items) {
+      for (const int32_t item : items) {
+        if (item < 0) dropped_by[~item] = user;
       }
-      ++events;
-      led += dropped_by[item] == user ? 1 : 0;
-    }
+      for (const int32_t item : items | std::views::filter(IsEvent)) {
+        ++events;
+        led += dropped_by[item] == user ? 1 : 0;
+      }
+    });
   }
   return 20 * led > events;
 }
@@ -94,14 +110,18 @@ Log SetAside(Histories histories, bool seen) {
   int64_t count = 0;
   for (int32_t user = 0; user < aside.users.size(); ++user) {
     int64_t events = 0;
-    for (const int32_t item : histories.ItemsOf(user)) {
-      events += item >= 0 ? 1 : 0;
-      if (item >= 0 || (!seen && count > aside.offsets[user])) continue;
-      aside.item_indices.GrowTo(count + 1);
-      aside.times.GrowTo(count + 1);
-      aside.item_indices[count] = ~item;
-      aside.times[count++] = seen ? events : std::numeric_limits<int64_t>::max();
-    }
+    ForEachSecond(histories, user, [&](std::span<const int32_t> items) {
+      const int64_t end = events + std::ranges::count_if(items, IsEvent);
+      for (const int32_t item : items) {
+        events += IsEvent(item) ? 1 : 0;
+        if (IsEvent(item) || (!seen && count > aside.offsets[user])) continue;
+        aside.item_indices.GrowTo(count + 1);
+        aside.times.GrowTo(count + 1);
+        aside.item_indices[count] = ~item;
+        aside.times[count++] =
+            seen ? 2 * events + (events < end ? 1 : 0) : std::numeric_limits<int64_t>::max();
+      }
+    });
     aside.offsets[user + 1] = count;
   }
   RemoveDroppedRows(histories);

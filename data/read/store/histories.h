@@ -64,7 +64,8 @@ void DropUnusedIds(Histories& histories);
 // moment that is no plausible time, and over ten years from all others. Returns how many.
 int64_t DropPlaceholderTimes(Histories& histories);
 
-// Whether many events follow a dropped row of their item, as purchases follow views.
+// Whether many events follow a dropped row of their item, as purchases follow views, or share its
+// time.
 bool DroppedRowsLeadToEvents(const Histories& histories);
 
 // The log, with the dropped rows beside it. Unless they are `seen`, only their users are kept.
