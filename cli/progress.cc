@@ -18,11 +18,12 @@ void ProgressDisplay::Announce(const TrainingStart& start) const {
   std::cerr
       << (model.visits
               ? "Visits: a user's events at one time are a set, and the target is the next visit\n"
-              : "No visits: each event is a step, and the target is the next event\n")
-      << (start.config.exclude_seen == Toggle::kOn
-              ? "No repeats: items that a user has had are left out\n"
-          : model.has_repeats() ? "Repeats: items that a user has had get a learned term\n"
-                                : "");
+              : "No visits: each event is a step, and the target is the next event\n");
+  if (start.config.exclude_seen == Toggle::kOn) {
+    std::cerr << "No repeats: items that a user has had are left out\n";
+  } else if (model.has_repeats()) {
+    std::cerr << "Repeats: items that a user has had get a learned term\n";
+  }
   std::cerr << absl::StrFormat("Training %d parameters on %s\n", start.parameters, start.machine);
   const std::string softmax =
       start.config.sampled == Toggle::kOn

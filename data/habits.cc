@@ -14,7 +14,7 @@ struct Lapse {
   static constexpr int64_t kTabled = 512;
 
   static Lapse Of(int64_t steps) {
-    static const std::array<Lapse, kTabled> kTable = [] {
+    static const std::array<Lapse, kTabled> lapses = [] {
       std::array<Lapse, kTabled> table;
       for (int64_t i = 0; i < kTabled; ++i) {
         table[i].log1p = Log1p(static_cast<double>(i));
@@ -25,8 +25,8 @@ struct Lapse {
       }
       return table;
     }();
-    return steps < kTabled ? kTable[steps]
-                           : Lapse{Log1p(static_cast<double>(steps)), kTable.back().kept};
+    return steps < kTabled ? lapses[steps]
+                           : Lapse{Log1p(static_cast<double>(steps)), lapses.back().kept};
   }
 
   float log1p = 0;

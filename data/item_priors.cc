@@ -64,7 +64,7 @@ Tensor PriorsOf(const Split& split, double half_life) {
   const double usual_rate = chances > 0 ? mean(std::mem_fn(&ItemTally::repeats)) / chances : 0;
 
   Tensor priors = Tensor::Empty({std::ssize(tallies), kItemPriors}, DType::kF32, Device::Cpu());
-  for (float* row = priors.data<float>(); const ItemTally& tally : tallies) {
+  for (auto* row = priors.data<float>(); const ItemTally& tally : tallies) {
     row[kPopularity] = static_cast<float>(log_weight(tally) - usual_log);
     row[kRepeatRate] = static_cast<float>(
         std::log((tally.repeats + kUsualRepeats) / (usual_rate * tally.chances + kUsualRepeats)));

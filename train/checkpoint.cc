@@ -186,6 +186,7 @@ std::string DigestOf(const Split& split) {
   for (const HeldOut part : {HeldOut::kValidation, HeldOut::kTest}) {
     const HeldOutEvents events = split.HoldOut(part);
     std::vector<int32_t> first_targets;
+    first_targets.reserve(events.targets.size());
     for (const std::span<const int32_t> targets : events.targets)
       first_targets.push_back(targets.front());
     sum.Add(events.users).Add(first_targets);

@@ -41,9 +41,8 @@ bool StartsAfresh(const Checkpoint* resumed) {
 // Fills in the log that training goes by, and what a model keeps of it.
 void Arrange(const Log& log, Setup& setup) {
   const StoredModel none;
-  const StoredModel& earlier = setup.warm_start ? *setup.warm_start
-                               : setup.resumed  ? setup.resumed->best
-                                                : none;
+  const StoredModel& of_checkpoint = setup.resumed ? setup.resumed->best : none;
+  const StoredModel& earlier = setup.warm_start ? *setup.warm_start : of_checkpoint;
   const Vocabulary items = Union(log.items(), earlier.items);
   if (items != log.items() || setup.config.model.visits) {
     const Log widened = log.WithItems(items);
@@ -65,6 +64,12 @@ Checkpoint Setup::Fresh(const RunConfig& recipe) const {
   state.best.config = recipe.model;
   state.best.exclude_seen = recipe.exclude_seen == Toggle::kOn;
   state.best.precision = recipe.precision;
+  return state;
+}
+
+Checkpoint Setup::TakeState(const RunConfig& recipe) {
+  Checkpoint state = resumed ? *std::move(resumed) : Fresh(recipe);
+  resumed.reset();
   return state;
 }
 

@@ -15,6 +15,8 @@ namespace reel::internal {
 struct Setup {
   // The state before the first step of `recipe`.
   Checkpoint Fresh(const RunConfig& recipe) const;
+  // `resumed` the first time, if there is one, and otherwise Fresh.
+  Checkpoint TakeState(const RunConfig& recipe);
   // That of training on the split, from the warm start if there is one.
   Course Measured() const {
     return {.split = split, .warm_start = warm_start ? &*warm_start : nullptr};

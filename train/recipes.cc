@@ -89,10 +89,10 @@ double DefaultBudget(const Log& log, bool for_gpu) {
 // A model is for what comes after its log, and old targets would speak against recent events. So
 // recipes are scored on the later half of the validation targets, if those are enough.
 Split WithLaterTargets(const Split& split) {
-  std::vector<int64_t> times;
-  for (const HeldOutEvents all = split.HoldOut(HeldOut::kValidation);
-       const History& history : all.histories)
-    times.push_back(history.request_time.value_or(0));
+  const std::vector<History> histories = split.HoldOut(HeldOut::kValidation).histories;
+  std::vector<int64_t> times(histories.size());
+  std::ranges::transform(histories, times.begin(),
+                         [](const History& history) { return history.request_time.value_or(0); });
   const int64_t kept = std::max(std::ssize(times) / 2, kUsersToChooseEpoch / 2);
   if (std::ssize(times) <= kept) return split;
   std::ranges::nth_element(times, times.end() - kept);

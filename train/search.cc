@@ -32,14 +32,14 @@ absl::StatusOr<double> ScoreOf(const StoredModel& stored, const Split& split, co
 }  // namespace
 
 absl::StatusOr<Checkpoint> Search(Setup& setup, const TrainOptions& options) {
-  std::optional<Checkpoint> resumed = std::exchange(setup.resumed, {});
-  SearchState search = resumed ? resumed->search : SearchState{.for_gpu = setup.device.is_cuda()};
+  SearchState search =
+      setup.resumed ? setup.resumed->search : SearchState{.for_gpu = setup.device.is_cuda()};
   RecipeSearch recipes(setup.config, setup.split, search.for_gpu);
   std::optional<Checkpoint> winner;
   for (size_t number = 0; const std::optional<Recipe> recipe = recipes.Next(); ++number) {
     std::optional<Checkpoint> trained;
     if (number == search.trials.size()) {
-      Checkpoint state = resumed ? *std::exchange(resumed, {}) : setup.Fresh(recipe->config);
+      Checkpoint state = setup.TakeState(recipe->config);
       state.config = recipe->config;
       state.search = search;
       absl::StatusOr<Checkpoint> result =

@@ -18,7 +18,7 @@ using internal::Setup;
 absl::StatusOr<Fitted> FitMeasured(Setup& setup, const TrainOptions& options) {
   Checkpoint state;
   if (setup.config.search.keys.empty()) {
-    state = setup.resumed ? *std::exchange(setup.resumed, {}) : setup.Fresh(setup.config);
+    state = setup.TakeState(setup.config);
   } else {
     REEL_ASSIGN_OR_RETURN(state, Search(setup, options));
   }

@@ -16,7 +16,8 @@ struct RowLists {
   }
   // The row that an entry stands for, or -1 if there is none such among `rows`.
   REEL_HOST_DEVICE int64_t RowOf(int64_t entry, int64_t rows) const {
-    return ids == nullptr ? entry : ids[entry] >= 0 && ids[entry] < rows ? ids[entry] : -1;
+    if (ids == nullptr) return entry;
+    return ids[entry] >= 0 && ids[entry] < rows ? ids[entry] : -1;
   }
 
   SegmentsView segments;

@@ -41,10 +41,9 @@ TEST(EvaluationTest, PopularityIsRankedAsAModelWouldBe) {
   const std::vector<int32_t> small_counts = RandomIds({kItems}, 6).values().ToVector<int32_t>();
   const Jagged seen = RandomIds(std::vector<int64_t>(kUsers, kLength), kItems);
   const Tensor targets = RandomIds({kUsers - 1}, kItems, 1).values();
-  std::vector<History> histories;
-  for (int64_t user = 0; user < kUsers; ++user) {
-    histories.push_back({seen.values().span<const int32_t>().subspan(user * kLength, kLength)});
-  }
+  std::vector<History> histories(kUsers);
+  for (int64_t user = 0; user < kUsers; ++user)
+    histories[user].items = seen.values().span<const int32_t>().subspan(user * kLength, kLength);
   const Tensor table =
       Tabulate(kItems, 1, [&](int64_t item, int64_t) { return small_counts[item]; });
   for (const bool exclude : {false, true}) {

@@ -7,9 +7,9 @@ namespace reel {
 std::string Evaluation::Verdict() const {
   const Baseline& rival = Strongest();
   const Lead& lead = rival.lead;
-  const char* outcome = lead.low() > 0    ? "beats"
-                        : lead.high() < 0 ? "LOSES to"
-                                          : "does not clearly beat";
+  const char* outcome = "does not clearly beat";
+  if (lead.low() > 0) outcome = "beats";
+  if (lead.high() < 0) outcome = "LOSES to";
   std::string verdict = absl::StrFormat(
       "The model %s the best baseline, %s: %s differs by %+.4f (95%% interval %+.4f to %+.4f).",
       outcome, rival.name, test.Deciding().name, lead.mean, lead.low(), lead.high());

@@ -280,12 +280,11 @@ std::string SplitOf(const SplitRules& split) {
   std::string text = Text("Leave-one-out: test holds out each user's last ", steps,
                           ", and validation the ", steps, " before that.");
   if (periods) {
+    const std::string after_frozen = horizon > 1 ? "their first " + steps : "all that they took";
     text = Text("By time: validation from ", FormatTime(periods->validation_from), ", test from ",
                 FormatTime(periods->test_from), ". A user is scored on ",
-                !frozen       ? "their last " + steps
-                : horizon > 1 ? "their first " + steps
-                              : "all that they took",
-                " in a period", frozen ? ", from their history before it." : ".");
+                frozen ? after_frozen + " in a period, from their history before it."
+                       : "their last " + steps + " in a period.");
   }
   if (pace.visits) text += " A visit is all of a user's events at one time.";
   if (horizon > 1 && !split.has_sets())

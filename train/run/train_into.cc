@@ -61,6 +61,7 @@ absl::StatusOr<RunInput> RunInput::Read(const RunConfig& config, const RunOption
   REEL_ASSIGN_OR_RETURN(
       input.titles,
       ranks.Agree(ReadTitles(source, {input.log.items(), input.reading.rules.keys.columns.item})));
+  woken.wait();
   return input;
 }
 
