@@ -41,21 +41,19 @@ struct Marker {
 
     for (int item = threadIdx.x; item < items; item += kBlockThreads) marks[item] = {};
     const int64_t end = std::min(first_row + kSide, terms.ids.rows);
-    const auto& segments = terms.excluded_segments;
-    const RowRange excluded =
-        segments && first_row < end
-            ? RowRange{terms.Excluded(first_row).begin, terms.FirstExcluded(end)}
-            : RowRange{0, 0};
     __syncthreads();
-    for (int64_t place = excluded.begin + threadIdx.x; place < excluded.end;
-         place += kBlockThreads) {
-      const int64_t row = terms.ExcludingRow(place);
-      const int64_t until = std::min(segments->From(row).end, end);
-      const uint64_t bits =
-          ColumnBits(static_cast<int>(row - first_row), static_cast<int>(until - first_row));
-      if (uint2* mark = marks_of(terms.excluded_ids[place])) {
-        atomicOr(&mark->x, static_cast<uint32_t>(bits));
-        atomicOr(&mark->y, static_cast<uint32_t>(bits >> 32));
+    if (terms.excluded_segments && first_row < end) {
+      const int64_t last = terms.FirstExcluded(end);
+      for (int64_t place = terms.Excluded(first_row).begin + threadIdx.x; place < last;
+           place += kBlockThreads) {
+        const int64_t row = terms.ExcludingRow(place);
+        const int64_t until = std::min(terms.excluded_segments->From(row).end, end);
+        const uint64_t bits =
+            ColumnBits(static_cast<int>(row - first_row), static_cast<int>(until - first_row));
+        if (uint2* mark = marks_of(terms.excluded_ids[place])) {
+          atomicOr(&mark->x, static_cast<uint32_t>(bits));
+          atomicOr(&mark->y, static_cast<uint32_t>(bits >> 32));
+        }
       }
     }
     __syncthreads();
