@@ -188,7 +188,8 @@ TEST_P(OpTest, MatchesPlainVersion) {
 TEST_P(OpTest, PassesGradCheck) {
   OpArguments arguments = ArgumentsFor(GetParam());
   // Large cases are there for their tiling, and a sample of their elements shows it.
-  GradCheckOptions options = {.most_elements = arguments.segments.rows() > 50 ? 12 : 200};
+  GradCheckOptions options = {.step = GetParam().step,
+                              .most_elements = arguments.segments.rows() > 50 ? 12 : 200};
   std::vector<Parameter> variables;
   variables.reserve(arguments.inputs.size());
   for (Tensor& input : arguments.inputs)

@@ -17,6 +17,7 @@
 
 #include <gtest/gtest.h>
 
+#include "reel/autograd/grad_check.h"
 #include "reel/core/jagged.h"
 
 namespace reel {
@@ -62,6 +63,9 @@ struct OpCase {
   std::function<Tensor(const OpArguments&)> plain;
   // The inputs whose gradient is zero throughout.
   std::vector<int> zero_gradients;
+  // That of the gradient check. A sum of thousands of terms needs a larger one, or its rounding
+  // drowns the difference.
+  double step = GradCheckOptions().step;
 };
 
 // The f64 matrix whose elements are `element(row, col)`.

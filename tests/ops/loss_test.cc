@@ -232,7 +232,8 @@ OpCase ListedCase(const TestShape& shape, int64_t items, int64_t most, bool excl
            OpInput::Weight({entries, 1})},
           op,
           plain,
-          lists_all ? std::vector{0, 1} : shape.IfEmpty({1, 2})};
+          lists_all ? std::vector{0, 1} : shape.IfEmpty({1, 2}),
+          /*step=*/2e-4};
 }
 
 REEL_TEST_CASES(ListedLoss, OpTest, OnEachShape([](const TestShape& shape) {
