@@ -100,11 +100,13 @@ class Checker {
 
   // The first `inputs` variables are inputs, and the rest parameters.
   GradCheckResult Run(const std::vector<Parameter>& variables, size_t inputs) {
-    std::ranges::copy_if(variables, std::back_inserter(floats_),
-                         [](const Parameter& variable) { return IsFloatTensor(*variable.value); });
+    std::ranges::copy_if(variables, std::back_inserter(floats_), [](const Parameter& variable) {
+      return !variable.frozen && IsFloatTensor(*variable.value);
+    });
     if (floats_.empty()) return {.failures = {"there is no float input or parameter to check"}};
     const std::vector<Tensor> gradients = Differentiate();
     for (size_t i = 0; i < floats_.size(); ++i) Compare(floats_[i], gradients[i]);
+    if (result_.passed() && floats_.size() > 1) CompareMixed();
     if (options_.device) CompareOn(*options_.device, variables, inputs);
     return result_;
   }
@@ -129,9 +131,10 @@ class Checker {
     if (recorded) tape.Backward(output, direction_.To(output.dtype()).To(output.device()));
     std::vector<Tensor> results;
     results.reserve(floats_.size() + 1);
-    for (const auto& [name, value, is_table] : floats_) {
-      results.push_back(recorded ? tape.GradientOf(*value)
-                                 : Tensor::Zeros(value->shape(), value->dtype()));
+    for (const Parameter& variable : floats_) {
+      const Tensor& value = *variable.value;
+      results.push_back(recorded ? tape.GradientOf(value)
+                                 : Tensor::Zeros(value.shape(), value.dtype()));
     }
     results.push_back(output);
     return results;
@@ -226,11 +229,31 @@ class Checker {
                        : ": the gradient was expected to be zero, but is not");
   }
 
+  // The results in f64, from values that `dtype` holds exactly.
+  std::vector<Tensor> RoundedTo(DType dtype) {
+    for (const Parameter& variable : floats_) variable.value->CopyFrom(variable.value->To(dtype));
+    return Differentiate();
+  }
+
+  void CompareMixed() {
+    constexpr double kTolerance = 1e-3;
+    const std::vector<Tensor> expected = RoundedTo(DType::kF32);
+    for (const Parameter& variable : floats_) {
+      Substitution substitution;
+      substitution.Replace(variable.value, variable.value->To(DType::kF32));
+      try {
+        Evaluate();
+      } catch (const Error&) {
+        continue;  // The CPU's ops take one dtype, so this variable meets one unconverted.
+      }
+      ++result_.tensors_mixed;
+      CompareAll(Differentiate(), expected, "with only " + variable.name + " in f32, it is",
+                 kTolerance);
+    }
+  }
+
   void CompareOn(Device device, const std::vector<Parameter>& variables, size_t inputs) {
-    // Both runs start from values that the precision holds exactly.
-    for (const Parameter& variable : floats_)
-      variable.value->CopyFrom(variable.value->To(options_.precision));
-    const std::vector<Tensor> expected = Differentiate();
+    const std::vector<Tensor> expected = RoundedTo(options_.precision);
 
     Context context({.device = device, .precision = options_.precision, .check_memory = true});
     const ContextScope scope(context);
@@ -240,15 +263,20 @@ class Checker {
       if (IsFloatTensor(value)) value = value.To(i < inputs ? options_.precision : DType::kF32);
       substitution.Replace(variables[i].value, value.To(device));
     }
-    const std::vector<Tensor> actual = Differentiate();
-    const std::string actual_is = Text(options_.precision, " on ", device, " gives");
-    for (size_t i = 0; i < floats_.size(); ++i)
-      CompareWithF64(floats_[i].name, actual[i], expected[i], actual_is);
-    CompareWithF64("the output", actual.back(), expected.back(), actual_is);
+    CompareAll(Differentiate(), expected, Text(options_.precision, " on ", device, " gives"),
+               options_.device_tolerance.value_or(options_.precision == DType::kF32 ? 1e-4 : 3e-2));
+  }
+
+  void CompareAll(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
+                  const std::string& actual_is, double relative) {
+    for (size_t i = 0; i < actual.size(); ++i) {
+      CompareWithF64(i < floats_.size() ? floats_[i].name : "the output", actual[i], expected[i],
+                     actual_is, relative);
+    }
   }
 
   void CompareWithF64(const std::string& name, const Tensor& actual, const Tensor& expected,
-                      std::string_view actual_is) {
+                      std::string_view actual_is, double relative) {
     Require(actual.shape() == expected.shape(), "GradCheck", name, " is ", actual, " but also ",
             expected);
     const std::vector<double> found = actual.ToVector<double>();
@@ -256,8 +284,7 @@ class Checker {
     // A gradient that cancels to zero does so only up to the rounding of its terms.
     double scale = ExpectsZero(name) ? 1 : 0;
     for (const double value : wanted) scale = std::max(scale, std::abs(value));
-    const double tolerance =
-        scale * options_.device_tolerance.value_or(options_.precision == DType::kF32 ? 1e-4 : 3e-2);
+    const double tolerance = scale * relative;
     WorstElement worst;
     for (int64_t i = 0; i < actual.size(); ++i) worst.Consider(i, found[i], wanted[i], tolerance);
     const std::string failure = worst.Describe(name, actual.shape(), actual_is, "f64 gives");
@@ -283,7 +310,7 @@ GradCheckResult Check(const std::function<Tensor()>& function,
   Substitution substitution;
   for (const Parameter& variable : variables) {
     if (!variable.value->defined()) continue;
-    const Tensor copy = variable.value->To(Device::Cpu()).Clone();
+    const Tensor copy = variable.value->Detach().To(Device::Cpu()).Clone();
     substitution.Replace(variable.value, IsFloatTensor(copy) ? copy.To(DType::kF64) : copy);
   }
   return Checker(function, options).Run(variables, inputs);
@@ -306,7 +333,8 @@ GradCheckResult GradCheckModule(Module& module, const std::function<Tensor()>& f
     const Shape shape = parameter.value->shape();
     // Scaled to keep activations near 1, so that no nonlinearity saturates.
     const double deviation = 1 / std::sqrt(static_cast<double>(std::max<int64_t>(shape.cols(), 1)));
-    substitution.Replace(parameter.value, RandomF64(shape, deviation, random));
+    if (!parameter.frozen)
+      substitution.Replace(parameter.value, RandomF64(shape, deviation, random));
     inputs.push_back(parameter);
   }
   return Check(function, inputs, count, options);

@@ -39,6 +39,8 @@ struct GradCheckResult {
   // A line for each tensor that failed, with the index and both values of its worst element.
   std::vector<std::string> failures;
   int64_t elements_checked = 0;
+  // How many tensors were also checked in another dtype than the rest.
+  int64_t tensors_mixed = 0;
 
   bool passed() const { return failures.empty(); }
 };
@@ -50,6 +52,9 @@ std::ostream& operator<<(std::ostream& out, const GradCheckResult& result);
 // `function` reads its arguments through the `variables`' handles. For the length of the call each
 // is replaced by a CPU copy, in f64 if it is a float; the originals are put back untouched. The
 // output is reduced along a random direction, and dropout draws the same mask every time.
+//
+// Each float variable then takes a turn in f32 while the others stay f64, which reaches the code
+// that converts one dtype to another. A turn ends without a verdict where an op refuses that mix.
 GradCheckResult GradCheckFunction(const std::function<Tensor()>& function,
                                   const std::vector<Parameter>& variables,
                                   const GradCheckOptions& options = {});

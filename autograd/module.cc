@@ -1,12 +1,53 @@
 #include "reel/autograd/module.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
+
+#include <fnmatch.h>
 
 #include "reel/core/error.h"
 #include "reel/core/internal/status.h"
 
 namespace reel {
+namespace {
+
+std::vector<Parameter> Select(std::vector<Parameter> parameters,
+                              const std::vector<std::string>& patterns, bool matching) {
+  std::vector<Tensor> matched;
+  for (const std::string& pattern : patterns) {
+    const size_t before = matched.size();
+    for (const Parameter& parameter : parameters) {
+      if (MatchesName(pattern, parameter.name)) matched.push_back(*parameter.value);
+    }
+    Require(matched.size() > before, "Parameters", "none matches ", internal::Quoted(pattern));
+  }
+  std::erase_if(parameters, [&](const Parameter& parameter) {
+    const Tensor& value = *parameter.value;
+    return matching != std::ranges::any_of(matched, [&](const Tensor& other) {
+             return other.storage() == value.storage() &&
+                    MayOverlap(other.layout(), value.layout());
+           });
+  });
+  return parameters;
+}
+
+}  // namespace
+
+bool MatchesName(const std::string& pattern, const std::string& name) {
+  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0 ||
+         fnmatch((pattern + ".*").c_str(), name.c_str(), 0) == 0;
+}
+
+std::vector<Parameter> Matching(std::vector<Parameter> parameters,
+                                const std::vector<std::string>& patterns) {
+  return Select(std::move(parameters), patterns, true);
+}
+
+std::vector<Parameter> Except(std::vector<Parameter> parameters,
+                              const std::vector<std::string>& patterns) {
+  return Select(std::move(parameters), patterns, false);
+}
 
 void Members::Add(std::string_view name, Tensor& parameter) {
   if (parameter.defined()) parameters_.push_back({prefix_ + std::string(name), &parameter, false});
@@ -14,6 +55,12 @@ void Members::Add(std::string_view name, Tensor& parameter) {
 
 void Members::AddTable(std::string_view name, Tensor& table) {
   if (table.defined()) parameters_.push_back({prefix_ + std::string(name), &table, true});
+}
+
+void Members::AddFrozen(std::string_view name, Tensor& constant) {
+  if (constant.defined())
+    parameters_.push_back(
+        {.name = prefix_ + std::string(name), .value = &constant, .frozen = true});
 }
 
 void Members::Add(std::string_view name, Module& child) {

@@ -18,9 +18,22 @@ struct Parameter {
   // The path from the root module, as in "blocks.0.conv.project.weight".
   std::string name;
   Tensor* value = nullptr;
-  // A lookup table grows with the catalogue, so optimizers keep it apart from the dense parameters.
+  // A lookup table grows with the catalogue, so it is never rounded as a whole for ops to share.
   bool is_table = false;
+  // It is saved and loaded like any other, but optimizers and gradient checks pass it over.
+  bool frozen = false;
 };
+
+// Whether `pattern` is `name`, or the name of a module above it. A `*` stands for any text, so that
+// "blocks.*.conv" matches "blocks.0.conv.project.weight".
+bool MatchesName(const std::string& pattern, const std::string& name);
+
+// Those that match any of `patterns`, or are tied to one that does; and the rest. Both throw if a
+// pattern matches none.
+std::vector<Parameter> Matching(std::vector<Parameter> parameters,
+                                const std::vector<std::string>& patterns);
+std::vector<Parameter> Except(std::vector<Parameter> parameters,
+                              const std::vector<std::string>& patterns);
 
 // Collects what a module declares.
 class Members {
@@ -28,6 +41,7 @@ class Members {
   // An undefined tensor, such as an absent bias, is passed over.
   void Add(std::string_view name, Tensor& parameter);
   void AddTable(std::string_view name, Tensor& table);
+  void AddFrozen(std::string_view name, Tensor& constant);
   void Add(std::string_view name, Module& child);
 
  private:

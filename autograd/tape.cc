@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "reel/autograd/internal/gradient_sum.h"
 #include "reel/core/context.h"
 #include "reel/core/error.h"
@@ -15,6 +17,7 @@ namespace {
 
 using internal::ChangeLog;
 using internal::GradientSum;
+using internal::Lineage;
 
 thread_local Tape* innermost_tape = nullptr;
 
@@ -23,6 +26,22 @@ bool CoversStorage(const Tensor& tensor) {
 }
 
 std::string BackwardOf(const std::string& op) { return "the backward pass of " + op; }
+
+constexpr const char* kMadeElsewhere =
+    "was computed from a recorded value on another thread or another tape, and no gradient can "
+    "pass "
+    "back. Compute it on this tape, or Detach it";
+constexpr const char* kIsGradient =
+    "depends on a gradient from another tape, and gradients have no gradients. Detach it";
+constexpr const char* kEscaped =
+    "was made inside Recompute, which passes gradients only through its results";
+
+bool IsCopy(const std::string& op) { return op == "To" || op == "Clone" || op == "Contiguous"; }
+
+void RecordCopy(std::string_view op, const Tensor& copy, const Tensor& source) {
+  Record(op, copy, {source},
+         [device = source.device()](const Tensor& dy, Gradient& dx) { dx.Add(dy.To(device)); });
+}
 
 }  // namespace
 
@@ -78,53 +97,95 @@ struct Tape::Entry {
 };
 
 Tape::Tape()
-    : outer_(innermost_tape),
+    : outer_(std::exchange(innermost_tape, this)),
+      recorder_(std::make_shared<internal::Recorder>(internal::Recorder{RecordCopy})),
       changes_(std::make_unique<ChangeLog>()),
-      hooks_(std::make_unique<internal::TapeHooks>()) {
-  innermost_tape = this;
-}
+      hooks_(std::make_unique<internal::TapeHooks>()) {}
 
-Tape::~Tape() { innermost_tape = outer_; }
+Tape::~Tape() {
+  if (in_scope_) innermost_tape = outer_;
+}
 
 void Tape::Watch(const Tensor& tensor) {
   Require(IsFloat(tensor.dtype()), "Watch", tensor, " cannot have a gradient");
-  Track(tensor).Keep();
+  Require(state_ == State::kRecording, "Watch", "this tape has already been run");
+  Require(!constants_.contains(tensor.storage().get()), "Watch", "an op has already used ", tensor,
+          ", so a part of its gradient would be missing; watch it first");
+  GradientSum* sum = Admit(tensor);
+  (sum != nullptr ? *sum : Track(tensor)).Keep();
 }
 
 void Tape::Watch(const Tensor& tensor, const Tensor& gradient) {
+  Watch(tensor, std::make_shared<GradientTotal>(GradientTotal{gradient}));
+}
+
+void Tape::Watch(const Tensor& tensor, std::shared_ptr<GradientTotal> total) {
+  const Tensor& gradient = total->sum;
   Require(CoversStorage(tensor) && CoversStorage(gradient) && gradient.shape() == tensor.shape() &&
               gradient.dtype() == tensor.dtype() && gradient.device() == tensor.device(),
           "Watch", gradient, " cannot hold the gradient of ", tensor, "; neither may be a view");
   Require(!gradient.read_only(), "Watch", "the gradient's buffer ", gradient, " is read-only");
   Watch(tensor);
-  Track(tensor).KeepIn(gradient);
+  GradientSum& sum = *Find(tensor);
+  Require(sum.total() == nullptr || sum.total()->sum.storage() == gradient.storage(), "Watch",
+          "the gradient of ", tensor, " already goes to another buffer, as of a second optimizer");
+  sum.KeepIn(std::move(total));
 }
 
 void Tape::Backward(const Tensor& output, const Tensor& seed) {
-  GradientSum* sum = Find(output);
-  if (finished_) {
+  const GradientSum* sum = Admit(output);
+  if (state_ != State::kRecording) {
     Fail(sum != nullptr && !sum->maker().empty() ? BackwardOf(sum->maker()) : "Backward",
          "this tape has already been run and freed; record the forward pass again on a new one");
   }
   Require(sum != nullptr, "Backward", output, " does not depend on any watched tensor");
   Require(seed.defined() ? seed.shape() == output.shape() : output.size() == 1, "Backward", output,
           " needs a seed of its shape, got ", seed);
-  finished_ = true;
-  hooks_->EndOffers();
+  const Tensor start =
+      seed.defined() ? seed : Tensor::Full(output.shape(), 1, output.dtype(), output.device());
   changes_->Close();
-  // No op saved these two kinds, though backward functions get to see them.
-  changes_->Forget(seed);
-  for (const auto& [storage, leaf] : sums_) changes_->Forget(leaf->destination());
-  sum->Add(output.layout(), seed.defined()
-                                ? seed
-                                : Tensor::Full(output.shape(), 1, output.dtype(), output.device()));
+  Propagate({&output, 1}, {&start, 1});
+}
+
+void Tape::Seal() {
+  state_ = State::kSealed;
+  recorder_.reset();
+  changes_->Seal();
+  hooks_->Leave();
+  in_scope_ = false;
+  innermost_tape = outer_;
+}
+
+void Tape::Propagate(std::span<const Tensor> outputs, std::span<const Tensor> seeds) {
+  if (state_ == State::kSealed) changes_->Resume();
+  state_ = State::kBegun;
+  recorder_.reset();
+  // No tape records the ops that backward functions call.
+  const absl::Cleanup end = [this, outer = std::exchange(innermost_tape, nullptr)] {
+    innermost_tape = outer;
+    hooks_->EndOffers();
+  };
+  // No op saved the totals or the seeds, though backward functions get to see them.
+  for (const auto& sum : sums_) {
+    if (sum->total() != nullptr) changes_->Forget(sum->total()->sum);
+    sum->BeginTotal();
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    GradientSum* sum = Find(outputs[i]);
+    if (sum == nullptr || !seeds[i].defined()) continue;
+    if (sum->cut() != nullptr) Fail("Backward", outputs[i], " ", sum->cut());
+    changes_->Forget(seeds[i]);
+    others_.CutFrom(seeds[i].storage()->lineage, kIsGradient);
+    sum->Add(outputs[i].layout(), seeds[i]);
+  }
   for (; !entries_.empty(); entries_.pop_back()) Run(std::move(entries_.back()));
   hooks_->FinishDeferred();
-  for (const auto& [storage, leaf] : sums_) leaf->FinishDestination();
+  for (const auto& sum : sums_) sum->FinishTotal();
+  state_ = State::kFinished;
 }
 
 void Tape::Run(Entry entry) const {
-  if (entry.output_sum->empty()) return;
+  if (!entry.output_sum->reached()) return;
   const std::string& op = entry.output_sum->maker();
   const TraceScope trace(op, Pass::kBackward);
   if (changes_->ChangedSince(entry.moment, entry.output, entry.output_layout))
@@ -142,56 +203,149 @@ void Tape::Run(Entry entry) const {
   entry.output_sum->Release();
   for (Gradient& input : entry.inputs) {
     if (input.pending_.defined()) input.sum_->Add(input.layout_, std::exchange(input.pending_, {}));
+    if (input && input.sum_->cut() != nullptr && input.sum_->reached())
+      Fail(BackwardOf(op), "its input ", input.dtype_, input.layout_.shape, " ", input.sum_->cut());
   }
 }
 
 Tensor Tape::GradientOf(const Tensor& tensor) const {
   GradientSum* sum = Find(tensor);
   Require(sum != nullptr && sum->kept(), "GradientOf", tensor, " is not being watched");
-  Require(finished_, "GradientOf", "call Backward first");
-  Require(entries_.empty(), "GradientOf", "Backward failed, so the gradients are incomplete");
-  return sum->Read(tensor.layout());
+  Require(state_ >= State::kBegun, "GradientOf", "call Backward first");
+  Require(state_ == State::kFinished, "GradientOf",
+          "Backward failed, so the gradients are incomplete");
+  Tensor gradient = sum->Read(tensor.layout());
+  if (others_.Marks().empty()) return gradient;
+  // Under a name of its own, since it may be the seed itself.
+  gradient = gradient.Detach();
+  gradient.storage()->lineage.CutFrom(others_, kIsGradient);
+  return gradient;
+}
+
+bool Tape::Reached(const Tensor& tensor) const {
+  const GradientSum* sum = Find(tensor);
+  return sum != nullptr && sum->reached();
 }
 
 Tape* Tape::Recording(std::span<const Tensor> inputs) {
-  Tape* tape = innermost_tape;
-  if (tape == nullptr || tape->finished_) return nullptr;
-  const auto tracked = [&](const Tensor& input) { return tape->Find(input) != nullptr; };
-  return std::ranges::any_of(inputs, tracked) ? tape : nullptr;
+  Tape* recording = nullptr;
+  for (Tape* tape = Innermost(); tape != nullptr; tape = tape->Outer()) {
+    for (const Tensor& input : inputs) {
+      if (!input.defined() || !IsFloat(input.dtype())) continue;
+      if (!tape->MarkOn(input)) {
+        tape->constants_.try_emplace(input.storage().get(), input.storage());
+      } else if (recording == nullptr) {
+        recording = tape;
+      }
+    }
+  }
+  if (recording != nullptr) return recording;
+  const auto is_marked = [](const Tensor& input) {
+    return input.defined() && !input.storage()->lineage.Marks().empty();
+  };
+  return std::ranges::any_of(inputs, is_marked) ? &Bystander() : nullptr;
 }
 
 void Tape::Append(std::string_view op, const Tensor& output, std::span<const Tensor> inputs,
                   BackwardFunction backward) {
-  Require(IsFloat(output.dtype()) && Find(output) == nullptr, op,
-          "a recorded output must be a new float tensor, got ", output);
+  const GradientSum* before = Find(output);
+  Require(IsFloat(output.dtype()) &&
+              (before == nullptr || before->cut() != nullptr || IsCopy(before->maker())),
+          op, "a recorded output must be a new float tensor, got ", output);
+  for (const Tensor& input : inputs) NoteOtherTapes(input, output);
+  if (state_ != State::kRecording) return;
+
   std::vector<Gradient> slots(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].defined()) continue;
     Gradient& slot = slots[i];
-    slot.sum_ = Find(inputs[i]);
+    slot.sum_ = Admit(inputs[i]);
     slot.layout_ = inputs[i].layout();
     slot.dtype_ = inputs[i].dtype();
     slot.device_ = inputs[i].device();
     slot.aliased_ = std::ranges::any_of(std::span(slots).first(i), [&](const Gradient& earlier) {
       return earlier.sum_ == slot.sum_ && MayOverlap(earlier.layout_, slot.layout_);
     });
+    if (!slot) continue;
+    for (Excerpt* excerpt : excerpts_) excerpt->NoteRead(inputs[i]);
   }
+  for (Excerpt* excerpt : excerpts_) excerpt->made.insert(output.storage().get());
   GradientSum& sum = Track(output);
   sum.set_maker(op);
-  entries_.push_back({changes_->Tick(), output.storage().get(), &sum, output.layout(),
+  entries_.push_back({changes_->Tick(), &output.storage()->owner(), &sum, output.layout(),
                       std::move(slots), std::move(backward)});
+}
+
+void Tape::NoteOtherTapes(const Tensor& input, const Tensor& output) {
+  if (!input.defined()) return;
+  for (const Lineage::Mark& mark : input.storage()->lineage.Marks()) {
+    if (mark.tape.lock() == recorder_) continue;
+    output.storage()->lineage.Set({mark.tape, mark.cut != nullptr ? mark.cut : kMadeElsewhere});
+    others_.Set({mark.tape, kIsGradient});
+  }
+}
+
+void Tape::Excerpt::NoteRead(const Tensor& input) {
+  if (!made.contains(input.storage().get()) &&
+      std::ranges::count(read, input.storage(), &Tensor::storage) == 0)
+    read.push_back(input);
+}
+
+Tape::Excerpt Tape::Observe(const std::function<void()>& work) {
+  Excerpt excerpt = {.first_entry = entries_.size()};
+  excerpts_.push_back(&excerpt);
+  const absl::Cleanup end = [this] { excerpts_.pop_back(); };
+  work();
+  return excerpt;
+}
+
+void Tape::Rewind(const Excerpt& excerpt) {
+  for (; entries_.size() > excerpt.first_entry; entries_.pop_back())
+    entries_.back().output_sum->set_cut(kEscaped);
+}
+
+Tape* Tape::Innermost() {
+  Tape* tape = innermost_tape;
+  return tape == nullptr || tape->state_ == State::kRecording ? tape : tape->Outer();
+}
+
+Tape* Tape::Outer() const {
+  return outer_ == nullptr || outer_->state_ == State::kRecording ? outer_ : outer_->Outer();
+}
+
+Tape& Tape::Bystander() {
+  thread_local Tape tape;
+  if (tape.in_scope_) tape.Seal();
+  return tape;
+}
+
+std::optional<Lineage::Mark> Tape::MarkOn(const Tensor& tensor) const {
+  if (!tensor.defined() || recorder_ == nullptr) return std::nullopt;
+  for (const Lineage::Mark& mark : tensor.storage()->lineage.Marks()) {
+    if (mark.tape.lock() == recorder_) return mark;
+  }
+  return std::nullopt;
 }
 
 GradientSum* Tape::Find(const Tensor& tensor) const {
   if (!tensor.defined()) return nullptr;
-  const auto found = sums_.find(tensor.storage().get());
-  return found != sums_.end() ? found->second.get() : nullptr;
+  const auto found = sums_by_storage_.find(tensor.storage().get());
+  return found != sums_by_storage_.end() ? found->second : nullptr;
+}
+
+GradientSum* Tape::Admit(const Tensor& tensor) {
+  GradientSum* sum = Find(tensor);
+  const std::optional<Lineage::Mark> mark = MarkOn(tensor);
+  if (!mark || mark->cut == nullptr) return sum;
+  if (sum == nullptr) sum = &Track(tensor);
+  sum->set_cut(mark->cut);
+  return sum;
 }
 
 GradientSum& Tape::Track(const Tensor& tensor) {
-  std::unique_ptr<GradientSum>& sum = sums_[tensor.storage().get()];
-  if (sum == nullptr) sum = std::make_unique<GradientSum>(tensor.storage());
-  return *sum;
+  tensor.storage()->lineage.Set({recorder_});
+  sums_.push_back(std::make_unique<GradientSum>(tensor.storage()));
+  return *(sums_by_storage_[tensor.storage().get()] = sums_.back().get());
 }
 
 }  // namespace reel

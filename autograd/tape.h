@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -16,8 +19,11 @@ namespace internal {
 class ChangeLog;
 class DeferredWork;
 class GradientSum;
+class Recomputation;
 class TapeHooks;
 }  // namespace internal
+
+class Pullback;
 
 // Where a backward function puts the gradient of one of its op's inputs. It makes one of the
 // calls below, or none if the gradient is zero. Buffers have the input's shape and dtype, and their
@@ -65,6 +71,15 @@ class Gradient {
   Tensor pending_;
 };
 
+// The sum of a tensor's gradients over several tapes.
+struct GradientTotal {
+  Tensor sum;
+  // How many backward passes it holds. At 0 the next one overwrites it.
+  int64_t passes = 0;
+  // Whether any pass has ever had a gradient for it.
+  bool reached = false;
+};
+
 // Records the ops that this thread runs while the tape is in scope, and differentiates them:
 //
 //   Tape tape;
@@ -72,10 +87,9 @@ class Gradient {
 //   tape.Backward(Loss(weight));
 //   Tensor gradient = tape.GradientOf(weight);
 //
-// Only ops that depend on a watched tensor are recorded. Where tapes nest, the innermost records.
-//
-// Changing a tensor in place is not recorded. If this thread changes one that an op has saved or
-// made, Backward throws an Error that names the op.
+// An op is recorded on the innermost tape on whose watched tensors it depends. If a gradient needs
+// anything that the tape has not recorded, Backward throws an Error that names the op. That may be
+// a change in place, the work of another thread or tape, or a gradient of a gradient.
 class Tape {
  public:
   using BackwardFunction = std::function<void(const Tensor&, std::span<Gradient>)>;
@@ -85,10 +99,11 @@ class Tape {
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
 
-  // Asks for the gradient of `tensor`, before its first use.
+  // Asks for the gradient of `tensor`. It throws if an op has used that since the tape began.
   void Watch(const Tensor& tensor);
   // Also says where it goes. Backward overwrites `gradient`, with zeros if there is none.
   void Watch(const Tensor& tensor, const Tensor& gradient);
+  void Watch(const Tensor& tensor, std::shared_ptr<GradientTotal> total);
 
   // Runs the tape in reverse, once, freeing each op's saved tensors as it goes. `seed`
   // is the gradient of `output`; a scalar needs none.
@@ -96,8 +111,10 @@ class Tape {
 
   // The gradient of a watched tensor, or of a view of one, after Backward.
   Tensor GradientOf(const Tensor& tensor) const;
+  // Whether that came from the output, and is not just zeros for want of any path.
+  bool Reached(const Tensor& tensor) const;
 
-  // The innermost tape, if an op on these inputs would be recorded on it.
+  // The tape on which an op on these inputs would be recorded, if any.
   static Tape* Recording(std::span<const Tensor> inputs);
   static Tape* Recording(std::initializer_list<Tensor> inputs) {
     return Recording(std::span(inputs.begin(), inputs.size()));
@@ -110,24 +127,66 @@ class Tape {
   internal::TapeHooks& hooks() const { return *hooks_; }
 
  private:
-  struct Entry;
+  friend class Pullback;
+  friend class internal::Recomputation;
 
+  struct Entry;
+  enum class State : uint8_t { kRecording, kSealed, kBegun, kFinished };
+
+  // The ops of a stretch of the tape.
+  struct Excerpt {
+    void NoteRead(const Tensor& input);
+
+    size_t first_entry = 0;
+    std::unordered_set<const Storage*> made;
+    // A view of each storage on the tape that they read and did not make.
+    std::vector<Tensor> read;
+  };
+
+  // The innermost that still records, and the same among those around this one.
+  static Tape* Innermost();
+  Tape* Outer() const;
+  // Records nothing, but marks the results of ops on values that only other threads record.
+  static Tape& Bystander();
+
+  std::optional<internal::Lineage::Mark> MarkOn(const Tensor& tensor) const;
   internal::GradientSum* Find(const Tensor& tensor) const;
+  // The same, for a tensor that may depend on the tape without having been recorded.
+  internal::GradientSum* Admit(const Tensor& tensor);
   internal::GradientSum& Track(const Tensor& tensor);
+  void NoteOtherTapes(const Tensor& input, const Tensor& output);
+
+  Excerpt Observe(const std::function<void()>& work);
+  // Drops the entries of the latest excerpt.
+  void Rewind(const Excerpt& excerpt);
+
+  // Stops recording, and ends the scope early.
+  void Seal();
+  // An output that is not on the tape, or has no seed, is passed over.
+  void Propagate(std::span<const Tensor> outputs, std::span<const Tensor> seeds);
   void Run(Entry entry) const;
 
   Tape* outer_;
-  bool finished_ = false;
+  bool in_scope_ = true;
+  State state_ = State::kRecording;
+  // Null once it has stopped recording.
+  std::shared_ptr<const internal::Recorder> recorder_;
   std::unique_ptr<internal::ChangeLog> changes_;
   std::vector<Entry> entries_;
+  std::vector<std::unique_ptr<internal::GradientSum>> sums_;
   // Gradients are kept by storage, so a view's gradient is the same view of its base's.
-  std::unordered_map<const Storage*, std::unique_ptr<internal::GradientSum>> sums_;
+  std::unordered_map<const Storage*, internal::GradientSum*> sums_by_storage_;
+  // What ops have read as constants.
+  std::unordered_map<const Storage*, std::weak_ptr<const Storage>> constants_;
+  // The other tapes that its gradients depend on.
+  internal::Lineage others_;
+  std::vector<Excerpt*> excerpts_;
   std::unique_ptr<internal::TapeHooks> hooks_;
 };
 
-// Makes an op differentiable. `output` is a new tensor. `backward` takes its gradient, and a
-// Gradient for each input, which may be undefined; it captures whatever it needs from the forward
-// pass:
+// Makes an op differentiable. `output` is a new tensor, which may have begun as a copy. `backward`
+// takes its gradient, and a Gradient for each input, which may be undefined; it captures whatever
+// it needs from the forward pass:
 //
 //   Record("Square", y, {x}, [x](const Tensor& dy, Gradient& dx) { dx.Add(Scale(x * dy, 2)); });
 template <size_t kInputs, typename Backward>

@@ -85,26 +85,29 @@ Arguments::Arguments(const std::vector<std::string>& words, std::vector<std::str
   }
 }
 
-absl::StatusOr<RunConfig> Arguments::ReadConfig() const {
-  REEL_ASSIGN_OR_RETURN(
-      RunConfig run, config.empty() ? ConfigToSearch(overrides) : ReadRunConfig(config, overrides));
+absl::StatusOr<RunConfig> Arguments::ReadConfig(const Parts& parts) const {
+  REEL_ASSIGN_OR_RETURN(RunConfig run,
+                        config.empty()
+                            ? ConfigToSearch(overrides, parts.branches, parts.losses)
+                            : ReadRunConfig(config, overrides, parts.branches, parts.losses));
   REEL_RETURN_IF_ERROR(Complete(run, ""));
   return run;
 }
 
-absl::StatusOr<RunConfig> Arguments::ReadRunToRefresh() const {
+absl::StatusOr<RunConfig> Arguments::ReadRunToRefresh(const Parts& parts) const {
   if (fs::path(config).filename() != kConfigFile || Sets("output=") || Sets("train.init_from="))
     return internal::BadInput(
         "--refresh needs the directory of a run, and neither output nor train.init_from, as in: "
         "reel train runs/views --data newer.csv --refresh");
-  REEL_ASSIGN_OR_RETURN(RunConfig run, ReadConfig());
+  REEL_ASSIGN_OR_RETURN(RunConfig run, ReadConfig(parts));
   // It may have moved since it was trained.
   run.output = fs::path(config).has_parent_path() ? fs::path(config).parent_path() : ".";
   return run;
 }
 
-absl::StatusOr<SearchSpace> Arguments::ReadSweep() const {
-  REEL_ASSIGN_OR_RETURN(SearchSpace space, ReadSearchSpace(config, overrides));
+absl::StatusOr<SearchSpace> Arguments::ReadSweep(const Parts& parts) const {
+  REEL_ASSIGN_OR_RETURN(SearchSpace space,
+                        ReadSearchSpace(config, overrides, parts.branches, parts.losses));
   REEL_RETURN_IF_ERROR(Complete(space.base, "-sweep"));
   return space;
 }

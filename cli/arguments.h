@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "reel/cli/main.h"
 #include "reel/core/config.h"
 #include "reel/core/internal/status.h"
 #include "reel/train/run.h"
@@ -19,10 +20,10 @@ struct Arguments {
             bool has_log);
 
   // The config or else the starter recipe, with the logs and the overrides.
-  absl::StatusOr<RunConfig> ReadConfig() const;
-  absl::StatusOr<RunConfig> ReadRunToRefresh() const;
+  absl::StatusOr<RunConfig> ReadConfig(const Parts& parts) const;
+  absl::StatusOr<RunConfig> ReadRunToRefresh(const Parts& parts) const;
   // The same for a config with a `sweep` section.
-  absl::StatusOr<SearchSpace> ReadSweep() const;
+  absl::StatusOr<SearchSpace> ReadSweep(const Parts& parts) const;
 
   std::string config;
   std::vector<std::string> logs;

@@ -42,18 +42,20 @@ absl::Status TrainAloud(const RunConfig& config, RunOptions options) {
 
 }  // namespace
 
-absl::Status TrainCommand::Run() const {
+absl::Status TrainCommand::Run(const Program& program) const {
   WatchForSignals();
   REEL_ASSIGN_OR_RETURN(const Ranks ranks, Ranks::Join());
   const Arguments arguments(words, logs, !logs.empty());
   absl::StatusOr<RunConfig> config =
-      ranks.Agree(refresh ? arguments.ReadRunToRefresh() : arguments.ReadConfig());
+      ranks.Agree(refresh ? arguments.ReadRunToRefresh(program) : arguments.ReadConfig(program));
   if (config.ok()) config->titles.path = titles.value_or(config->titles.path);
   RunOptions options = {.if_exists = refresh ? IfExists::kRefresh : IfExistsOf(overwrite, resume),
-                        .train = {.should_stop = StopWasAsked,
+                        .train = {.branches = program.branches,
+                                  .should_stop = StopWasAsked,
                                   .ranks = ranks,
                                   .profile = profile,
-                                  .started = ProcessStart()}};
+                                  .started = ProcessStart(),
+                                  .losses = program.losses}};
   if (ranks.leads()) return config.ok() ? TrainAloud(*config, options) : config.status();
 
   // The first rank reports any error. If another failed too, mpirun might end it before it has.
@@ -67,16 +69,17 @@ absl::Status TrainCommand::Run() const {
   return absl::OkStatus();
 }
 
-absl::Status EvaluateCommand::Run() const {
+absl::Status EvaluateCommand::Run(const Program& program) const {
   std::vector<std::string> keys = overrides;
   if (log) keys.push_back("data.path=" + *log);
   REEL_ASSIGN_OR_RETURN(const Ranks ranks, Ranks::Join());
-  const absl::StatusOr<Evaluation> result = EvaluateRun(run, keys, BuiltInBranches(), ranks);
+  const absl::StatusOr<Evaluation> result = EvaluateRun(run, keys, program.branches, ranks);
   if (!ranks.leads()) return absl::OkStatus();  // as in training
   REEL_RETURN_IF_ERROR(result.status());
   const Evaluation& evaluation = *result;
-  ExplainCpu(
-      ReadRunConfig(std::filesystem::path(run) / kConfigFile, keys).value_or(RunConfig()).device);
+  ExplainCpu(ReadStoredConfig(std::filesystem::path(run) / kConfigFile, keys)
+                 .value_or(RunConfig())
+                 .device);
   for (const std::string& caveat : evaluation.caveats) Warn(caveat);
   if (json) {
     std::cout << ToJson(evaluation);
@@ -86,15 +89,15 @@ absl::Status EvaluateCommand::Run() const {
   return absl::OkStatus();
 }
 
-absl::Status GenerateCommand::Run() const {
+absl::Status GenerateCommand::Run(const Program& /*program*/) const {
   REEL_ASSIGN_OR_RETURN(const SyntheticLogOptions options,
                         WithOverrides(SyntheticLogOptions(), overrides));
   WriteSyntheticLog(options, std::cout);
   return absl::OkStatus();
 }
 
-absl::Status KeysCommand::Run() {
-  RunConfig config;
+absl::Status KeysCommand::Run(const Program& program) {
+  RunConfig config = BlankConfig(program.branches, program.losses);
   std::cout << ConfigSchema(config).ToMarkdown() << "\nOnly for `reel sweep`:\n\n"
             << SweepKeysAsMarkdown();
   return absl::OkStatus();

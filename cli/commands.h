@@ -8,9 +8,14 @@
 
 #include <absl/status/status.h>
 
+#include "reel/cli/main.h"
 #include "reel/recommend/options.h"
 
 namespace reel::cli {
+
+struct Program : Parts {
+  std::string name;
+};
 
 struct TrainCommand {
   // A config, more logs, and key=value; see Arguments.
@@ -22,7 +27,7 @@ struct TrainCommand {
   bool refresh = false;
   bool profile = false;
 
-  absl::Status Run() const;
+  absl::Status Run(const Program& program) const;
 };
 
 struct SweepCommand {
@@ -31,7 +36,7 @@ struct SweepCommand {
   bool overwrite = false;
   bool resume = false;
 
-  absl::Status Run() const;
+  absl::Status Run(const Program& program) const;
 };
 
 struct InspectCommand {
@@ -41,7 +46,7 @@ struct InspectCommand {
   bool events = false;
   bool raw_ids = false;
 
-  absl::Status Run() const;
+  absl::Status Run(const Program& program) const;
 };
 
 struct EvaluateCommand {
@@ -50,7 +55,7 @@ struct EvaluateCommand {
   std::optional<std::string> log;
   bool json = false;
 
-  absl::Status Run() const;
+  absl::Status Run(const Program& program) const;
 };
 
 struct RecommendCommand {
@@ -69,17 +74,17 @@ struct RecommendCommand {
   std::optional<std::string> titles;
   bool raw_ids = false;
 
-  absl::Status Run() const;
+  absl::Status Run(const Program& program) const;
 };
 
 struct GenerateCommand {
   std::vector<std::string> overrides;
 
-  absl::Status Run() const;
+  absl::Status Run(const Program& program) const;
 };
 
 struct KeysCommand {
-  static absl::Status Run();
+  static absl::Status Run(const Program& program);
 };
 
 }  // namespace reel::cli

@@ -148,8 +148,8 @@ void PrintSummary(const Log& log, const LogReading& reading, const LogStatistics
 
 }  // namespace
 
-absl::Status InspectCommand::Run() const {
-  REEL_ASSIGN_OR_RETURN(const RunConfig config, Arguments(words, logs, true).ReadConfig());
+absl::Status InspectCommand::Run(const Program& program) const {
+  REEL_ASSIGN_OR_RETURN(const RunConfig config, Arguments(words, logs, true).ReadConfig(program));
   LogReading reading;
   REEL_ASSIGN_OR_RETURN(const Log log, ReadLog(config.data, reading, config.threads));
   const absl::StatusOr<Split> split = SplitFor(config, log);

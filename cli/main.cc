@@ -1,8 +1,12 @@
+#include "reel/cli/main.h"
+
 #include <csignal>
 #include <cstdlib>
 #include <exception>
+#include <filesystem>
 #include <iostream>
 #include <limits>
+#include <utility>
 
 #include <CLI/CLI.hpp>
 
@@ -125,28 +129,32 @@ void AddFlags(CLI::App& app, GenerateCommand& command) {
 void AddFlags(CLI::App& /*app*/, KeysCommand& /*command*/) {}
 
 template <typename Command>
-void AddCommand(CLI::App& app, const char* name, const char* summary, absl::Status& status) {
+void AddCommand(CLI::App& app, const char* name, const char* summary, const Program& program,
+                absl::Status& status) {
   const auto command = std::make_shared<Command>();
   CLI::App* subcommand = app.add_subcommand(name, summary);
   AddFlags(*subcommand, *command);
-  subcommand->callback([command, &status] { status = command->Run(); });
+  subcommand->callback([command, &program, &status] { status = command->Run(program); });
 }
 
-int Main(int argc, char** argv) {
-  CLI::App app("Trains next-item recommenders on interaction logs.", "reel");
+int Run(int argc, char** argv, const Program& program) {
+  CLI::App app("Trains next-item recommenders on interaction logs.",
+               std::filesystem::path(program.name).filename());
   // A limit on the size of files is then an error to report, as a full disk is.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   app.set_version_flag("--version", "reel " REEL_VERSION);
   app.require_subcommand(0, 1);
   absl::Status status;
-  AddCommand<InspectCommand>(app, "inspect", "Show how a log is read", status);
-  AddCommand<TrainCommand>(app, "train", "Train a model, and report its test metrics", status);
-  AddCommand<SweepCommand>(app, "sweep", "Train many configs, and rank them on validation", status);
-  AddCommand<EvaluateCommand>(app, "evaluate", "Score a trained model", status);
+  AddCommand<InspectCommand>(app, "inspect", "Show how a log is read", program, status);
+  AddCommand<TrainCommand>(app, "train", "Train a model, and report its test metrics", program,
+                           status);
+  AddCommand<SweepCommand>(app, "sweep", "Train many configs, and rank them on validation", program,
+                           status);
+  AddCommand<EvaluateCommand>(app, "evaluate", "Score a trained model", program, status);
   AddCommand<RecommendCommand>(app, "recommend", "Print a trained model's top items as CSV",
-                               status);
-  AddCommand<GenerateCommand>(app, "generate", "Print a synthetic log as CSV", status);
-  AddCommand<KeysCommand>(app, "keys", "List the keys of a config", status);
+                               program, status);
+  AddCommand<GenerateCommand>(app, "generate", "Print a synthetic log as CSV", program, status);
+  AddCommand<KeysCommand>(app, "keys", "List the keys of a config", program, status);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -168,14 +176,18 @@ int Main(int argc, char** argv) {
 }  // namespace
 }  // namespace reel::cli
 
-int main(int argc, char** argv) {
-  const reel::cli::PrintableStream out(std::cout);
-  const reel::cli::PrintableStream err(std::cerr);
+int reel::Main(int argc, char** argv, Parts parts) {
+  const cli::PrintableStream out(std::cout);
+  const cli::PrintableStream err(std::cerr);
   try {
-    return reel::cli::Main(argc, argv);
+    // Advice names a program with parts of its own as it was called.
+    const bool is_own = argc > 0 && (!parts.branches.empty() || !parts.losses.empty());
+    parts.branches.merge(BuiltInBranches());
+    parts.losses.merge(BuiltInLosses());
+    return cli::Run(argc, argv, {std::move(parts), is_own ? argv[0] : "reel"});
   } catch (const std::bad_alloc&) {
-    return reel::cli::Complain("out of memory", EXIT_FAILURE);
+    return cli::Complain("out of memory", EXIT_FAILURE);
   } catch (const std::exception& error) {
-    return reel::cli::Complain(error.what(), EXIT_FAILURE);
+    return cli::Complain(error.what(), EXIT_FAILURE);
   }
 }

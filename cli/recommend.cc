@@ -27,7 +27,7 @@ absl::StatusOr<Request> RequestOf(const std::string& history,
 
 }  // namespace
 
-absl::Status RecommendCommand::Run() const {
+absl::Status RecommendCommand::Run(const Program& program) const {
   const Arguments arguments(words, input, !input.empty());
   if (!arguments.config.empty() || (input.empty() && !arguments.logs.empty()))
     return internal::BadInput(
@@ -42,6 +42,7 @@ absl::Status RecommendCommand::Run() const {
                               .titles = titles,
                               .on_warning = Warn<std::string>,
                               .on_read = PrintReading};
+  options.branches = program.branches;
   if (at) {
     REEL_ASSIGN_OR_RETURN(options.time, ParseTime("--at", *at));
   }

@@ -62,7 +62,8 @@ void PrintAligned(const std::vector<Row>& rows) {
   }
 }
 
-void PrintRanking(const std::vector<TrialResult>& results, const SearchSpace& space) {
+void PrintRanking(const std::vector<TrialResult>& results, const SearchSpace& space,
+                  const std::string& program) {
   const TrialResult& best = results.front();
   const bool has_variants = !best.trial.variant.empty();
   Row heads = {"rank"};
@@ -95,24 +96,28 @@ void PrintRanking(const std::vector<TrialResult>& results, const SearchSpace& sp
                     ? Text(", as the mean +- standard deviation of ", space.seeds.size(), " seeds")
                     : "")
             << ". Test was not scored.\nSaved in " << (directory / kSweepResultsFile).string()
-            << "; to train the first, run: reel train " << ShellWord(directory / kSweepBestFile)
-            << '\n';
+            << "; to train the first, run: " << ShellWord(program) << " train "
+            << ShellWord(directory / kSweepBestFile) << '\n';
 }
 
 }  // namespace
 
-absl::Status SweepCommand::Run() const {
+absl::Status SweepCommand::Run(const Program& program) const {
   WatchForSignals();
   REEL_ASSIGN_OR_RETURN(const Ranks ranks, Ranks::Join());
   if (!ranks.leads())
     return absl::OkStatus();  // the first rank reports that there must be no other
-  REEL_ASSIGN_OR_RETURN(const SearchSpace space, Arguments(words, logs, !logs.empty()).ReadSweep());
+  REEL_ASSIGN_OR_RETURN(const SearchSpace space,
+                        Arguments(words, logs, !logs.empty()).ReadSweep(program));
 
   ProgressDisplay display(ProgressDisplay::kOnlyTheBar);
   bool started = false;
-  SweepOptions options = {
-      .if_exists = IfExistsOf(overwrite, resume),
-      .train = {.on_warning = Warn<std::string>, .should_stop = StopWasAsked, .ranks = ranks}};
+  SweepOptions options = {.if_exists = IfExistsOf(overwrite, resume),
+                          .train = {.branches = program.branches,
+                                    .on_warning = Warn<std::string>,
+                                    .should_stop = StopWasAsked,
+                                    .ranks = ranks,
+                                    .losses = program.losses}};
   options.on_read = [&](const Log& log, const LogReading& reading) {
     PrintReading(space.base.data, log, reading);
   };
@@ -130,7 +135,7 @@ absl::Status SweepCommand::Run() const {
   const absl::StatusOr<std::vector<TrialResult>> results = RunSweep(space, options);
   display.EraseBar();
   REEL_RETURN_IF_ERROR(WithAdviceToResume(results.status(), space.base.output));
-  PrintRanking(*results, space);
+  PrintRanking(*results, space, program.name);
   return absl::OkStatus();
 }
 

@@ -38,6 +38,7 @@ if(TARGET reel_testing)
 endif()
 
 if(REEL_BUILD_PROGRAM)
+  install(FILES cli/main.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/reel/cli")
   file(RELATIVE_PATH libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
   set_target_properties(reel_cli PROPERTIES
     INSTALL_RPATH "$ORIGIN/${libraries}" INSTALL_RPATH_USE_LINK_PATH ON)

@@ -74,7 +74,7 @@ void Ranks::Sum(const Tensor& tensor) const {
           tensor);
   if (!joined() || tensor.size() == 0) return;
   const TraceScope trace("SumOverRanks");
-  tensor.MarkChanged();
+  tensor.MarkChanged(tensor);
   links_->For(tensor).Sum(tensor);
 }
 
@@ -83,6 +83,7 @@ Tensor Ranks::Gather(const Tensor& tensor) const {
   if (!joined()) return tensor;
   const TraceScope trace("GatherFromRanks");
   Tensor all = tensor.EmptyLike(tensor.shape().WithRows(tensor.rows() * size_), tensor.dtype());
+  all.MarkChanged(tensor);
   if (all.size() > 0) links_->For(tensor).Gather(tensor, all);
   return all;
 }

@@ -15,16 +15,14 @@ model:
   final_norm: false
   dropout: 0.2
   input_dropout_ratio: 1
+  position_init: 0.088
   cosine: 0.05
   time: {anchor: request, embedding: false}
   repeats: false
 loss:
-  top: {weight: 0}
-  exclude_seen: false
-  softmax: sampled
-  # The paper draws 128 for each event, and so meets every item in every step. Reel's are for a
-  # whole step, so it takes more.
-  negatives: {count: 2048, from: uniform}
+  terms: [per_event]
+  per_event: {negatives: 128}
+  softmax: full
 train:
   epochs: 101
   crops: latest

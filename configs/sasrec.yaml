@@ -10,6 +10,8 @@ model:
   heads: 1
   max_len: 200
   branches: [plain_attention, plain_ffn]
+  plain_attention: {residual: norm, keys: input, dropout: weights, init: 0.088}
+  plain_ffn: {residual: norm}
   attention: softmax
   ffn: 1
   dropout: 0.1

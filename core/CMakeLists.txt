@@ -9,11 +9,12 @@ if(REEL_WITH_CUDA)
   set(cuda_host internal/cuda_context.cc internal/stream_order.cc)
 endif()
 reel_add_unit(reel_core tensors
-  context.cc device.cc dlpack.cc dtype.cc graph.cc indices.cc jagged.cc profile.cc random.cc shape.cc tensor.cc
+  context.cc device.cc dlpack.cc dtype.cc graph.cc indices.cc jagged.cc kernel.cc profile.cc random.cc shape.cc
+  storage.cc tensor.cc
   internal/allocator.cc internal/change_log.cc internal/copy_cpu.cc internal/cpu_context.cc
   internal/flat_buffer.cc internal/plain_text.cc internal/tape_hooks.cc ${cuda_host})
 reel_add_unit(reel_core files COLD
-  config.cc config_keys.cc config_yaml.cc safetensors.cc
+  config.cc config_keys.cc config_yaml.cc part_keys.cc safetensors.cc
   internal/cgroups.cc internal/checksum.cc internal/file.cc internal/gpu_support.cc internal/status.cc
   internal/stored_file.cc internal/threads.cc internal/yaml.cc)
 reel_add_unit(reel_core copy CUDA internal/copy_cuda.cu)

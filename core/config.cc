@@ -113,6 +113,7 @@ absl::Status ConfigSchema::Override(std::string_view assignment, const std::stri
     open->settings->push_back({absl::StrSplit(rest, '.'), values, values.size() > 1, origin});
     return absl::OkStatus();
   }
+  Grow(name, IsBracketed(value));
   const Key* key = Find(name);
   const Arity arity = key != nullptr ? key->arity : Arity::kOne;
   const bool is_list = arity == Arity::kList || (arity == Arity::kOneOrList && IsBracketed(value));
@@ -135,6 +136,12 @@ absl::Status ConfigSchema::Set(const std::string& name, const std::optional<Word
   if (key == nullptr && IsSection(name)) {
     return BadInput(origin, ": ", name, " is a section; set a key in it, such as ",
                     NearestName(name + "."));
+  }
+  if (const Growth* growth = FindGrowth(name);
+      growth != nullptr && !growth->help.empty() &&
+      !IsSection(name.substr(0, name.find('.', growth->prefix.size())))) {
+    return BadInput(origin, ": cannot set ", Quoted(name), "; write ", growth->prefix,
+                    "NAME.KEY, where NAME is a letter and then letters, digits or _");
   }
   if (key == nullptr) {
     return BadInput(origin, ": unknown key ", Quoted(name), "; did you mean ", NearestName(name),
@@ -204,6 +211,10 @@ std::string ConfigSchema::ToMarkdown() const {
     table += internal::Text("| `", key.name, "` | ", key.accepts, " | `",
                             key.InOneLine(key.YamlWords()), "` | ", key.help, " |\n");
   }
+  for (const auto& [prefix, help, grow] : growths_) {
+    if (!help.empty())
+      table += internal::Text("| `", prefix, "NAME` | a section | | ", help, " |\n");
+  }
   return table;
 }
 
@@ -217,6 +228,26 @@ const ConfigSchema::OpenSection* ConfigSchema::FindOpenSection(const std::string
     return (name + ".").starts_with(section.name + ".");
   });
   return open != open_sections_.end() ? &*open : nullptr;
+}
+
+const ConfigSchema::Growth* ConfigSchema::FindGrowth(const std::string& name) const {
+  const auto growth = std::ranges::find_if(growths_, [&](const Growth& one) {
+    return (name + ".").starts_with(one.prefix) && (keeps_unknown_parts_ || !one.help.empty());
+  });
+  return growth != growths_.end() && Find(name) == nullptr ? &*growth : nullptr;
+}
+
+void ConfigSchema::Grow(const std::string& name, bool is_list) {
+  constexpr size_t kMostKeys = 2000;
+  const Growth* growth = FindGrowth(name);
+  if (growth == nullptr || name.size() <= growth->prefix.size() || keys_.size() > kMostKeys) return;
+  const std::string rest = name.substr(growth->prefix.size());
+  // Names are written to YAML as they are.
+  const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '.'; };
+  const bool in_section = rest.find('.') != std::string::npos && !rest.ends_with('.');
+  if (in_section && absl::ascii_isalpha(rest.front()) && std::ranges::all_of(rest, is_plain) &&
+      !IsSection(name))
+    std::function(growth->grow)(rest, is_list);  // a copy, since it may add to the list
 }
 
 bool ConfigSchema::IsSection(const std::string& name) const {

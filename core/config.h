@@ -123,6 +123,15 @@ class Keys {
   // ToYaml and Values leave it out.
   void AddOpenSection(std::string_view name, std::vector<Setting>& field, std::string_view help);
 
+  // Sections under `name` that the file names, each with the keys that a T declares.
+  template <typename T>
+  void AddSections(std::string_view name, std::map<std::string, T>& field, std::string_view help) {
+    const Keys all = Section(name);
+    for (auto& [own, section] : field) section.Declare(all.Section(own));
+    AddGrowth(name, help,
+              [all, &field](const std::string& own) { field[own].Declare(all.Section(own)); });
+  }
+
   // Makes `name` an error that says `reason`, for a key or a section that belongs elsewhere.
   void Refuse(std::string_view name, std::string_view reason);
 
@@ -148,6 +157,7 @@ class Keys {
 
  private:
   friend class ConfigSchema;
+  friend class PartKeys;
 
   Keys(ConfigSchema& schema, std::string prefix, Affects affects)
       : schema_(&schema), prefix_(std::move(prefix)), affects_(affects) {}
@@ -156,6 +166,8 @@ class Keys {
   void AddChoices(std::string_view name, const std::vector<std::string>& words,
                   const std::function<void(size_t)>& select,
                   const std::function<size_t()>& selected, std::string_view help);
+  void AddGrowth(std::string_view name, std::string_view help,
+                 std::function<void(const std::string&)> add_section);
   std::string FullName(std::string_view name) const { return prefix_ + std::string(name); }
 
   ConfigSchema* schema_;
@@ -173,12 +185,19 @@ class ConfigSchema {
     config.Declare(keys());
   }
 
+  // What it has declared refers to it.
+  ConfigSchema(const ConfigSchema&) = delete;
+  ConfigSchema& operator=(const ConfigSchema&) = delete;
+
   // For declaring more.
   Keys keys() { return {*this, "", Affects::kSteps}; }
 
   absl::Status ReadFile(const std::filesystem::path& path);
   // `source` names the text in errors.
   absl::Status ReadYaml(const std::string& yaml, std::string_view source);
+  // For what a program stored: from now on, keys of parts that this one lacks are kept as they are.
+  // See PartKeys.
+  void KeepUnknownParts() { keeps_unknown_parts_ = true; }
   // Applies "dotted.key=value". A list is written "a,b" or "[a, b]", and any of its words may be in
   // YAML's quotes. `origin` starts any error.
   absl::Status Override(std::string_view assignment, const std::string& origin = "command line");
@@ -199,6 +218,7 @@ class ConfigSchema {
 
  private:
   friend class Keys;
+  friend class PartKeys;
 
   using Key = internal::ConfigKey;
   using Words = Key::Words;
@@ -217,7 +237,22 @@ class ConfigSchema {
     std::vector<Setting>* settings;
   };
 
+  // Where sections appear as their keys are set.
+  struct Growth {
+    // With its dot.
+    std::string prefix;
+    // Empty for the sections of unknown parts.
+    std::string help;
+    // Declares keys, given what follows the prefix in the name of one that is missing.
+    std::function<void(const std::string& rest, bool is_list)> grow;
+  };
+
   class YamlReader;
+
+  // The one to which the missing key or section `name` would belong.
+  const Growth* FindGrowth(const std::string& name) const;
+  // Declares the key `name` if it is missing, and can be.
+  void Grow(const std::string& name, bool is_list);
 
   // Sets key `name`. No words stand for a value of the wrong kind.
   absl::Status Set(const std::string& name, const std::optional<Words>& words,
@@ -232,6 +267,8 @@ class ConfigSchema {
 
   std::vector<Key> keys_;
   std::vector<OpenSection> open_sections_;
+  std::vector<Growth> growths_;
+  bool keeps_unknown_parts_ = false;
   std::map<std::string, std::string> refusals_;
   std::vector<Condition> conditions_;
 };

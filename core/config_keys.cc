@@ -8,6 +8,7 @@
 #include <absl/strings/numbers.h>
 
 #include "reel/core/config.h"
+#include "reel/core/error.h"
 #include "reel/core/internal/status.h"
 
 namespace reel {
@@ -66,6 +67,7 @@ void Keys::AddKey(std::string_view name, std::string_view help, ConfigKey key) {
   key.name = FullName(name);
   key.help = help;
   key.affects = affects_;
+  Require(schema_->Find(key.name) == nullptr, "Keys", "two keys are named ", key.name);
   schema_->keys_.push_back(std::move(key));
 }
 
@@ -137,6 +139,16 @@ void Keys::AddPaths(std::string_view name, std::vector<std::string>& field, std:
 void Keys::AddOpenSection(std::string_view name, std::vector<Setting>& field,
                           std::string_view help) {
   schema_->open_sections_.push_back({FullName(name), std::string(help), &field});
+}
+
+void Keys::AddGrowth(std::string_view name, std::string_view help,
+                     std::function<void(const std::string&)> add_section) {
+  const auto grow = [schema = schema_, prefix = FullName(name) + ".", add = std::move(add_section)](
+                        const std::string& rest, bool /*is_list*/) {
+    const std::string own = rest.substr(0, rest.find('.'));
+    if (!schema->IsSection(prefix + own)) add(own);
+  };
+  schema_->growths_.push_back({FullName(name) + ".", std::string(help), grow});
 }
 
 void Keys::Refuse(std::string_view name, std::string_view reason) {

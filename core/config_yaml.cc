@@ -60,10 +60,10 @@ class ConfigSchema::YamlReader {
       if (const OpenSection* open = schema_.FindOpenSection(name)) {
         const Words path = absl::StrSplit(name.substr(open->name.size()), '.', absl::SkipEmpty());
         REEL_RETURN_IF_ERROR(ReadOpen(*value, {.path = path, .origin = At(line)}, *open));
-      } else if (schema_.IsSection(name) &&
-                 (value->kind == Kind::kMap || value->kind == Kind::kNull)) {
+      } else if (IsSection(name, *value)) {
         REEL_RETURN_IF_ERROR(ReadSection(*value, name + "."));
       } else {
+        schema_.Grow(name, value->kind == Kind::kList);
         REEL_RETURN_IF_ERROR(schema_.Set(name, WordsFor(schema_.Find(name), *value), At(line)));
       }
     }
@@ -71,6 +71,13 @@ class ConfigSchema::YamlReader {
   }
 
  private:
+  bool IsSection(const std::string& name, const YamlNode& value) const {
+    if (value.kind != Kind::kMap && value.kind != Kind::kNull) return false;
+    return schema_.IsSection(name) ||
+           (schema_.FindGrowth(name) != nullptr && name.size() <= kMostOpenNameBytes &&
+            lines_.size() <= kMostOpenValues);
+  }
+
   absl::Status ReadOpen(const YamlNode& value, Setting setting, const OpenSection& open) {
     const auto refuse = [&](const char* cause) {
       return BadInput(setting.origin, ": ", open.name, cause);

@@ -66,6 +66,7 @@ CUstream_st* Context::cuda_stream() const {
 }
 
 std::string Context::Describe() const { return backend().Describe(); }
+int64_t Context::capture() const { return backend().capture(); }
 void Context::Synchronize() const { backend().Synchronize(); }
 
 int64_t Context::bytes_in_use() const { return backend().allocator().bytes_in_use(); }
@@ -103,6 +104,9 @@ NoiseScope::NoiseScope(const Tensor& key) : context_(Context::For(key.device()))
           "the key must be one i64, got ", key);
   outer_ = std::exchange(context_.noise_, {key, 0});
 }
+
+NoiseScope::NoiseScope(Context& context, Noise noise)
+    : context_(context), outer_(std::exchange(context.noise_, std::move(noise))) {}
 
 NoiseScope::~NoiseScope() { context_.noise_ = std::move(outer_); }
 

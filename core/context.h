@@ -85,6 +85,11 @@ class Context {
   int64_t TakePeakBytes() const;
   void ReleaseCachedMemory() const;
 
+  // 0 while work goes to the device. While it goes into a CUDA graph, the number of that graph.
+  int64_t capture() const;
+
+  // What the next op would draw. Its key is undefined outside a NoiseScope.
+  const Noise& noise() const { return noise_; }
   bool has_noise() const { return noise_.key.defined(); }
   // Fresh noise for one op, or none outside a NoiseScope.
   std::optional<Noise> DrawNoise();
@@ -125,6 +130,8 @@ class NoiseScope {
   // `key` is one i64. It is read on its device, so a graph can be replayed with another value.
   explicit NoiseScope(const Tensor& key);
   explicit NoiseScope(int64_t key) : NoiseScope(Tensor::Of<int64_t>({key})) {}
+  // Goes back to what `context.noise()` once gave, so that ops draw the same masks again.
+  NoiseScope(Context& context, Noise noise);
   ~NoiseScope();
   NoiseScope(const NoiseScope&) = delete;
   NoiseScope& operator=(const NoiseScope&) = delete;

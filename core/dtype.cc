@@ -17,7 +17,7 @@ constexpr uint32_t ShiftRounded(uint32_t bits, int count) {
 constexpr uint16_t kSignBit = 0x8000;
 constexpr uint16_t kHalfInfinity = 0x7c00;
 constexpr uint16_t kHalfLeastNormal = 0x0400;
-constexpr uint16_t kQuietNan = 0x7fff;  // in either format
+constexpr uint16_t kQuietNan = 0x7fff;
 constexpr uint32_t kExponentBiasGap = (127 - 15) << 23;
 
 uint16_t HalfMagnitude(float magnitude) {
@@ -42,11 +42,6 @@ std::string_view Name(DType dtype) {
 }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << Name(dtype); }
-
-BFloat16::BFloat16(float value)
-    : bits(std::isnan(value) ? kQuietNan : ShiftRounded(std::bit_cast<uint32_t>(value), 16)) {}
-
-BFloat16::operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
 Float16::Float16(float value)
     : bits(HalfMagnitude(std::abs(value)) | (std::signbit(value) ? kSignBit : 0)) {}

@@ -31,7 +31,7 @@ void InputBuffer::Load(std::span<Tensor* const> tensors) const {
     const Tensor& value = *tensors[i];
     const Tensor& slot = slots_[i];
     if (!value.defined() && !slot.defined()) continue;
-    if (slot.defined()) slot.MarkChanged();
+    if (slot.defined()) slot.MarkChanged(value);
     Require(value.defined() && slot.defined() && value.device() == Device::Cpu() &&
                 value.contiguous() && value.dtype() == slot.dtype() &&
                 value.shape() == slot.shape(),

@@ -56,6 +56,16 @@ Segments Segments::To(Device device) const {
   return moved;
 }
 
+void Segments::RequireSame(std::string_view op, const Segments& other) const {
+  Require(defined() && other.defined(), op, "an operand has no sequences");
+  if (offsets().storage() == other.offsets().storage()) return;
+  Require(!known_offsets().empty() && rows() == other.rows() &&
+              std::ranges::equal(known_offsets(), other.known_offsets()),
+          op, "the operands are not the same sequences: one has ", sequences(), " in ", rows(),
+          " rows, and the other has ", other.sequences(), " in ", other.rows(),
+          " with other offsets. To combine them row by row all the same, pass the values() of one");
+}
+
 Jagged::Jagged(Tensor values, Segments segments)
     : values_(std::move(values)), segments_(std::move(segments)) {
   Require(segments_.defined(), "Jagged", "the segments are undefined");

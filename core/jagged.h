@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "reel/core/indices.h"
@@ -50,6 +51,10 @@ class Segments {
 
   Segments To(Device device) const;
 
+  // Throws unless `other` divides its rows alike. Offsets that only a GPU knows must be the very
+  // same tensor.
+  void RequireSame(std::string_view op, const Segments& other) const;
+
  private:
   friend class internal::Handles;
 
@@ -71,6 +76,7 @@ class Jagged {
   // Other values for the same sequences.
   Jagged With(Tensor values) const;
   Jagged To(Device device) const;
+  Jagged Detach() const { return With(values_.Detach()); }
 
   // Views of `kCount` equal groups of columns.
   template <size_t kCount>
@@ -96,6 +102,23 @@ inline Tensor ValuesOf(const Jagged& jagged) { return jagged.values(); }
 template <typename Other>
 Other ValuesOf(const Other& other) {
   return other;
+}
+
+// Those of the operands that are Jagged, which must agree. Undefined if none is.
+template <typename... Operands>
+Segments CommonSegments(std::string_view op, const Operands&... operands) {
+  Segments common;
+  const auto meet = [&]<typename Operand>(const Operand& operand) {
+    if constexpr (std::is_same_v<Operand, Jagged>) {
+      if (common.defined()) {
+        common.RequireSame(op, operand.segments());
+      } else {
+        common = operand.segments();
+      }
+    }
+  };
+  (meet(operands), ...);
+  return common;
 }
 
 }  // namespace internal

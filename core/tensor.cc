@@ -66,6 +66,17 @@ int64_t EndOf(const Layout& layout) {
   return layout.offset + (layout.shape.rows() - 1) * layout.row_stride + layout.shape.cols();
 }
 
+std::shared_ptr<Storage> NewStorage(std::shared_ptr<void> memory, int64_t size, DType dtype,
+                                    Device device, bool read_only) {
+  auto storage = std::make_shared<Storage>();
+  storage->memory = std::move(memory);
+  storage->size = size;
+  storage->dtype = dtype;
+  storage->device = device;
+  storage->read_only = read_only;
+  return storage;
+}
+
 }  // namespace
 
 bool MayOverlap(const Layout& a, const Layout& b) {
@@ -74,6 +85,25 @@ bool MayOverlap(const Layout& a, const Layout& b) {
   const int64_t distance = right.offset - left.offset;
   return a.row_stride != b.row_stride || distance < left.shape.cols() ||
          distance + right.shape.cols() > a.row_stride;
+}
+
+// NOLINTNEXTLINE(performance-noexcept-move-constructor)
+Tensor& Tensor::operator=(Tensor&& other) {
+  if (const std::shared_ptr<const std::string> name = held_as_.lock()) {
+    Require(other.storage_ == storage_ && other.layout_ == layout_, "Tensor", "an optimizer holds ",
+            *name, ", and would not train a tensor that takes its place; change it with CopyFrom");
+    return *this;
+  }
+  storage_ = std::move(other.storage_);
+  layout_ = other.layout_;
+  held_as_ = std::move(other.held_as_);
+  return *this;
+}
+
+std::shared_ptr<const void> Tensor::Hold(const std::string& name) {
+  std::shared_ptr<const std::string> hold = held_as_.lock();
+  if (hold == nullptr) held_as_ = hold = std::make_shared<const std::string>(name);
+  return hold;
 }
 
 Tensor Tensor::Empty(const Shape& shape, DType dtype, Device device) {
@@ -100,8 +130,7 @@ Tensor Tensor::Wrap(std::shared_ptr<void> memory, const Shape& shape, DType dtyp
   Require(reinterpret_cast<uintptr_t>(memory.get()) % SizeOf(dtype) == 0, "Wrap",
           "the memory is not aligned for ", dtype);
   Tensor tensor;
-  tensor.storage_ =
-      std::make_shared<Storage>(Storage{std::move(memory), shape.size(), dtype, device, read_only});
+  tensor.storage_ = NewStorage(std::move(memory), shape.size(), dtype, device, read_only);
   tensor.layout_ = {.shape = shape, .row_stride = shape.cols()};
   ChangeLog::NoteNew(tensor);
   return tensor;
@@ -164,30 +193,43 @@ Tensor Tensor::Reshape(const Shape& shape) const {
   Require(shape.size() == size(), "Reshape", *this, " does not have the size of ", shape);
   if (contiguous()) return View({shape, layout_.offset, shape.cols()});
   Require(shape.rank() > 1 && shape.rows() == rows(), "Reshape", "strided ", *this,
-          " cannot be seen as ", shape, "; Cast makes a contiguous copy that passes gradients");
+          " cannot be seen as ", shape, "; call Contiguous first");
   return View({shape, layout_.offset, row_stride()});
 }
 
 Tensor Tensor::To(Device device) const {
-  if (!defined() || device == this->device()) return *this;
-  Tensor copy = Empty(shape(), dtype(), device);
-  copy.CopyFrom(*this);
-  return copy;
+  return !defined() || device == this->device() ? *this : Copied("To", dtype(), device);
 }
 
 Tensor Tensor::To(DType dtype) const {
-  if (!defined() || dtype == this->dtype()) return *this;
-  Tensor copy = EmptyLike(shape(), dtype);
+  return !defined() || dtype == this->dtype() ? *this : Copied("To", dtype, device());
+}
+
+Tensor Tensor::Contiguous() const {
+  return contiguous() ? *this : Copied("Contiguous", dtype(), device());
+}
+
+Tensor Tensor::Clone() const { return Copied("Clone", dtype(), device()); }
+
+Tensor Tensor::Copied(std::string_view op, DType dtype, Device device) const {
+  Tensor copy = Empty(shape(), dtype, device);
   copy.CopyFrom(*this);
+  for (const internal::Lineage::Mark& mark : storage_->lineage.Marks()) {
+    if (const auto tape = mark.tape.lock()) {
+      tape->record_copy(op, copy, *this);
+      break;
+    }
+  }
   return copy;
 }
 
-Tensor Tensor::Contiguous() const { return contiguous() ? *this : Clone(); }
-
-Tensor Tensor::Clone() const {
-  Tensor copy = EmptyLike();
-  copy.CopyFrom(*this);
-  return copy;
+Tensor Tensor::Detach() const {
+  if (!defined()) return {};
+  const auto alias = NewStorage(storage_->memory, storage_->size, dtype(), device(), read_only());
+  alias->detached_from = storage_->detached_from != nullptr ? storage_->detached_from : storage_;
+  Tensor detached = *this;
+  detached.storage_ = alias;
+  return detached;
 }
 
 double Tensor::Item() const {
@@ -200,14 +242,15 @@ void Tensor::CopyFrom(const Tensor& source) const {
       dtype() == source.dtype() || (IsFloat(dtype()) && IsFloat(source.dtype()));
   Require(convertible && shape() == source.shape(), "CopyFrom", "cannot copy ", source, " to ",
           *this);
-  const bool itself = storage_ == source.storage_ && layout_.offset == source.layout_.offset &&
+  const bool itself = &storage_->owner() == &source.storage_->owner() &&
+                      layout_.offset == source.layout_.offset &&
                       row_stride() == source.row_stride();
   if (size() == 0 || itself) return;
-  MarkChanged();
+  MarkChanged(source);
   if (device() == source.device()) {
     CopyOnDevice(source, *this);
   } else {
-    CopyAcrossDevices(source, *this);
+    CopyAcrossDevices(source.Detach(), *this);
   }
 }
 
@@ -215,7 +258,7 @@ void Tensor::AddFrom(const Tensor& source) const {
   Require(IsFloat(dtype()) && IsFloat(source.dtype()) && shape() == source.shape() &&
               device() == source.device(),
           "AddFrom", "cannot add ", source, " to ", *this);
-  MarkChanged();
+  MarkChanged(source);
   internal::Dispatch(*this, [&](auto& context) { Convert(context, source, *this, true); });
 }
 
@@ -229,6 +272,18 @@ void Tensor::SetZero() const {
 void Tensor::MarkChanged() const {
   Require(!defined() || !read_only(), "Tensor", *this, " is read-only; change a Clone of it");
   ChangeLog::NoteChanged(*this);
+}
+
+void Tensor::MarkChanged(const Tensor& source) const {
+  MarkChanged();
+  if (!defined() || !source.defined()) return;
+  constexpr const char* kCut =
+      "was written in place from a recorded value, which passes no gradient. Build it with ops "
+      "such "
+      "as Concat and ScatterAdd, or Detach the source";
+  storage_->lineage.CutFrom(source.storage_->lineage, kCut);
+  if (storage_->detached_from != nullptr)
+    storage_->detached_from->lineage.CutFrom(source.storage_->lineage, kCut);
 }
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {

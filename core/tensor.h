@@ -4,24 +4,15 @@
 #include <iosfwd>
 #include <memory>
 #include <span>
+#include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
-#include "reel/core/device.h"
-#include "reel/core/dtype.h"
 #include "reel/core/shape.h"
+#include "reel/core/storage.h"
 
 namespace reel {
-
-// A run of elements on one device, shared by a tensor and all of its views.
-struct Storage {
-  std::shared_ptr<void> memory;
-  int64_t size = 0;
-  DType dtype = DType::kF32;
-  Device device;
-  // Whether the memory's owner forbids writing to it.
-  bool read_only = false;
-};
 
 // Where a tensor's elements lie in its storage. A row is contiguous; rows may be spaced apart.
 struct Layout {
@@ -30,6 +21,7 @@ struct Layout {
   int64_t row_stride = 0;
 
   bool contiguous() const { return shape.rows() <= 1 || row_stride == shape.cols(); }
+  bool operator==(const Layout&) const = default;
 };
 
 // False if two layouts of one storage are rows, or columns, that share no element.
@@ -38,13 +30,18 @@ bool MayOverlap(const Layout& a, const Layout& b);
 // An array with a run-time dtype and device. Copies are cheap and share their elements, and `const`
 // protects the handle, not the elements.
 //
-// Views (Rows, Columns, Reshape) pass gradients to the tensor that they look into. A copy (To,
-// Clone, Contiguous) is not recorded on the tape, and cuts them off: inside a model, use the op
-// Cast.
+// Views (Rows, Columns, Reshape) and copies (To, Clone, Contiguous) pass gradients to the tensor
+// that they come from. Detach cuts them off.
 class Tensor {
  public:
   // An undefined tensor, which stands for an absent optional argument.
   Tensor() = default;
+  Tensor(const Tensor& other) : storage_(other.storage_), layout_(other.layout_) {}
+  Tensor(Tensor&& other) noexcept = default;
+  // These throw if they would replace a parameter that an optimizer holds.
+  Tensor& operator=(const Tensor& other) { return *this = Tensor(other); }
+  Tensor& operator=(Tensor&& other);  // NOLINT(performance-noexcept-move-constructor)
+  ~Tensor() = default;
 
   static Tensor Empty(const Shape& shape, DType dtype, Device device = CurrentDevice());
   static Tensor Zeros(const Shape& shape, DType dtype, Device device = CurrentDevice());
@@ -109,6 +106,8 @@ class Tensor {
   Tensor To(DType dtype) const;
   Tensor Contiguous() const;
   Tensor Clone() const;
+  // The same elements, not a copy, as a constant through which no gradient passes.
+  Tensor Detach() const;
 
   // An uninitialised, contiguous tensor on the same device.
   Tensor EmptyLike() const { return EmptyLike(shape(), dtype()); }
@@ -117,7 +116,7 @@ class Tensor {
   // Copies the elements to the host, converting floats to `T`. Waits for the device.
   template <typename T>
   std::vector<T> ToVector() const {
-    const Tensor host = To(Device::Cpu()).To(DTypeOf<T>()).Contiguous();
+    const Tensor host = Detach().To(Device::Cpu()).To(DTypeOf<T>()).Contiguous();
     const std::span values = host.span<const T>();
     return {values.begin(), values.end()};
   }
@@ -125,21 +124,30 @@ class Tensor {
   // The only element of a float tensor. Waits for the device.
   double Item() const;
 
-  // In-place changes. `source` has this shape, and for CopyFrom may be on another device.
+  // In-place changes. `source` has this shape, and for CopyFrom may be on another device. No
+  // gradient passes back to it, so Backward throws if one should.
   void CopyFrom(const Tensor& source) const;
   void AddFrom(const Tensor& source) const;
   void SetZero() const;
   // Tells the tapes in scope of a change that is made through raw() or data(), which they cannot
   // see. Call it before the change, since it throws for a read-only tensor.
   void MarkChanged() const;
+  // The same for new values that are made from `source`.
+  void MarkChanged(const Tensor& source) const;
+
+  // Makes assignment to this very handle throw, for as long as the result is kept.
+  std::shared_ptr<const void> Hold(const std::string& name);
 
  private:
+  Tensor Copied(std::string_view op, DType dtype, Device device) const;
   static Tensor FromHost(const void* values, int64_t size, DType dtype, Device device);
   void* RawAs(DType dtype) const;
   void Expose(bool writable) const;
 
   std::shared_ptr<const Storage> storage_;
   Layout layout_;
+  // It moves with the handle, but copies of the handle are free.
+  std::weak_ptr<const std::string> held_as_;
 };
 
 // Prints the type, as in "f32[3, 4] on cpu".

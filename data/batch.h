@@ -12,6 +12,8 @@ struct RowItems {
   // those of the steps that the token-order loss ranks.
   Tensor next;
   Tensor order;
+  // i32 [rows]: one of the items of each row's next step, as if at random.
+  Tensor one_next;
   // With repeats: f32 [entries, kHabitFacts].
   Tensor facts;
 };
@@ -26,6 +28,8 @@ struct Batch {
   RowItems lists;
   // f32: a live row's weight over the step's tokens, which makes the loss a mean; else 0.
   Tensor row_weights;
+  // One f32: the batch's share of the step's tokens.
+  Tensor share;
   // The rest is only for a sampled softmax. i32: each item that the batch names, once. All its
   // other ids are then places in this list.
   Tensor listed;
@@ -35,12 +39,12 @@ struct Batch {
 
 template <typename Visit>
 void ForEachTensor(const Visit& visit, Batch& batch) {
-  auto& [events, future, lists, row_weights, listed, negatives, log_q] = batch;
+  auto& [events, future, lists, row_weights, share, listed, negatives, log_q] = batch;
   visit(events);
   visit(future);
   visit(lists.ids);
-  for (Tensor* tensor :
-       {&lists.next, &lists.order, &lists.facts, &row_weights, &listed, &negatives, &log_q})
+  for (Tensor* tensor : {&lists.next, &lists.order, &lists.one_next, &lists.facts, &row_weights,
+                         &share, &listed, &negatives, &log_q})
     visit(*tensor);
 }
 

@@ -242,6 +242,8 @@ Batch Batcher::Pack(std::span<const Crop> crops, const StepShare& step) const {
     inputs.Add(history, 0, events);
   }
   batch.events = std::move(inputs).Pack(capacity(), room_.members);
+  const double own = static_cast<double>(weights.size()) / static_cast<double>(tokens);
+  batch.share = Tensor::Full({}, own, DType::kF32, Device::Cpu());
   batch.row_weights = PaddedTensor(std::move(weights), room_.rows, 0.0F);
   if (options_.negatives == 0) return batch;
 

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "reel/core/random.h"
+
 namespace reel {
 namespace {
 
@@ -89,6 +91,7 @@ void ListPacker::AddList(const Habits& habits, std::span<const Step> coming, flo
       if (order_[entry] == 0) total += order_[entry] = nearness * share;
     }
   }
+  one_next_.push_back(entry_of(coming.front()[MixBits(first) % coming.front().size()]));
   next_.resize(ids_.size());
   order_.resize(ids_.size());
   for (float& share : std::span(order_).subspan(first)) share *= total > 0 ? weight / total : 0;
@@ -101,10 +104,13 @@ RowItems ListPacker::Pack(Capacity capacity) && {
   const auto matrix = [&](std::vector<float>& values, int64_t cols) {
     return PaddedTensor(std::move(values), entries * cols, 0.0F).Reshape({entries, cols});
   };
+  std::vector<int32_t> one_next(capacity.sequences, -1);
+  std::ranges::transform(one_next_, one_next.begin(), [&](int64_t entry) { return ids_[entry]; });
   return {.ids = {PaddedTensor(std::move(ids_), entries, -1),
                   Segments::FromLengths(lengths_, capacity, Device::Cpu())},
           .next = matrix(next_, 1),
           .order = matrix(order_, 1),
+          .one_next = Tensor::Of(one_next, Device::Cpu()),
           .facts = options_.repeats ? matrix(facts_, kHabitFacts) : Tensor()};
 }
 

@@ -71,6 +71,8 @@ class ListPacker {
   std::vector<float> next_;
   std::vector<float> order_;
   std::vector<float> facts_;
+  // For each list, the entry of one of its next items.
+  std::vector<int64_t> one_next_;
   // The entries of the current list that are no habits.
   absl::flat_hash_map<int32_t, int64_t> others_;
 };

@@ -44,12 +44,6 @@ Jagged Branch::Continue(const Jagged& /*x*/, const BranchCache& /*cache*/,
   Fail("Branch", "one that overrides NewCache must override Continue too");
 }
 
-std::string NamesOf(const BranchFactories& factories) {
-  std::string names;
-  for (const auto& [name, factory] : factories) names += (names.empty() ? "" : ", ") + name;
-  return names;
-}
-
 absl::Status CheckBranches(const ModelConfig& config, const BranchFactories& factories) {
   for (const std::string& name : config.BranchNames()) {
     if (factories.contains(name)) continue;
@@ -59,15 +53,23 @@ absl::Status CheckBranches(const ModelConfig& config, const BranchFactories& fac
   return absl::OkStatus();
 }
 
-Footprint FootprintOf(const ModelConfig& config, const BranchFactories& factories,
-                      DType precision) {
+absl::Status SettleBranches(ModelConfig& config, const BranchFactories& factories) {
+  REEL_RETURN_IF_ERROR(CheckBranches(config, factories));
+  config.parts.KeepOnly(config.BranchNames());
+  REEL_RETURN_IF_ERROR(AdoptKeys("model", factories, config.parts));
+  config.parts.KeepOnly(config.BranchNames());
+  return config.parts.CheckAdopted("model");
+}
+
+Footprint FootprintOf(const ModelConfig& config, const BranchFactories& factories, DType precision,
+                      bool recomputed) {
   Footprint all = {.kept = 0};
   if (config.blocks == 0) return all;
   for (const std::string& name : config.BranchNames()) {
     const Footprint one = factories.at(name).footprint(config, precision);
     all.squares += static_cast<double>(config.blocks) * one.squares;
-    all.kept += static_cast<double>(config.blocks) * one.kept;
-    all.passing = std::max(all.passing, one.passing);
+    all.kept += static_cast<double>(config.blocks) * (recomputed ? 1 : one.kept);
+    all.passing = std::max(all.passing, one.passing + (recomputed ? one.kept : 0));
   }
   return all;
 }

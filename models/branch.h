@@ -12,7 +12,8 @@
 
 #include "reel/autograd/module.h"
 #include "reel/data/events.h"
-#include "reel/models/config.h"
+#include "reel/models/added_losses.h"
+#include "reel/models/factory.h"
 
 namespace reel {
 
@@ -95,22 +96,24 @@ struct Footprint {
 };
 
 // Makes one kind of branch. Any function from a ModelConfig to a branch converts to it.
-struct BranchFactory {
-  using Make = std::function<std::unique_ptr<Branch>(const ModelConfig&)>;
+struct BranchFactory : Factory<Branch> {
+  using Factory::Factory;
 
-  BranchFactory() = default;
-  template <std::convertible_to<Make> Function>
-    requires(!std::same_as<Function, BranchFactory>)
-  BranchFactory(Function function)  // NOLINT(google-explicit-constructor)
-      : make(std::move(function)) {}
-
-  std::unique_ptr<Branch> operator()(const ModelConfig& config) const { return make(config); }
-
-  Make make;
   // With activations in `precision`.
   std::function<Footprint(const ModelConfig&, DType precision)> footprint =
       [](const ModelConfig& /*config*/, DType /*precision*/) { return Footprint(); };
 };
+
+// The factory of a class with the constructor Class(const ModelConfig&, const Class::Config&),
+// whose Config declares the keys `model.NAME.*`. One without keys takes only the ModelConfig. It
+// may have a static FootprintOf.
+template <std::derived_from<Branch> Class>
+BranchFactory BranchOf() {
+  BranchFactory factory;
+  factory.SetClass<Class>();
+  if constexpr (requires { &Class::FootprintOf; }) factory.footprint = Class::FootprintOf;
+  return factory;
+}
 
 // The branches that `model.branches` can name. Training and loading a model take the same map.
 using BranchFactories = std::map<std::string, BranchFactory>;
@@ -118,13 +121,16 @@ using BranchFactories = std::map<std::string, BranchFactory>;
 // Those that docs/model.md defines.
 BranchFactories BuiltInBranches();
 
-// The names in `factories`, with commas between.
-std::string NamesOf(const BranchFactories& factories);
-
 // An error if `config` names a branch that `factories` lacks.
 absl::Status CheckBranches(const ModelConfig& config, const BranchFactories& factories);
 
-// Of all the blocks of a model, whose branches `factories` has.
-Footprint FootprintOf(const ModelConfig& config, const BranchFactories& factories, DType precision);
+// That, and then leaves `config` with the keys of its branches and no others, checked by their
+// code.
+absl::Status SettleBranches(ModelConfig& config, const BranchFactories& factories);
+
+// Of all the blocks of a model, whose branches `factories` has. Those that are `recomputed` keep
+// only their inputs.
+Footprint FootprintOf(const ModelConfig& config, const BranchFactories& factories, DType precision,
+                      bool recomputed = false);
 
 }  // namespace reel

@@ -16,9 +16,36 @@ namespace {
 constexpr double kSmallWeights = 0.02;
 
 // A layer as SASRec starts it.
-Linear PlainLinear(int64_t in, int64_t out) {
-  return Linear({.in = in, .out = out, .weight_deviation = kSmallWeights, .bias_bound = 0});
+Linear PlainLinear(int64_t in, int64_t out, double deviation = kSmallWeights) {
+  return Linear({.in = in, .out = out, .weight_deviation = deviation, .bias_bound = 0});
 }
+
+// With SASRec's code, a branch begins with an affine norm, whose result takes the place of x.
+class CarriedNorm {
+ public:
+  static void DeclareKey(Keys keys, bool& carries) {
+    keys.Choose("residual", carries, {{"input", false}, {"norm", true}},
+                "What the branch adds to: its input, or as in SASRec's code that input after a "
+                "LayerNorm with a scale and a shift.");
+  }
+
+  CarriedNorm(bool carries, int64_t dim) {
+    if (carries) norm_.emplace(AffineLayerNormOptions{.dim = dim, .epsilon = 1e-8});
+  }
+
+  Jagged Residual(const Jagged& x) const { return norm_ ? (*norm_)(x) : x; }
+  // What the branch's first layer takes.
+  Lazy Normed(const Jagged& residual) const {
+    return norm_ ? Lazy(residual) : LayerNorm(Lazy(residual));
+  }
+
+  void Declare(Members& members) {
+    if (norm_) members.Add("norm", *norm_);
+  }
+
+ private:
+  std::optional<AffineLayerNorm> norm_;
+};
 
 // A branch that begins with a convolution of LN(x).
 template <typename Conv>
@@ -103,8 +130,9 @@ class FilterBranch final : public ConvolvingBranch<StaticConv> {
 // A branch around causal attention, with the config's relative bias.
 class AttendingBranch : public Branch {
  public:
-  explicit AttendingBranch(const ModelConfig& config)
-      : options_({config.attention.value_or(AttentionKind::kHstu), config.heads, config.max_len}),
+  explicit AttendingBranch(const ModelConfig& config, double weight_dropout = 0)
+      : options_({config.attention.value_or(AttentionKind::kHstu), config.heads, config.max_len,
+                  weight_dropout}),
         dim_(config.dim),
         anchor_(config.time_anchor) {
     if (config.bias == RelativeBias::kNone) return;
@@ -116,10 +144,10 @@ class AttendingBranch : public Branch {
   Jagged Forward(const Jagged& x) const final { return ForwardAt(x, {}); }
 
   Jagged ForwardAt(const Jagged& x, const EventTimes& times) const final {
-    const auto [gate, v, q, k] = Project(x);
+    const auto [beside, v, q, k] = Project(x);
     const AttentionBias bias = {by_distance_, by_time_, times.events,
                                 anchor_ == TimeAnchor::kRequest ? times.requests : Tensor()};
-    return Finish(x, gate, CausalAttention(q, k, v, options_, bias));
+    return Finish(x, beside, CausalAttention(q, k, v, options_, bias));
   }
 
   std::optional<BranchCache> NewCache(int64_t slots, DType dtype) const final {
@@ -129,18 +157,18 @@ class AttendingBranch : public Branch {
 
   Jagged Continue(const Jagged& x, const BranchCache& cache,
                   const StreamPlaces& places) const final {
-    const auto [gate, v, q, k] = Project(x);
+    const auto [beside, v, q, k] = Project(x);
     const AttentionCache past = {cache[0], places.slots, places.starts, places.provisional};
-    return Finish(x, gate, CachedAttention(q, k, v, options_, past));
+    return Finish(x, beside, CachedAttention(q, k, v, options_, past));
   }
 
   // Only the bias reads times, and with one there is no cache.
   bool ContinuesWithTimes() const final { return true; }
 
  private:
-  // Any gate, then v, q and k.
+  // What Finish needs beside the attention, and then v, q and k.
   virtual std::array<Jagged, 4> Project(const Jagged& x) const = 0;
-  virtual Jagged Finish(const Jagged& x, const Jagged& gate, const Jagged& attended) const = 0;
+  virtual Jagged Finish(const Jagged& x, const Jagged& beside, const Jagged& attended) const = 0;
   virtual void DeclareLayers(Members& members) = 0;
 
   void Declare(Members& members) final {
@@ -200,27 +228,58 @@ class PlainAttentionBranch final : public AttendingBranch {
     return {.squares = 4, .kept = 6, .passing = 3};
   }
 
-  explicit PlainAttentionBranch(const ModelConfig& config)
-      : AttendingBranch(config),
-        vqk_(PlainLinear(config.dim, 3 * config.dim)),
-        project_(PlainLinear(config.dim, config.dim)),
-        dropout_(config.dropout) {}
+  struct Config {
+    bool carries_norm = false;
+    bool raw_keys = false;
+    bool drops_weights = false;
+    double init = kSmallWeights;
+
+    void Declare(Keys keys) {
+      CarriedNorm::DeclareKey(keys, carries_norm);
+      keys.Choose("keys", raw_keys, {{"norm", false}, {"input", true}},
+                  "Whether keys and values are taken from the input after its norm, or before.");
+      Keys steps = keys.Affecting(Affects::kSteps);
+      steps.Choose("dropout", drops_weights, {{"output", false}, {"weights", true}},
+                   "What `model.dropout` applies to. Dropping weights is slower on a GPU.");
+      steps.Add("init", init, {0, 100}, "The deviation of the initial weights for q, k and v.");
+    }
+  };
+
+  PlainAttentionBranch(const ModelConfig& model, const Config& config)
+      : AttendingBranch(model, config.drops_weights ? model.dropout : 0),
+        norm_(config.carries_norm, model.dim),
+        raw_keys_(config.raw_keys),
+        vqk_(PlainLinear(model.dim, 3 * model.dim, config.init)),
+        project_(PlainLinear(model.dim, model.dim)),
+        dropout_(config.drops_weights ? 0 : model.dropout) {}
 
  private:
   std::array<Jagged, 4> Project(const Jagged& x) const override {
-    const auto [v, q, k] = Jagged(vqk_(LayerNorm(Lazy(x)))).Split<3>();
-    return {Jagged(), v, q, k};
+    const Jagged residual = norm_.Residual(x);
+    if (!raw_keys_) {
+      const auto [v, q, k] = Jagged(vqk_(norm_.Normed(residual))).Split<3>();
+      return {residual, v, q, k};
+    }
+    const auto third = [&, dim = x.values().cols()](int64_t part, Lazy rows) -> Jagged {
+      return ApplyLinear(std::move(rows), vqk_.weight().Rows(part * dim, (part + 1) * dim),
+                         vqk_.bias().Rows(part * dim, (part + 1) * dim));
+    };
+    return {residual, third(0, Lazy(x)), third(1, norm_.Normed(residual)), third(2, Lazy(x))};
   }
 
-  Jagged Finish(const Jagged& x, const Jagged& /*gate*/, const Jagged& attended) const override {
-    return x + dropout_(project_(attended));
+  Jagged Finish(const Jagged& /*x*/, const Jagged& residual,
+                const Jagged& attended) const override {
+    return residual + dropout_(project_(attended));
   }
 
   void DeclareLayers(Members& members) override {
+    norm_.Declare(members);
     members.Add("vqk", vqk_);
     members.Add("project", project_);
   }
 
+  CarriedNorm norm_;
+  bool raw_keys_;
   Linear vqk_;
   Linear project_;
   Dropout dropout_;
@@ -260,52 +319,55 @@ class PlainFeedForwardBranch final : public RowwiseBranch {
     return {.squares = 2 * ffn, .kept = 2 + 2 * ffn, .passing = ffn};
   }
 
-  explicit PlainFeedForwardBranch(const ModelConfig& config)
-      : first_(PlainLinear(config.dim, config.ffn * config.dim)),
-        second_(PlainLinear(config.ffn * config.dim, config.dim)),
-        dropout_(config.dropout) {}
+  struct Config {
+    bool carries_norm = false;
+
+    void Declare(Keys keys) { CarriedNorm::DeclareKey(std::move(keys), carries_norm); }
+  };
+
+  PlainFeedForwardBranch(const ModelConfig& model, const Config& config)
+      : norm_(config.carries_norm, model.dim),
+        first_(PlainLinear(model.dim, model.ffn * model.dim)),
+        second_(PlainLinear(model.ffn * model.dim, model.dim)),
+        dropout_(model.dropout) {}
 
   Jagged Forward(const Jagged& x) const override {
-    const Jagged hidden = first_(LayerNorm(Lazy(x)));
-    return x + dropout_(second_(dropout_(Relu(hidden))));
+    const Jagged residual = norm_.Residual(x);
+    const Jagged hidden = first_(norm_.Normed(residual));
+    return residual + dropout_(second_(dropout_(Relu(hidden))));
   }
 
  private:
   void Declare(Members& members) override {
+    norm_.Declare(members);
     members.Add("first", first_);
     members.Add("second", second_);
   }
 
+  CarriedNorm norm_;
   Linear first_;
   Linear second_;
   Dropout dropout_;
 };
 
-template <typename B>
-std::unique_ptr<Branch> Make(const ModelConfig& config) {
-  return std::make_unique<B>(config);
-}
-
-std::unique_ptr<Branch> MakeConv(const ModelConfig& config) {
-  return config.static_conv ? Make<ConvBranch<StaticConv>>(config)
-                            : Make<ConvBranch<DynamicConv>>(config);
-}
-
-template <typename B>
-BranchFactory FactoryOf(BranchFactory factory = Make<B>) {
-  factory.footprint = B::FootprintOf;
+BranchFactory ConvFactory() {
+  BranchFactory factory = [](const ModelConfig& config) -> std::unique_ptr<Branch> {
+    if (config.static_conv) return std::make_unique<ConvBranch<StaticConv>>(config);
+    return std::make_unique<ConvBranch<DynamicConv>>(config);
+  };
+  factory.footprint = ConvBranch<DynamicConv>::FootprintOf;
   return factory;
 }
 
 }  // namespace
 
 BranchFactories BuiltInBranches() {
-  return {{"conv", FactoryOf<ConvBranch<DynamicConv>>(MakeConv)},
-          {"attention", FactoryOf<AttentionBranch>()},
-          {"ffn", FactoryOf<FeedForwardBranch>()},
-          {"filter", FactoryOf<FilterBranch>()},
-          {"plain_attention", FactoryOf<PlainAttentionBranch>()},
-          {"plain_ffn", FactoryOf<PlainFeedForwardBranch>()}};
+  return {{"conv", ConvFactory()},
+          {"attention", BranchOf<AttentionBranch>()},
+          {"ffn", BranchOf<FeedForwardBranch>()},
+          {"filter", BranchOf<FilterBranch>()},
+          {"plain_attention", BranchOf<PlainAttentionBranch>()},
+          {"plain_ffn", BranchOf<PlainFeedForwardBranch>()}};
 }
 
 }  // namespace reel

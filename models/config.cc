@@ -1,6 +1,7 @@
 #include "reel/models/config.h"
 
 #include <algorithm>
+#include <set>
 
 #include "reel/ops/conv/conv.h"
 
@@ -57,6 +58,8 @@ void ModelConfig::Declare(Keys section) {
       "`none`.");
   keys.Section("time").Add("embedding", embeds_time,
                            "Adds that time to the input. Without this, only `bias` reads times.");
+  steps.Add("position_init", position_init, {0, 100},
+            "The deviation of the initial vectors of positions and times.");
   keys.Add("branches", branches,
            "A block's residual branches, in order, from `conv`, `filter`, `attention`, "
            "`plain_attention`, `ffn` and `plain_ffn`. If empty: those of `conv`, `attention` and "
@@ -80,6 +83,7 @@ void ModelConfig::Declare(Keys section) {
                (ffn > 0 || !uses("ffn", "plain_ffn"));
       },
       "one of them is switched off by its own key");
+  parts.Declare(keys);
 }
 
 std::vector<std::string> ModelConfig::BranchNames() const {
@@ -105,6 +109,18 @@ void LossConfig::Declare(Keys keys) {
            "`data.exclude_seen`.");
   keys.Add("smoothing", smoothing, {0, 0.99},
            "Label smoothing: the share of the next item's weight that is spread over all items.");
+  keys.Add("terms", terms,
+           "What is summed and minimised: `next_item`, which the keys above describe, `per_event`, "
+           "and any terms of your program's own.");
+  keys.Check(
+      "terms",
+      [this] {
+        return !terms.empty() && std::set(terms.begin(), terms.end()).size() == terms.size();
+      },
+      "it must name at least one, and none twice");
+  parts.Declare(keys);
 }
+
+bool LossConfig::has_next_item() const { return std::ranges::count(terms, kNextItem) > 0; }
 
 }  // namespace reel

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "reel/core/config.h"
+#include "reel/core/part_keys.h"
 #include "reel/data/visits.h"
 #include "reel/ops/attention/attention.h"
 #include "reel/ops/position/position.h"
@@ -38,6 +38,9 @@ struct ModelConfig {
   double prior = 0;
   // Whether its rows are visits. A run's config and a model file set it through data.visits.
   bool visits = false;
+  double position_init = 0.02;
+  // The keys that branches declare for themselves, as `model.BRANCH.KEY`.
+  PartKeys parts;
 
   void Declare(Keys section);
 
@@ -50,16 +53,23 @@ struct ModelConfig {
 
 // The `loss` section.
 struct LossConfig {
+  // The term that the other keys here describe.
+  static constexpr const char* kNextItem = "next_item";
+
   double top_weight = 0.5;
   int64_t top_window = 16;
   bool top_shares_head = true;
   Toggle exclude_seen = Toggle::kAuto;
   double smoothing = 0;
+  std::vector<std::string> terms = {kNextItem};
+  // The keys that terms declare for themselves, as `loss.TERM.KEY`.
+  PartKeys parts;
 
   void Declare(Keys keys);
 
+  bool has_next_item() const;
   // How many events ahead the loss looks.
-  int64_t window() const { return top_weight > 0 ? top_window : 1; }
+  int64_t window() const { return top_weight > 0 && has_next_item() ? top_window : 1; }
 };
 
 }  // namespace reel

@@ -100,7 +100,7 @@ absl::StatusOr<TensorMap> ItemEncoder::Rearranged(TensorMap weights, int64_t ite
 
 void ItemEncoder::Declare(Members& members) {
   members.AddTable("table", table_);
-  members.AddTable("priors", priors_);
+  members.AddFrozen("priors", priors_);
 }
 
 Tensor Standardized(const Tensor& x) { return LayerNorm(x, /*epsilon=*/1e-12); }

@@ -5,17 +5,12 @@
 
 #include "reel/autograd/module.h"
 #include "reel/data/batch.h"
+#include "reel/models/added_losses.h"
 #include "reel/ops/elementwise/elementwise.h"
 
 namespace reel {
 
-// A scalar, which has its weight in it already.
-struct NamedLoss {
-  std::string name;
-  Tensor value;
-};
-
-// There is at least one.
+// At least one scalar, each with its weight in it already.
 struct Losses {
   Tensor Total() const {
     Tensor total;

@@ -20,6 +20,21 @@ Tensor MeanVector(const Tensor& table, const Candidates& negatives) {
   return Sum(GatherRows(table, ids) * weights, 0) / Sum(weights);
 }
 
+// What a term, be it of each row or of the whole batch, adds to the loss of the step.
+NamedLoss ShareOf(const NamedLoss& term, const Batch& batch) {
+  const Tensor& value = term.value;
+  const int64_t rows = batch.row_weights.size();
+  Require(value.defined() && (value.size() == 1 || (value.rows() == rows && value.cols() == 1)),
+          "Objective", "the term ", term.name, " must be a scalar or have a value for each of ",
+          rows, " rows, got ", value);
+  const DType dtype = SumType(value.dtype());
+  const bool by_row = value.size() == rows && value.rank() > 0;
+  const Tensor weights =
+      (by_row ? batch.row_weights : batch.share).To(dtype).Reshape(value.shape());
+  // A mean over no rows, or the loss of a spare one, may be anything.
+  return {term.name, Sum(Where(weights, value, 0) * weights)};
+}
+
 }  // namespace
 
 // What one batch's rows are to predict, be it from its future or from its lists.
@@ -44,8 +59,13 @@ class Objective::Targets {
     }
     if (listed()) return;
     next_ = objective.next_item_(events.segments, batch.future);
-    if (objective.config_.top_weight > 0)
+    if (objective.config_.top_weight > 0 && objective.config_.has_next_item())
       order_ = objective.token_order_(events.segments, batch.future);
+  }
+
+  const Tensor& table() const { return table_; }
+  Tensor NextItems() const {
+    return listed() ? batch_.lists.one_next : next_.ids.Reshape({next_.ids.rows()});
   }
 
   Scores Score(const Tensor& queries) const {
@@ -71,8 +91,7 @@ class Objective::Targets {
   // targets' scores for the mean score, which is that of the mean vector.
   Tensor SmoothingLoss(const Scores& scores, double share) const {
     const Tensor& queries = scores.queries;
-    const Tensor targets =
-        listed() ? Tensor() : GatherRows(table_, next_.ids.Reshape({queries.rows()}));
+    const Tensor targets = listed() ? Tensor() : GatherRows(table_, NextItems());
     const Tensor mean = MeanVector(table_, options_.candidates);
     const Tensor margins = Sum(queries * (listed() ? -mean : targets - mean), 1);
     const Tensor weights = Cast(batch_.row_weights, margins.dtype()).Reshape(margins.shape());
@@ -102,12 +121,21 @@ class Objective::Targets {
   SparseTargets order_;
 };
 
-Objective::Objective(Recommender& model, const LossConfig& config)
+Objective::Objective(Recommender& model, const LossConfig& config, const LossFactories& factories,
+                     bool recomputes)
     : model_(model),
       config_(config),
       next_item_({.vocab = model.items().size(), .window = 1}),
-      token_order_({.vocab = model.items().size(), .window = config.top_window}) {
-  if (config.top_weight > 0 && !config.top_shares_head) {
+      token_order_({.vocab = model.items().size(), .window = config.top_window}),
+      recomputes_(recomputes) {
+  const absl::Status settled = SettleLosses(config_, factories);
+  Require(settled.ok(), "Objective", settled.message());
+  for (const std::string& name : config.terms) {
+    if (name == LossConfig::kNextItem) continue;
+    const LossFactory& factory = factories.at(name);
+    terms_.push_back({name, factory.make(model.config(), config_.parts.Of(name, factory.keys))});
+  }
+  if (config.has_next_item() && config.top_weight > 0 && !config.top_shares_head) {
     top_head_.emplace(LinearOptions{.in = model.config().dim, .out = model.config().dim});
   }
 }
@@ -119,25 +147,41 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
           "Objective", "the batch and the model differ in visits or repeats");
   const ItemEncoder items =
       listed_rows.defined() ? model_.items().Over(batch.listed, listed_rows) : model_.items();
-  const Tensor states = model_.Encode(batch.events, items).values();
+  const AddedLosses added;
+  const Jagged states = model_.Encode(batch.events, items, recomputes_);
   const Targets targets(*this, batch, items);
-  const Targets::Scores scores = targets.Score(model_.Queries(states));
-
+  const Prediction prediction = {.batch = batch,
+                                 .states = states,
+                                 .queries = model_.Queries(states.values()),
+                                 .vectors = targets.table(),
+                                 .score_scale = model_.score_scale(),
+                                 .next_items = targets.NextItems()};
   Losses losses;
+  if (config_.has_next_item()) AddNextItem(targets, prediction, losses);
+  for (const auto& [name, term] : terms_)
+    losses.terms.push_back(ShareOf({name, (*term)(prediction)}, batch));
+  for (const NamedLoss& term : added.terms()) losses.terms.push_back(ShareOf(term, batch));
+  return losses;
+}
+
+void Objective::AddNextItem(const Targets& targets, const Prediction& prediction,
+                            Losses& losses) const {
+  const Targets::Scores scores = targets.Score(prediction.queries);
   losses.terms.push_back(
       {"next_item", targets.NextLoss(scores, top_head_ ? 0 : config_.top_weight)});
   if (top_head_) {
-    const Targets::Scores own = targets.Score(model_.Queries((*top_head_)(Lazy(states))));
+    const Targets::Scores own =
+        targets.Score(model_.Queries((*top_head_)(Lazy(prediction.states))));
     losses.terms.push_back({"token_order", Scale(targets.OrderLoss(own), config_.top_weight)});
   }
   if (config_.smoothing > 0)
     losses.terms.push_back({"smoothing", targets.SmoothingLoss(scores, config_.smoothing)});
-  return losses;
 }
 
 void Objective::Declare(Members& members) {
   members.Add("model", model_);
   if (top_head_) members.Add("top_head", *top_head_);
+  for (const auto& [name, term] : terms_) members.Add("loss." + name, *term);
 }
 
 }  // namespace reel

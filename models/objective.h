@@ -1,28 +1,41 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "reel/models/loss_module.h"
+#include "reel/models/loss_term.h"
 #include "reel/models/recommender.h"
 #include "reel/ops/linear/linear.h"
 #include "reel/ops/top_targets/top_targets.h"
 
 namespace reel {
 
-// The recommender's losses. Its parameters are the model's, and those of a head that only training
-// needs.
+// The recommender's losses. Its parameters are the model's, and those that only training
+// needs: of a head for the token-order loss, and of other terms.
 class Objective : public LossModule {
  public:
   // `model` must outlive this. Seen items are excluded only if `config` says true, not auto.
-  Objective(Recommender& model, const LossConfig& config);
+  // With `recomputes`, the backward pass runs each branch again instead of keeping its activations.
+  Objective(Recommender& model, const LossConfig& config,
+            const LossFactories& factories = BuiltInLosses(), bool recomputes = false);
 
   // Gives "next_item", and as the config asks "token_order" and "smoothing". Where the token-order
   // loss shares the next item's scores, one pass computes both, and the first is their sum.
+  // The config's other terms follow, and then what the branches have added.
   Losses operator()(const Batch& batch, const Tensor& listed_rows) const override;
 
  private:
   class Targets;
 
+  struct NamedTerm {
+    std::string name;
+    std::unique_ptr<LossTerm> term;
+  };
+
+  void AddNextItem(const Targets& targets, const Prediction& prediction, Losses& losses) const;
   void Declare(Members& members) override;
 
   Recommender& model_;
@@ -30,6 +43,8 @@ class Objective : public LossModule {
   TopTargetEncoder next_item_;
   TopTargetEncoder token_order_;
   std::optional<Linear> top_head_;
+  std::vector<NamedTerm> terms_;
+  bool recomputes_;
 };
 
 }  // namespace reel

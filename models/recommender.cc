@@ -6,6 +6,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "reel/autograd/recompute.h"
 #include "reel/core/context.h"
 #include "reel/core/error.h"
 #include "reel/data/event_packer.h"
@@ -23,6 +24,23 @@ bool MissesEventsInSteps(const Branch& branch, const Events& one, int64_t dim) {
   return !branch.ContinuesWithTimes() && branch.ReadsEvents(row, one);
 }
 
+// The terms that the branch adds are further results, so that their gradients pass too.
+Jagged Recomputed(const Branch& branch, const Jagged& x, const Events& events) {
+  const auto names = std::make_shared<std::vector<std::string>>();
+  const std::vector<Tensor> results = Recompute([&branch, x, events, names] {
+    const AddedLosses added;
+    std::vector<Tensor> values = {branch.ForwardOn(x, events).values()};
+    names->clear();
+    for (const auto& [name, value] : added.terms()) {
+      names->push_back(name);
+      values.push_back(value);
+    }
+    return values;
+  });
+  for (size_t i = 0; i < names->size(); ++i) AddLoss((*names)[i], [&] { return results[i + 1]; });
+  return x.With(results.front());
+}
+
 }  // namespace
 
 Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchFactories& factories)
@@ -33,24 +51,26 @@ Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchF
   Require(config.time_anchor != TimeAnchor::kLast, "Recommender",
           "the anchor kLast would show each row the events that it must predict");
   if (config.final_norm) norm_.emplace(AffineLayerNormOptions{.dim = config.dim});
-  const absl::Status known = CheckBranches(config, factories);
+  const absl::Status known = SettleBranches(config_, factories);
   Require(known.ok(), "Recommender", known.message());
   for (int64_t block = 0; block < config.blocks; ++block) {
     std::map<std::string, int> uses;
     for (const std::string& name : config.BranchNames()) {
       const int use = ++uses[name];
+      const BranchFactory& factory = factories.at(name);
       branches_.push_back(
           {absl::StrCat("blocks.", block, ".", name, use > 1 ? absl::StrCat("_", use) : ""),
-           factories.at(name)(config)});
+           factory.make(config_, config_.parts.Of(name, factory.keys))});
     }
   }
   if (config.has_repeats()) repeats_.emplace(config.dim);
 }
 
-Jagged Recommender::Encode(const Events& events, const ItemEncoder& items) const {
+Jagged Recommender::Encode(const Events& events, const ItemEncoder& items, bool recomputes) const {
   const Events shown = Shown(events);
   Jagged x = dropout_(Embed(shown, items));
-  for (const auto& [name, branch] : branches_) x = branch->ForwardOn(x, shown);
+  for (const auto& [name, branch] : branches_)
+    x = recomputes ? Recomputed(*branch, x, shown) : branch->ForwardOn(x, shown);
   return Finish(x);
 }
 
@@ -96,12 +116,14 @@ Tensor Recommender::RepeatShifts(const Tensor& queries, const Jagged& ids, const
 
 Recommender::Positions Recommender::MakePositions(const ModelConfig& config) {
   if (!config.time_anchor || !config.embeds_time) {
-    return PositionEmbedding({.dim = config.dim, .positions = config.max_len});
+    return PositionEmbedding(
+        {.dim = config.dim, .positions = config.max_len, .deviation = config.position_init});
   }
   return TimestampPositionEmbedding({.dim = config.dim,
                                      .positions = config.max_len,
                                      .anchor = *config.time_anchor,
-                                     .time = kTimeBuckets});
+                                     .time = kTimeBuckets,
+                                     .deviation = config.position_init});
 }
 
 Events Recommender::Shown(Events events) const {

@@ -30,8 +30,9 @@ class Recommender : public Module {
 
   // The state after each event or visit, [rows, dim].
   Jagged Encode(const Events& events) const { return Encode(events, items_); }
-  // The same with `items` in place of items(), as ItemEncoder::Over gives.
-  Jagged Encode(const Events& events, const ItemEncoder& items) const;
+  // The same with `items` in place of items(), as ItemEncoder::Over gives. If it `recomputes`, each
+  // branch goes through Recompute.
+  Jagged Encode(const Events& events, const ItemEncoder& items, bool recomputes = false) const;
 
   // A cache for each branch, with room for `slots` streams. None unless all are incremental.
   std::optional<std::vector<BranchCache>> NewCaches(int64_t slots) const;

@@ -37,8 +37,8 @@ Tensor QueriesAfter(std::span<const History> histories, const Recommender& model
 void Merge(const TopItems& top, ItemSubset among, int64_t k,
            std::span<std::vector<ScoredIndex>> best) {
   const TopItems host = top.To(Device::Cpu());
-  const internal::Matrix<const int32_t> ids(host.ids);
-  const internal::Matrix<const float> scores(host.scores);
+  const Matrix<const int32_t> ids(host.ids);
+  const Matrix<const float> scores(host.scores);
   for (int64_t user = 0; user < ids.rows; ++user) {
     std::vector<ScoredIndex>& own = best[user];
     const int64_t earlier = std::ssize(own);

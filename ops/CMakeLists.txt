@@ -2,7 +2,8 @@ reel_add_library(ops PUBLIC reel::autograd PRIVATE reel::dnnl)
 
 # An op's folder holds x.cc, x_cpu.cc and x_cuda.cu.
 set(families
-  adamw attention conv dropout elementwise embedding layout lists loss norm position ranking reduce top_targets)
+  adamw attention conv dropout elementwise embedding layout lists loss norm position ranking reduce sequence
+  top_targets)
 list(TRANSFORM families REPLACE "(.+)" "\\1/\\1.cc" OUTPUT_VARIABLE ops)
 list(TRANSFORM families REPLACE "(.+)" "\\1/\\1_cpu.cc" OUTPUT_VARIABLE cpu_kernels)
 set(cuda_host "")
@@ -11,8 +12,8 @@ if(REEL_WITH_CUDA)
 endif()
 
 reel_add_unit(reel_ops ops
-  ${ops} conv/static_conv.cc elementwise/arithmetic.cc elementwise/losses.cc internal/checks.cc internal/gemm.cc
-  internal/score_tiles.cc lazy/fused_linear.cc lazy/lazy.cc linear/linear.cc linear/weight_gradients.cc
+  ${ops} conv/static_conv.cc elementwise/arithmetic.cc elementwise/losses.cc elementwise/where.cc
+  internal/checks.cc internal/gemm.cc internal/score_tiles.cc lazy/fused_linear.cc lazy/lazy.cc linear/linear.cc linear/weight_gradients.cc
   loss/sampled.cc ranking/tiles.cc ${cuda_host})
 reel_add_unit(reel_ops cpu_kernels
   ${cpu_kernels} attention/cached_cpu.cc internal/few_rows_cpu.cc internal/gemm_cpu.cc internal/scatter_cpu.cc
@@ -28,7 +29,7 @@ reel_add_unit(reel_ops general CUDA
   adamw/adamw_cuda.cu dropout/dropout_cuda.cu elementwise/elementwise_cuda.cu embedding/embedding_cuda.cu
   internal/scatter_cuda.cu internal/sort_rows_cuda.cu internal/sum_rows_cuda.cu layout/layout_cuda.cu
   linear/weight_gradients_mma.cu norm/norm_cuda.cu position/backward_cuda.cu position/position_cuda.cu
-  reduce/reduce_cuda.cu top_targets/sparse_cuda.cu top_targets/top_targets_cuda.cu)
+  reduce/reduce_cuda.cu sequence/sequence_cuda.cu top_targets/sparse_cuda.cu top_targets/top_targets_cuda.cu)
 reel_add_unit(reel_ops scores CUDA
   lists/lists_cuda.cu loss/hidden_cuda.cu loss/loss_cuda.cu loss/sampled_cuda.cu loss/states_mma.cu
   loss/table_mma.cu ranking/ranking_cuda.cu ranking/sweep_mma.cu)

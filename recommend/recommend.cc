@@ -89,8 +89,7 @@ class Answerer {
     REEL_ASSIGN_OR_RETURN(StoredModel stored, ReadModelFile(model_file));
     const std::optional<LogRules> rules = stored.rules;
     // A model file is all that this needs, so a config that is absent or broken is no fault.
-    const absl::StatusOr<RunConfig> read =
-        ReadRunConfig(options.run / kConfigFile, {}, options.branches);
+    const absl::StatusOr<RunConfig> read = ReadStoredConfig(options.run / kConfigFile);
     const std::optional<RunConfig> trained = read.ok() ? std::optional(*read) : std::nullopt;
     REEL_ASSIGN_OR_RETURN(
         RecommendConfig config,

@@ -73,7 +73,7 @@ absl::Status Engine::Load(const TensorMap& weights) {
     if (items.MakeRoomFor(weights, items_.size())) kept_bytes_ = items.table().bytes();
     REEL_RETURN_IF_ERROR(recommender_.SetWeights(weights));
     for (const Parameter& parameter : recommender_.Parameters()) {
-      if (!parameter.is_table) Freeze(*parameter.value);
+      if (!parameter.is_table && !parameter.frozen) Freeze(*parameter.value);
     }
     scorer_ = std::make_unique<Scorer>(
         recommender_, Scorer::Options{.exclude_seen = exclude_seen_, .sketch = true});

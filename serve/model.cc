@@ -35,7 +35,7 @@ absl::StatusOr<Model> Model::Load(const std::filesystem::path& path, const Model
 
 absl::StatusOr<Model> Model::From(StoredModel stored, const ModelOptions& options) {
   REEL_RETURN_IF_ERROR(internal::CheckOptions(options));
-  REEL_RETURN_IF_ERROR(CheckBranches(stored.config, options.branches));
+  REEL_RETURN_IF_ERROR(SettleBranches(stored.config, options.branches));
   Context host(kUncached);
   const ContextScope scope(host);
   REEL_RETURN_IF_ERROR(internal::CheckContents(stored, options.branches));

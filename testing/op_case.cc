@@ -27,18 +27,6 @@ Tensor RandomF64(const Shape& shape, double deviation) {
   return RandomNormal(shape, deviation).To(DType::kBF16).To(DType::kF64);
 }
 
-OpArguments ArgumentsFor(const OpCase& op_case) {
-  Context context({.seed = 1});
-  const ContextScope scope(context);
-  OpArguments arguments = {.segments = SegmentsOf(op_case.batch.lengths, op_case.batch.spare_rows)};
-  for (const OpInput& input : op_case.inputs) {
-    std::vector<int64_t> dims = input.dims;
-    if (!input.is_weight) dims.insert(dims.begin(), arguments.segments.rows());
-    arguments.inputs.push_back(RandomF64(Shape(dims), input.deviation));
-  }
-  return arguments;
-}
-
 // The same values in rows that are spaced apart and start at odd addresses.
 Tensor Misaligned(const Tensor& tensor) {
   if (tensor.rank() < 2) return tensor;
@@ -144,6 +132,18 @@ void ExpectWorks(const OpCase& op_case, Device device, DType dtype) {
 }
 
 }  // namespace
+
+OpArguments ArgumentsFor(const OpCase& op_case) {
+  Context context({.seed = 1});
+  const ContextScope scope(context);
+  OpArguments arguments = {.segments = SegmentsOf(op_case.batch.lengths, op_case.batch.spare_rows)};
+  for (const OpInput& input : op_case.inputs) {
+    std::vector<int64_t> dims = input.dims;
+    if (!input.is_weight) dims.insert(dims.begin(), arguments.segments.rows());
+    arguments.inputs.push_back(RandomF64(Shape(dims), input.deviation));
+  }
+  return arguments;
+}
 
 OpInput OpInput::Rows(std::vector<int64_t> row_shape, double deviation) {
   return {std::move(row_shape), deviation, false};

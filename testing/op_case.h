@@ -68,6 +68,9 @@ struct OpCase {
   double step = GradCheckOptions().step;
 };
 
+// Those that its tests start from: f64 on the CPU, and the same in every call.
+OpArguments ArgumentsFor(const OpCase& op_case);
+
 // The f64 matrix whose elements are `element(row, col)`.
 Tensor Tabulate(int64_t rows, int64_t cols, const std::function<double(int64_t, int64_t)>& element);
 

@@ -123,6 +123,8 @@ add_test(NAME examples.CustomModule COMMAND gated_mean_test)
 reel_test_output(examples.CustomModuleTrains "after .+ comes ." bash -o pipefail -c "\"$0\" generate | \"$@\""
   $<TARGET_FILE:reel_cli> $<TARGET_FILE:train_gated_mean>
   "${PROJECT_SOURCE_DIR}/examples/custom_module/config.yaml" data.path=-)
+add_test(NAME examples.Recurrence COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/recurrence_test"
+  $<TARGET_FILE_DIR:recurrence> "${PROJECT_SOURCE_DIR}/examples/recurrence/sweep.yaml")
 
 add_test(NAME docs.CodeCompiles
   COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/docs/compile_code" "${CMAKE_CXX_COMPILER}" "-I${REEL_INCLUDE_DIR}"

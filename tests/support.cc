@@ -84,6 +84,16 @@ std::vector<OpCase> OnEachShape(const std::function<OpCase(const TestShape&)>& m
   return cases;
 }
 
+std::vector<OpCase>& AllOpCases() {
+  static std::vector<OpCase> all;
+  return all;
+}
+
+std::vector<OpCase> Enlisted(std::vector<OpCase> cases) {
+  AllOpCases().insert(AllOpCases().end(), cases.begin(), cases.end());
+  return cases;
+}
+
 Tensor RowNumbers(int64_t rows) {
   std::vector<float> numbers(rows);
   std::iota(numbers.begin(), numbers.end(), 0);

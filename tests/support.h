@@ -106,8 +106,12 @@ struct TestShape {
 // tiles.
 std::vector<OpCase> OnEachShape(const std::function<OpCase(const TestShape&)>& make);
 
+// Every case of this program, once its tests have been set up. Enlisted adds to them.
+std::vector<OpCase>& AllOpCases();
+std::vector<OpCase> Enlisted(std::vector<OpCase> cases);
+
 #define REEL_TEST_CASES(Name, Suite, cases) \
-  INSTANTIATE_TEST_SUITE_P(Name, Suite, ::testing::ValuesIn(cases), OpTest::NameOf)
+  INSTANTIATE_TEST_SUITE_P(Name, Suite, ::testing::ValuesIn(Enlisted(cases)), OpTest::NameOf)
 #define REEL_TEST_OP(Name, cases)       \
   REEL_TEST_CASES(Name, OpTest, cases); \
   REEL_TEST_CASES(Name, CudaF16OpTest, cases)

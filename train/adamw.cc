@@ -1,6 +1,9 @@
 #include "reel/train/adamw.h"
 
 #include <algorithm>
+#include <functional>
+#include <unordered_map>
+#include <utility>
 
 #include "reel/core/context.h"
 #include "reel/core/error.h"
@@ -10,6 +13,74 @@
 #include "reel/core/profile.h"
 
 namespace reel {
+namespace {
+
+struct GroupedParameter : Parameter {
+  int32_t group = 0;
+};
+
+// The parameters in one storage. No two share an element.
+struct Occupants {
+  // Passes over one that is tied to an earlier one, which is no smaller.
+  void Add(const GroupedParameter& parameter) {
+    const Layout& layout = parameter.value->layout();
+    for (const GroupedParameter& earlier : parameters) {
+      if (!MayOverlap(earlier.value->layout(), layout)) continue;
+      Require(earlier.value->size() == whole.size() || earlier.value->layout() == layout, "AdamW",
+              earlier.name, " and ", parameter.name,
+              " share only some of their elements; declare the tensor that both look into");
+      Require(earlier.group == parameter.group && earlier.frozen == parameter.frozen, "AdamW",
+              earlier.name, " and ", parameter.name,
+              " share their elements, but not their options");
+      return;
+    }
+    parameters.push_back(parameter);
+    if (!parameter.frozen) trained += parameter.value->size();
+  }
+
+  Tensor whole;
+  bool is_table = false;
+  int64_t trained = 0;
+  std::vector<GroupedParameter> parameters;
+};
+
+// Those with anything to train. The tables come last.
+std::vector<Occupants> ByStorage(const std::vector<ParameterGroup>& groups) {
+  std::vector<GroupedParameter> all;
+  for (int32_t group = 0; group < std::ssize(groups); ++group) {
+    for (const Parameter& parameter : groups[group].parameters) all.push_back({parameter, group});
+  }
+  std::ranges::stable_sort(all, std::greater(),
+                           [](const Parameter& one) { return one.value->size(); });
+  std::vector<Occupants> storages;
+  std::unordered_map<const Storage*, size_t> places;
+  for (const GroupedParameter& parameter : all) {
+    const Tensor& value = *parameter.value;
+    Require(parameter.frozen || (value.dtype() == DType::kF32 &&
+                                 value.device() == CurrentDevice() && !value.read_only()),
+            "AdamW", parameter.name, " must be writable f32 on ", CurrentDevice(), ", got ", value);
+    const auto [place, is_new] = places.try_emplace(value.storage().get(), storages.size());
+    if (is_new)
+      storages.push_back({value.View({{value.storage()->size}, 0, 1}), parameter.is_table});
+    storages[place->second].Add(parameter);
+  }
+  std::erase_if(storages, [](const Occupants& storage) {
+    return std::ranges::all_of(storage.parameters, &Parameter::frozen);
+  });
+  std::ranges::stable_sort(storages, {}, &Occupants::is_table);
+  return storages;
+}
+
+// `offset` is that of its storage.
+void AddRuns(const GroupedParameter& parameter, int64_t offset, std::vector<AdamWRun>& runs) {
+  const Tensor& value = *parameter.value;
+  for (int64_t row = 0; row < (value.contiguous() ? 1 : value.rows()); ++row) {
+    const Tensor run = value.contiguous() ? value : value.Rows(row, row + 1);
+    runs.push_back({run, offset + run.layout().offset, parameter.group, value.rank() > 1});
+  }
+}
+
+}  // namespace
 
 absl::Status CopyState(const TensorMap& from, const TensorMap& to) {
   for (const auto& [name, own] : to) {
@@ -25,73 +96,85 @@ absl::Status CopyState(const TensorMap& from, const TensorMap& to) {
   return absl::OkStatus();
 }
 
-AdamW::AdamW(const std::vector<Parameter>& parameters, const AdamWOptions& options)
-    : options_(options), steps_(Tensor::Zeros({}, DType::kI64)), state_({{"steps", steps_}}) {
-  options.RequireUsable();
-  std::vector<Parameter> dense;
-  for (const Parameter& parameter : parameters) {
-    const auto& [name, value, is_table] = parameter;
-    Require(value->dtype() == DType::kF32 && value->device() == steps_.device(), "AdamW", name,
-            " must be f32 on ", steps_.device(), ", got ", *value);
-    if (is_table) {
-      AddGroup({parameter});
-    } else {
-      dense.push_back(parameter);
-    }
-  }
-  AddGroup(dense);
-}
-
-void AdamW::AddGroup(std::vector<Parameter> parameters) {
-  const auto vectors = std::ranges::stable_partition(parameters, [](const Parameter& parameter) {
-                         return parameter.value->rank() > 1;
-                       }).begin();
-  std::vector<Tensor*> tensors(parameters.size());
-  std::ranges::transform(parameters, tensors.begin(), &Parameter::value);
-  const auto flat = [&] { return internal::FlatBufferFor(tensors, DType::kF32, steps_.device()); };
-  const internal::FlatBuffer values = flat();
+AdamW::AdamW(const std::vector<ParameterGroup>& groups)
+    : steps_(Tensor::Zeros({}, DType::kI64)), state_({{"steps", steps_}}) {
+  std::vector<Occupants> storages = ByStorage(groups);
+  std::vector<Tensor*> wholes(storages.size());
+  std::ranges::transform(storages, wholes.begin(), [](Occupants& one) { return &one.whole; });
+  const auto flat = [&] { return internal::FlatBufferFor(wholes, DType::kF32, steps_.device()); };
   const internal::FlatBuffer gradients = flat();
   const internal::FlatBuffer means = flat();
   const internal::FlatBuffer squares = flat();
-  const int64_t decayed =
-      vectors == parameters.end()
-          ? values.whole.size()
-          : values.parts[vectors - parameters.begin()].data<float>() - values.whole.data<float>();
-  groups_.push_back({values.whole, gradients.whole, means.whole, squares.whole, decayed});
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    values.parts[i].CopyFrom(*tensors[i]);
-    *tensors[i] = values.parts[i];
-    watched_.push_back({values.parts[i], gradients.parts[i]});
-    state_["means." + parameters[i].name] = means.parts[i];
-    state_["squares." + parameters[i].name] = squares.parts[i];
-  }
-}
+  gradients_ = gradients.whole;
+  means_ = means.whole;
+  squares_ = squares.whole;
 
-std::vector<Tensor> AdamW::Gradients() const {
-  std::vector<Tensor> buffers(groups_.size());
-  std::ranges::transform(groups_, buffers.begin(), &AdamWBuffers::gradients);
-  return buffers;
+  std::vector<AdamWRun> runs;
+  for (size_t i = 0; i < storages.size(); ++i) {
+    const auto& [whole, is_table, trained, parameters] = storages[i];
+    const int64_t offset = gradients.parts[i].data<float>() - gradients_.data<float>();
+    watched_.push_back(
+        {.name = parameters.front().name,
+         .value = whole,
+         .gradient = std::make_shared<GradientTotal>(GradientTotal{gradients.parts[i]}),
+         .offset = offset,
+         .is_rounded = !is_table && trained == whole.size()});
+    if (!is_table) rounded_size_ = offset + whole.size();
+    for (const GroupedParameter& parameter : parameters) {
+      if (parameter.frozen) continue;
+      AddRuns(parameter, offset, runs);
+      state_["means." + parameter.name] = means.parts[i].View(parameter.value->layout());
+      state_["squares." + parameter.name] = squares.parts[i].View(parameter.value->layout());
+    }
+  }
+  std::vector<AdamWOptions> options;
+  for (const ParameterGroup& group : groups) {
+    options.push_back(group.options);
+    for (const Parameter& parameter : group.parameters) {
+      if (!parameter.frozen) holds_.push_back(parameter.value->Hold(parameter.name));
+    }
+  }
+  plan_ = AdamWPlan(std::move(runs), options);
 }
 
 void AdamW::Watch(Tape& tape) const {
-  for (const auto& [value, gradient] : watched_) tape.Watch(value, gradient);
-  const Tensor& dense = groups_.back().values;
-  const DType precision = Context::For(dense.device()).precision();
-  if (precision == dense.dtype()) return;
+  const Context& context = Context::For(steps_.device());
+  // A graph would add to the same earlier gradients in every replay.
+  if (std::exchange(capture_, context.capture()) != context.capture()) DiscardGradients();
+  for (const Watched& one : watched_) tape.Watch(one.value, one.gradient);
+  if (context.precision() == DType::kF32) return;
 
   const TraceScope trace("RoundWeights");
-  const Tensor rounded = dense.To(precision);
-  for (const auto& [value, gradient] : std::span(watched_).subspan(groups_.size() - 1)) {
-    if (value.size() == 0) continue;
-    const int64_t first = value.data<float>() - dense.data<float>();
-    tape.hooks().OfferRounded(value,
-                              rounded.Rows(first, first + value.size()).Reshape(value.shape()));
+  const Tensor rounded = steps_.EmptyLike({rounded_size_}, context.precision());
+  plan_.CopyValuesTo(rounded);
+  for (const Watched& one : watched_) {
+    if (one.is_rounded)
+      tape.hooks().OfferRounded(one.value, rounded.Rows(one.offset, one.offset + one.value.size()));
   }
 }
 
+void AdamW::DiscardGradients() const {
+  for (const Watched& one : watched_) one.gradient->passes = 0;
+}
+
+std::vector<std::string> AdamW::Unreached() const {
+  std::vector<std::string> names;
+  for (const Watched& one : watched_) {
+    if (!one.gradient->reached) names.push_back(one.name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 void AdamW::Step(const Tensor& learning_rate) {
-  for (const Watched& parameter : watched_) parameter.value.MarkChanged();
-  AdamWUpdate(options_, learning_rate, steps_, groups_);
+  // The host does not see the backward passes that a graph replays.
+  const bool replayed = capture_ != 0 && capture_ != Context::For(steps_.device()).capture();
+  Require(replayed || std::ranges::all_of(
+                          watched_, [](const Watched& one) { return one.gradient->passes > 0; }),
+          "AdamW",
+          "there are no new gradients; call Watch on a tape, and its Backward, before each Step");
+  plan_.Update(learning_rate, steps_, gradients_, means_, squares_);
+  DiscardGradients();
 }
 
 }  // namespace reel

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "reel/autograd/module.h"
@@ -8,6 +10,12 @@
 
 namespace reel {
 
+// Parameters that share their options, as `Matching` and `Except` pick them.
+struct ParameterGroup {
+  std::vector<Parameter> parameters;
+  AdamWOptions options;
+};
+
 // Adam with decoupled weight decay. All of its state, the step count too, is on the device, so a
 // step can be replayed in a Graph.
 //
@@ -15,23 +23,33 @@ namespace reel {
 //   optimizer.Watch(tape);
 //   tape.Backward(Loss(model));
 //   optimizer.Step(1e-3);
+//
+// The gradients of all backward passes since the last step add up. In a Graph, those of that graph
+// do.
 class AdamW {
  public:
-  // Moves the module's dense parameters into one buffer, which one launch updates; each table gets
-  // another. The parameters must be f32 and on the current device.
+  // The parameters must be f32 and on the current device. They are updated where they are, by one
+  // launch, and those that share their elements count as one. Any that are left out stay as they
+  // are.
   AdamW(Module& module, const AdamWOptions& options) : AdamW(module.Parameters(), options) {}
-  AdamW(const std::vector<Parameter>& parameters, const AdamWOptions& options);
+  AdamW(const std::vector<Parameter>& parameters, const AdamWOptions& options)
+      : AdamW(std::vector<ParameterGroup>{{parameters, options}}) {}
+  explicit AdamW(const std::vector<ParameterGroup>& groups);
   AdamW(const AdamW&) = delete;
   AdamW& operator=(const AdamW&) = delete;
 
-  // Has `tape` write each parameter's gradient where Step reads it. In bf16 it also rounds the
-  // dense parameters for the tape's ops, all in one launch.
+  // Has `tape` put each parameter's gradient where Step reads it. In bf16 it also rounds the
+  // parameters that are no tables for the tape's ops, all in one launch.
   void Watch(Tape& tape) const;
 
-  // The buffers that hold the gradients: one for each table, and one for all else.
-  std::vector<Tensor> Gradients() const;
+  // The buffers that hold the gradients, for ClipByNorm or a sum over ranks.
+  std::vector<Tensor> Gradients() const { return {gradients_}; }
+  // Forgets the backward passes since the last step, in place of taking one.
+  void DiscardGradients() const;
+  // The parameters for which no backward pass has had a gradient yet.
+  std::vector<std::string> Unreached() const;
 
-  // `learning_rate` is one f32 on the device.
+  // `learning_rate` is one f32 on the device. It throws if no backward pass has given it gradients.
   void Step(const Tensor& learning_rate);
   void Step(double learning_rate) {
     Step(Tensor::Full({}, learning_rate, DType::kF32, steps_.device()));
@@ -41,19 +59,28 @@ class AdamW {
   TensorMap State() const { return state_; }
 
  private:
+  // All of one storage that has parameters in it.
   struct Watched {
+    std::string name;
     Tensor value;
-    Tensor gradient;
+    std::shared_ptr<GradientTotal> gradient;
+    // In the flat buffers.
+    int64_t offset = 0;
+    bool is_rounded = false;
   };
 
-  void AddGroup(std::vector<Parameter> parameters);
-
-  AdamWOptions options_;
-  // Both have the tables first.
-  std::vector<AdamWBuffers> groups_;
   std::vector<Watched> watched_;
+  std::vector<std::shared_ptr<const void>> holds_;
+  AdamWPlan plan_;
+  Tensor gradients_;
+  Tensor means_;
+  Tensor squares_;
+  // How much of those lies before the tables.
+  int64_t rounded_size_ = 0;
   Tensor steps_;
   TensorMap state_;
+  // Context::capture, at the latest Watch.
+  mutable int64_t capture_ = 0;
 };
 
 // Copies a saved state into an optimizer's State(). Unless it fits exactly, nothing changes.

@@ -47,7 +47,7 @@ struct RunningMean {
 struct TrainingPosition {
   // Those that are finished, validation included.
   int64_t epochs = 0;
-  // Of the epoch after those. A step takes one for each rank.
+  // Of the epoch after those. A step takes train.accumulate for each rank.
   int64_t batches = 0;
   int64_t steps = 0;
   int64_t tokens = 0;

@@ -12,11 +12,45 @@
 #include "reel/train/starter_recipe.h"
 
 namespace reel {
+namespace {
+
+void SetAsInFormat1(RunConfig& config) {
+  config.visits = config.model.repeats = Toggle::kOff;
+  config.data.filter.keep_returns = true;
+  config.split.frozen = false;
+  config.train.refit = false;
+}
+
+absl::Status ReadInto(RunConfig& config, ConfigSchema& schema, const std::filesystem::path& path,
+                      const std::vector<std::string>& overrides) {
+  schema.keys().Refuse("sweep", "a config with a sweep section is for `reel sweep`");
+  REEL_RETURN_IF_ERROR(internal::ReadRecipe(path, schema));
+  UpgradeIfStored(schema, config);
+  REEL_RETURN_IF_ERROR(schema.OverrideEach(overrides));
+  internal::CloseKeys(overrides, config.search.keys);
+  return schema.Validate();
+}
+
+}  // namespace
+
+void GroupConfig::Declare(Keys keys) {
+  keys.Add("match", match, "");
+  keys.Add("lr_scale", lr_scale, {0, 1e6}, "");
+  keys.Add("weight_decay", weight_decay, "");
+  keys.Check("match", [this] { return !match.empty(); }, "it must name some parameters",
+             {"lr_scale", "weight_decay"});
+  keys.Check(
+      "weight_decay", [this] { return weight_decay.value_or(0) >= 0; }, "it must not be negative");
+}
 
 void TrainConfig::Declare(Keys keys) {
   keys.Add("epochs", epochs, {1, 1'000'000}, "Passes over the log.");
   keys.Add("batch_tokens", batch_tokens, {1, 1 << 24},
-           "Events or visits in a step, for each rank; at least `model.max_len`.");
+           "Events or visits in a batch; at least `model.max_len`.");
+  keys.Add(
+      "accumulate", accumulate, {1, 256},
+      "How many batches each rank takes in a step. Their gradients add up, so a step acts as one "
+      "large batch in the memory of a small one.");
   keys.Add("lr", lr, {}, "AdamW's learning rate, before warm-up and decay.");
   keys.Add("warmup", warmup, {0, 1},
            "The share of all tokens over which the learning rate rises from 0.");
@@ -24,6 +58,16 @@ void TrainConfig::Declare(Keys keys) {
               "Whether the learning rate falls to 0 along a half cosine, or stays.");
   keys.Add("beta2", beta2, {0, 0.99999}, "AdamW's decay rate for its mean of squared gradients.");
   keys.Add("weight_decay", weight_decay, {0, 100}, "AdamW's weight decay, on matrices and tables.");
+  keys.Add(
+      "clip_norm", clip_norm, {},
+      "Scales a step's gradients down so that their joint norm is at most this; 0 never does.");
+  keys.Add("freeze", freeze,
+           "Parameters that are not trained, by their names in the model file or those of modules "
+           "above them, as in `items` or `blocks.*.conv`.");
+  keys.AddSections("groups", groups,
+                   "Parameters that train at their own pace. `match` lists them as `train.freeze` "
+                   "does, `lr_scale` multiplies `train.lr`, and `weight_decay` replaces "
+                   "`train.weight_decay`.");
   keys.Choose("crops", latest_only, {{"random", false}, {"latest", true}},
               "`random` trains on stretches drawn from anywhere in each history; `latest` only on "
               "its last `model.max_len` events.");
@@ -48,6 +92,10 @@ void TrainConfig::Declare(Keys keys) {
   course.Add("refit", refit,
              "After measuring a model, trains the one that is shipped on every event, the held-out "
              "ones too.");
+  keys.Affecting(Affects::kRounding)
+      .Add("recompute", recompute,
+           "Saves memory by running each branch again in the backward pass, instead of keeping its "
+           "activations.");
   speed.Add("graph", graph, "Replays each step on a GPU as one CUDA graph. It changes no result.");
 }
 
@@ -125,14 +173,17 @@ void RunConfig::Declare(Keys keys) {
       "it must be auto, cpu, cuda or cuda:N");
   keys.Check("train.batch_tokens", [this] { return train.batch_tokens >= model.max_len; },
              "it must be at least model.max_len", {"model.max_len"});
+  keys.Check(
+      "loss.terms",
+      [this] {
+        return std::ranges::count(loss.terms, "per_event") == 0 || sampled == Toggle::kOff;
+      },
+      "per_event needs loss.softmax=full");
   keys.Check("evaluation.cutoffs", [this] { return !cutoffs.empty(); }, "it must not be empty");
 }
 
 RunConfig AsInFormat1(RunConfig config) {
-  config.visits = config.model.repeats = Toggle::kOff;
-  config.data.filter.keep_returns = true;
-  config.split.frozen = false;
-  config.train.refit = false;
+  SetAsInFormat1(config);
   return config;
 }
 
@@ -144,7 +195,7 @@ void UpgradeIfStored(const ConfigSchema& schema, RunConfig& config) {
     return;
   // Any of today's keys that the user has added stays.
   const std::map<std::string, std::string> values = schema.Values();
-  config = AsInFormat1(config);
+  SetAsInFormat1(config);
   ConfigSchema upgraded(config);
   for (const auto& [key, value] : upgraded.Values()) {
     if (value != values.at(key) && std::ranges::count(given, key) > 0)
@@ -152,28 +203,51 @@ void UpgradeIfStored(const ConfigSchema& schema, RunConfig& config) {
   }
 }
 
+RunConfig BlankConfig(const BranchFactories& branches, const LossFactories& losses) {
+  RunConfig config;
+  // Defaults that break a part's own rules are reported when the config is validated.
+  AdoptKeys("model", branches, config.model.parts).IgnoreError();
+  AdoptKeys("loss", losses, config.loss.parts).IgnoreError();
+  return config;
+}
+
+absl::Status SettleParts(RunConfig& config, const BranchFactories& branches,
+                         const LossFactories& losses) {
+  REEL_RETURN_IF_ERROR(SettleBranches(config.model, branches));
+  return SettleLosses(config.loss, losses);
+}
+
 absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
                                         const std::vector<std::string>& overrides,
-                                        const BranchFactories& branches) {
-  RunConfig config;
+                                        const BranchFactories& branches,
+                                        const LossFactories& losses) {
+  RunConfig config = BlankConfig(branches, losses);
   ConfigSchema schema(config);
-  schema.keys().Refuse("sweep", "a config with a sweep section is for `reel sweep`");
   schema.keys().Check(
       "model.branches", [&] { return CheckBranches(config.model, branches).ok(); },
       "the only branches are " + NamesOf(branches));
-  REEL_RETURN_IF_ERROR(internal::ReadRecipe(path, schema));
-  UpgradeIfStored(schema, config);
-  REEL_RETURN_IF_ERROR(schema.OverrideEach(overrides));
-  internal::CloseKeys(overrides, config.search.keys);
-  REEL_RETURN_IF_ERROR(schema.Validate());
+  schema.keys().Check(
+      "loss.terms", [&] { return CheckLosses(config.loss, losses).ok(); },
+      internal::Text("the only terms are ", LossConfig::kNextItem, ", ", NamesOf(losses)));
+  REEL_RETURN_IF_ERROR(ReadInto(config, schema, path, overrides));
+  return config;
+}
+
+absl::StatusOr<RunConfig> ReadStoredConfig(const std::filesystem::path& path,
+                                           const std::vector<std::string>& overrides) {
+  RunConfig config;
+  ConfigSchema schema(config);
+  schema.KeepUnknownParts();
+  REEL_RETURN_IF_ERROR(ReadInto(config, schema, path, overrides));
   return config;
 }
 
 absl::StatusOr<RunConfig> ConfigToSearch(const std::vector<std::string>& overrides,
-                                         const BranchFactories& branches) {
+                                         const BranchFactories& branches,
+                                         const LossFactories& losses) {
   std::vector<std::string> all = overrides;
   all.insert(all.begin(), "search.keys=" + absl::StrJoin(internal::SearchableKeys(), ","));
-  return ReadRunConfig("", all, branches);
+  return ReadRunConfig("", all, branches, losses);
 }
 
 absl::Status Validate(RunConfig config) { return ConfigSchema(config).Validate(); }
@@ -210,8 +284,11 @@ RunConfig Resolve(RunConfig config, const Split& split) {
     config.exclude_seen = split.TrainingRepeatRate() < kRareRepeats ? Toggle::kOn : Toggle::kOff;
   }
   if (config.loss.exclude_seen == Toggle::kAuto) config.loss.exclude_seen = config.exclude_seen;
-  if (config.model.repeats == Toggle::kAuto)
-    config.model.repeats = config.exclude_seen == Toggle::kOn ? Toggle::kOff : Toggle::kOn;
+  if (config.model.repeats == Toggle::kAuto) {
+    // No other loss trains the term for repeats.
+    const bool wanted = config.exclude_seen == Toggle::kOff && config.loss.has_next_item();
+    config.model.repeats = wanted ? Toggle::kOn : Toggle::kOff;
+  }
   if (config.sampled == Toggle::kAuto) {
     constexpr int64_t kMostItemsInFull = 50'000;
     const bool samples =

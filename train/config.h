@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +16,7 @@
 #include "reel/data/source.h"
 #include "reel/models/branch.h"
 #include "reel/models/config.h"
+#include "reel/models/loss_term.h"
 #include "reel/train/eval/metrics.h"
 
 namespace reel {
@@ -21,6 +24,15 @@ namespace reel {
 // Their names in a run's directory. Only a run that was refitted has the second.
 inline constexpr const char* kConfigFile = "config.yaml";
 inline constexpr const char* kEvaluatedFile = "evaluated.safetensors";
+
+// One section under `train.groups`.
+struct GroupConfig {
+  std::vector<std::string> match;
+  double lr_scale = 1;
+  std::optional<double> weight_decay;
+
+  void Declare(Keys keys);
+};
 
 // The `train` section of a config. Declare, in config.cc, says what each field means.
 struct TrainConfig {
@@ -41,6 +53,11 @@ struct TrainConfig {
   double recency = 0;
   double half_life = 0;
   bool refit = true;
+  int64_t accumulate = 1;
+  double clip_norm = 0;
+  bool recompute = false;
+  std::vector<std::string> freeze;
+  std::map<std::string, GroupConfig> groups;
 
   void Declare(Keys keys);
 };
@@ -92,16 +109,28 @@ RunConfig AsInFormat1(RunConfig config);
 // key of its release. One that was written by hand keeps today's defaults.
 void UpgradeIfStored(const ConfigSchema& schema, RunConfig& config);
 
+// A config at its defaults, which has the keys of all these parts.
+RunConfig BlankConfig(const BranchFactories& branches, const LossFactories& losses);
+// Leaves `config` with the keys of the parts that it uses and no others, checked by their code.
+absl::Status SettleParts(RunConfig& config, const BranchFactories& branches,
+                         const LossFactories& losses);
+
 // Reads a YAML file, applies "dotted.key=value" overrides, and validates the result. An empty
 // `path` stands for the starter recipe, configs/quickstart.yaml, which is compiled in.
 absl::StatusOr<RunConfig> ReadRunConfig(const std::filesystem::path& path,
                                         const std::vector<std::string>& overrides = {},
-                                        const BranchFactories& branches = BuiltInBranches());
+                                        const BranchFactories& branches = BuiltInBranches(),
+                                        const LossFactories& losses = BuiltInLosses());
+
+// The same for a run's own config.yaml, which it reads without the code of the run's parts.
+absl::StatusOr<RunConfig> ReadStoredConfig(const std::filesystem::path& path,
+                                           const std::vector<std::string>& overrides = {});
 
 // The config of a run without a file: the starter recipe with `overrides`, which leaves to the
 // search all that it can choose and they do not set.
 absl::StatusOr<RunConfig> ConfigToSearch(const std::vector<std::string>& overrides = {},
-                                         const BranchFactories& branches = BuiltInBranches());
+                                         const BranchFactories& branches = BuiltInBranches(),
+                                         const LossFactories& losses = BuiltInLosses());
 
 // Checks a config that was made in code, as if it had been read.
 absl::Status Validate(RunConfig config);

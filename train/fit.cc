@@ -81,14 +81,17 @@ absl::StatusOr<Model> Setup::Served(const StoredModel& stored, const TrainOption
 absl::StatusOr<Setup> SetUp(const RunConfig& config, const Log& log, const TrainOptions& options) {
   REEL_RETURN_IF_ERROR(Validate(config));
   REEL_ASSIGN_OR_RETURN(const Device device, FindDevice(config.device, options.ranks.local_rank()));
-  const Checkpoint* resumed = options.resume;
-  RunConfig chosen = resumed != nullptr ? ToResume(*resumed, config) : config;
+  std::optional<Checkpoint> resumed;
+  if (options.resume != nullptr) resumed = *options.resume;
+  RunConfig chosen = resumed ? ToResume(*resumed, config) : config;
   std::optional<StoredModel> warm_start;
-  if (!config.train.init_from.empty() && StartsAfresh(resumed)) {
+  if (!config.train.init_from.empty() && StartsAfresh(options.resume)) {
     REEL_ASSIGN_OR_RETURN(warm_start, ReadWarmStart(config, WhichModel::kEvaluated));
+    REEL_RETURN_IF_ERROR(
+        At("train.init_from", SettleBranches(warm_start->config, options.branches)));
     chosen = WithShapeOf(warm_start->config, chosen);
   }
-  REEL_RETURN_IF_ERROR(CheckBranches(chosen.model, options.branches));
+  REEL_RETURN_IF_ERROR(SettleParts(chosen, options.branches, options.losses));
   REEL_ASSIGN_OR_RETURN(const Split split, SplitFor(chosen, log));
 
   Setup setup = {.config = Resolve(chosen, split),
@@ -100,9 +103,11 @@ absl::StatusOr<Setup> SetUp(const RunConfig& config, const Log& log, const Train
   if (setup.config.model.time_anchor) REEL_RETURN_IF_ERROR(CheckInSeconds(log));
   if (setup.warm_start)
     REEL_RETURN_IF_ERROR(CheckSameShape(setup.warm_start->config, setup.config));
-  if (resumed != nullptr) {
+  if (resumed) {
+    REEL_RETURN_IF_ERROR(
+        At("cannot resume", SettleParts(resumed->config, options.branches, options.losses)));
     REEL_RETURN_IF_ERROR(CheckSameRun(*resumed, setup.config, setup.digest));
-    setup.resumed = *resumed;
+    setup.resumed = std::move(resumed);
   }
   Arrange(log, setup);
   if (setup.resumed) {
@@ -157,7 +162,8 @@ absl::StatusOr<TrainOptions> StartSideRun(const SideRun& run, const TrainOptions
                       .on_progress = options.on_side_progress,
                       .on_warning = options.on_warning,
                       .should_stop = options.should_stop,
-                      .ranks = options.ranks};
+                      .ranks = options.ranks,
+                      .losses = options.losses};
 }
 
 absl::Status OfferCheckpoint(const Checkpoint& state, const TrainOptions& options) {

@@ -23,9 +23,10 @@ constexpr double kMebibyte = 1 << 20;
 double Real(int64_t count) { return static_cast<double>(count); }
 
 // The blocks', and from the last of them to the scores those steps' inputs and gradients.
-Footprint LayersOf(const ModelConfig& model, const BranchFactories& branches) {
+Footprint LayersOf(const RunConfig& config, const BranchFactories& branches) {
+  const ModelConfig& model = config.model;
   const Context& context = Context::Current();
-  Footprint layers = FootprintOf(model, branches, context.precision());
+  Footprint layers = FootprintOf(model, branches, context.precision(), config.train.recompute);
   layers.kept += 2 + (model.final_norm ? 2 : 0) + (model.cosine > 0 ? 1 : 0);
   if (context.precision() == DType::kBF16) ++layers.kept;
   return layers;
@@ -126,8 +127,10 @@ double LossBytes(const RunConfig& config, int64_t items, const Batcher& batcher,
   if (config.sampled != Toggle::kOn) return lists + ScoreBytes(config, rows, Real(items));
   // The step copies the rows that it lists, and each target of a row has a gradient of its own.
   const double listed = 4 * Real(batcher.most_listed()) * Real(config.model.dim);
+  const int64_t batches = ranks.size() * config.train.accumulate;
+  const double merged = ranks.joined() || batches > 1 ? 2 * Real(batches) : 0;
   return lists + ScoreBytes(config, rows, Real(config.negatives.count)) +
-         listed * (1 + ScoredCopies(config.model) + (ranks.joined() ? 2 * ranks.size() : 0)) +
+         listed * (1 + ScoredCopies(config.model) + merged) +
          targets * ActivationBytes(config, batcher);
 }
 
@@ -135,7 +138,7 @@ double LossBytes(const RunConfig& config, int64_t items, const Batcher& batcher,
 
 MemoryNeed EstimateMemory(const RunConfig& config, int64_t items, const Batcher& batcher,
                           const TrainOptions& options) {
-  const Footprint layers = LayersOf(config.model, options.branches);
+  const Footprint layers = LayersOf(config, options.branches);
   const Weights table = TableOf(config, items);
   const Weights weights = WeightsOf(config.model, layers);
   const double activations = ActivationBytes(config, batcher) * (layers.kept + layers.passing);
@@ -149,7 +152,11 @@ MemoryNeed EstimateMemory(const RunConfig& config, int64_t items, const Batcher&
       {"the items", sampled ? fewer_items : "set loss.softmax=sampled, " + fewer_items,
        table.bytes * (table.lasting + table.passing)},
       {"the layers' weights", fewer_weights, weights.bytes * (weights.lasting + weights.passing)},
-      {"a batch's activations", "lower train.batch_tokens, model.dim or model.blocks", activations},
+      {"a batch's activations",
+       config.train.recompute
+           ? "lower train.batch_tokens or model.dim"
+           : "lower train.batch_tokens, model.dim or model.blocks, or set train.recompute=true",
+       activations},
       {"the loss",
        sampled ? "lower train.batch_tokens, loss.top.window or loss.negatives.count"
                : "set loss.softmax=sampled",

@@ -30,6 +30,7 @@ class RowAdamW {
   void Settle() { SettleDecay(buffers_); }
 
   const Tensor& table() const { return buffers_.table; }
+  bool frozen() const { return options_.lr_scale == 0; }
 
   // "rows.steps", "rows.decay", and for each row "rows.squares" and "rows.decayed". They share its
   // memory, and belong with the table as it is now, settled or not.

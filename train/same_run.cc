@@ -51,7 +51,8 @@ RunConfig WithChoicesOf(const RunConfig& earlier, RunConfig config) {
   ConfigSchema schema(config);
   for (const auto& [key, value] : ValuesThat(kDecideTraining, config)) {
     // A key takes every value that it gives.
-    if (value == "auto") schema.Override(key + "=" + choices.at(key)).IgnoreError();
+    if (value == "auto" && choices.contains(key))
+      schema.Override(key + "=" + choices.at(key)).IgnoreError();
   }
   if (!earlier.search.keys.empty()) return config;
   RunConfig settled = earlier;
@@ -73,11 +74,15 @@ std::string HashOf(const std::string& text) {
 }
 
 std::string Changes(const RunConfig& before, const RunConfig& now, Kinds kinds) {
-  const std::map<std::string, std::string> old_values = ValuesThat(kinds, before);
+  // Only one of them may have a key, such as that of a group.
+  std::map<std::string, std::pair<std::string, std::string>> both;
+  for (const auto& [key, value] : ValuesThat(kinds, before)) both[key] = {value, "absent"};
+  for (const auto& [key, value] : ValuesThat(kinds, now))
+    both.try_emplace(key, "absent", "").first->second.second = value;
   const auto shown = [](const std::string& value) { return value.empty() ? "empty" : value; };
   std::string changes;
-  for (const auto& [key, value] : ValuesThat(kinds, now)) {
-    const std::string& old = old_values.at(key);
+  for (const auto& [key, values] : both) {
+    const auto& [old, value] = values;
     // A key that both leave to the search has the value of some trial, or none yet.
     const auto is_open = [&name = key](const RunConfig& config) {
       return std::ranges::count(config.search.keys, name) > 0;

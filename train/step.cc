@@ -10,7 +10,21 @@ namespace reel {
 namespace {
 
 internal::Handles HandlesOf(StepInputs& inputs) {
-  return internal::Handles().Add(inputs.learning_rate, inputs.noise_key, inputs.batch);
+  internal::Handles handles;
+  handles.Add(inputs.learning_rate, inputs.noise_key, inputs.batch);
+  for (Batch& batch : inputs.more_batches) handles.Add(batch);
+  return handles;
+}
+
+// One member of each of `rows`, end to end.
+Tensor EndToEnd(const std::vector<RowGradient>& rows, Tensor RowGradient::* member) {
+  const Tensor& first = rows.front().*member;
+  if (rows.size() == 1) return first;
+  const int64_t each = first.rows();
+  Tensor all = first.EmptyLike(first.shape().WithRows(each * std::ssize(rows)), first.dtype());
+  for (int64_t i = 0; i < std::ssize(rows); ++i)
+    all.Rows(i * each, (i + 1) * each).CopyFrom(rows[i].*member);
+  return all;
 }
 
 }  // namespace
@@ -69,28 +83,40 @@ std::vector<float> TrainingStep::TakeLosses() {
 }
 
 void TrainingStep::Compute() {
-  const Batch& batch = inputs_.batch;
   const NoiseScope noise(inputs_.noise_key);
+  std::vector<RowGradient> parts;
+  Tensor loss = Differentiate(inputs_.batch, parts);
+  for (const Batch& batch : inputs_.more_batches) loss = loss + Differentiate(batch, parts);
+
+  std::vector<Tensor> gradients = optimizer_.Gradients();
+  for (const Tensor& buffer : gradients) options_.ranks.Sum(buffer);
+  const RowGradient rows = parts.empty() ? RowGradient() : SumOfRows(parts);
+  if (!parts.empty()) gradients.push_back(rows.values);
+  if (options_.clip_norm > 0) ClipByNorm(gradients, options_.clip_norm);
+  optimizer_.Step(inputs_.learning_rate);
+  if (!parts.empty()) options_.items->Step(rows, inputs_.learning_rate);
+  loss_ = loss.Reshape({1});
+}
+
+Tensor TrainingStep::Differentiate(const Batch& batch, std::vector<RowGradient>& rows) {
   Tape tape;
   optimizer_.Watch(tape);
-  const Tensor listed_rows =
-      options_.items != nullptr ? options_.items->Rows(batch.listed) : Tensor();
-  if (listed_rows.defined()) tape.Watch(listed_rows);
-  const Tensor loss = objective_(batch, listed_rows).Total();
+  const RowAdamW* items = options_.items;
+  const Tensor listed_rows = items != nullptr ? items->Rows(batch.listed) : Tensor();
+  const bool trains_rows = items != nullptr && !items->frozen();
+  if (trains_rows) tape.Watch(listed_rows);
+  Tensor loss = objective_(batch, listed_rows).Total();
   tape.Backward(loss);
+  if (trains_rows) rows.push_back({batch.listed, tape.GradientOf(listed_rows)});
+  return loss;
+}
 
+RowGradient TrainingStep::SumOfRows(const std::vector<RowGradient>& rows) const {
   const Ranks& ranks = options_.ranks;
-  for (const Tensor& gradients : optimizer_.Gradients()) ranks.Sum(gradients);
-  optimizer_.Step(inputs_.learning_rate);
-  if (options_.items != nullptr) {
-    RowGradient rows = {batch.listed, tape.GradientOf(listed_rows)};
-    if (ranks.joined()) {
-      rows = MergeRows({ranks.Gather(rows.ids), ranks.Gather(rows.values)},
-                       options_.items->table().rows());
-    }
-    options_.items->Step(rows, inputs_.learning_rate);
-  }
-  loss_ = loss.Reshape({1});
+  if (rows.size() == 1 && !ranks.joined()) return rows.front();
+  return MergeRows({ranks.Gather(EndToEnd(rows, &RowGradient::ids)),
+                    ranks.Gather(EndToEnd(rows, &RowGradient::values))},
+                   options_.items->table().rows());
 }
 
 }  // namespace reel

@@ -17,6 +17,8 @@ struct StepInputs {
   Batch batch;
   Tensor learning_rate;  // one f32
   Tensor noise_key;      // one i64
+  // Their gradients are added to the first one's.
+  std::vector<Batch> more_batches;
 };
 
 struct StepOptions {
@@ -29,6 +31,8 @@ struct StepOptions {
   RowAdamW* items = nullptr;
   // Each takes the step on a batch of its own. Their losses and gradients are summed.
   Ranks ranks;
+  // If positive, the most that the norm of all of a step's gradients may be.
+  double clip_norm = 0;
 };
 
 // Forward pass, backward pass and update, queued on the current device without waiting for it. The
@@ -57,6 +61,9 @@ class TrainingStep {
   void RunFirst(StepInputs inputs);
   void RunNext();
   void Compute();
+  // Adds the batch's gradients to the optimizer's, and those of the items' rows to `rows`.
+  Tensor Differentiate(const Batch& batch, std::vector<RowGradient>& rows);
+  RowGradient SumOfRows(const std::vector<RowGradient>& rows) const;
 
   const LossModule& objective_;
   AdamW& optimizer_;

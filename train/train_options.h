@@ -82,6 +82,8 @@ struct TrainOptions {
   bool profile = false;
   // What the report's total_seconds counts from.
   std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
+  // What `loss.terms` can name.
+  LossFactories losses = BuiltInLosses();
 };
 
 struct TrainResult {

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
+
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 #include "reel/core/context.h"
 #include "reel/core/internal/math.h"
@@ -10,6 +14,7 @@
 #include "reel/models/objective.h"
 #include "reel/models/scorer.h"
 #include "reel/train/eval/evaluator.h"
+#include "reel/train/groups.h"
 #include "reel/train/step.h"
 #include "reel/train/warm_start.h"
 
@@ -20,22 +25,12 @@ using Clock = std::chrono::steady_clock;
 
 constexpr int64_t kProfiledSteps = 32;
 constexpr int64_t kLossPoints = 500;
+// By then, or by the end of the first epoch, each parameter must have had a gradient.
+constexpr int64_t kStepsToReachAll = 16;
 
 double Median(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-// All but the items' priors, and their table if that has an optimizer of its own.
-std::vector<Parameter> TrainedByAdamW(Module& module, const ItemEncoder& items, bool sampled) {
-  std::vector<Parameter> parameters = module.Parameters();
-  std::erase_if(parameters, [&](const Parameter& parameter) {
-    const auto is = [&](const Tensor& other) {
-      return other.defined() && parameter.value->storage() == other.storage();
-    };
-    return is(items.priors()) || (sampled && is(items.table()));
-  });
-  return parameters;
 }
 
 TensorMap CopiedToHost(TensorMap tensors) {
@@ -62,23 +57,26 @@ std::string WhyOnTheCpu(const RunConfig& config) {
 class TrainingLoop {
  public:
   TrainingLoop(Checkpoint state, const Course& course, const Batcher& batcher,
-               const TrainOptions& options)
+               const TrainOptions& options, Recommender& model, Objective& objective,
+               const Groups& groups)
       : state_(std::move(state)),
         course_(course),
         batcher_(batcher),
         options_(options),
-        model_(config_.model, state_.best.items.size(), options.branches),
-        objective_(model_, config_.loss),
+        model_(model),
+        objective_(objective),
         negatives_(IfSampled<NegativeSampler>(course.split, config_.negatives)),
-        item_optimizer_(IfSampled<RowAdamW>(model_.items().table(), optimizer_options_)),
-        optimizer_(TrainedByAdamW(objective_, model_.items(), item_optimizer_.has_value()),
-                   optimizer_options_),
+        item_optimizer_(IfSampled<RowAdamW>(model_.items().table(), groups.items)),
+        optimizer_(groups.dense),
         step_(objective_, optimizer_,
-              {config_.train.graph, options.profile ? kProfiledSteps : 0,
-               item_optimizer_ ? &*item_optimizer_ : nullptr, ranks_}),
+              {.graph = config_.train.graph,
+               .profiled_steps = options.profile ? kProfiledSteps : 0,
+               .items = item_optimizer_ ? &*item_optimizer_ : nullptr,
+               .ranks = ranks_,
+               .clip_norm = config_.train.clip_norm}),
         validation_(course.split, HeldOut::kValidation, config_.validation_users, config_.cutoffs,
                     ranks_),
-        steps_per_epoch_(CeilDiv(std::ssize(Plan(1)), ranks_.size())) {}
+        steps_per_epoch_(CeilDiv(std::ssize(Plan(1)), batches_per_step_)) {}
 
   absl::StatusOr<Fitted> Run(int64_t expected_bytes) && {
     const StoredModel* warm_start = position_.steps == 0 ? course_.warm_start : nullptr;
@@ -210,10 +208,13 @@ class TrainingLoop {
     // next batches while the device works.
     const int64_t most_pending = CurrentDevice().is_cuda() ? TrainingStep::kMostPending : 1;
     for (std::span rest = std::span(plans).subspan(position_.batches); !rest.empty();) {
-      const size_t taken = std::min<size_t>(rest.size(), ranks_.size());
+      const size_t taken = std::min<size_t>(rest.size(), batches_per_step_);
       Queue(rest.first(taken));
       rest = rest.subspan(taken);
       const bool last = rest.empty();
+      if (++steps_taken_ == kStepsToReachAll ||
+          (last && steps_taken_ < kStepsToReachAll && tokens_before == 0))
+        REEL_RETURN_IF_ERROR(CheckAllReached());
       const bool pause = !last && PauseIsDue();
       if (step_.pending() < most_pending && !last && !pause) continue;
       REEL_RETURN_IF_ERROR(CollectLosses(last));
@@ -232,7 +233,25 @@ class TrainingLoop {
     return absl::OkStatus();
   }
 
-  // Rank r takes the batch at r, or an empty one if the epoch has run out.
+  // A parameter that one rank has reached is trained on all.
+  absl::Status CheckAllReached() const {
+    std::map<std::string, int64_t> ranks_without;
+    for (const std::string& names : ranks_.Gather(absl::StrJoin(optimizer_.Unreached(), "\n"))) {
+      for (const auto name : absl::StrSplit(names, '\n', absl::SkipEmpty()))
+        ++ranks_without[ShownName(std::string(name))];
+    }
+    std::vector<std::string> names;
+    for (const auto& [name, count] : ranks_without) {
+      if (count == ranks_.size()) names.push_back(name);
+    }
+    if (names.empty()) return absl::OkStatus();
+    return absl::FailedPreconditionError(
+        Text("no gradient has reached ", Listed(names), " in ", steps_taken_,
+             " steps, so the loss does not depend on ", names.size() == 1 ? "it" : "them",
+             ". If that is meant, add ", names.size() == 1 ? "it" : "them", " to train.freeze"));
+  }
+
+  // The ranks take the batches in turn, and empty ones once the epoch has run out.
   void Queue(std::span<const BatchPlan> batches) {
     const int64_t step = position_.steps + step_.pending();
     StepShare share = {.tokens = TokensIn(batches)};
@@ -242,11 +261,17 @@ class TrainingLoop {
     pending_done_.push_back(Done(position_.tokens += share.tokens));
     const auto rate = static_cast<float>(LearningRate(config_.train, pending_done_.back()));
     const auto key = static_cast<int64_t>(KeyOf(config_, Stream::kDropout, step) + ranks_.rank());
-    const bool has_batch = ranks_.rank() < std::ssize(batches);
-    step_.Queue({.batch = batcher_.Pack(
-                     has_batch ? batches[ranks_.rank()] : std::span<const Crop>(), share),
-                 .learning_rate = Tensor::Of<float>({rate}, Device::Cpu()),
-                 .noise_key = Tensor::Of<int64_t>({key}, Device::Cpu())});
+    const auto pack = [&](int64_t place) {
+      return batcher_.Pack(place < std::ssize(batches) ? batches[place] : std::span<const Crop>(),
+                           share);
+    };
+    StepInputs inputs = {.batch = pack(ranks_.rank()),
+                         .learning_rate = Tensor::Of<float>({rate}, Device::Cpu()),
+                         .noise_key = Tensor::Of<int64_t>({key}, Device::Cpu())};
+    for (int64_t place = ranks_.rank() + ranks_.size(); place < batches_per_step_;
+         place += ranks_.size())
+      inputs.more_batches.push_back(pack(place));
+    step_.Queue(std::move(inputs));
   }
 
   absl::Status CollectLosses(bool ends_epoch) {
@@ -361,10 +386,9 @@ class TrainingLoop {
   const Batcher& batcher_;
   const TrainOptions& options_;
   const Ranks& ranks_ = options_.ranks;
-  AdamWOptions optimizer_options_ = {.beta2 = config_.train.beta2,
-                                     .weight_decay = config_.train.weight_decay};
-  Recommender model_;
-  Objective objective_;
+  int64_t batches_per_step_ = ranks_.size() * config_.train.accumulate;
+  Recommender& model_;
+  Objective& objective_;
   // These two are for a sampled softmax.
   std::optional<NegativeSampler> negatives_;
   std::optional<RowAdamW> item_optimizer_;
@@ -375,6 +399,8 @@ class TrainingLoop {
   // The share of all tokens that is done after each step whose loss has not been read.
   std::vector<double> pending_done_;
   std::vector<double> epoch_seconds_;
+  // By this process.
+  int64_t steps_taken_ = 0;
   bool saves_ = false;
   Clock::time_point saved_at_;
   double saving_seconds_ = 0;
@@ -401,7 +427,12 @@ BatcherOptions BatcherOptionsOf(const RunConfig& config) {
 absl::StatusOr<Fitted> RunTrainingLoop(Checkpoint state, const Course& course,
                                        const Batcher& batcher, int64_t expected_bytes,
                                        const TrainOptions& options) {
-  return TrainingLoop(std::move(state), course, batcher, options).Run(expected_bytes);
+  const RunConfig& config = state.config;
+  Recommender model(config.model, state.best.items.size(), options.branches);
+  Objective objective(model, config.loss, options.losses, config.train.recompute);
+  REEL_ASSIGN_OR_RETURN(const Groups groups, GroupsFor(config, objective, model.items().table()));
+  return TrainingLoop(std::move(state), course, batcher, options, model, objective, groups)
+      .Run(expected_bytes);
 }
 
 }  // namespace reel::internal

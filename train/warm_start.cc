@@ -30,7 +30,7 @@ std::filesystem::path PathOf(WhichModel which, const std::filesystem::path& run)
 
 void RecoverTrainedEvents(const std::filesystem::path& model_file, StoredModel& model) {
   if (!model.trained.empty()) return;
-  absl::StatusOr<RunConfig> config = ReadRunConfig(model_file.parent_path() / kConfigFile);
+  absl::StatusOr<RunConfig> config = ReadStoredConfig(model_file.parent_path() / kConfigFile);
   if (!config.ok() || std::ranges::count(config->data.paths, kStandardInput) > 0) return;
   config->data.cache.clear();
   const absl::StatusOr<Log> read = ReadLog(config->data);
@@ -52,7 +52,8 @@ RunConfig WithShapeOf(const ModelConfig& earlier, RunConfig config) {
   ConfigSchema schema(config);
   const std::map<std::string, std::string> values = schema.Values();
   for (const auto& [key, value] : ValuesThat(kShapeKeys, WithModel(earlier, config))) {
-    if (std::erase(config.search.keys, key) > 0 || values.at(key) == "auto")
+    if (std::erase(config.search.keys, key) > 0 ||
+        (values.contains(key) && values.at(key) == "auto"))
       schema.Override(Text(key, "=", value)).IgnoreError();
   }
   return config;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 namespace reel::internal {
 namespace {
@@ -27,13 +28,19 @@ std::optional<ColumnRange> AsColumns(const Layout& layout, int64_t storage_size)
 GradientSum::GradientSum(const std::shared_ptr<const Storage>& storage)
     : identity_(storage), size_(storage->size), dtype_(storage->dtype), device_(storage->device) {}
 
-void GradientSum::KeepIn(const Tensor& destination) {
-  buffer_ = destination;
-  has_destination_ = true;
+void GradientSum::BeginTotal() {
+  if (total_ == nullptr) return;
+  buffer_ = total_->sum;
+  // A pass that fails leaves nothing that can be used.
+  earlier_passes_ = std::exchange(total_->passes, 0);
+  if (earlier_passes_ > 0) written_ = {true};
 }
 
-void GradientSum::FinishDestination() {
-  if (has_destination_) ZeroUnwritten();
+void GradientSum::FinishTotal() {
+  if (total_ == nullptr) return;
+  ZeroUnwritten();
+  total_->passes = earlier_passes_ + 1;
+  total_->reached |= reached_;
 }
 
 void GradientSum::Release() {
@@ -49,11 +56,13 @@ Tensor GradientSum::Claim(const Layout& layout) {
   const auto last = written_.begin() + columns->end;
   if (std::find(first, last, true) != last) return {};
   std::fill(first, last, true);
+  reached_ = true;
   Allocate();
   return buffer_.View(layout);
 }
 
 Tensor GradientSum::Writable(const Layout& layout) {
+  reached_ = true;
   Settle();
   if (IsShared()) buffer_ = buffer_.Clone();
   adopted_ = false;
@@ -77,7 +86,8 @@ Tensor GradientSum::Read(const Layout& layout) {
 void GradientSum::Add(const Layout& layout, const Tensor& gradient) {
   Settle();
   const bool whole = gradient.size() == size_ && gradient.storage()->size == size_;
-  if (empty() && !has_destination_ && whole && gradient.dtype() == dtype_) {
+  reached_ = true;
+  if (written_.empty() && total_ == nullptr && whole && gradient.dtype() == dtype_) {
     buffer_ = gradient;
     written_ = {true};
     adopted_ = true;

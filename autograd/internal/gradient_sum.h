@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "reel/autograd/tape.h"
 #include "reel/core/internal/tape_hooks.h"
 
 namespace reel::internal {
@@ -18,20 +19,25 @@ class GradientSum {
  public:
   explicit GradientSum(const std::shared_ptr<const Storage>& storage);
 
-  bool empty() const { return written_.empty(); }
   bool kept() const { return kept_; }
+  // Whether this backward pass has contributed to it.
+  bool reached() const { return reached_; }
 
   // The op that made the storage. Empty if none did.
   const std::string& maker() const { return maker_; }
   void set_maker(std::string_view op) { maker_ = op; }
-  // Undefined unless KeepIn was called.
-  Tensor destination() const { return has_destination_ ? buffer_ : Tensor(); }
+  // Null, or why a gradient that came here could go no further.
+  const char* cut() const { return cut_; }
+  void set_cut(const char* cut) { cut_ = cut; }
+  // Null unless KeepIn was called.
+  const std::shared_ptr<GradientTotal>& total() const { return total_; }
 
   // Makes Release do nothing.
   void Keep() { kept_ = true; }
-  // Sums into `destination`, which FinishDestination then leaves complete.
-  void KeepIn(const Tensor& destination);
-  void FinishDestination();
+  // Sums into `total`, between the two calls below.
+  void KeepIn(std::shared_ptr<GradientTotal> total) { total_ = std::move(total); }
+  void BeginTotal();
+  void FinishTotal();
   void Release();
 
   // A view that the caller must fill, or nothing if some of it already holds a contribution.
@@ -59,13 +65,16 @@ class GradientSum {
   DType dtype_;
   Device device_;
   std::string maker_;
+  const char* cut_ = nullptr;
 
   Tensor buffer_;
   // Which columns hold values, seeing the buffer as a matrix of this many columns.
   std::vector<bool> written_;
   std::vector<std::shared_ptr<DeferredWork>> awaited_;
   bool kept_ = false;
-  bool has_destination_ = false;
+  bool reached_ = false;
+  std::shared_ptr<GradientTotal> total_;
+  int64_t earlier_passes_ = 0;
   // Whether the buffer is a contribution that was adopted instead of copied.
   bool adopted_ = false;
 };

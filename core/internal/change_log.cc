@@ -1,6 +1,7 @@
 #include "reel/core/internal/change_log.h"
 
 #include <algorithm>
+#include <atomic>
 #include <ranges>
 #include <string_view>
 #include <utility>
@@ -13,6 +14,17 @@ namespace {
 
 thread_local ChangeLog* innermost_log = nullptr;
 thread_local const ChangeLog::Guard* innermost_guard = nullptr;
+// Orders changes on any thread against the calls of Seal and Resume, each of which begins an era.
+std::atomic<uint64_t> era = 0;
+
+const std::shared_ptr<const Storage>& OwnerOf(const Tensor& tensor) {
+  const std::shared_ptr<const Storage>& storage = tensor.storage();
+  return storage->detached_from != nullptr ? storage->detached_from : storage;
+}
+
+void Stamp(const Tensor& tensor) {
+  if (tensor.defined()) OwnerOf(tensor)->changed_in.store(era.load(), std::memory_order_relaxed);
+}
 
 // Of a contiguous CPU tensor.
 std::string_view MemoryOf(const Tensor& tensor) {
@@ -23,14 +35,16 @@ std::string_view MemoryOf(const Tensor& tensor) {
 
 ChangeLog::ChangeLog() : outer_(std::exchange(innermost_log, this)) {}
 
-ChangeLog::~ChangeLog() { innermost_log = outer_; }
+ChangeLog::~ChangeLog() {
+  if (sealed_in_ == 0) innermost_log = outer_;
+}
 
 template <typename Note>
 void ChangeLog::Tell(const Tensor& tensor, const Note& note) {
   for (ChangeLog* log = innermost_log; log != nullptr; log = log->outer_) {
     if (!log->open_) continue;
-    History& history = log->histories_[tensor.storage().get()];
-    history.identity = tensor.storage();
+    History& history = log->histories_[OwnerOf(tensor).get()];
+    history.identity = OwnerOf(tensor);
     note(*log, history);
   }
 }
@@ -40,12 +54,14 @@ void ChangeLog::NoteNew(const Tensor& tensor) {
 }
 
 void ChangeLog::NoteChanged(const Tensor& tensor) {
+  Stamp(tensor);
   Tell(tensor, [&](const ChangeLog& log, History& history) {
     if (history.made < log.now_) history.changes.push_back({log.now_, tensor.layout()});
   });
 }
 
 void ChangeLog::NoteExposed(const Tensor& tensor) {
+  Stamp(tensor);
   Tell(tensor, [&](ChangeLog& log, const History& history) {
     if (history.made == log.now_) return;
     for (const Snapshot& taken : std::views::reverse(log.snapshots_)) {
@@ -58,8 +74,10 @@ void ChangeLog::NoteExposed(const Tensor& tensor) {
 
 void ChangeLog::CheckRead(const Tensor& tensor) {
   const Guard* guard = innermost_guard;
-  if (guard != nullptr &&
-      guard->log_.ChangedSince(guard->moment_, tensor.storage().get(), tensor.layout())) {
+  if (guard == nullptr) return;
+  const Storage& owner = *OwnerOf(tensor);
+  if (guard->log_.ChangedSince(guard->moment_, &owner, tensor.layout()) ||
+      guard->log_.ChangedWhileSealed(owner)) {
     throw Error(Text("it saved ", tensor, ", which has since been changed in place"));
   }
 }
@@ -68,13 +86,30 @@ void ChangeLog::Close() {
   open_ = false;
   for (const auto& [moment, tensor, bytes] : std::exchange(snapshots_, {})) {
     if (MemoryOf(tensor) != bytes)
-      histories_[tensor.storage().get()].changes.push_back({moment, tensor.layout()});
+      histories_[OwnerOf(tensor).get()].changes.push_back({moment, tensor.layout()});
   }
   std::erase_if(histories_, [](const auto& entry) { return entry.second.changes.empty(); });
 }
 
 void ChangeLog::Forget(const Tensor& tensor) {
-  if (tensor.defined()) histories_.erase(tensor.storage().get());
+  if (!tensor.defined()) return;
+  histories_.erase(OwnerOf(tensor).get());
+  if (sealed_in_ > 0) forgotten_.push_back(OwnerOf(tensor));
+}
+
+void ChangeLog::Seal() {
+  Close();
+  innermost_log = outer_;
+  sealed_in_ = ++era;
+}
+
+void ChangeLog::Resume() { resumed_in_ = ++era; }
+
+bool ChangeLog::ChangedWhileSealed(const Storage& storage) const {
+  const uint64_t changed_in = storage.changed_in.load(std::memory_order_relaxed);
+  return changed_in >= sealed_in_ && changed_in < resumed_in_ &&
+         std::ranges::none_of(
+             forgotten_, [&](const auto& one) { return one.lock().get() == &storage; });
 }
 
 bool ChangeLog::ChangedSince(Moment moment, const Storage* storage, const Layout& layout) const {

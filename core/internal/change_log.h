@@ -35,6 +35,11 @@ class ChangeLog {
   void Close();
   void Forget(const Tensor& tensor);
 
+  // Closes the log, and ends its scope early. Whatever any thread changes from then until Resume is
+  // also refused by a Guard.
+  void Seal();
+  void Resume();
+
   // Whether this part of a storage that existed at `moment` has changed since.
   bool ChangedSince(Moment moment, const Storage* storage, const Layout& layout) const;
 
@@ -78,8 +83,14 @@ class ChangeLog {
   template <typename Note>
   static void Tell(const Tensor& tensor, const Note& note);
 
+  bool ChangedWhileSealed(const Storage& storage) const;
+
   ChangeLog* outer_;
   bool open_ = true;
+  // Eras, or 0 before those calls.
+  uint64_t sealed_in_ = 0;
+  uint64_t resumed_in_ = 0;
+  std::vector<std::weak_ptr<const Storage>> forgotten_;
   Moment now_ = 0;
   std::unordered_map<const Storage*, History> histories_;
   std::vector<Snapshot> snapshots_;

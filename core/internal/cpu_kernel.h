@@ -7,6 +7,7 @@
 
 #include "reel/core/internal/cpu_context.h"
 #include "reel/core/internal/kernel.h"
+#include "reel/core/kernel.h"
 
 namespace reel::internal {
 
@@ -31,10 +32,6 @@ void WithStorageType(DType dtype, const Body& body) {
     WithFloatType(dtype, body);
   }
 }
-
-// The type in which a stored T is computed.
-template <typename T>
-using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
 #ifdef __x86_64__
 // Flattening compiles `body`, and all that it calls, a second time for AVX2.

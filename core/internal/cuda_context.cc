@@ -253,6 +253,7 @@ std::function<void()> CudaContext::Capture(std::function<void()> work) {
   const std::shared_ptr<CUstream_st> usual_stream = std::exchange(stream_, recorder);
   const std::shared_ptr<CachingAllocator> usual = ExchangeAllocator(pool);
   capturing_ = true;
+  ++captures_;
   const auto finish = [&](cudaGraph_t* graph) {
     capturing_ = false;
     ExchangeAllocator(usual);

@@ -52,6 +52,7 @@ class CudaContext final : public DeviceContext {
   void Upload(void* target, int64_t bytes, const std::function<void(void*)>& write) override;
   void Download(const void* source, void* host, int64_t bytes) override;
   std::function<void()> Capture(std::function<void()> work) override;
+  int64_t capture() const override { return capturing_ ? captures_ : 0; }
 
  private:
   // An upload goes from pinned memory to the device on a stream of its own, while earlier work
@@ -79,6 +80,7 @@ class CudaContext final : public DeviceContext {
   std::array<StagingBuffer, 8> staging_;
   size_t uploads_ = 0;
   bool capturing_ = false;
+  int64_t captures_ = 0;
 };
 
 }  // namespace reel::internal

@@ -59,6 +59,7 @@ class DeviceContext {
 
   // Returns a function that does what `work` does.
   virtual std::function<void()> Capture(std::function<void()> work) = 0;
+  virtual int64_t capture() const { return 0; }
 
  protected:
   DeviceContext(MemorySource source, const ContextOptions& options)

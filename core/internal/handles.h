@@ -18,6 +18,14 @@ class Handles {
 
   std::span<Tensor* const> operator*() const { return tensors_; }
 
+  // Segments that a kernel has written, and which nothing checks.
+  static Segments SegmentsOver(const Tensor& offsets, const Tensor& owners) {
+    Segments segments;
+    segments.offsets_.tensor_ = offsets;
+    segments.owners_ = owners;
+    return segments;
+  }
+
  private:
   void AddOne(Tensor& tensor) { tensors_.push_back(&tensor); }
   // What is loaded on a GPU is no longer known on the host, and so goes unchecked. Kernels still

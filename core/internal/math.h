@@ -7,11 +7,7 @@
 #include <limits>
 #include <numbers>
 
-#ifdef __CUDACC__
-#define REEL_HOST_DEVICE __host__ __device__
-#else
-#define REEL_HOST_DEVICE
-#endif
+#include "reel/core/dtype.h"
 
 namespace reel::internal {
 

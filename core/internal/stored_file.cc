@@ -82,6 +82,7 @@ int VersionOf(const TensorFile& file) {
 absl::Status ReadMetadata(const TensorFile& file, FileKind kind, const char* key,
                           ConfigSchema schema) {
   if (!file.metadata.contains(key)) return Lacks(kind, key);
+  schema.KeepUnknownParts();
   REEL_RETURN_IF_ERROR(schema.ReadYaml(file.metadata.at(key), key));
   return schema.Validate();
 }

@@ -15,7 +15,11 @@ thread_local TapeHooks* innermost_hooks = nullptr;
 
 TapeHooks::TapeHooks() : outer_(std::exchange(innermost_hooks, this)) {}
 
-TapeHooks::~TapeHooks() { innermost_hooks = outer_; }
+TapeHooks::~TapeHooks() { Leave(); }
+
+void TapeHooks::Leave() {
+  if (std::exchange(in_scope_, false)) innermost_hooks = outer_;
+}
 
 void TapeHooks::OfferRounded(const Tensor& tensor, const Tensor& rounded) {
   Require(tensor.contiguous() && tensor.size() == tensor.storage()->size && rounded.contiguous() &&
@@ -37,9 +41,9 @@ void Freeze(const Tensor& weight) {
 
 Tensor Rounded(const Tensor& tensor, DType dtype) {
   if (!tensor.defined() || tensor.dtype() == dtype) return tensor;
-  if (innermost_hooks != nullptr) {
-    const auto found = innermost_hooks->rounded_.find(tensor.storage().get());
-    if (found != innermost_hooks->rounded_.end() && found->second.dtype() == dtype) {
+  for (const TapeHooks* hooks = innermost_hooks; hooks != nullptr; hooks = hooks->outer_) {
+    const auto found = hooks->rounded_.find(tensor.storage().get());
+    if (found != hooks->rounded_.end() && found->second.dtype() == dtype) {
       Layout layout = tensor.layout();
       layout.offset += found->second.layout().offset;
       return found->second.View(layout);
@@ -49,7 +53,7 @@ Tensor Rounded(const Tensor& tensor, DType dtype) {
   const auto found = frozen.find(tensor.storage());
   return found != frozen.end() && found->second.dtype() == dtype
              ? found->second.View(tensor.layout())
-             : tensor.To(dtype);
+             : tensor.Detach().To(dtype);
 }
 
 }  // namespace reel::internal

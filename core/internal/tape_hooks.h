@@ -32,8 +32,11 @@ class TapeHooks {
   TapeHooks(const TapeHooks&) = delete;
   TapeHooks& operator=(const TapeHooks&) = delete;
 
+  // Ends the scope early.
+  void Leave();
+
   // Offers a copy of a whole watched tensor in a narrower dtype, so that ops need not each make
-  // their own. Neither may change until the backward pass, which ends the offer.
+  // their own. Neither may change until the backward pass is over, which ends the offer.
   void OfferRounded(const Tensor& tensor, const Tensor& rounded);
   void EndOffers() { rounded_.clear(); }
 
@@ -50,6 +53,7 @@ class TapeHooks {
   friend Tensor Rounded(const Tensor& tensor, DType dtype);
 
   TapeHooks* outer_;
+  bool in_scope_ = true;
   std::unordered_map<const Storage*, Tensor> rounded_;
   std::map<std::type_index, std::shared_ptr<DeferredWork>> deferred_;
 };
@@ -58,7 +62,8 @@ class TapeHooks {
 // not at every call. The context keeps both.
 void Freeze(const Tensor& weight);
 
-// `tensor` in `dtype`: a copy that the innermost tape was offered, a frozen one, or a new one.
+// `tensor` in `dtype`: a copy that a tape in scope was offered, a frozen one, or a new one.
+// A copy passes no gradient, so an op records `tensor` itself as its input.
 Tensor Rounded(const Tensor& tensor, DType dtype);
 
 }  // namespace reel::internal

@@ -1,5 +1,4 @@
 output: runs/gated_mean
-device: cpu
 model:
   dim: 32
   blocks: 1

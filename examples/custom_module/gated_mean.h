@@ -3,9 +3,6 @@
 #include "reel/models/branch.h"
 #include "reel/ops/linear/linear.h"
 
-// Row i of the result is the mean of its sequence's rows up to and including i. On the CPU only.
-reel::Jagged RunningMean(const reel::Jagged& x);
-
 // Lets each row take what it wants from the mean of its history.
 class GatedMean : public reel::Branch {
  public:

@@ -3,7 +3,7 @@
 // updates.
 #pragma once
 
-#include <span>
+#include <vector>
 
 #include "reel/core/tensor.h"
 
@@ -15,22 +15,47 @@ struct AdamWOptions {
   double epsilon = 1e-8;
   // Applies to matrices and tables, not to vectors.
   double weight_decay = 0;
+  // Multiplies the learning rate.
+  double lr_scale = 1;
 
   // Throws if a value is out of its range.
   void RequireUsable() const;
 };
 
-// Flat buffers of one size. Their first `decayed` elements are subject to weight decay.
-struct AdamWBuffers {
+// Some consecutive f32 weights, which stay where they are.
+struct AdamWRun {
   Tensor values;
-  Tensor gradients;
-  Tensor means;
-  Tensor squares;
-  int64_t decayed;
+  // Where their gradients and moments begin in the flat buffers.
+  int64_t offset = 0;
+  // Their place among the plan's options.
+  int32_t group = 0;
+  bool decays = false;
 };
 
-void AdamWUpdate(const AdamWOptions& options, const Tensor& learning_rate, const Tensor& steps,
-                 std::span<const AdamWBuffers> groups);
+// What lets one launch reach many tensors.
+class AdamWPlan {
+ public:
+  AdamWPlan() = default;
+  // On the current device.
+  AdamWPlan(std::vector<AdamWRun> runs, const std::vector<AdamWOptions>& groups);
+
+  // The last three are the flat buffers.
+  void Update(const Tensor& learning_rate, const Tensor& steps, const Tensor& gradients,
+              const Tensor& means, const Tensor& squares) const;
+  // Copies the values that lie within the size of `flat` to their offsets there, in its dtype.
+  void CopyValuesTo(const Tensor& flat) const;
+
+ private:
+  // They rise by offset.
+  std::vector<AdamWRun> runs_;
+  // The bytes of structs that the kernels read.
+  Tensor tiles_;
+  Tensor groups_;
+};
+
+// Scales all `gradients` alike and in place, so that their joint Euclidean norm is at most `most`.
+// They are contiguous f32 on one device. Returns the norm that they had, as one f32 there.
+Tensor ClipByNorm(const std::vector<Tensor>& gradients, double most);
 
 // The gradient of some rows of a table. That of all others is zero.
 struct RowGradient {

@@ -4,26 +4,41 @@
 namespace reel::internal {
 namespace {
 
-void UpdateRun(AdamWStep step, const AdamWBuffers& buffers, int64_t begin, int64_t end,
-               bool decays) {
-  const auto* gradients = static_cast<const float*>(buffers.gradients.raw());
-  auto* means = static_cast<float*>(buffers.means.raw());
-  auto* squares = static_cast<float*>(buffers.squares.raw());
-  auto* values = static_cast<float*>(buffers.values.raw());
+void UpdateTile(AdamWStep step, WeightTile tile, const AdamWPass& pass) {
+  const float* gradients = pass.gradients + tile.offset;
+  float* means = pass.means + tile.offset;
+  float* squares = pass.squares + tile.offset;
+  const int64_t count = tile.count;
 #pragma omp simd
-  for (int64_t i = begin; i < end; ++i)
-    step.Update(decays, gradients[i], means[i], squares[i], values[i]);
+  for (int64_t i = 0; i < count; ++i)
+    step.Update(tile.decays, gradients[i], means[i], squares[i], tile.values[i]);
 }
 
 }  // namespace
 
 void Tick(CpuContext& /*context*/, const AdamWClock& clock) { clock(0); }
 
-void Update(CpuContext& context, const AdamWStep* step, const AdamWBuffers& buffers) {
-  ForEachRun(context, Extent(buffers.values), [&](int64_t /*row*/, int64_t begin, int64_t end) {
-    const int64_t boundary = std::clamp(buffers.decayed, begin, end);
-    UpdateRun(*step, buffers, begin, boundary, true);
-    UpdateRun(*step, buffers, boundary, end, false);
+void Update(CpuContext& context, const AdamWPass& pass) {
+  ParallelFor(context, pass.count, WeightTile::kMostValues, [&](int64_t index) {
+    UpdateTile(pass.steps[pass.tiles[index].group], pass.tiles[index], pass);
+  });
+}
+
+void SumSquares(CpuContext& context, const Tensor& values, const Tensor& sums) {
+  const float* all = values.data<float>();
+  auto* out = sums.data<float>();
+  ParallelFor(context, sums.size(), kSquaresAtOnce, [&](int64_t index) {
+    const int64_t first = index * kSquaresAtOnce;
+    out[index] = Dot(all + first, all + first, std::min(kSquaresAtOnce, values.size() - first));
+  });
+}
+
+void Clip(CpuContext& context, const Tensor& values, const float* norm, float most) {
+  const float factor = ClipFactor(*norm, most);
+  if (factor == 1) return;
+  const Matrix<float> all(values);
+  ForEachRun(context, all, [&](int64_t /*row*/, int64_t begin, int64_t end) {
+    Rescale(all[0] + begin, end - begin, factor);
   });
 }
 

@@ -28,27 +28,63 @@ struct AdamWStep {
 // Rates of decay are summed as whole multiples of this, which loses nothing however long a run is.
 constexpr double kDecayUnit = 0x1p-36;
 
-// Counts a step, and works out its numbers.
+// Counts a step, and works out its numbers for each group of options.
 struct AdamWClock {
   REEL_HOST_DEVICE void operator()(int64_t /*only*/) const {
     const auto count = static_cast<double>(++*steps);
-    *step = {.beta1 = static_cast<float>(options.beta1),
-             .beta2 = static_cast<float>(options.beta2),
-             .epsilon = static_cast<float>(options.epsilon),
-             .kept = static_cast<float>(1 - *learning_rate * options.weight_decay),
-             .step_size = static_cast<float>(*learning_rate / (1 - std::pow(options.beta1, count))),
-             .square_correction = static_cast<float>(1 / (1 - std::pow(options.beta2, count)))};
-    constexpr double kLeavesNothing = 64;
-    const double rate = std::fmin(*learning_rate * options.weight_decay, kLeavesNothing);
-    if (decay != nullptr) *decay += static_cast<int64_t>(std::fmax(rate, 0) / kDecayUnit);
+    for (int64_t group = 0; group < count_of_groups; ++group) {
+      const AdamWOptions& options = groups != nullptr ? groups[group] : only;
+      const double rate = *learning_rate * options.lr_scale;
+      step[group] = {
+          .beta1 = static_cast<float>(options.beta1),
+          .beta2 = static_cast<float>(options.beta2),
+          .epsilon = static_cast<float>(options.epsilon),
+          .kept = static_cast<float>(1 - rate * options.weight_decay),
+          .step_size = static_cast<float>(rate / (1 - std::pow(options.beta1, count))),
+          .square_correction = static_cast<float>(1 / (1 - std::pow(options.beta2, count)))};
+      constexpr double kLeavesNothing = 64;
+      const double lost = std::fmin(rate * options.weight_decay, kLeavesNothing);
+      if (decay != nullptr) *decay += static_cast<int64_t>(std::fmax(lost, 0) / kDecayUnit);
+    }
   }
 
-  AdamWOptions options;
-  const float* learning_rate;
-  int64_t* steps;
-  int64_t* decay;
-  AdamWStep* step;
+  // Either several in the device's memory, or this one.
+  const AdamWOptions* groups = nullptr;
+  int64_t count_of_groups = 1;
+  AdamWOptions only;
+  const float* learning_rate = nullptr;
+  int64_t* steps = nullptr;
+  int64_t* decay = nullptr;
+  AdamWStep* step = nullptr;
 };
+
+// A block's share of an AdamWRun.
+struct WeightTile {
+  static constexpr int64_t kMostValues = 2048;
+
+  float* values;
+  int64_t offset;
+  int32_t group;
+  int16_t count;
+  bool decays;
+};
+
+struct AdamWPass {
+  const WeightTile* tiles;
+  int64_t count;
+  const AdamWStep* steps;
+  const float* gradients;
+  float* means;
+  float* squares;
+};
+
+// ClipByNorm sums the squares of so many gradients at a time.
+constexpr int64_t kSquaresAtOnce = 4096;
+
+// What scales gradients of this norm down to `most`.
+REEL_HOST_DEVICE inline float ClipFactor(float norm, float most) {
+  return norm <= most ? 1 : most / norm;
+}
 
 // Of one row of a table that RowAdamW looks after.
 struct RowState {
@@ -103,8 +139,17 @@ struct RepeatDropper {
 void Tick(CpuContext& context, const AdamWClock& clock);
 void Tick(CudaContext& context, const AdamWClock& clock);
 
-void Update(CpuContext& context, const AdamWStep* step, const AdamWBuffers& buffers);
-void Update(CudaContext& context, const AdamWStep* step, const AdamWBuffers& buffers);
+void Update(CpuContext& context, const AdamWPass& pass);
+void Update(CudaContext& context, const AdamWPass& pass);
+
+// Only a GPU computes in a narrower dtype than its weights have.
+void CopyTiles(CudaContext& context, const WeightTile* tiles, int64_t count, const Tensor& flat);
+
+// Both are flat. Each of `sums` is of kSquaresAtOnce values, or of the rest.
+void SumSquares(CpuContext& context, const Tensor& values, const Tensor& sums);
+void SumSquares(CudaContext& context, const Tensor& values, const Tensor& sums);
+void Clip(CpuContext& context, const Tensor& values, const float* norm, float most);
+void Clip(CudaContext& context, const Tensor& values, const float* norm, float most);
 
 // `out` may be the table itself, if the rows are all of it.
 void ReadRows(CpuContext& context, const TableRows& rows, const Tensor& table, const Tensor& out);

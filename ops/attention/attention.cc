@@ -34,7 +34,7 @@ internal::Attention Prepare(std::string_view op, const Jagged& q, const Jagged& 
           .scale = options.kind == AttentionKind::kSoftmax
                        ? 1 / std::sqrt(static_cast<double>(head_dim))
                        : 1 / static_cast<double>(options.max_len),
-          .segments = q.segments(),
+          .segments = internal::CommonSegments(op, q, k, v),
           .q = queries,
           .k = k.values(),
           .v = v.values(),
@@ -70,8 +70,8 @@ internal::BiasTensors Prepare(std::string_view op, const AttentionBias& bias,
   RequireExactly(op, "requests", requests, DType::kI64, {attention.segments.sequences()},
                  q.device());
   tensors.query_times = times.EmptyLike();
-  const internal::NextTimeWriter writer = {internal::SegmentsView(attention.segments),
-                                           times.data<int64_t>(), requests.data<int64_t>(),
+  const internal::NextTimeWriter writer = {SegmentsView(attention.segments), times.data<int64_t>(),
+                                           requests.data<int64_t>(),
                                            tensors.query_times.data<int64_t>()};
   internal::DispatchIndices(q, q.rows(), writer);
   return tensors;
@@ -104,7 +104,14 @@ Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
   const TraceScope trace(kOp);
   internal::Attention attention = Prepare(kOp, q, k, v, options);
   attention.bias = Prepare(kOp, bias, attention);
+  Require(options.dropout >= 0 && options.dropout < 1, kOp, "dropout must be in [0, 1), got ",
+          options.dropout);
   const Tensor& queries = q.values();
+  if (Context& context = Context::For(queries.device());
+      options.dropout > 0 && context.has_noise()) {
+    attention.noise = context.DrawNoise().value_or(Noise());
+    attention.dropout = options.dropout;
+  }
   attention.log_sums = queries.EmptyLike({queries.rows(), options.heads}, SumType(queries.dtype()));
   internal::Dispatch(queries, [&](auto& context) { Attend(context, attention); });
 

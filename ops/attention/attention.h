@@ -17,6 +17,8 @@ struct AttentionOptions {
   int64_t heads = 1;
   // The constant that divides HSTU's weights. Sequences may be longer.
   int64_t max_len = 1;
+  // The rate at which weights are dropped inside a NoiseScope. That does not run on tensor cores.
+  double dropout = 0;
 };
 
 inline constexpr int64_t kMaxBiasDistances = 256;
@@ -42,8 +44,8 @@ struct AttentionBias {
 // Each row attends, head by head, to the rows of its sequence up to and including itself.
 //
 // q, k and v are [rows, heads * head_dim] in one dtype, and may be column views of one projection;
-// the sequences are q's. No [length, length] matrix is stored. On a GPU, bf16 heads of up to 128
-// values run on tensor cores, and without being copied if that number is a multiple of 8.
+// they must be the same sequences. No [length, length] matrix is stored. On a GPU, bf16 heads of up
+// to 128 values run on tensor cores, and without being copied if that number is a multiple of 8.
 Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
                        const AttentionOptions& options, const AttentionBias& bias = {});
 

@@ -33,6 +33,7 @@ class TiledAttention {
         scale_(static_cast<T>(attention.scale)),
         log_sums_(attention.log_sums),
         bias_(attention.bias),
+        dropout_(attention),
         weights_(Scratch()) {}
 
   void Forward(CpuContext& context) const {
@@ -43,6 +44,7 @@ class TiledAttention {
         Weigh(row, tile.visible(i), log_sums_[tile.first + i][tile.head]);
         std::fill(row + tile.visible(i), row + tile.keys(), 0);
       }
+      Drop(tile, weights);
       CombineKeys(tile, weights, attention_.v, attention_.out);
     });
   }
@@ -55,6 +57,7 @@ class TiledAttention {
     ForEachTile(context, [&](const QueryTile& tile) {
       T* weights = BiasedScores(tile);
       T* dscores = Scores(tile, gradients.dout, attention_.v, scratch);
+      Drop(tile, dscores);
       for (int64_t i = 0; i < tile.count; ++i) {
         T* row = weights + i * tile.keys();
         T* drow = dscores + i * tile.keys();
@@ -68,6 +71,7 @@ class TiledAttention {
       }
       CombineKeys(tile, dscores, attention_.k, gradients.dq);
       AddToKeys(tile, dscores, attention_.q, gradients.dk);
+      Drop(tile, weights);
       AddToKeys(tile, weights, gradients.dout, gradients.dv);
       if (bias_.defined()) AddToBins(tile, dscores, Matrix<T>(dbins_by_task)[tile.task]);
     });
@@ -131,6 +135,13 @@ class TiledAttention {
     return scores;
   }
 
+  void Drop(const QueryTile& tile, T* pairs) const {
+    if (!dropout_.on()) return;
+    ForEachPair(tile, [&](int64_t at, int64_t query, int64_t key) {
+      pairs[at] *= dropout_.Factor(tile.head, query, key);
+    });
+  }
+
   void AddToBins(const QueryTile& tile, const T* dscores, T* dbins) const {
     ForEachPair(tile, [&](int64_t at, int64_t query, int64_t key) {
       const T term = bias_.factor() * dscores[at];
@@ -192,6 +203,7 @@ class TiledAttention {
   T scale_;
   Matrix<T> log_sums_;
   BiasView<T> bias_;
+  WeightDropout<T> dropout_;
   Tensor weights_;
 };
 

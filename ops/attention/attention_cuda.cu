@@ -27,7 +27,7 @@ class HeadPacks {
 };
 
 struct Pass : AttentionView<FloatMatrix, int64_t> {
-  using AttentionView::AttentionView;
+  explicit Pass(const Attention& attention) : AttentionView(attention), dropout(attention) {}
 
   __device__ HeadPacks Head(const FloatMatrix& matrix, int64_t task) const {
     return {matrix, task % heads, head_dim};
@@ -36,6 +36,8 @@ struct Pass : AttentionView<FloatMatrix, int64_t> {
   __device__ static float Dot(RowLanes lanes, const Pack& a, const Pack& b) {
     return lanes.Sum((a * b).Sum());
   }
+
+  WeightDropout<float> dropout;
 };
 
 struct Forward : Pass {
@@ -50,14 +52,15 @@ struct Forward : Pass {
     float total = 0;
     for (int64_t key = visible.begin; key < visible.end; ++key) {
       const float score = Dot(lanes, query, keys[key]) + bias.Term(row, key);
+      const float kept = dropout.Factor(task % heads, row, key);
       if (!softmax) {
-        sum += values[key] * (scale * SiluValue(score));
+        sum += values[key] * (kept * scale * SiluValue(score));
         continue;
       }
       const float new_peak = fmaxf(peak, scale * score);
       const float decay = Exp(peak - new_peak);
       const float weight = Exp(scale * score - new_peak);
-      sum = sum * decay + values[key] * weight;
+      sum = sum * decay + values[key] * (kept * weight);
       total = total * decay + weight;
       peak = new_peak;
     }
@@ -75,11 +78,14 @@ struct Backward : Pass {
     const Pack incoming = Head(dout, task)[query];
     const float score =
         Dot(lanes, Head(q, task)[query], Head(k, task)[key]) + bias.Term(query, key);
-    const float dweight = Dot(lanes, incoming, Head(v, task)[key]);
-    if (!softmax) return Differentiate<AttentionKind::kHstu>(score, dweight, scale, {});
-    const QueryTerms<float> terms = {log_sums[query][task % heads],
-                                     Dot(lanes, incoming, Head(out, task)[query])};
-    return Differentiate<AttentionKind::kSoftmax>(score, dweight, scale, terms);
+    const float kept = dropout.Factor(task % heads, query, key);
+    const float dweight = kept * Dot(lanes, incoming, Head(v, task)[key]);
+    const PairTerms<float> pair =
+        softmax ? Differentiate<AttentionKind::kSoftmax>(
+                      score, dweight, scale,
+                      {log_sums[query][task % heads], Dot(lanes, incoming, Head(out, task)[query])})
+                : Differentiate<AttentionKind::kHstu>(score, dweight, scale, {});
+    return {kept * pair.weight, pair.dscore};
   }
 
   // One thread owns these sums, so their order is fixed. Atomics only spare it the wait for a load.
@@ -124,14 +130,16 @@ struct Backward : Pass {
 template void ForEachIndex(CudaContext&, int64_t, const NextTimeWriter&);
 
 void Attend(CudaContext& context, const Attention& attention) {
-  if (TryAttendOnTensorCores(context, attention) || TryAttendPadded(context, attention)) return;
+  if (attention.dropout == 0 &&
+      (TryAttendOnTensorCores(context, attention) || TryAttendPadded(context, attention)))
+    return;
   ForEachRow(context, attention.log_sums.size(), attention.head_dim, Forward{Pass(attention)});
 }
 
 void AttendBackward(CudaContext& context, const Attention& attention,
                     const AttentionGradients& gradients) {
-  if (TryAttendBackwardOnTensorCores(context, attention, gradients) ||
-      TryAttendBackwardPadded(context, attention, gradients))
+  if (attention.dropout == 0 && (TryAttendBackwardOnTensorCores(context, attention, gradients) ||
+                                 TryAttendBackwardPadded(context, attention, gradients)))
     return;
   const Pass pass(attention);
   const int64_t tasks = attention.log_sums.size();

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "reel/core/internal/segments_view.h"
+#include "reel/core/internal/kernel.h"
 #include "reel/ops/attention/bias_kernels.h"
+#include "reel/ops/dropout/dropout_kernels.h"
 
 namespace reel::internal {
 
@@ -20,6 +21,35 @@ struct Attention {
   // [rows, heads] in f32 or f64: the log of each softmax's denominator. HSTU leaves it unwritten.
   Tensor log_sums;
   BiasTensors bias;
+  // The rate is 0 outside a NoiseScope.
+  double dropout = 0;
+  Noise noise;
+};
+
+// What dropout multiplies the weight of a query for a key by.
+template <typename T>
+class WeightDropout {
+ public:
+  explicit WeightDropout(const Attention& attention)
+      : mask_(attention.noise, attention.dropout),
+        heads_(attention.heads),
+        kept_(static_cast<T>(1 / (1 - attention.dropout))),
+        on_(attention.dropout > 0) {}
+
+  REEL_HOST_DEVICE bool on() const { return on_; }
+
+  REEL_HOST_DEVICE T Factor(int64_t head, int64_t query, int64_t key) const {
+    if (!on_) return 1;
+    const auto distance = static_cast<uint32_t>(query - key);
+    return mask_.Keeps(mask_.RowKey(query * heads_ + head), distance / 2, distance % 2 != 0) ? kept_
+                                                                                             : 0;
+  }
+
+ private:
+  DropoutMask mask_;
+  int64_t heads_;
+  T kept_;
+  bool on_;
 };
 
 // The same as a GPU's kernels read it, through a FloatMatrix or a Panel, and in the integers that

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "reel/core/internal/segments_view.h"
+#include "reel/core/internal/kernel.h"
 #include "reel/ops/attention/attention.h"
 
 namespace reel::internal {

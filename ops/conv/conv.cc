@@ -146,6 +146,7 @@ DynamicConv::DynamicConv(const DynamicConvOptions& options)
 Jagged DynamicConv::operator()(const Jagged& x, const Jagged& source,
                                const ConvCache& cache) const {
   RequireInputs(x.values(), source.values());
+  x.segments().RequireSame(kConvOp, source.segments());
   if (!cache.values.defined() && !cache.slots.defined() && FusesGenerator(x.values(), expand_))
     return x.With(Activate(ConvolveWithGenerator(x, Hidden(source.values()), expand_)));
   return x.With(Activate(DynamicConvolve(x, KernelsFor(source.values()), cache).values()));

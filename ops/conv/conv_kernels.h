@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "reel/core/internal/segments_view.h"
+#include "reel/core/internal/kernel.h"
 #include "reel/ops/conv/conv.h"
 
 namespace reel::internal {

@@ -1,10 +1,13 @@
 #include "reel/ops/dropout/dropout.h"
 
+#include <limits>
+
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/dispatch.h"
 #include "reel/core/profile.h"
 #include "reel/ops/dropout/dropout_kernels.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/dispatch_indices.h"
 
 namespace reel {
 
@@ -23,6 +26,24 @@ Tensor ApplyDropout(const Tensor& x, double rate) {
   drop(x, y);
   Record("Dropout", y, {x}, [drop](const Tensor& dy, Gradient& dx) { drop(dy, dx.Overwrite()); });
   return y;
+}
+
+Tensor DrawIds(const Shape& shape, int64_t count, const Tensor& except) {
+  const TraceScope trace("DrawIds");
+  const std::optional<Noise> noise = Context::Current().DrawNoise();
+  if (!noise) Fail("DrawIds", "it needs a NoiseScope");
+  Require(count > (except.defined() ? 1 : 0) && count <= std::numeric_limits<int32_t>::max(),
+          "DrawIds", "cannot choose among ", count, " values");
+  Tensor ids = Tensor::Empty(shape, DType::kI32);
+  if (except.defined())
+    internal::RequireIds("DrawIds", "except", except, {ids.rows()}, ids.device(), count);
+  internal::DispatchIndices(ids, ids.size(),
+                            internal::IdDrawer{{*noise, 0},
+                                               static_cast<uint64_t>(count),
+                                               ids.cols(),
+                                               except.data<int32_t>(),
+                                               ids.data<int32_t>()});
+  return ids;
 }
 
 }  // namespace reel

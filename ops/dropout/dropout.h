@@ -10,6 +10,11 @@ namespace reel {
 // again, and it is the same on every device.
 Tensor ApplyDropout(const Tensor& x, double rate);
 
+// i32 ids that are uniform in [0, count), on the current device. They are drawn as dropout's masks
+// are, and so anew in each replay of a graph. It throws outside a NoiseScope. With i32 `except`
+// [rows], no row of the result has its id among those.
+Tensor DrawIds(const Shape& shape, int64_t count, const Tensor& except = {});
+
 class Dropout : public Module {
  public:
   explicit Dropout(double rate) : rate_(rate) {}

@@ -17,4 +17,6 @@ void Drop(CudaContext& context, DropoutMask mask, double scale, const Tensor& x,
   });
 }
 
+template void ForEachIndex(CudaContext&, int64_t, const IdDrawer&);
+
 }  // namespace reel::internal

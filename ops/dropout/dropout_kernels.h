@@ -31,6 +31,21 @@ class DropoutMask {
   uint32_t threshold_;
 };
 
+struct IdDrawer {
+  REEL_HOST_DEVICE void operator()(int64_t i) const {
+    const int32_t skipped = except != nullptr ? except[i / cols] : -1;
+    const auto id =
+        static_cast<int32_t>((noise.RowKey(i) >> 32) * (skipped < 0 ? count : count - 1) >> 32);
+    ids[i] = skipped >= 0 && id >= skipped ? id + 1 : id;
+  }
+
+  DropoutMask noise;
+  uint64_t count;
+  int64_t cols;
+  const int32_t* except;
+  int32_t* ids;
+};
+
 // y = scale * x where the mask keeps, and 0 elsewhere.
 void Drop(CpuContext& context, DropoutMask mask, double scale, const Tensor& x, const Tensor& y);
 void Drop(CudaContext& context, DropoutMask mask, double scale, const Tensor& x, const Tensor& y);

@@ -12,11 +12,21 @@
 
 namespace reel::internal {
 
+// Two operands in one shape, and a result that is yet to be written.
+struct Operands {
+  Tensor a;
+  Tensor b;
+  Tensor y;
+};
+
+Shape CommonShape(std::string_view op, const Tensor& a, const Tensor& b);
+Operands Align(std::string_view op, Tensor a, Tensor b);
+
 // Runs the pass of `formula` that takes these operands.
-template <typename F, typename... Operands>
-void ApplyFormula(const F& formula, const Operands&... operands) {
-  static_assert(sizeof...(Operands) == F::kForwardOperands ||
-                sizeof...(Operands) == F::kMostOperands);
+template <typename F, typename... Tensors>
+void ApplyFormula(const F& formula, const Tensors&... operands) {
+  static_assert(sizeof...(Tensors) == F::kForwardOperands ||
+                sizeof...(Tensors) == F::kMostOperands);
   std::array tensors = {operands...};
   // Short rows waste most of a vector, so those that lie end to end are taken as one.
   constexpr int64_t kShortRow = 16;

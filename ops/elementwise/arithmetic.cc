@@ -1,5 +1,6 @@
 #include "reel/ops/elementwise/arithmetic.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "reel/ops/elementwise/apply_kernels.h"
@@ -8,34 +9,34 @@
 namespace reel {
 namespace {
 
+using internal::Align;
 using internal::ApplyFormula;
 
-// Two operands in one shape, and a result that is yet to be written.
-struct Operands {
-  Tensor a;
-  Tensor b;
-  Tensor y;
-};
+}  // namespace
 
-Operands Align(std::string_view op, Tensor a, Tensor b) {
-  internal::RequireFloats(op, "a", a);
-  internal::RequireOperand(op, "b", b, b.shape(), a);
+internal::Operands internal::Align(std::string_view op, Tensor a, Tensor b) {
+  RequireFloats(op, "a", a);
+  RequireOperand(op, "b", b, b.shape(), a);
   if (a.shape() != b.shape()) {
-    const bool a_fits = CanBroadcast(a.shape(), b.shape());
-    const bool b_fits = CanBroadcast(b.shape(), a.shape());
-    Require(a_fits || b_fits, op, "cannot combine ", a, " and ", b,
-            ": they need one shape, unless one is a scalar, a row or a column of the other");
-    if (b_fits && (!a_fits || a.rank() > b.rank())) {
-      b = Broadcast(b, a.shape());
-    } else {
-      a = Broadcast(a, b.shape());
-    }
+    const Shape shape = CommonShape(op, a, b);
+    a = Broadcast(a, shape);
+    b = Broadcast(b, shape);
   }
   Tensor y = (SizeOf(a.dtype()) >= SizeOf(b.dtype()) ? a : b).EmptyLike();
   return {std::move(a), std::move(b), std::move(y)};
 }
 
-}  // namespace
+Shape internal::CommonShape(std::string_view op, const Tensor& a, const Tensor& b) {
+  const bool a_fits = CanBroadcast(a.shape(), b.shape());
+  const bool b_fits = CanBroadcast(b.shape(), a.shape());
+  if (a_fits || b_fits) return (b_fits && (!a_fits || a.rank() > b.rank()) ? a : b).shape();
+  const Shape outer = {std::max(a.rows(), b.rows()), std::max(a.cols(), b.cols())};
+  Require(a.rank() == 2 && b.rank() == 2 && CanBroadcast(a.shape(), outer) &&
+              CanBroadcast(b.shape(), outer),
+          op, "cannot combine ", a, " and ", b,
+          ": they need one shape, unless one is a scalar, a row or a column of the other");
+  return outer;
+}
 
 Tensor operator+(const Tensor& a, const Tensor& b) {
   const TraceScope trace("Add");

@@ -1,7 +1,8 @@
 // + - * / between tensors, sequences and numbers. Where a GPU's bf16 meets f32, the result is f32.
 //
 // Operands have one shape, or one of them is repeated as Broadcast does it: a scalar, a row or a
-// column. A quotient is not finite where its divisor is zero, in spare rows too.
+// column. A column and a [1, cols] row give a matrix. Two Jagged operands must be the same
+// sequences. A quotient is not finite where its divisor is zero, in spare rows too.
 #pragma once
 
 #include <concepts>
@@ -37,40 +38,34 @@ template <typename A, typename B>
 concept JaggedOperands =
     Arithmetic<A> && Arithmetic<B> && (std::same_as<A, Jagged> || std::same_as<B, Jagged>);
 
-// `values`, as the sequences of the first operand that has any.
-template <typename A, typename B>
-Jagged WithSequencesOf(const A& a, const B& b, const Tensor& values) {
-  if constexpr (std::same_as<A, Jagged>) {
-    return a.With(values);
-  } else {
-    return b.With(values);
-  }
-}
-
 }  // namespace internal
 
 template <typename A, typename B>
   requires internal::JaggedOperands<A, B>
 Jagged operator+(const A& a, const B& b) {
-  return internal::WithSequencesOf(a, b, internal::ValuesOf(a) + internal::ValuesOf(b));
+  const Segments segments = internal::CommonSegments("Add", a, b);
+  return {internal::ValuesOf(a) + internal::ValuesOf(b), segments};
 }
 
 template <typename A, typename B>
   requires internal::JaggedOperands<A, B>
 Jagged operator-(const A& a, const B& b) {
-  return internal::WithSequencesOf(a, b, internal::ValuesOf(a) - internal::ValuesOf(b));
+  const Segments segments = internal::CommonSegments("Subtract", a, b);
+  return {internal::ValuesOf(a) - internal::ValuesOf(b), segments};
 }
 
 template <typename A, typename B>
   requires internal::JaggedOperands<A, B>
 Jagged operator*(const A& a, const B& b) {
-  return internal::WithSequencesOf(a, b, internal::ValuesOf(a) * internal::ValuesOf(b));
+  const Segments segments = internal::CommonSegments("Multiply", a, b);
+  return {internal::ValuesOf(a) * internal::ValuesOf(b), segments};
 }
 
 template <typename A, typename B>
   requires internal::JaggedOperands<A, B>
 Jagged operator/(const A& a, const B& b) {
-  return internal::WithSequencesOf(a, b, internal::ValuesOf(a) / internal::ValuesOf(b));
+  const Segments segments = internal::CommonSegments("Divide", a, b);
+  return {internal::ValuesOf(a) / internal::ValuesOf(b), segments};
 }
 
 inline Jagged operator-(const Jagged& x) { return x.With(-x.values()); }

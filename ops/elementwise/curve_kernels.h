@@ -8,7 +8,19 @@
 
 namespace reel::internal {
 
-enum class Curve : uint8_t { kRelu, kSigmoid, kTanh, kGelu, kSoftplus, kAbs, kExp, kLn, kSqrt };
+enum class Curve : uint8_t {
+  kRelu,
+  kSigmoid,
+  kTanh,
+  kGelu,
+  kSoftplus,
+  kAbs,
+  kExp,
+  kLn,
+  kSqrt,
+  kSin,
+  kCos
+};
 
 template <typename T>
 REEL_HOST_DEVICE T SoftplusValue(T x) {
@@ -39,6 +51,10 @@ REEL_HOST_DEVICE T CurveValue(Curve curve, T x) {
       return std::exp(x);
     case Curve::kLn:
       return std::log(x);
+    case Curve::kSin:
+      return std::sin(x);
+    case Curve::kCos:
+      return std::cos(x);
     case Curve::kSqrt:
       break;
   }
@@ -65,6 +81,10 @@ REEL_HOST_DEVICE T CurveSlope(Curve curve, T x) {
       return std::exp(x);
     case Curve::kLn:
       return 1 / x;
+    case Curve::kSin:
+      return std::cos(x);
+    case Curve::kCos:
+      return -std::sin(x);
     case Curve::kSqrt:
       break;
   }

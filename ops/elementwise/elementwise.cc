@@ -57,6 +57,8 @@ Tensor Tanh(const Tensor& x) { return ApplyCurve("Tanh", Curve::kTanh, x); }
 Tensor Gelu(const Tensor& x) { return ApplyCurve("Gelu", Curve::kGelu, x); }
 Tensor Softplus(const Tensor& x) { return ApplyCurve("Softplus", Curve::kSoftplus, x); }
 Tensor Abs(const Tensor& x) { return ApplyCurve("Abs", Curve::kAbs, x); }
+Tensor Sin(const Tensor& x) { return ApplyCurve("Sin", Curve::kSin, x); }
+Tensor Cos(const Tensor& x) { return ApplyCurve("Cos", Curve::kCos, x); }
 Tensor Exp(const Tensor& x) { return ApplyCurve("Exp", Curve::kExp, x); }
 Tensor Ln(const Tensor& x) { return ApplyCurve("Ln", Curve::kLn, x); }
 Tensor Sqrt(const Tensor& x) { return ApplyCurve("Sqrt", Curve::kSqrt, x); }

@@ -3,10 +3,12 @@
 
 #include "reel/core/jagged.h"
 #include "reel/ops/elementwise/arithmetic.h"
+#include "reel/ops/elementwise/where.h"
 
 namespace reel {
 
-// A contiguous copy in any float dtype. Unlike Tensor::To and Tensor::Clone, it passes gradients.
+// A contiguous copy in any float dtype. Unlike Tensor::To, it copies even where the dtype is the
+// same.
 Tensor Cast(const Tensor& x, DType dtype);
 
 // x [rows, dim] * weight [dim] + bias [dim], in x's dtype.
@@ -22,6 +24,9 @@ Tensor Gelu(const Tensor& x);
 // log(1 + exp(x)), without overflow.
 Tensor Softplus(const Tensor& x);
 Tensor Abs(const Tensor& x);
+// Of radians. Large angles need f32, since bf16 has only eight bits of them.
+Tensor Sin(const Tensor& x);
+Tensor Cos(const Tensor& x);
 
 // These three are not finite everywhere. Keep spare rows inside their domains too.
 Tensor Exp(const Tensor& x);
@@ -31,6 +36,7 @@ Tensor Sqrt(const Tensor& x);
 // Silu(gate) * value, where x [rows, 2 * dim] holds the gate and then the value.
 Tensor SwiGlu(const Tensor& x);
 
+inline Jagged Cast(const Jagged& x, DType dtype) { return x.With(Cast(x.values(), dtype)); }
 inline Jagged Relu(const Jagged& x) { return x.With(Relu(x.values())); }
 inline Jagged Sigmoid(const Jagged& x) { return x.With(Sigmoid(x.values())); }
 inline Jagged Tanh(const Jagged& x) { return x.With(Tanh(x.values())); }
@@ -38,6 +44,8 @@ inline Jagged Silu(const Jagged& x) { return x.With(Silu(x.values())); }
 inline Jagged Gelu(const Jagged& x) { return x.With(Gelu(x.values())); }
 inline Jagged Softplus(const Jagged& x) { return x.With(Softplus(x.values())); }
 inline Jagged Abs(const Jagged& x) { return x.With(Abs(x.values())); }
+inline Jagged Sin(const Jagged& x) { return x.With(Sin(x.values())); }
+inline Jagged Cos(const Jagged& x) { return x.With(Cos(x.values())); }
 inline Jagged Exp(const Jagged& x) { return x.With(Exp(x.values())); }
 inline Jagged Ln(const Jagged& x) { return x.With(Ln(x.values())); }
 inline Jagged Sqrt(const Jagged& x) { return x.With(Sqrt(x.values())); }

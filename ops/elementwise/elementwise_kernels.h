@@ -103,9 +103,23 @@ struct LogLossFormula : Arity<2> {
   }
 };
 
-using Formula =
-    std::variant<AddFormula, MultiplyAddFormula, ScaleFormula, MultiplyFormula, DivideFormula,
-                 SiluFormula, SwiGluFormula, CurveFormula, SquaredErrorFormula, LogLossFormula>;
+struct GreaterFormula : Arity<2, kForwardOnly> {
+  REEL_HOST_DEVICE void operator()(auto a, auto b, auto& mask) const {
+    mask = a > b || (or_equal && a == b) ? 1 : 0;
+  }
+
+  bool or_equal;
+};
+
+struct WhereFormula : Arity<3, kForwardOnly> {
+  REEL_HOST_DEVICE void operator()(auto mask, auto a, auto b, auto& y) const {
+    y = mask != 0 ? a : b;
+  }
+};
+
+using Formula = std::variant<AddFormula, MultiplyAddFormula, ScaleFormula, MultiplyFormula,
+                             DivideFormula, SiluFormula, SwiGluFormula, CurveFormula,
+                             SquaredErrorFormula, LogLossFormula, GreaterFormula, WhereFormula>;
 
 // Calls `body(chosen formula, indices of the operands)` for the pass that has `count` of them.
 template <typename Body>

@@ -11,6 +11,12 @@
 namespace reel {
 namespace {
 
+Tensor IdsInto(std::string_view op, const Tensor& table, const Tensor& given) {
+  Tensor ids = internal::NarrowIds(op, given);
+  internal::RequireIds(op, "ids", ids, {ids.size()}, table.device(), table.rows());
+  return ids;
+}
+
 Tensor LookUp(std::string_view op, const Tensor& table, const Tensor& ids, double scale,
               DType dtype) {
   internal::RequireScatterable(op, ids.size(), table);
@@ -41,8 +47,23 @@ Tensor GatherRows(const Tensor& table, const Tensor& ids, double scale) {
   constexpr std::string_view kOp = "GatherRows";
   const TraceScope trace(kOp);
   internal::RequireMatrix(kOp, "table", table);
-  internal::RequireIds(kOp, "ids", ids, {ids.size()}, table.device(), table.rows());
-  return LookUp(kOp, table, ids, scale, internal::ActivationType(table));
+  return LookUp(kOp, table, IdsInto(kOp, table, ids), scale, internal::ActivationType(table));
+}
+
+Tensor ScatterAdd(const Tensor& rows, const Tensor& ids, int64_t count) {
+  constexpr std::string_view kOp = "ScatterAdd";
+  const TraceScope trace(kOp);
+  internal::RequireMatrix(kOp, "rows", rows);
+  Require(count > 0 && ids.shape() == Shape{rows.rows()}, kOp, "cannot add ", rows, " into ", count,
+          " rows by ", ids);
+  Tensor sums = rows.EmptyLike({count, rows.cols()}, rows.dtype());
+  internal::RequireScatterable(kOp, ids.size(), sums);
+  const internal::ScatterTarget target = {IdsInto(kOp, sums, ids), {sums}};
+  internal::Dispatch(sums, [&](auto& context) { ScatterRows(context, rows, 1, {&target, 1}); });
+  Record(kOp, sums, {rows}, [ids = target.ids](const Tensor& dy, Gradient& drows) {
+    internal::Dispatch(dy, [&](auto& context) { Gather(context, dy, ids, 1, drows.Overwrite()); });
+  });
+  return sums;
 }
 
 void SetRows(const Tensor& table, const Tensor& ids, const Tensor& rows) {
@@ -50,17 +71,16 @@ void SetRows(const Tensor& table, const Tensor& ids, const Tensor& rows) {
   const TraceScope trace(kOp);
   internal::RequireMatrix(kOp, "table", table);
   internal::RequireOperand(kOp, "rows", rows, {ids.size(), table.cols()}, table);
-  internal::RequireIds(kOp, "ids", ids, {ids.size()}, table.device(), table.rows());
-  table.MarkChanged();
-  internal::Dispatch(table, [&](auto& context) { PutRows(context, rows, ids, table); });
+  const Tensor places = IdsInto(kOp, table, ids);
+  table.MarkChanged(rows);
+  internal::Dispatch(table, [&](auto& context) { PutRows(context, rows, places, table); });
 }
 
 Tensor LastRows(const Jagged& x) {
   const TraceScope trace("LastRows");
   internal::RequireMatrix("LastRows", "x", x.values());
   const Tensor ids = x.values().EmptyLike({x.segments().sequences()}, DType::kI32);
-  const internal::LastRowFinder finder = {internal::SegmentsView(x.segments()),
-                                          ids.data<int32_t>()};
+  const internal::LastRowFinder finder = {SegmentsView(x.segments()), ids.data<int32_t>()};
   internal::DispatchIndices(ids, ids.size(), finder);
   return LookUp("LastRows", x.values(), ids, 1, x.values().dtype());
 }

@@ -1,3 +1,4 @@
+// Ops between a table and some of its rows. Their `ids` are i32 or i64, with one for each row.
 #pragma once
 
 #include "reel/autograd/module.h"
@@ -5,12 +6,16 @@
 
 namespace reel {
 
-// out[i] = scale * table[ids[i]], for i32 `ids` [rows]. A negative id gives a row of zeros. The
+// out[i] = scale * table[ids[i]]. A negative id gives a row of zeros. The
 // table's gradient is summed in f32 and in a fixed order. An f32 table gives rows in the context's
 // precision.
 Tensor GatherRows(const Tensor& table, const Tensor& ids, double scale = 1);
 
-// table[ids[i]] = rows[i], in place and without a gradient. A negative id is passed over, and no
+// The transpose of that: [count, dim], where out[id] is the sum of the rows that have that id. A
+// row with a negative id goes nowhere. Sums are f32 or better, and their order is fixed.
+Tensor ScatterAdd(const Tensor& rows, const Tensor& ids, int64_t count);
+
+// table[ids[i]] = rows[i], in place and so without a gradient. A negative id is passed over, and no
 // other may come up twice.
 void SetRows(const Tensor& table, const Tensor& ids, const Tensor& rows);
 

@@ -39,6 +39,7 @@ Tensor IndexIds(CudaContext& context, const Tensor& ids, int64_t count) {
   return index;
 }
 
+template void ForEachIndex(CudaContext&, int64_t, const IdNarrower&);
 template void ForEachIndex(CudaContext&, int64_t, const PlaceFinder&);
 template void ForEachIndex(CudaContext&, int64_t, const LastRowFinder&);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reel/core/internal/segments_view.h"
+#include "reel/core/internal/kernel.h"
 
 namespace reel::internal {
 
@@ -28,6 +28,18 @@ struct PlaceFinder {
 };
 
 Tensor PlacesOf(const Tensor& index, const Tensor& ids);
+
+struct IdNarrower {
+  static constexpr int64_t kTooLarge = std::numeric_limits<int32_t>::max();
+
+  REEL_HOST_DEVICE void operator()(int64_t i) const {
+    const int64_t id = wide[i] < 0 ? -1 : wide[i];
+    narrow[i] = static_cast<int32_t>(id < kTooLarge ? id : kTooLarge);
+  }
+
+  const int64_t* wide;
+  int32_t* narrow;
+};
 
 // Writes the index of one sequence's last row.
 struct LastRowFinder {

@@ -2,7 +2,10 @@
 
 #include <vector>
 
+#include "reel/autograd/tape.h"
 #include "reel/core/context.h"
+#include "reel/ops/embedding/embedding_kernels.h"
+#include "reel/ops/internal/dispatch_indices.h"
 
 namespace reel::internal {
 
@@ -62,6 +65,25 @@ void RequireIds(std::string_view op, std::string_view name, const Tensor& ids, c
   for (const int32_t id : ids.span<const int32_t>()) {
     Require(id < count, op, name, " holds id ", id, ", but the table has ", count, " ", counted);
   }
+}
+
+Tensor NarrowIds(std::string_view op, const Tensor& ids) {
+  Require(ids.defined() && (ids.dtype() == DType::kI32 || ids.dtype() == DType::kI64), op,
+          "ids must be i32 or i64, got ", ids);
+  Tensor given = ids.Contiguous();
+  if (given.dtype() == DType::kI32) return given;
+  if (!given.device().is_cuda()) {
+    for (const int64_t id : given.span<const int64_t>())
+      Require(id < IdNarrower::kTooLarge, op, "id ", id, " is too large for any table");
+  }
+  Tensor narrow = given.EmptyLike(given.shape(), DType::kI32);
+  DispatchIndices(given, given.size(), IdNarrower{given.data<int64_t>(), narrow.data<int32_t>()});
+  return narrow;
+}
+
+void RequireConstant(std::string_view op, std::string_view name, const Tensor& tensor) {
+  Require(Tape::Recording({tensor}) == nullptr, op, "it has no gradient for ", name,
+          ", which depends on a watched tensor; Detach that");
 }
 
 DType ActivationType(const Tensor& source) {

@@ -41,6 +41,13 @@ void RequireExactly(std::string_view op, std::string_view name, const Tensor& te
 void RequireIds(std::string_view op, std::string_view name, const Tensor& ids, const Shape& shape,
                 Device device, int64_t count, std::string_view counted = "rows");
 
+// `ids` as contiguous i32, given that or i64. On the CPU an id beyond i32 is an error. On a GPU it
+// becomes one that is too large for any table.
+Tensor NarrowIds(std::string_view op, const Tensor& ids);
+
+// The op has no gradient for `tensor`, so no tape may need one.
+void RequireConstant(std::string_view op, std::string_view name, const Tensor& tensor);
+
 // The dtype of activations that are made from `source`: for f32, the context's precision.
 DType ActivationType(const Tensor& source);
 

@@ -2,7 +2,7 @@
 // Bound by reading the matrix. That is asked for well ahead, and passes once for all rows.
 #pragma once
 
-#include "reel/core/internal/segments_view.h"
+#include "reel/core/internal/kernel.h"
 #include "reel/ops/internal/gemm.h"
 
 namespace reel::internal {

@@ -6,19 +6,30 @@
 
 namespace reel::internal {
 
+// A matrix, or a batch of them as [batch, rows, cols].
 struct Factor {
   Tensor matrix;
   bool transposed = false;
 
-  int64_t rows() const { return transposed ? matrix.cols() : matrix.rows(); }
-  int64_t cols() const { return transposed ? matrix.rows() : matrix.cols(); }
+  bool batched() const { return matrix.rank() == 3; }
+  // As it is stored.
+  int64_t height() const { return batched() ? matrix.shape()[1] : matrix.rows(); }
+  int64_t width() const { return batched() ? matrix.shape()[2] : matrix.cols(); }
+  int64_t stride() const { return batched() ? width() : matrix.row_stride(); }
+
+  int64_t rows() const { return transposed ? width() : height(); }
+  int64_t cols() const { return transposed ? height() : width(); }
 };
+
+inline Shape ShapeOfProduct(const Factor& a, const Factor& b) {
+  return a.batched() ? Shape{a.matrix.rows(), a.rows(), b.cols()} : Shape{a.rows(), b.cols()};
+}
 
 inline Factor Plain(const Tensor& matrix) { return {matrix, false}; }
 inline Factor Transposed(const Tensor& matrix) { return {matrix, true}; }
 
 // out = a b, plus either `bias` (a vector of out's dtype) or, with `add`, what out held. The
-// factors share a dtype; out has that or f32.
+// factors share a dtype; out has that or f32. A batch has no bias.
 struct Product {
   Factor a;
   Factor b;

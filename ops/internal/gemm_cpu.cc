@@ -11,7 +11,21 @@ namespace {
 
 template <typename T>
 HostBlock<const T> BlockOf(const Factor& factor) {
-  return {factor.matrix.data<T>(), factor.matrix.row_stride(), factor.transposed};
+  return {factor.matrix.data<T>(), factor.stride(), factor.transposed};
+}
+
+template <typename T>
+void MultiplyEach(CpuContext& context, const Product& product) {
+  const GemmSize size = {product.a.rows(), product.b.cols(), product.a.cols()};
+  const Matrix<T> out(product.out);
+  // Here, where the tape sees what is read.
+  const HostBlock<const T> a = BlockOf<T>(product.a);
+  const HostBlock<const T> b = BlockOf<T>(product.b);
+  ParallelFor(context, out.rows, out.cols * size.depth, [&](int64_t i) {
+    HostGemm(size, {a.data + i * product.a.matrix.row_stride(), a.stride, a.transposed},
+             {b.data + i * product.b.matrix.row_stride(), b.stride, b.transposed},
+             HostBlock<T>{out[i], size.cols}, product.add);
+  });
 }
 
 double At(HostBlock<const double> block, int64_t row, int64_t col) {
@@ -49,9 +63,10 @@ HostGemmThreads::HostGemmThreads(const CpuContext& context) : outer_(omp_get_max
 HostGemmThreads::~HostGemmThreads() { omp_set_num_threads(outer_); }
 
 void Gemm(CpuContext& context, const Product& product) {
-  if (TryFewRows(context, product)) return;
+  if (!product.a.batched() && TryFewRows(context, product)) return;
   const HostGemmThreads threads(context);
   WithFloatType(product.out.dtype(), [&]<typename T>() {
+    if (product.a.batched()) return MultiplyEach<T>(context, product);
     const Matrix<T> out(product.out);
     const T* bias = product.bias.data<T>();
     if (bias != nullptr) {

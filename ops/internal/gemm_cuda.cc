@@ -17,9 +17,18 @@ cudaDataType TypeOf(const Tensor& matrix) {
 
 cublasLtMatrixLayoutOpaque_t LayoutOf(const Tensor& matrix) {
   cublasLtMatrixLayoutOpaque_t layout{};
-  Check(cublasLtMatrixLayoutInit(&layout, TypeOf(matrix), matrix.cols(), matrix.rows(),
-                                 matrix.row_stride()),
+  const Factor factor = Plain(matrix);
+  Check(cublasLtMatrixLayoutInit(&layout, TypeOf(matrix), factor.width(), factor.height(),
+                                 factor.stride()),
         "describing a matrix");
+  if (!factor.batched()) return layout;
+  const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
+    Check(cublasLtMatrixLayoutSetAttribute(&layout, attribute, &value, sizeof(value)),
+          "describing a batch");
+  };
+  Require(matrix.rows() <= INT32_MAX, "cuBLASLt", matrix, " has too many matrices");
+  set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(matrix.rows()));
+  set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.row_stride());
   return layout;
 }
 
@@ -27,7 +36,8 @@ cublasLtMatrixLayoutOpaque_t LayoutOf(const Tensor& matrix) {
 // tensor does not sway the choice of algorithm.
 uint32_t AlignmentOf(const Tensor& matrix) {
   constexpr uint64_t kWidestAccess = 16;
-  const auto pitch = static_cast<uint64_t>(matrix.row_stride() * SizeOf(matrix.dtype()));
+  const auto pitch = static_cast<uint64_t>((matrix.row_stride() | Plain(matrix).stride()) *
+                                           SizeOf(matrix.dtype()));
   return 1U << std::countr_zero(std::bit_cast<uint64_t>(matrix.raw()) | pitch | kWidestAccess);
 }
 

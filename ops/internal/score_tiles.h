@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "reel/core/internal/segments_view.h"
+#include "reel/core/internal/kernel.h"
 #include "reel/core/tensor.h"
 
 namespace reel::internal {

@@ -15,8 +15,29 @@ namespace {
 using Kind = internal::Source::Kind;
 
 void Rearrange(Kind kind, const Tensor& x, const Tensor& out, const Tensor& ids = {}) {
-  internal::Dispatch(
-      x, [&](auto& context) { internal::Rearrange(context, {kind, ids.data<int32_t>()}, x, out); });
+  internal::Source source = {kind, ids.data<int32_t>()};
+  if (ids.defined()) source.width = ids.cols();
+  if (kind == Kind::kTransposed && x.rank() == 3) source.width = x.shape()[2];
+  internal::Dispatch(x, [&](auto& context) { internal::Rearrange(context, source, x, out); });
+}
+
+// Picks or places the columns of x, for a result with `cols`. Each undoes the other's gradient.
+Tensor MoveColumns(std::string_view op, Kind kind, const Tensor& x, const Tensor& given,
+                   int64_t cols) {
+  const TraceScope trace(op);
+  internal::RequireMatrix(op, "x", x);
+  const bool picks = kind == Kind::kPicked;
+  const Tensor ids = internal::NarrowIds(op, given);
+  const int64_t count = picks ? cols : x.cols();
+  internal::RequireIds(op, "ids", ids,
+                       ids.rank() == 1 && count == 1 ? Shape{x.rows()} : Shape{x.rows(), count},
+                       x.device(), picks ? x.cols() : cols, "columns");
+  Tensor y = x.EmptyLike({x.rows(), cols}, x.dtype());
+  Rearrange(kind, x, y, ids);
+  Record(op, y, {x}, [ids, picks](const Tensor& dy, Gradient& dx) {
+    Rearrange(picks ? Kind::kPlaced : Kind::kPicked, dy, dx.Overwrite(), ids);
+  });
+  return y;
 }
 
 Tensor Slice(const Tensor& x, int axis, int64_t begin, int64_t count) {
@@ -55,8 +76,10 @@ Tensor Transpose(const Tensor& x) {
   constexpr std::string_view kOp = "Transpose";
   const TraceScope trace(kOp);
   internal::RequireFloats(kOp, "x", x);
-  Require(x.rank() == 2, kOp, "x must be a matrix, got ", x);
-  Tensor y = x.EmptyLike({x.cols(), x.rows()}, x.dtype());
+  Require(x.rank() == 2 || x.rank() == 3, kOp, "x must be a matrix or a batch of them, got ", x);
+  const Shape& from = x.shape();
+  Tensor y = x.EmptyLike(x.rank() == 2 ? Shape{from[1], from[0]} : Shape{from[0], from[2], from[1]},
+                         x.dtype());
   Rearrange(Kind::kTransposed, x, y);
   Record(kOp, y, {x},
          [](const Tensor& dy, Gradient& dx) { Rearrange(Kind::kTransposed, dy, dx.Overwrite()); });
@@ -96,21 +119,17 @@ Tensor Concat(const std::vector<Tensor>& parts, int axis) {
 Jagged Concat(const std::vector<Jagged>& parts) {
   std::vector<Tensor> values(parts.size());
   std::ranges::transform(parts, values.begin(), &Jagged::values);
+  for (const Jagged& part : parts) part.segments().RequireSame("Concat", parts.front().segments());
   const Tensor joined = Concat(values, 1);
   return parts.front().With(joined);
 }
 
 Tensor GatherColumns(const Tensor& x, const Tensor& ids) {
-  constexpr std::string_view kOp = "GatherColumns";
-  const TraceScope trace(kOp);
-  internal::RequireMatrix(kOp, "x", x);
-  internal::RequireIds(kOp, "ids", ids, {x.rows()}, x.device(), x.cols(), "columns");
-  Tensor y = x.EmptyLike({x.rows(), 1}, x.dtype());
-  Rearrange(Kind::kPicked, x, y, ids);
-  Record(kOp, y, {x}, [ids](const Tensor& dy, Gradient& dx) {
-    Rearrange(Kind::kPlaced, dy, dx.Overwrite(), ids);
-  });
-  return y;
+  return MoveColumns("GatherColumns", Kind::kPicked, x, ids, ids.cols());
+}
+
+Tensor ScatterColumns(const Tensor& x, const Tensor& ids, int64_t cols) {
+  return MoveColumns("ScatterColumns", Kind::kPlaced, x, ids, cols);
 }
 
 }  // namespace reel

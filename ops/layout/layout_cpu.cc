@@ -8,10 +8,8 @@ void Rearrange(CpuContext& context, Source source, const Tensor& x, const Tensor
     const Matrix<const T> from(x);
     const Matrix<T> to(out);
     ForEachRun(context, to, [&](int64_t row, int64_t begin, int64_t end) {
-      for (int64_t col = begin; col < end; ++col) {
-        const Source::Place place = source.Of(from, row, col);
-        to[row][col] = place.col >= 0 && place.col < from.cols ? from[place.row][place.col] : 0;
-      }
+      for (int64_t col = begin; col < end; ++col)
+        to[row][col] = source.At(from, row, col, [&](int64_t i, int64_t j) { return from[i][j]; });
     });
   });
 }

@@ -9,9 +9,8 @@ void Rearrange(CudaContext& context, Source source, const Tensor& x, const Tenso
   const FloatMatrix to(out);
   ForEachPack(context, to, [=] __device__(int64_t row, int64_t col) {
     to.Store(row, col, Pack::Generate([&](int i) {
-               const Source::Place place = source.Of(from, row, std::min(col + i, to.cols - 1));
-               const bool inside = place.col >= 0 && place.col < from.cols;
-               return inside ? from.LoadOne(place.row, place.col) : 0.0F;
+               return source.At(from, row, std::min(col + i, to.cols - 1),
+                                [&](int64_t y, int64_t x) { return from.LoadOne(y, x); });
              }));
   });
 }

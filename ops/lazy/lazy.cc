@@ -113,4 +113,14 @@ Lazy operator+(const Tensor& residual, Lazy x) {
   return x;
 }
 
+Lazy operator*(const Jagged& factor, Lazy x) {
+  if (x.segments_.defined()) factor.segments().RequireSame("Multiply", x.segments_);
+  return factor.values() * std::move(x);
+}
+
+Lazy operator+(const Jagged& residual, Lazy x) {
+  if (x.segments_.defined()) residual.segments().RequireSame("Add", x.segments_);
+  return residual.values() + std::move(x);
+}
+
 }  // namespace reel

@@ -40,6 +40,8 @@ class [[nodiscard]] Lazy {
 
  private:
   friend internal::Chain;
+  friend Lazy operator*(const Jagged& factor, Lazy x);
+  friend Lazy operator+(const Jagged& residual, Lazy x);
 
   std::unique_ptr<internal::Chain> chain_;
   Segments segments_;
@@ -53,7 +55,7 @@ Lazy ApplyLinear(Lazy x, const Tensor& weight, const Tensor& bias = {});
 
 Lazy operator*(const Tensor& factor, Lazy x);
 Lazy operator+(const Tensor& residual, Lazy x);
-inline Lazy operator*(const Jagged& factor, Lazy x) { return factor.values() * std::move(x); }
-inline Lazy operator+(const Jagged& residual, Lazy x) { return residual.values() + std::move(x); }
+Lazy operator*(const Jagged& factor, Lazy x);
+Lazy operator+(const Jagged& residual, Lazy x);
 
 }  // namespace reel

@@ -64,14 +64,15 @@ Tensor MatMul(const Tensor& a, const Tensor& b) {
   const TraceScope trace(kOp);
   internal::RequireFloats(kOp, "a", a);
   internal::RequireOperand(kOp, "b", b, b.shape(), a);
-  Require(a.rank() == 2 && b.rank() == 2 && a.cols() == b.rows(), kOp, "cannot multiply ", a,
-          " and ", b);
+  const bool batched = a.rank() == 3 && b.rank() == 3 && a.rows() == b.rows();
+  Require((batched || (a.rank() == 2 && b.rank() == 2)) && Plain(a).cols() == Plain(b).rows(), kOp,
+          "cannot multiply ", a, " and ", b);
   Require(a.dtype() == b.dtype() || SizeOf(a.dtype()) != SizeOf(b.dtype()), kOp, "cannot combine ",
           a, " and ", b);
   const DType dtype = std::ranges::min(a.dtype(), b.dtype(), {}, SizeOf);
   const Tensor left = internal::Rounded(a, dtype);
   const Tensor right = internal::Rounded(b, dtype);
-  Tensor y = a.EmptyLike({a.rows(), b.cols()}, dtype);
+  Tensor y = a.EmptyLike(internal::ShapeOfProduct(Plain(a), Plain(b)), dtype);
   Gemm({Plain(left), Plain(right), y});
   Record(kOp, y, {a, b}, [left, right](const Tensor& dy, Gradient& da, Gradient& db) {
     if (da) Gemm({Plain(dy), Transposed(right), da.Overwrite()});

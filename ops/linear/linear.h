@@ -12,7 +12,8 @@ namespace reel {
 // The product runs in x's dtype. f32 parameters are rounded to it, and get f32 gradients.
 Tensor ApplyLinear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
-// a [rows, depth] · b [depth, cols], in the narrower of their dtypes.
+// a [rows, depth] · b [depth, cols], in the narrower of their dtypes. With a first
+// dimension more on both, it multiplies each pair of matrices.
 Tensor MatMul(const Tensor& a, const Tensor& b);
 
 struct LinearOptions {

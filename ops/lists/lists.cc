@@ -2,9 +2,11 @@
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/dispatch.h"
+#include "reel/core/internal/handles.h"
 #include "reel/core/profile.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/dispatch_indices.h"
 #include "reel/ops/internal/scatter.h"
 #include "reel/ops/internal/score_tiles.h"
 #include "reel/ops/lists/lists_kernels.h"
@@ -13,17 +15,27 @@ namespace reel {
 namespace {
 
 internal::RowLists ListsOf(const Segments& segments, double power = 0) {
-  return {.segments = internal::SegmentsView(segments), .power = power};
+  return {.segments = SegmentsView(segments), .power = power};
 }
 
 internal::RowLists ListsOf(const Jagged& ids) {
-  return {.segments = internal::SegmentsView(ids.segments()), .ids = ids.values().data<int32_t>()};
+  return {.segments = SegmentsView(ids.segments()), .ids = ids.values().data<int32_t>()};
 }
 
 void RequireListForEachRow(std::string_view op, const Segments& segments, const Tensor& rows) {
   Require(segments.sequences() == rows.rows() && segments.device() == rows.device(), op,
           segments.sequences(), " sequences on ", segments.device(), " do not match the rows of ",
           rows);
+}
+
+// A list for each row of `ids`. They are made on its device, so that a graph can hold that.
+Segments ListForEachRow(const Tensor& ids) {
+  const Tensor offsets = ids.EmptyLike({ids.rows() + 1}, DType::kI64);
+  const Tensor owners = ids.EmptyLike({ids.size()}, DType::kI32);
+  internal::DispatchIndices(ids, ids.size() + 1,
+                            internal::EvenLister{ids.cols(), ids.size(), offsets.data<int64_t>(),
+                                                 owners.data<int32_t>()});
+  return internal::Handles::SegmentsOver(offsets, owners);
 }
 
 }  // namespace
@@ -97,6 +109,13 @@ Tensor ScoreEach(const Tensor& states, const Tensor& table, const Jagged& ids) {
     });
   });
   return scores;
+}
+
+Tensor ScoreEach(const Tensor& states, const Tensor& table, const Tensor& ids) {
+  Require(ids.rank() == 2 && ids.cols() > 0, "ScoreEach", "ids must be [rows, count], got ", ids);
+  const Tensor narrow = internal::NarrowIds("ScoreEach", ids);
+  return ScoreEach(states, table, Jagged(narrow.Reshape({ids.size()}), ListForEachRow(narrow)))
+      .Reshape(ids.shape());
 }
 
 }  // namespace reel

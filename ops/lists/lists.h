@@ -19,5 +19,7 @@ Tensor LogSumExpEach(const Jagged& x);
 // states[i] · table[j] for each i32 id j in sequence i, as [ids, 1] in f32 or f64. A negative id or
 // a spare row gives zero.
 Tensor ScoreEach(const Tensor& states, const Tensor& table, const Jagged& ids);
+// The same for i32 or i64 `ids` [rows, count], as [rows, count].
+Tensor ScoreEach(const Tensor& states, const Tensor& table, const Tensor& ids);
 
 }  // namespace reel

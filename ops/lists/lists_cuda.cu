@@ -150,4 +150,6 @@ void LogSumExpOfLists(CudaContext& context, const Jagged& x, const Tensor& out) 
       ListNormaliser{SegmentsView(x.segments()), x.values().data<float>(), out.data<float>()});
 }
 
+template void ForEachIndex(CudaContext&, int64_t, const EvenLister&);
+
 }  // namespace reel::internal

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "reel/autograd/tape.h"
-#include "reel/core/internal/segments_view.h"
+#include "reel/core/internal/kernel.h"
 
 namespace reel::internal {
 
@@ -24,6 +24,19 @@ struct RowLists {
   // Without them, an entry stands for the row of its own number.
   const int32_t* ids = nullptr;
   double power = 0;
+};
+
+// Fills in the Segments of lists that all have one length.
+struct EvenLister {
+  REEL_HOST_DEVICE void operator()(int64_t entry) const {
+    if (entry % length == 0) offsets[entry / length] = entry;
+    if (entry < entries) owners[entry] = static_cast<int32_t>(entry / length);
+  }
+
+  int64_t length;
+  int64_t entries;
+  int64_t* offsets;
+  int32_t* owners;
 };
 
 // to[list] = Σ weights[entry] * from[RowOf(entry)]. The weights may be undefined.

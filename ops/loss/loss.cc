@@ -22,12 +22,14 @@ internal::LossTerms CheckedTerms(const Tensor& states, int64_t items, const Spar
   RequireIds(kLossOp, "targets.ids", targets.ids, entries, device, items);
   RequireExactly(kLossOp, "targets.weights", targets.weights, DType::kF32, entries, device);
   RequireExactly(kLossOp, "row_weights", row_weights, DType::kF32, {states.rows()}, device);
+  internal::RequireConstant(kLossOp, "targets.weights", targets.weights);
+  internal::RequireConstant(kLossOp, "row_weights", row_weights);
   Require(entries.cols() <= SparseTargets::kMaxEntries, kLossOp, entries.cols(),
           " targets a row exceed the limit of ", SparseTargets::kMaxEntries);
 
   internal::LossTerms terms = internal::TermsOf(states, items, options);
-  terms.ids = internal::Matrix<const int32_t>(targets.ids);
-  terms.weights = internal::Matrix<const float>(targets.weights);
+  terms.ids = Matrix<const int32_t>(targets.ids);
+  terms.weights = Matrix<const float>(targets.weights);
   terms.row_weights = row_weights.data<float>();
   return terms;
 }

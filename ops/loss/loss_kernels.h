@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "reel/autograd/tape.h"
-#include "reel/core/internal/segments_view.h"
+#include "reel/core/internal/kernel.h"
 #include "reel/ops/loss/loss.h"
 
 namespace reel::internal {

@@ -24,6 +24,7 @@ Tensor ListOnce(std::string_view op, const Candidates& given, int64_t items,
   const int64_t count = given.ids.size();
   RequireIds(op, "candidates.ids", given.ids, {count}, listed.ids.device(), items);
   RequireExactly(op, "candidates.log_q", given.log_q, DType::kF32, {count}, listed.ids.device());
+  RequireConstant(op, "candidates.log_q", given.log_q);
   Tensor index = IndexIds(given.ids, items);
   DispatchIndices(index, listed.ids.size(),
                   CandidateLister{count, given.ids.data<int32_t>(), given.log_q.data<float>(),
@@ -219,6 +220,7 @@ Tensor ListedSoftmaxLoss(const Tensor& states, const Tensor& table, const Listed
     Require(values->dtype() == SumType(states.dtype()), kName, name, " must be ",
             SumType(states.dtype()), ", got ", *values);
   }
+  internal::RequireConstant(kName, "weights", weights);
   Require(ids.segments().sequences() == states.rows(), kName, ids.segments().sequences(),
           " lists do not match the rows of ", states);
 

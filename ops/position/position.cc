@@ -17,7 +17,6 @@ using internal::Dispatch;
 
 constexpr std::string_view kPositionOp = "PositionEmbedding";
 constexpr std::string_view kTimestampOp = "TimestampPositionEmbedding";
-constexpr double kInitialDeviation = 0.02;
 constexpr int64_t kCostOfALogarithm = 16;
 
 void RequireTable(std::string_view op, std::string_view name, const Tensor& table,
@@ -100,9 +99,9 @@ Tensor SumWithPositions(const Tensor& x, const Tensor& table, double scale,
   return out;
 }
 
-Tensor NewTable(std::string_view op, int64_t rows, int64_t dim) {
+Tensor NewTable(std::string_view op, int64_t rows, int64_t dim, double deviation) {
   Require(rows > 0 && dim > 0, op, "positions and dim must be positive, got ", rows, " and ", dim);
-  return RandomNormal({rows, dim}, kInitialDeviation);
+  return RandomNormal({rows, dim}, deviation);
 }
 
 }  // namespace
@@ -174,7 +173,7 @@ Jagged AddTimestampPositions(const Jagged& x, const EventTimes& times, const Ten
   const Tensor time_ids = position_ids.EmptyLike();
   const internal::TableRowFinder finder = {
       .options = options,
-      .segments = internal::SegmentsView(x.segments()),
+      .segments = SegmentsView(x.segments()),
       .times = times.events.data<int64_t>(),
       .requests = options.anchor == TimeAnchor::kRequest ? times.requests.data<int64_t>() : nullptr,
       .num_targets = times.num_targets.tensor().data<int64_t>(),
@@ -202,14 +201,15 @@ Jagged AddTimestampPositions(const Jagged& x, const EventTimes& times, const Ten
 }
 
 PositionEmbedding::PositionEmbedding(const PositionEmbeddingOptions& options)
-    : scale_(options.scale), positions_(NewTable(kPositionOp, options.positions, options.dim)) {}
+    : scale_(options.scale),
+      positions_(NewTable(kPositionOp, options.positions, options.dim, options.deviation)) {}
 
 TimestampPositionEmbedding::TimestampPositionEmbedding(
     const TimestampPositionEmbeddingOptions& options)
     : options_({options.anchor, options.time, options.context, options.interleave_targets}),
-      positions_(NewTable(kTimestampOp, options.positions, options.dim)) {
+      positions_(NewTable(kTimestampOp, options.positions, options.dim, options.deviation)) {
   RequireOptions(options_, options.positions);
-  times_ = NewTable(kTimestampOp, options.time.buckets + 1, options.dim);
+  times_ = NewTable(kTimestampOp, options.time.buckets + 1, options.dim, options.deviation);
 }
 
 void TimestampPositionEmbedding::Declare(Members& members) {

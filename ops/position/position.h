@@ -83,6 +83,8 @@ struct PositionEmbeddingOptions {
   int64_t positions = 0;
   // Multiplies x.
   double scale = 1;
+  // Of the table's normal initial values.
+  double deviation = 0.02;
 };
 
 class PositionEmbedding : public Module {
@@ -111,6 +113,8 @@ struct TimestampPositionEmbeddingOptions {
   TimeBuckets time;
   int64_t context = 0;
   bool interleave_targets = false;
+  // Of both tables' normal initial values.
+  double deviation = 0.02;
 };
 
 class TimestampPositionEmbedding : public Module {

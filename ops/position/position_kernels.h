@@ -1,7 +1,7 @@
 #pragma once
 
 #include "reel/autograd/tape.h"
-#include "reel/core/internal/segments_view.h"
+#include "reel/core/internal/kernel.h"
 #include "reel/ops/position/bucket_kernels.h"
 
 namespace reel::internal {

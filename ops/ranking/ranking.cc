@@ -56,6 +56,12 @@ TopItems FindTopItems(const Tensor& states, const Tensor& table, int64_t k, cons
   TopItems best = internal::EmptyTopItems(states, k);
   const auto sweep = [&](auto& gpu) { return TrySelectBySweep(gpu, ranking, best); };
   if (shifts.defined() || !internal::TryOnCuda(states, sweep)) SelectByTiles(ranking, best);
+  for (const Tensor* source : {&states, &table, &shifts}) {
+    if (!source->defined()) continue;
+    best.scores.storage()->lineage.CutFrom(source->storage()->lineage,
+                                           "comes from FindTopItems, which has no gradient. Score "
+                                           "its ids with ScoreEach, or Detach it");
+  }
   return best;
 }
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "reel/core/internal/segments_view.h"
+#include "reel/core/internal/kernel.h"
 #include "reel/ops/ranking/ranking.h"
 
 namespace reel::internal {

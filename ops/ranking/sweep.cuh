@@ -9,8 +9,8 @@
 
 #include <algorithm>
 
+#include "reel/core/internal/kernel.h"
 #include "reel/core/internal/launch.cuh"
-#include "reel/core/internal/segments_view.h"
 #include "reel/ops/internal/mma/product.cuh"
 
 namespace reel::internal {

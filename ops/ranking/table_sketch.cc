@@ -121,7 +121,7 @@ std::optional<TableSketch> TableSketch::Of(const Tensor& table) {
   sketch.bytes_.resize(sketch.groups_.size() * kGroup * sketch.width_);
   // What f32 may lose, both here and in the exact product.
   const double rounding = static_cast<double>(dim + 16) * std::numeric_limits<float>::epsilon();
-  const internal::Matrix<const float> rows(table);
+  const Matrix<const float> rows(table);
   std::vector<int16_t> words(dim);
   for (int64_t item = 0; item < rows.rows; ++item) {
     const std::optional<Rounded> row = Round({rows[item], rows[item] + dim}, kMostByte, words);

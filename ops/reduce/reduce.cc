@@ -26,12 +26,21 @@ void RequireAxis(std::string_view op, const Tensor& x, int axis) {
 // A vector or a scalar is one row.
 Tensor AsMatrix(std::string_view op, const Tensor& x) {
   internal::RequireFloats(op, "x", x);
-  const internal::Extent extent(x);
+  const Extent extent(x);
   return x.Reshape({extent.rows, extent.cols});
 }
 
 Tensor Divided(const Tensor& sum, int64_t count) {
   return sum / static_cast<double>(std::max<int64_t>(count, 1));
+}
+
+Tensor LargestColumns(std::string_view op, const Tensor& x, int64_t k) {
+  const TraceScope trace(op);
+  internal::RequireMatrix(op, "x", x);
+  Require(x.cols() < std::numeric_limits<int32_t>::max(), op, x, " has too many columns");
+  Tensor ids = x.EmptyLike({x.rows(), k}, DType::kI32);
+  Dispatch(x, [&](auto& context) { FindLargest(context, x, ids); });
+  return ids;
 }
 
 Tensor SoftmaxOfRows(std::string_view op, bool log, const Tensor& x) {
@@ -71,9 +80,13 @@ Tensor Sum(const Tensor& x) {
   return Sum(by_row.Reshape({1, by_row.rows()}), 1).Reshape({});
 }
 
-Tensor Mean(const Tensor& x) { return Divided(Sum(AsMatrix("Mean", x)), x.size()); }
+Tensor Mean(const Tensor& x) {
+  const TraceScope trace("Mean");
+  return Divided(Sum(AsMatrix("Mean", x)), x.size());
+}
 
 Tensor Mean(const Tensor& x, int axis) {
+  const TraceScope trace("Mean");
   RequireAxis("Mean", x, axis);
   return Divided(Sum(x, axis), x.shape()[axis]);
 }
@@ -90,13 +103,12 @@ Tensor Max(const Tensor& x) {
   return Max(by_row.Reshape({1, by_row.rows()}), 1).Reshape({});
 }
 
-Tensor ArgMax(const Tensor& x) {
-  const TraceScope trace("ArgMax");
-  internal::RequireMatrix("ArgMax", "x", x);
-  Require(x.cols() < std::numeric_limits<int32_t>::max(), "ArgMax", x, " has too many columns");
-  Tensor ids = x.EmptyLike({x.rows()}, DType::kI32);
-  Dispatch(x, [&](auto& context) { FindLargest(context, x, ids); });
-  return ids;
+Tensor ArgMax(const Tensor& x) { return LargestColumns("ArgMax", x, 1).Reshape({x.rows()}); }
+
+TopColumns TopK(const Tensor& x, int64_t k) {
+  Require(k > 0 && k <= x.cols(), "TopK", "cannot take ", k, " of each row of ", x);
+  const Tensor ids = LargestColumns("TopK", x, k);
+  return {GatherColumns(x, ids), ids};
 }
 
 Tensor Softmax(const Tensor& x) { return SoftmaxOfRows("Softmax", false, x); }

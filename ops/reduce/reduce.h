@@ -22,6 +22,15 @@ Tensor Max(const Tensor& x, int axis);
 // The column of each row's largest element, i32 [rows].
 Tensor ArgMax(const Tensor& x);
 
+struct TopColumns {
+  Tensor values;  // [rows, k]
+  Tensor ids;     // i32 [rows, k]
+};
+
+// The k largest elements of each row, largest first, in the order of Max. They pass gradients. Its
+// time grows with rows * cols * k; FindTopItems is for a whole catalogue.
+TopColumns TopK(const Tensor& x, int64_t k);
+
 // Of each row of a matrix, or of a vector. An element may be -inf, if not all of its row are.
 Tensor Softmax(const Tensor& x);
 Tensor LogSoftmax(const Tensor& x);

@@ -41,13 +41,20 @@ void SumEachRow(CpuContext& context, const Tensor& x, const Tensor& sums) {
 }
 
 void FindLargest(CpuContext& context, const Tensor& x, const Tensor& ids) {
-  auto* out = ids.data<int32_t>();
+  const Matrix<int32_t> out(ids);
   WithFloatType(x.dtype(), [&]<typename T>() {
     const Matrix<const T> in(x);
-    ParallelFor(context, in.rows, in.cols, [&](int64_t row) {
-      Contender<T> best;
-      for (int32_t col = 0; col < in.cols; ++col) best = best.Versus({in[row][col], col});
-      out[row] = best.col;
+    ParallelFor(context, in.rows, in.cols * out.cols, [&](int64_t row) {
+      Contender<T> taken;
+      for (int64_t place = 0; place < out.cols; ++place) {
+        Contender<T> best;
+        for (int32_t col = 0; col < in.cols; ++col) {
+          const Contender<T> next = {in[row][col], col};
+          best = best.Versus(place == 0 ? next : next.After(taken));
+        }
+        taken = best;
+        out[row][place] = best.col;
+      }
     });
   });
 }

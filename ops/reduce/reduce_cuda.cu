@@ -23,12 +23,18 @@ __global__ void SumKernel(FloatMatrix x, float* sums) {
   if (threadIdx.x == 0) sums[blockIdx.x] = sum;
 }
 
-__global__ void LargestKernel(FloatMatrix x, int32_t* ids) {
+__global__ void LargestKernel(FloatMatrix x, Matrix<int32_t> ids) {
   using Entry = Contender<float>;
-  const Entry best = OverRow(
-      x.cols, Entry(), [](Entry a, Entry b) { return a.Versus(b); },
-      [&](int64_t col) { return Entry{x.LoadOne(blockIdx.x, col), static_cast<int32_t>(col)}; });
-  if (threadIdx.x == 0) ids[blockIdx.x] = best.col;
+  Entry taken;
+  for (int64_t place = 0; place < ids.cols; ++place) {
+    taken = OverRow(
+        x.cols, Entry(), [](Entry a, Entry b) { return a.Versus(b); },
+        [&](int64_t col) {
+          const Entry next = {x.LoadOne(blockIdx.x, col), static_cast<int32_t>(col)};
+          return place == 0 ? next : next.After(taken);
+        });
+    if (threadIdx.x == 0) ids[blockIdx.x][place] = taken.col;
+  }
 }
 
 __global__ void SoftmaxKernel(bool log, FloatMatrix x, FloatMatrix dy, FloatMatrix out) {
@@ -58,7 +64,7 @@ void SumEachRow(CudaContext& context, const Tensor& x, const Tensor& sums) {
 }
 
 void FindLargest(CudaContext& context, const Tensor& x, const Tensor& ids) {
-  Launch(context, LargestKernel, BlockForEachRow(Extent(x)), FloatMatrix(x), ids.data<int32_t>());
+  Launch(context, LargestKernel, BlockForEachRow(Extent(x)), FloatMatrix(x), Matrix<int32_t>(ids));
 }
 
 void RunSoftmax(CudaContext& context, const SoftmaxPass& pass) {

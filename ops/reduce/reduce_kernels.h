@@ -4,9 +4,10 @@
 
 namespace reel::internal {
 
-// Each gives one value for each row of `x`, in a contiguous tensor.
+// One value for each row of `x`, in a contiguous tensor.
 void SumEachRow(CpuContext& context, const Tensor& x, const Tensor& sums);
 void SumEachRow(CudaContext& context, const Tensor& x, const Tensor& sums);
+// As many for each row as `ids` has columns.
 void FindLargest(CpuContext& context, const Tensor& x, const Tensor& ids);
 void FindLargest(CudaContext& context, const Tensor& x, const Tensor& ids);
 
@@ -17,6 +18,11 @@ struct Contender {
     const bool ties = value == other.value || (std::isnan(value) && std::isnan(other.value));
     const bool wins = ties ? col < other.col : std::isnan(value) || value > other.value;
     return wins ? *this : other;
+  }
+
+  // This, if it comes after `taken`, and else one that beats none.
+  REEL_HOST_DEVICE Contender After(const Contender& taken) const {
+    return col != taken.col && taken.Versus(*this).col == taken.col ? *this : Contender();
   }
 
   T value = -kInfinity<T>;

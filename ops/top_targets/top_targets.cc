@@ -45,11 +45,10 @@ SparseTargets Sparse(int64_t rows, const Windows& windows, const Tensor& tokens,
   const Shape shape = {rows, std::min<int64_t>(options.window, internal::kMostTopTargets)};
   SparseTargets targets = {tokens.EmptyLike(shape, DType::kI32),
                            tokens.EmptyLike(shape, DType::kF32)};
-  const internal::SparseWriter<Windows> writer = {
-      .windows = windows,
-      .tokens = internal::TokenView(tokens, options),
-      .ids = internal::Matrix<int32_t>(targets.ids),
-      .weights = internal::Matrix<float>(targets.weights)};
+  const internal::SparseWriter<Windows> writer = {.windows = windows,
+                                                  .tokens = internal::TokenView(tokens, options),
+                                                  .ids = Matrix<int32_t>(targets.ids),
+                                                  .weights = Matrix<float>(targets.weights)};
   internal::Dispatch(tokens, [&](auto& context) { WriteSparseTargets(context, writer); });
   return targets;
 }
@@ -86,8 +85,8 @@ SparseTargets SparseTopTargets(const Segments& rows, const Jagged& tokens,
           ", but rows is on ", rows.device());
   Require(tokens.segments().sequences() == rows.sequences(), kSparse, "tokens has ",
           tokens.segments().sequences(), " sequences, but rows has ", rows.sequences());
-  const internal::JaggedWindows windows = {
-      internal::SegmentsView(rows), internal::SegmentsView(tokens.segments()), options.window};
+  const internal::JaggedWindows windows = {SegmentsView(rows), SegmentsView(tokens.segments()),
+                                           options.window};
   return Sparse(rows.rows(), windows, tokens.values(), options);
 }
 

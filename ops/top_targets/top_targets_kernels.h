@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reel/core/internal/segments_view.h"
+#include "reel/core/internal/kernel.h"
 #include "reel/ops/top_targets/top_targets.h"
 
 namespace reel::internal {

@@ -75,7 +75,7 @@ TEST_P(GradCheckTest, AGradientOfZerosFailsUnlessExpected) {
 
 TEST_P(GradCheckTest, AnOpThatRecordsNothingFails) {
   Tensor x = RandomNormal({3});
-  EXPECT_THAT(GradCheckFunction([&] { return x.Clone(); }, {{"x", &x}}).failures,
+  EXPECT_THAT(GradCheckFunction([&] { return x.Detach().Clone(); }, {{"x", &x}}).failures,
               ElementsAre(HasSubstr("the tape gives 0,")));
   EXPECT_THAT(GradCheckFunction([&] { return x; }, {}), Not(Passes()));
 }

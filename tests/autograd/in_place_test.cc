@@ -28,7 +28,8 @@ REEL_TEST_ON_EACH_DEVICE(InPlaceTest);
 
 TEST_P(InPlaceTest, ChangingASavedTensorNamesTheOp) {
   const std::vector<std::function<void(const Tensor&)>> changes = {
-      &Tensor::SetZero, &Tensor::MarkChanged, [](const Tensor& t) { t.AddFrom(t.Clone()); },
+      &Tensor::SetZero, [](const Tensor& t) { t.MarkChanged(); },
+      [](const Tensor& t) { t.AddFrom(t.Clone()); },
       [](const Tensor& t) { t.Rows(1, 2).CopyFrom(Tensor::Of<float>({9})); }};
   for (const auto& change : changes) {
     EXPECT_THAT(
@@ -96,6 +97,11 @@ TEST_P(InPlaceTest, SoDoInputsThatOnlyThreadsOrDeferredWorkRead) {
 TEST_P(InPlaceTest, AnOptimizersStepBetweenThePassesCounts) {
   Linear layer({.in = 2, .out = 2});
   AdamW optimizer(layer, {});
+  {
+    Tape earlier;
+    optimizer.Watch(earlier);
+    earlier.Backward(Sum(layer(RandomNormal({3, 2}))));
+  }
   Tape tape;
   optimizer.Watch(tape);
   const Tensor loss = Sum(layer(layer(RandomNormal({3, 2}))));

@@ -179,7 +179,7 @@ TEST_P(TapeTest, RecordsOnlyWhatDependsOnAWatchedTensorAndFreesItAfterwards) {
     return Context::Current().bytes_in_use() - before;
   };
   Tape tape;
-  Silu(Silu(x));
+  Silu(Silu(x.Detach()));
   EXPECT_EQ(held(), 0);
   tape.Watch(x);
   Tensor y = Silu(Silu(Silu(x)));
@@ -202,7 +202,7 @@ TEST_P(TapeTest, MisuseIsNamed) {
   const Tensor x = RandomNormal({2});
   Tape tape;
   tape.Watch(x);
-  const Tensor y = x.Clone();
+  const Tensor y = x.Detach().Clone();
   EXPECT_THAT([&] { tape.Backward(y); }, Fails("does not depend on any watched tensor"));
   Record("Broken", y, {x}, [](const Tensor& /*dy*/, Gradient& dx) { dx.Add(RandomNormal({3})); });
   EXPECT_THAT([&] { tape.Backward(y); }, Fails("needs a seed"));

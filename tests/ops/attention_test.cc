@@ -131,6 +131,48 @@ OpCase ProjectionCase() {
               }};
 }
 
+// The plain version reads the mask off a call in which all weights are 1 / n and v is the identity.
+OpCase DroppingCase(AttentionKind kind) {
+  constexpr int64_t kDim = 80;
+  constexpr double kRate = 0.25;
+  const AttentionOptions options = {kind, 2, 7, kRate};
+  const OpInput rows = OpInput::Rows({2 * kDim}, 0.5);
+  const auto plain = [=](const OpArguments& in) {
+    const Jagged blank(Tensor::Zeros(in[0].shape(), DType::kF64), in.segments);
+    const Tensor identity = Tabulate(in[0].rows(), 2 * kDim, [&](int64_t row, int64_t col) {
+      return in.Position(row) == col % kDim ? 1 : 0;
+    });
+    const OpArguments mask = {
+        {CausalAttention(blank, blank, blank.With(identity), {AttentionKind::kSoftmax, 2, 7, kRate})
+             .values()}};
+    std::vector<double> weights;
+    int64_t dropped = 0;
+    int64_t pairs = 0;
+    Tensor out = Tabulate(in[0].rows(), 2 * kDim, [&](int64_t i, int64_t col) {
+      if (col % kDim == 0) weights = PlainWeights(in, options, i, col / kDim);
+      return SumOver(std::ssize(weights), [&](int64_t j) {
+        const bool kept = mask.At(0, i, col / kDim * kDim + j) > 0;
+        ++pairs;
+        dropped += kept ? 0 : 1;
+        return kept ? weights[j] / (1 - kRate) * in.At(2, i - in.Position(i) + j, col) : 0;
+      });
+    });
+    EXPECT_NEAR(static_cast<double>(dropped) / static_cast<double>(pairs), kRate, 0.02);
+    return out;
+  };
+  return {.name = kind == AttentionKind::kHstu ? "Hstu" : "Softmax",
+          .batch = {{5, 70}, 2},
+          .inputs = {rows, rows, rows},
+          .op =
+              [=](const OpArguments& in) {
+                return CausalAttention(in.Sequences(0), in.Sequences(1), in.Sequences(2), options)
+                    .values();
+              },
+          .plain = plain};
+}
+
+REEL_TEST_OP(AttentionWithDropout, (std::vector{DroppingCase(AttentionKind::kSoftmax),
+                                                DroppingCase(AttentionKind::kHstu)}));
 REEL_TEST_OP(SoftmaxAttention, AttentionCases(AttentionKind::kSoftmax, false));
 REEL_TEST_OP(HstuAttention, AttentionCases(AttentionKind::kHstu, false));
 REEL_TEST_OP(BiasedSoftmaxAttention, AttentionCases(AttentionKind::kSoftmax, true));

@@ -2,11 +2,13 @@
 #include <numbers>
 #include <numeric>
 
+#include "reel/ops/dropout/dropout.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/elementwise/losses.h"
 #include "reel/ops/embedding/embedding.h"
 #include "reel/ops/layout/layout.h"
 #include "reel/ops/linear/linear.h"
+#include "reel/ops/lists/lists.h"
 #include "reel/ops/reduce/reduce.h"
 #include "reel/tests/support.h"
 
@@ -50,6 +52,11 @@ std::vector<OpCase> UnaryCases() {
       Unary("Gelu", Gelu, [](double x) { return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2; }),
       Unary("Softplus", Softplus, [](double x) { return std::log(1 + std::exp(x)); }),
       Unary("Abs", Abs, [](double x) { return std::abs(x); }),
+      Unary("Sin", Sin, [](double x) { return std::sin(x); }),
+      Unary("Cos", Cos, [](double x) { return std::cos(x); }),
+      Unary(
+          "Where", [](const Tensor& x) { return Where(x > 0.25, x * x, Where(x <= -1, 3, -x)); },
+          [](double x) { return x > 0.25 ? x * x : -x + (x <= -1 ? 3 + x : 0); }),
       Unary("Exp", Exp, [](double x) { return std::exp(x); }),
       Unary(
           "Ln", [](const Tensor& x) { return Ln(1 + Abs(x)); },
@@ -100,7 +107,26 @@ std::vector<OpCase> BinaryCases() {
           [](In in, int64_t i, int64_t j) {
             return SumOver(kFewCols, [&](int64_t k) { return in.At(0, i, k) * in.At(1, k, j); });
           },
-          {kFewRows, 7})};
+          {kFewRows, 7}),
+      Case(
+          "BatchedMatMul", {OpInput::Rows({3, 9}), OpInput::Weight({kFewRows, 4, 9})},
+          [](In in) { return MatMul(in[0], Transpose(in[1])).Reshape({kFewRows, 12}); },
+          [](In in, int64_t i, int64_t j) {
+            return SumOver(9, [&](int64_t k) {
+              return in.At(0, i, j / 4 * 9 + k) * in.At(1, i, j % 4 * 9 + k);
+            });
+          },
+          {kFewRows, 12}),
+      Case(
+          "ColumnTimesRow", {OpInput::Rows({1}), OpInput::Weight({1, kFewCols})},
+          [](In in) { return in[0] * in[1]; },
+          [](In in, int64_t i, int64_t j) { return in.At(0, i) * in.At(1, 0, j); }),
+      Case(
+          "WhereByColumn", {Full(), OpInput::Weight({kFewCols})},
+          [](In in) { return Where(in[0].Columns(0, 1) < in[0].Columns(1, 2), in[1], in[0]); },
+          [](In in, int64_t i, int64_t j) {
+            return in.At(0, i, 0) < in.At(0, i, 1) ? in.At(1, 0, j) : in.At(0, i, j);
+          })};
 }
 
 // Of input 0 along `axis`, or of all of it where that is -1.
@@ -134,6 +160,14 @@ std::vector<OpCase> ReductionCases() {
       Case(
           "LogSoftmax", {Full()}, [](In in) { return LogSoftmax(in[0]); },
           [](In in, int64_t i, int64_t j) { return std::log(PlainSoftmax(in, i, j)); })};
+  cases.push_back(Case(
+      "TopK", {OpInput::Rows({19})}, [](In in) { return TopK(in[0], 3).values; },
+      [](In in, int64_t i, int64_t j) {
+        std::vector<double> row = in[0].Rows(i, i + 1).ToVector<double>();
+        std::ranges::sort(row, std::greater());
+        return row[j];
+      },
+      {kFewRows, 3}));
   using Values = const std::vector<double>&;
   for (const int axis : {-1, 0, 1}) {
     cases.push_back(
@@ -148,6 +182,7 @@ std::vector<OpCase> ReductionCases() {
 
 std::vector<OpCase> LayoutCases() {
   static const std::vector<int32_t> picks = {3, -1, 266, 0, 3};
+  static const std::vector<int64_t> pairs = {266, 0, 5, 5, -1, 7, 9, 8, -5000000000, 1};
   return {
       Case(
           "Transpose", {Full()}, [](In in) { return Transpose(in[0]); },
@@ -167,7 +202,44 @@ std::vector<OpCase> LayoutCases() {
       Case(
           "GatherColumns", {Full()}, [](In in) { return GatherColumns(in[0], Tensor::Of(picks)); },
           [](In in, int64_t i, int64_t) { return picks[i] < 0 ? 0 : in.At(0, i, picks[i]); },
-          {kFewRows, 1})};
+          {kFewRows, 1}),
+      Case(
+          "GatherSeveralColumns", {Full()},
+          [](In in) { return GatherColumns(in[0], Tensor::Of(pairs).Reshape({kFewRows, 2})); },
+          [](In in, int64_t i, int64_t j) {
+            return pairs[2 * i + j] < 0 ? 0 : in.At(0, i, pairs[2 * i + j]);
+          },
+          {kFewRows, 2}),
+      Case(
+          "ScatterColumns", {OpInput::Rows({2})},
+          [](In in) {
+            return ScatterColumns(in[0], Tensor::Of(pairs).Reshape({kFewRows, 2}), kFewCols);
+          },
+          [](In in, int64_t i, int64_t j) {
+            return SumOver(2,
+                           [&](int64_t k) { return pairs[2 * i + k] == j ? in.At(0, i, k) : 0; });
+          }),
+      Case(
+          "ScatterAdd", {Full()},
+          [](In in) { return ScatterAdd(in[0], Tensor::Of(pairs).Rows(1, 6), 8); },
+          [](In in, int64_t i, int64_t j) {
+            return SumOver(kFewRows,
+                           [&](int64_t k) { return pairs[1 + k] == i ? in.At(0, k, j) : 0; });
+          },
+          {8, kFewCols}),
+      Case(
+          "Broadcast", {OpInput::Rows({1})},
+          [](In in) { return Broadcast(in[0], {kFewRows, kFewCols}); },
+          [](In in, int64_t i, int64_t) { return in.At(0, i); }),
+      Case(
+          "ScoreSeveral", {Full(), OpInput::Weight({kFewCols, kFewCols})},
+          [](In in) { return ScoreEach(in[0], in[1], Tensor::Of(pairs).Reshape({kFewRows, 2})); },
+          [](In in, int64_t i, int64_t j) {
+            const int64_t id = pairs[2 * i + j];
+            return SumOver(id < 0 ? 0 : kFewCols,
+                           [&](int64_t k) { return in.At(0, i, k) * in.At(1, id, k); });
+          },
+          {kFewRows, 2})};
 }
 
 REEL_TEST_OP(Unary, UnaryCases());
@@ -207,6 +279,51 @@ TEST_P(GeneralOpsTest, ArgMaxTakesTheFirstAndANan) {
   EXPECT_THAT(ArgMax(x).ToVector<int32_t>(), ElementsAre(1, 0, 1));
 }
 
+TEST_P(GeneralOpsTest, TopKTakesEachOfATieOnce) {
+  std::vector<float> row(600, -std::numeric_limits<float>::infinity());
+  row[599] = row[7] = 2;
+  row[300] = std::nanf("");
+  EXPECT_THAT(TopK(MatrixOf(row, 1), 5).ids.ToVector<int32_t>(), ElementsAre(300, 7, 599, 0, 1));
+  EXPECT_THAT([&] { TopK(MatrixOf(row, 1), 601); }, Fails("TopK: cannot take 601"));
+}
+
+TEST_P(GeneralOpsTest, WhereKeepsWhatIsNotChosenOutOfBothPasses) {
+  const Tensor x = Tensor::Of<float>({0, 4});
+  Tape tape;
+  tape.Watch(x);
+  const Tensor y = Where(x > 0, 1 / x, 7);
+  tape.Backward(Sum(y));
+  EXPECT_THAT(y.ToVector<float>(), ElementsAre(7, 0.25));
+  EXPECT_THAT(tape.GradientOf(x).ToVector<float>(), ElementsAre(0, -0.0625));
+}
+
+TEST_P(GeneralOpsTest, IdsMayBeWideButNeverWrapAround) {
+  EXPECT_THAT(GatherRows(RowNumbers(3), Tensor::Of<int64_t>({2, -1, 1})).ToVector<float>(),
+              ElementsAre(2, 0, 1));
+  const auto beyond = [] {
+    return GatherRows(RowNumbers(3), Tensor::Of<int64_t>({(int64_t{1} << 32) + 1}));
+  };
+  if (GetParam().is_cuda()) {
+    EXPECT_EQ(beyond().Item(), 0);
+  } else {
+    EXPECT_THAT(beyond, Fails("id 4294967297 is too large"));
+  }
+}
+
+TEST_P(GeneralOpsTest, DrawnIdsAreUniformAmongThoseThatARowMayHave) {
+  EXPECT_THAT([] { DrawIds({1}, 4); }, Fails("needs a NoiseScope"));
+  const NoiseScope noise(5);
+  const Tensor ids = DrawIds({2, 12'000}, 4, Tensor::Of<int32_t>({1, -1}));
+  for (int64_t row = 0; row < 2; ++row) {
+    const std::vector<int32_t> drawn = ids.Rows(row, row + 1).ToVector<int32_t>();
+    for (int32_t id = 0; id < 4; ++id) {
+      const double among_three = id == 1 ? 0 : 4000;
+      EXPECT_NEAR(std::ranges::count(drawn, id), row == 0 ? among_three : 3000, 200);
+    }
+  }
+  EXPECT_NE(DrawIds({99}, 4).ToVector<int32_t>(), DrawIds({99}, 4).ToVector<int32_t>());
+}
+
 TEST_P(GeneralOpsTest, TakeTensorsWithoutRows) {
   const Tensor none = Tensor::Zeros({0, 3}, DType::kF32);
   const Tensor row = RandomNormal({3});
@@ -229,6 +346,8 @@ TEST_P(GeneralOpsTest, SetRowsWritesInPlace) {
 TEST_P(GeneralOpsTest, MisuseNamesTheOpAndTheShapes) {
   const Tensor x = RandomNormal({2, 3});
   EXPECT_THAT([&] { return x - RandomNormal({2}); }, Fails("Subtract: cannot combine f32[2, 3]"));
+  EXPECT_THAT([&] { return x.Columns(0, 1) * RandomNormal({2}); },
+              Fails("Multiply: cannot combine"));
   EXPECT_THAT([&] { return MatMul(x, x); }, Fails("MatMul: cannot multiply f32[2, 3]"));
   EXPECT_THAT([&] { return Sum(x, 2); }, Fails("Sum: needs axis 0 or 1 of a matrix, got axis 2"));
   EXPECT_THAT([&] { return Max(x.Rows(0, 0), 0); }, Fails("Max: f32[0, 3]"));

@@ -1,6 +1,8 @@
 #include "reel/train/adamw.h"
 
+#include "reel/core/graph.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/reduce/reduce.h"
 #include "reel/tests/support.h"
 #include "reel/train/row_adamw.h"
 
@@ -102,6 +104,140 @@ TEST_P(AdamWTest, RowsMatchThePlainUpdateWithEveryRowDecayingInEveryStep) {
   EXPECT_THAT(twin.table(), IsIdenticalTo(table));
   EXPECT_THAT(table, IsNear(plain_rows({0, 1, 2, 3, 4, 5}), 1e-5));
   EXPECT_THAT(optimizer.Rows(Tensor::Of<int32_t>({3})), IsIdenticalTo(table.Rows(3, 4)));
+}
+
+// Parameters by name, each of which may be any handle.
+struct Named : Module {
+  void Declare(Members& members) override {
+    for (auto& [name, tensor] : tensors) members.Add(name, tensor);
+  }
+
+  TensorMap tensors;
+};
+
+Tensor Ones(const Shape& shape) { return Tensor::Full(shape, 1, DType::kF32); }
+
+void Differentiate(const AdamW& optimizer, const std::function<Tensor()>& loss) {
+  Tape tape;
+  optimizer.Watch(tape);
+  tape.Backward(loss());
+}
+
+// A first step moves each weight by the rate, against its gradient.
+auto AllAt(float value) { return Each(::testing::FloatNear(value, 1e-5)); }
+
+TEST_P(AdamWTest, TiedParametersAndEarlierHandlesFollowTheSteps) {
+  const Tensor weight = Ones({2, 3});
+  const Tensor undeclared = weight.Reshape({6});
+  Named module;
+  module.tensors = {{"a", weight.Rows(0, 1)}, {"b", weight}, {"c", weight}};
+  AdamW first(module, {});
+  const AdamW second(module, {});
+  Differentiate(first, [&] { return 3 * Sum(undeclared) - Sum(module.tensors["c"]); });
+  first.Step(0.1);
+  for (const auto& [name, tensor] : module.tensors)
+    EXPECT_THAT(tensor.ToVector<float>(), AllAt(0.9)) << name;
+  EXPECT_THAT(undeclared.ToVector<float>(), AllAt(0.9));
+  EXPECT_EQ(first.State().size(), 3);
+}
+
+TEST_P(AdamWTest, ViewsOfOneTensorAreParametersOfTheirOwn) {
+  const Tensor all = Ones({2, 3});
+  Named module;
+  module.tensors = {{"left", all.Columns(0, 1)}, {"middle", all.Columns(1, 2)}};
+  AdamW optimizer(module, {});
+  Differentiate(optimizer, [&] { return Sum(all) - 2 * Sum(module.tensors["left"]); });
+  optimizer.Step(0.5);
+  EXPECT_THAT(all.ToVector<float>(),
+              ::testing::Pointwise(::testing::FloatNear(1e-5), {1.5, 0.5, 1.0, 1.5, 0.5, 1.0}));
+  module.tensors["across"] = all.Rows(0, 1);
+  EXPECT_THAT([&] { AdamW(module, {}); }, Fails("share only some of their elements"));
+}
+
+TEST_P(AdamWTest, ReplacingAParameterThrowsWhileAnOptimizerHoldsIt) {
+  Named module;
+  Tensor& weight = module.tensors["w"] = Ones({2});
+  {
+    const AdamW optimizer(module, {});
+    EXPECT_THAT([&] { weight = Ones({2}); }, Fails("an optimizer holds w"));
+    weight = weight.To(DType::kF32);
+    Tensor handle = weight;
+    handle = handle * 2;
+    EXPECT_THAT(GradCheckModule(module, [&] { return weight * weight; }, {}), Passes());
+    EXPECT_THAT([&] { weight = handle; }, Fails("an optimizer holds w"));
+  }
+  weight = Ones({3});
+  EXPECT_EQ(weight.size(), 3);
+}
+
+TEST_P(AdamWTest, GradientsAddUpUntilAStepUsesThem) {
+  Named module;
+  const Tensor weight = module.tensors["w"] = Ones({2});
+  module.tensors["unused"] = Ones({1});
+  AdamW optimizer(module, {});
+  const auto pass = [&](double factor) {
+    Differentiate(optimizer, [&] { return factor * Sum(weight); });
+  };
+  const auto gradient = [&] { return optimizer.Gradients()[0].ToVector<float>()[0]; };
+  EXPECT_THAT([&] { optimizer.Step(0.1); }, Fails("there are no new gradients"));
+  pass(1);
+  pass(2);
+  EXPECT_EQ(gradient(), 3);
+  optimizer.Step(0.1);
+  EXPECT_THAT([&] { optimizer.Step(0.1); }, Fails("there are no new gradients"));
+  pass(5);
+  EXPECT_EQ(gradient(), 5);
+  optimizer.DiscardGradients();
+  pass(7);
+  EXPECT_EQ(gradient(), 7);
+  EXPECT_THAT(optimizer.Unreached(), ElementsAre("unused"));
+}
+
+TEST_P(AdamWTest, AGraphAccumulatesAndClipsInEachReplay) {
+  Named module;
+  const Tensor weight = module.tensors["w"] = Ones({4});
+  AdamW optimizer(module, {});
+  const Tensor rate = Tensor::Full({}, 0.1, DType::kF32);
+  Tensor norm;
+  const Graph graph([&] {
+    for (const double factor : {1, 2})
+      Differentiate(optimizer, [&] { return factor * Sum(weight); });
+    norm = ClipByNorm(optimizer.Gradients(), 1);
+    optimizer.Step(rate);
+  });
+  for (int replay = 0; replay < 3; ++replay) graph.Replay();
+  EXPECT_EQ(norm.Item(), 6);
+  EXPECT_THAT(optimizer.Gradients()[0].Rows(0, 4).ToVector<float>(), AllAt(0.5));
+  EXPECT_THAT(weight.ToVector<float>(), AllAt(0.7));
+}
+
+TEST_P(AdamWTest, ClippingScalesAllGradientsAlikeOrNone) {
+  const std::vector<Tensor> gradients = {RandomNormal({10'001}), Ones({0}), RandomNormal({7, 3})};
+  const Tensor last = gradients[2].Clone();
+  const double norm = std::sqrt((Sum(gradients[0] * gradients[0]) + Sum(last * last)).Item());
+  EXPECT_NEAR(ClipByNorm(gradients, 2 * norm).Item(), norm, 1e-5 * norm);
+  EXPECT_THAT(gradients[2], IsIdenticalTo(last));
+  ClipByNorm(gradients, norm / 4);
+  EXPECT_THAT(gradients[2], IsNear(last / 4, 1e-5));
+  EXPECT_NEAR(ClipByNorm(gradients, norm).Item(), norm / 4, 1e-5 * norm);
+}
+
+TEST_P(AdamWTest, GroupsHaveTheirOwnOptionsAndTheRestIsFrozen) {
+  Named module;
+  for (const char* name : {"a.0.w", "a.1.w", "ab", "c"}) module.tensors[name] = Ones({1, 2500});
+  const std::vector<Parameter> all = module.Parameters();
+  AdamW optimizer({{Matching(all, {"a.*.w"}), {.lr_scale = 2}},
+                   {Except(all, {"a", "c"}), {.weight_decay = 1}}});
+  Differentiate(optimizer, [&] {
+    return Sum(module.tensors["a.1.w"] + module.tensors["ab"] + module.tensors["c"]);
+  });
+  optimizer.Step(0.1);
+  for (const auto& [name, value] :
+       {std::pair("a.0.w", 1.0F), {"a.1.w", 0.8F}, {"ab", 0.8F}, {"c", 1.0F}})
+    EXPECT_THAT(module.tensors[name].ToVector<float>(), AllAt(value)) << name;
+  EXPECT_THAT([&] { Matching(all, {"b"}); }, Fails("none matches"));
+  EXPECT_THAT([&] { AdamW({{all, {}}, {Matching(all, {"c"}), {}}}); },
+              Fails("but not their options"));
 }
 
 TEST_P(AdamWTest, MergingSumsTheRowsOfAnIdAtItsFirstPlace) {

@@ -14,7 +14,7 @@ std::vector<std::string> KeysThat(Affects kind) {
 TEST(ConfigEffectsTest, AResumedRunMayChangeOnlyTheseBesideHowItsLogIsRead) {
   EXPECT_THAT(KeysThat(Affects::kCourse),
               ElementsAre("train.eval_every", "train.init_from", "train.patience", "train.refit"));
-  EXPECT_THAT(KeysThat(Affects::kRounding), ElementsAre("precision"));
+  EXPECT_THAT(KeysThat(Affects::kRounding), ElementsAre("precision", "train.recompute"));
   EXPECT_THAT(KeysThat(Affects::kSpeed), ElementsAre("train.checkpoint_every", "train.graph"));
   EXPECT_THAT(KeysThat(Affects::kPlace),
               ElementsAre("data.cache", "data.path", "device", "threads"));

@@ -98,6 +98,7 @@ absl::StatusOr<SavedConfig> SavedConfig::Read(const fs::path& path) {
   REEL_ASSIGN_OR_RETURN(const std::string yaml, ReadFile(path, kMostYamlBytes));
   SavedConfig saved;
   ConfigSchema schema(saved.config);
+  schema.KeepUnknownParts();
   REEL_RETURN_IF_ERROR(schema.ReadYaml(yaml, path.string()));
   saved.has_comments = std::ranges::count(yaml, '#') > std::ranges::count(schema.ToYaml(), '#');
   UpgradeIfStored(schema, saved.config);

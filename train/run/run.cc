@@ -25,8 +25,10 @@ absl::Status CheckAffectsEvaluation(const std::string& assignment) {
   constexpr std::array kOfTraining = {Affects::kSteps, Affects::kShape, Affects::kCourse,
                                       Affects::kSpeed, Affects::kOutput};
   RunConfig any;
-  if (!ConfigSchema(any).KeyAffects(assignment.substr(0, assignment.find('=')), kOfTraining))
-    return absl::OkStatus();
+  const std::string key = assignment.substr(0, assignment.find('='));
+  const bool may_be_of_part =
+      key.starts_with("model.") || key.starts_with("loss.") || key.starts_with("train.");
+  if (!may_be_of_part && !ConfigSchema(any).KeyAffects(key, kOfTraining)) return absl::OkStatus();
   return BadInput("command line: ", internal::Quoted(assignment),
                   " has no effect on a trained model; evaluation takes device, precision, threads, "
                   "evaluation.*, and data.* but for data.visits");
@@ -38,14 +40,12 @@ bool Sets(const std::vector<std::string>& overrides, const char* start) {
 }
 
 absl::StatusOr<RunConfig> ReadEvaluationConfig(const fs::path& directory,
-                                               const std::vector<std::string>& overrides,
-                                               const BranchFactories& branches) {
+                                               const std::vector<std::string>& overrides) {
   for (const std::string& assignment : overrides)
     REEL_RETURN_IF_ERROR(CheckAffectsEvaluation(assignment));
   if (std::error_code error; fs::is_regular_file(directory, error))
     return BadInput(directory.string(), ": evaluation needs a run's directory, not a file");
-  REEL_ASSIGN_OR_RETURN(RunConfig config,
-                        ReadRunConfig(directory / kConfigFile, overrides, branches));
+  REEL_ASSIGN_OR_RETURN(RunConfig config, ReadStoredConfig(directory / kConfigFile, overrides));
   if (!Sets(overrides, "data.path=") && internal::ReadsStandardInput(config))
     return BadInput(
         directory.string(),
@@ -106,7 +106,8 @@ absl::StatusOr<Evaluation> ScoreModel(StoredModel stored, const RunConfig& confi
 }
 
 // The report of the finished run in the config's output, provided that it is this very run.
-absl::StatusOr<RunReport> ReadFinishedRun(const RunConfig& config, const Log& log) {
+absl::StatusOr<RunReport> ReadFinishedRun(const RunConfig& config, const Log& log,
+                                          const TrainOptions& options) {
   constexpr size_t kMostBytes = size_t{1} << 24;
   const fs::path directory = config.output;
   const auto refuse = [&](const auto&... what) {
@@ -118,7 +119,7 @@ absl::StatusOr<RunReport> ReadFinishedRun(const RunConfig& config, const Log& lo
       ReportFromJson(internal::ReadFile(directory / kMetricsFile, kMostBytes).value_or(""));
   const auto saved = internal::SavedConfig::Read(directory / kConfigFile);
   if (!report.ok() || !saved.ok()) return refuse("a ", kMetricsFile, " that is not this run's");
-  const RunConfig& before = saved->config;
+  RunConfig before = saved->config;
   if (std::error_code error;
       before.output != config.output && !fs::equivalent(before.output, directory, error))
     return refuse("a copy of the run ", internal::Quoted(before.output));
@@ -129,6 +130,9 @@ absl::StatusOr<RunReport> ReadFinishedRun(const RunConfig& config, const Log& lo
   RunConfig now = internal::WithChoicesOf(before, config);
   REEL_ASSIGN_OR_RETURN(const Split split, SplitFor(now, log));
   now = Resolve(now, split);
+  REEL_RETURN_IF_ERROR(SettleParts(now, options.branches, options.losses));
+  if (!SettleParts(before, options.branches, options.losses).ok())
+    return refuse("a finished run with other parts");
   // The earlier model is not read again, so its path may change.
   if (before.train.init_from.empty() != now.train.init_from.empty())
     return refuse("a finished run with another config (train.init_from has changed)");
@@ -142,12 +146,12 @@ absl::StatusOr<RunReport> ReadFinishedRun(const RunConfig& config, const Log& lo
 absl::StatusOr<RunReport> RecallFinishedRun(const RunConfig& config, const Log& log,
                                             const TrainOptions& options) {
   const Ranks& ranks = options.ranks;
-  REEL_ASSIGN_OR_RETURN(RunReport report, ranks.Agree(ReadFinishedRun(config, log)));
+  REEL_ASSIGN_OR_RETURN(RunReport report, ranks.Agree(ReadFinishedRun(config, log, options)));
   REEL_ASSIGN_OR_RETURN(const Device device,
                         ranks.Agree(FindDevice(config.device, ranks.local_rank())));
   const fs::path directory = config.output;
   REEL_ASSIGN_OR_RETURN(const RunConfig saved,
-                        ranks.Agree(ReadRunConfig(directory / kConfigFile, {}, options.branches)));
+                        ranks.Agree(ReadStoredConfig(directory / kConfigFile)));
   REEL_ASSIGN_OR_RETURN(StoredModel model, ranks.Agree(ReadEvaluatedModel(directory, false)));
   REEL_ASSIGN_OR_RETURN(report.evaluation,
                         ScoreModel(std::move(model), internal::WithChoicesOf(saved, config), log,
@@ -193,7 +197,7 @@ absl::StatusOr<Evaluation> EvaluateRun(const fs::path& directory,
                                        const std::vector<std::string>& overrides,
                                        const BranchFactories& branches, const Ranks& ranks) {
   REEL_ASSIGN_OR_RETURN(const RunConfig config,
-                        ranks.Agree(ReadEvaluationConfig(directory, overrides, branches)));
+                        ranks.Agree(ReadEvaluationConfig(directory, overrides)));
   REEL_ASSIGN_OR_RETURN(const Device device,
                         ranks.Agree(FindDevice(config.device, ranks.local_rank())));
   LogReading reading;

@@ -88,7 +88,8 @@ std::string Joined(std::span<const std::string> path) { return absl::StrJoin(pat
 // Builds the trials, once it has checked each value by itself.
 class SpaceBuilder {
  public:
-  explicit SpaceBuilder(const BranchFactories& branches) : branches_(branches) {}
+  SpaceBuilder(const RunConfig& base, const BranchFactories& branches, const LossFactories& losses)
+      : base_(base), branches_(branches), losses_(losses) {}
 
   absl::Status Add(const SweepConfig& sweep) {
     for (const Setting& setting : sweep.grid) REEL_RETURN_IF_ERROR(AddList(setting, grid_));
@@ -98,7 +99,7 @@ class SpaceBuilder {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::vector<Trial>> Trials(const RunConfig& base, const SweepConfig& sweep) const {
+  absl::StatusOr<std::vector<Trial>> Trials(const SweepConfig& sweep) const {
     double count = static_cast<double>(std::max<size_t>(variants_.size(), 1) *
                                        (random_.empty() ? 1 : sweep.draws));
     for (const Axis& axis : grid_) count *= static_cast<double>(axis.values.size());
@@ -107,7 +108,7 @@ class SpaceBuilder {
 
     std::vector<Trial> trials;
     for (const Variant& variant : variants_.empty() ? std::vector<Variant>(1) : variants_) {
-      Trial& trial = trials.emplace_back(Trial{.variant = variant.name, .config = base});
+      Trial& trial = trials.emplace_back(Trial{.variant = variant.name, .config = base_});
       for (const Axis& axis : variant.settings)
         REEL_RETURN_IF_ERROR(Set(axis, axis.values[0], trial.config));
     }
@@ -144,6 +145,8 @@ class SpaceBuilder {
       return BadInput(axis.origin, ": list the values of train.seed in sweep.seeds");
     if (axis.key == "model.branches")
       return internal::At(axis.origin, CheckBranches(config.model, branches_));
+    if (axis.key == "loss.terms")
+      return internal::At(axis.origin, CheckLosses(config.loss, losses_));
     constexpr std::array kOfATrial = {Affects::kSteps, Affects::kShape, Affects::kCourse,
                                       Affects::kRounding, Affects::kSpeed};
     if (schema.KeyAffects(axis.key, kOfATrial)) return absl::OkStatus();
@@ -154,7 +157,7 @@ class SpaceBuilder {
   absl::Status CheckValues(const Axis& axis, const std::vector<std::string>& values) const {
     if (values.empty())
       return BadInput(axis.origin, ": ", internal::Quoted(axis.key), " has no values to try");
-    for (RunConfig any; const std::string& value : values)
+    for (RunConfig any = base_; const std::string& value : values)
       REEL_RETURN_IF_ERROR(Set(axis, value, any));
     return absl::OkStatus();
   }
@@ -179,7 +182,7 @@ class SpaceBuilder {
     const std::string name = Joined(setting.path);
     const size_t dot = name.rfind('.');
     const std::string part = name.substr(dot + 1);
-    RunConfig any;
+    RunConfig any = base_;
     const auto known = ConfigSchema(any).Values();
     if (dot == std::string::npos || known.contains(name) || setting.is_list)
       return AddList(setting, random_);
@@ -239,7 +242,9 @@ class SpaceBuilder {
     return absl::OkStatus();
   }
 
+  const RunConfig& base_;
   const BranchFactories& branches_;
+  const LossFactories& losses_;
   std::vector<Variant> variants_;
   std::map<std::string, size_t> places_of_variants_;
   std::vector<Axis> grid_;
@@ -283,11 +288,12 @@ void StopRule::Declare(Keys keys) {
 
 absl::StatusOr<SearchSpace> ReadSearchSpace(const std::filesystem::path& path,
                                             const std::vector<std::string>& overrides,
-                                            const BranchFactories& branches) {
-  SweepFile file;
+                                            const BranchFactories& branches,
+                                            const LossFactories& losses) {
+  SweepFile file = {.run = BlankConfig(branches, losses)};
   REEL_RETURN_IF_ERROR(file.Read(path, overrides));
   if (const std::string base = file.sweep.base; !base.empty()) {
-    file = {.sweep = {.base = base}};
+    file = {.run = BlankConfig(branches, losses), .sweep = {.base = base}};
     REEL_RETURN_IF_ERROR(internal::At("sweep.base", ConfigSchema(file.run).ReadFile(base)));
     REEL_RETURN_IF_ERROR(file.Read(path, overrides));
   }
@@ -299,11 +305,11 @@ absl::StatusOr<SearchSpace> ReadSearchSpace(const std::filesystem::path& path,
                     "sweep.seeds, as in sweep.grid.train.lr=1e-3,4e-3");
   }
 
-  SpaceBuilder builder(branches);
+  SpaceBuilder builder(file.run, branches, losses);
   REEL_RETURN_IF_ERROR(builder.Add(sweep));
   SearchSpace space = {.base = file.run, .seeds = sweep.seeds, .stop = sweep.stop};
   if (space.seeds.empty()) space.seeds = {file.run.train.seed};
-  REEL_ASSIGN_OR_RETURN(space.trials, builder.Trials(file.run, sweep));
+  REEL_ASSIGN_OR_RETURN(space.trials, builder.Trials(sweep));
   // Some combinations may be impossible, but if all are, the fault is the file's.
   if (std::ranges::none_of(space.trials,
                            [](const Trial& trial) { return Validate(trial.config).ok(); }))

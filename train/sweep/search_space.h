@@ -45,7 +45,8 @@ struct SearchSpace {
 // the trials. An empty `path` stands for the starter recipe. docs/tuning.md gives the format.
 absl::StatusOr<SearchSpace> ReadSearchSpace(const std::filesystem::path& path,
                                             const std::vector<std::string>& overrides = {},
-                                            const BranchFactories& branches = BuiltInBranches());
+                                            const BranchFactories& branches = BuiltInBranches(),
+                                            const LossFactories& losses = BuiltInLosses());
 
 // The keys of that section, as ConfigSchema::ToMarkdown gives them.
 std::string SweepKeysAsMarkdown();

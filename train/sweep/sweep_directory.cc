@@ -104,8 +104,10 @@ absl::Status SweepDirectory::CheckOwnsResults() const {
   if (Exists(table) && (found_.empty() || !IsSweepTable(ReadFile(table, kMostBytes).value_or(""))))
     return directory_.RefuseToReplace(kSweepResultsFile, kWhy);
   if (!Exists(directory_ / kSweepBestFile)) return absl::OkStatus();
-  const absl::StatusOr<SavedConfig> best = SavedConfig::Read(directory_ / kSweepBestFile);
-  if (best.ok() && !best->has_comments) {
+  absl::StatusOr<SavedConfig> best = SavedConfig::Read(directory_ / kSweepBestFile);
+  if (best.ok() && !best->has_comments &&
+      best->config.model.parts.AdoptLike("model", base_.model.parts).ok() &&
+      best->config.loss.parts.AdoptLike("loss", base_.loss.parts).ok()) {
     // A damaged record still has its name, and one from an earlier train.init_from its settings.
     const std::string end = RunOf(best->config).record.filename().string().substr(log_name_.size());
     const Json settings = Json::parse(RecordText(SettingsOf(best->config)));

@@ -1,11 +1,37 @@
+// What kernels read and write, Reel's and its users' alike. A view is made on the host, is copied
+// into a kernel, and holds no memory.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cstdint>
 
-#include "reel/core/internal/kernel.h"
 #include "reel/core/jagged.h"
 
-namespace reel::internal {
+namespace reel {
+
+// How kernels see a tensor. A vector or a scalar is a single row, which a stride of 0 repeats, so
+// that it broadcasts against a matrix.
+struct Extent {
+  explicit Extent(const Tensor& tensor)
+      : rows(tensor.rank() > 1 ? tensor.rows() : 1),
+        cols(tensor.rank() > 1 ? tensor.cols() : tensor.size()),
+        stride(tensor.rank() > 1 ? tensor.row_stride() : 0) {}
+
+  int64_t rows;
+  int64_t cols;
+  int64_t stride;
+};
+
+// A typed view of a tensor's rows, on either device.
+template <typename T>
+struct Matrix : Extent {
+  explicit Matrix(const Tensor& tensor) : Extent(tensor), data(tensor.data<T>()) {}
+
+  REEL_HOST_DEVICE T* operator[](int64_t row) const { return data + row * stride; }
+
+  T* data;
+};
 
 // Rows [begin, end).
 struct RowRange {
@@ -68,4 +94,4 @@ class SegmentsView {
   int64_t sequences_;
 };
 
-}  // namespace reel::internal
+}  // namespace reel
