@@ -32,5 +32,5 @@ train:
   schedule: constant
   weight_decay: 0
   seed: 1
-  eval_every: 4
+  eval_every: 1
   refit: false

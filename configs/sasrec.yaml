@@ -33,5 +33,5 @@ train:
   beta2: 0.999
   weight_decay: 0
   seed: 1
-  eval_every: 2
+  eval_every: 1
   refit: false

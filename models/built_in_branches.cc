@@ -240,7 +240,7 @@ class PlainAttentionBranch final : public AttendingBranch {
                   "Whether keys and values are taken from the input after its norm, or before.");
       Keys steps = keys.Affecting(Affects::kSteps);
       steps.Choose("dropout", drops_weights, {{"output", false}, {"weights", true}},
-                   "What `model.dropout` applies to. Dropping weights is slower on a GPU.");
+                   "What `model.dropout` applies to.");
       steps.Add("init", init, {0, 100}, "The deviation of the initial weights for q, k and v.");
     }
   };

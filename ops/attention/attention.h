@@ -17,7 +17,7 @@ struct AttentionOptions {
   int64_t heads = 1;
   // The constant that divides HSTU's weights. Sequences may be longer.
   int64_t max_len = 1;
-  // The rate at which weights are dropped inside a NoiseScope. That does not run on tensor cores.
+  // The rate at which weights are dropped inside a NoiseScope.
   double dropout = 0;
 };
 

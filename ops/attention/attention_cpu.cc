@@ -137,9 +137,9 @@ class TiledAttention {
 
   void Drop(const QueryTile& tile, T* pairs) const {
     if (!dropout_.on()) return;
-    ForEachPair(tile, [&](int64_t at, int64_t query, int64_t key) {
-      pairs[at] *= dropout_.Factor(tile.head, query, key);
-    });
+    const HeadDropout<T> factor = dropout_.Of(tile.head);
+    ForEachPair(tile,
+                [&](int64_t at, int64_t query, int64_t key) { pairs[at] *= factor(query, key); });
   }
 
   void AddToBins(const QueryTile& tile, const T* dscores, T* dbins) const {

@@ -27,7 +27,11 @@ class HeadPacks {
 };
 
 struct Pass : AttentionView<FloatMatrix, int64_t> {
-  explicit Pass(const Attention& attention) : AttentionView(attention), dropout(attention) {}
+  using AttentionView::AttentionView;
+
+  __device__ float Kept(int64_t task, int64_t query, int64_t key) const {
+    return dropout.on() ? dropout.Of(task % heads)(query, key) : 1;
+  }
 
   __device__ HeadPacks Head(const FloatMatrix& matrix, int64_t task) const {
     return {matrix, task % heads, head_dim};
@@ -36,8 +40,6 @@ struct Pass : AttentionView<FloatMatrix, int64_t> {
   __device__ static float Dot(RowLanes lanes, const Pack& a, const Pack& b) {
     return lanes.Sum((a * b).Sum());
   }
-
-  WeightDropout<float> dropout;
 };
 
 struct Forward : Pass {
@@ -52,7 +54,7 @@ struct Forward : Pass {
     float total = 0;
     for (int64_t key = visible.begin; key < visible.end; ++key) {
       const float score = Dot(lanes, query, keys[key]) + bias.Term(row, key);
-      const float kept = dropout.Factor(task % heads, row, key);
+      const float kept = Kept(task, row, key);
       if (!softmax) {
         sum += values[key] * (kept * scale * SiluValue(score));
         continue;
@@ -78,7 +80,7 @@ struct Backward : Pass {
     const Pack incoming = Head(dout, task)[query];
     const float score =
         Dot(lanes, Head(q, task)[query], Head(k, task)[key]) + bias.Term(query, key);
-    const float kept = dropout.Factor(task % heads, query, key);
+    const float kept = Kept(task, query, key);
     const float dweight = kept * Dot(lanes, incoming, Head(v, task)[key]);
     const PairTerms<float> pair =
         softmax ? Differentiate<AttentionKind::kSoftmax>(
@@ -130,16 +132,14 @@ struct Backward : Pass {
 template void ForEachIndex(CudaContext&, int64_t, const NextTimeWriter&);
 
 void Attend(CudaContext& context, const Attention& attention) {
-  if (attention.dropout == 0 &&
-      (TryAttendOnTensorCores(context, attention) || TryAttendPadded(context, attention)))
-    return;
+  if (TryAttendOnTensorCores(context, attention) || TryAttendPadded(context, attention)) return;
   ForEachRow(context, attention.log_sums.size(), attention.head_dim, Forward{Pass(attention)});
 }
 
 void AttendBackward(CudaContext& context, const Attention& attention,
                     const AttentionGradients& gradients) {
-  if (attention.dropout == 0 && (TryAttendBackwardOnTensorCores(context, attention, gradients) ||
-                                 TryAttendBackwardPadded(context, attention, gradients)))
+  if (TryAttendBackwardOnTensorCores(context, attention, gradients) ||
+      TryAttendBackwardPadded(context, attention, gradients))
     return;
   const Pass pass(attention);
   const int64_t tasks = attention.log_sums.size();

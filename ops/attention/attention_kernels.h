@@ -26,28 +26,35 @@ struct Attention {
   Noise noise;
 };
 
-// What dropout multiplies the weight of a query for a key by.
+// What dropout multiplies the weight of a query for a key by, in one head.
+template <typename T>
+struct HeadDropout {
+  REEL_HOST_DEVICE T operator()(int64_t query, int64_t key) const {
+    constexpr uint64_t kOddStride = 0xd1342543de82ef95;
+    const auto distance = static_cast<uint32_t>(query - key);
+    return mask.Keeps(head_key + query * kOddStride, distance / 2, distance % 2 != 0) ? kept : 0;
+  }
+
+  DropoutMask mask;
+  uint64_t head_key;
+  T kept;
+};
+
 template <typename T>
 class WeightDropout {
  public:
   explicit WeightDropout(const Attention& attention)
       : mask_(attention.noise, attention.dropout),
-        heads_(attention.heads),
         kept_(static_cast<T>(1 / (1 - attention.dropout))),
         on_(attention.dropout > 0) {}
 
   REEL_HOST_DEVICE bool on() const { return on_; }
-
-  REEL_HOST_DEVICE T Factor(int64_t head, int64_t query, int64_t key) const {
-    if (!on_) return 1;
-    const auto distance = static_cast<uint32_t>(query - key);
-    return mask_.Keeps(mask_.RowKey(query * heads_ + head), distance / 2, distance % 2 != 0) ? kept_
-                                                                                             : 0;
+  REEL_HOST_DEVICE HeadDropout<T> Of(int64_t head) const {
+    return {mask_, on_ ? mask_.RowKey(head) : 0, kept_};
   }
 
  private:
   DropoutMask mask_;
-  int64_t heads_;
   T kept_;
   bool on_;
 };
@@ -67,7 +74,8 @@ struct AttentionView {
         v(attention.v),
         out(attention.out),
         log_sums(attention.log_sums),
-        bias(attention.bias) {}
+        bias(attention.bias),
+        dropout(attention) {}
 
   bool softmax;
   Int head_dim;
@@ -77,6 +85,7 @@ struct AttentionView {
   Rows q, k, v, out;
   Matrix<float> log_sums;
   BiasView<float> bias;
+  WeightDropout<float> dropout;
 };
 
 struct AttentionGradients {

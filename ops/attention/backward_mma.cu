@@ -45,9 +45,9 @@ struct TermsWriter : BackwardPanels {
   }
 };
 
-template <int kTiles, bool kBiased>
+template <int kTiles, bool kExtras>
 struct BackwardBlock : BackwardPanels {
-  static constexpr int kResident = kTiles == 1 && !kBiased ? 3 : 2;
+  static constexpr int kResident = kTiles == 1 && !kExtras ? 3 : 2;
 
   // A block that owns queries has q and dout of its own, and meets k and v. One that owns keys has
   // them the other way round.
@@ -93,7 +93,7 @@ struct BackwardBlock : BackwardPanels {
     walk.Run(load, [&](int stage, const PairTile& tile, const auto& mask) {
       Pairs pairs = Differentiate(shared.own, shared.met[stage], tile, mask,
                                   [&](int half, int) { return mine[half]; });
-      if (kBiased) {
+      if (kExtras && bias.defined()) {
         __syncthreads();  // the other warps may still be reading v
         dbins.Add(pairs.dscores, tile, bias, shared.met[stage].bins[warp]);
       }
@@ -103,7 +103,7 @@ struct BackwardBlock : BackwardPanels {
       FinishProducts(sums);
     });
     Store(sums, {scale, scale}, shared.own.scored, dq, first);
-    if (kBiased) {
+    if (kExtras && bias.defined()) {
       const int64_t block = int64_t{blockIdx.x / 2} * gridDim.y + blockIdx.y;
       dbins.Store(scale * bias.factor(), bias.bins(), dbins_by_warp[block * kWarps + warp]);
     }
@@ -124,8 +124,9 @@ struct BackwardBlock : BackwardPanels {
     Fragment key_sums[kTiles] = {};
     Fragment value_sums[kTiles] = {};
     walk.Run(load, [&](int stage, const PairTile& tile, const auto& mask) {
-      const Pairs pairs = Differentiate(shared.own, shared.met[stage], tile, mask,
-                                        [&](int, int col) { return shared.terms[stage][col]; });
+      Pairs pairs = Differentiate(shared.own, shared.met[stage], tile, mask,
+                                  [&](int, int col) { return shared.terms[stage][col]; });
+      if (kExtras) tile.Drop(pairs.weights, dropout);
       Operand weights = pairs.weights.Rounded();
       Operand dscores = pairs.dscores.Rounded();
       BeginProducts(key_sums, value_sums, weights, dscores);
@@ -159,7 +160,8 @@ struct BackwardBlock : BackwardPanels {
     StartScores(scores, own.scored, met.scored);
     StartScores(dweights, own.weighted, met.weighted);
     FinishProducts(scores, dweights);
-    if (kBiased) tile.AddTo(scores, bias);
+    if (kExtras) tile.AddTo(scores, bias);
+    if (kExtras) tile.Drop(dweights, dropout);
     mask(scores, Masked());
     if (softmax) {
       scores.ForEachWith(dweights, [&](float& score, float& dweight, int half, int col) {
@@ -200,8 +202,8 @@ bool TryAttendBackwardOnTensorCores(CudaContext& context, const Attention& atten
                                  static_cast<Terms*>(terms.raw()),
                                  Matrix<float>(dbins_by_warp)};
   ForEachRow(context, queries, attention.head_dim, TermsWriter{panels});
-  WithVariant(attention, [&]<int kTiles, bool kBiased>() {
-    using Block = BackwardBlock<kTiles, kBiased>;
+  WithVariant(attention, [&]<int kTiles, bool kExtras>() {
+    using Block = BackwardBlock<kTiles, kExtras>;
     ForEachBlock<kTeamThreads, Block::kResident>(
         context, {2 * tiles, attention.heads, kTeamThreads, sizeof(typename Block::Shared)},
         Block{panels});

@@ -1,7 +1,8 @@
-// The relative bias of attention on tensor cores. It is added to a tile's scores in registers.
+// The relative bias and the dropout of attention on tensor cores. Both apply to a tile in
+// registers.
 #pragma once
 
-#include "reel/ops/attention/bias_kernels.h"
+#include "reel/ops/attention/attention_kernels.h"
 #include "reel/ops/internal/mma/fragment.cuh"
 
 namespace reel::internal {
@@ -20,7 +21,15 @@ struct PairTile {
   }
 
   __device__ void AddTo(Fragment& scores, const BiasView<float>& bias) const {
+    if (!bias.defined()) return;
     ForEach(scores, [&](float& score, int query, int key) { score += bias.Term(query, key); });
+  }
+
+  // For the head of this block.
+  __device__ void Drop(Fragment& pairs, const WeightDropout<float>& dropout) const {
+    if (!dropout.on()) return;
+    const HeadDropout<float> factor = dropout.Of(blockIdx.y);
+    ForEach(pairs, [&](float& value, int query, int key) { value *= factor(query, key); });
   }
 
   bool owns_queries;

@@ -5,9 +5,9 @@
 namespace reel::internal {
 namespace {
 
-template <int kTiles, bool kBiased>
+template <int kTiles, bool kExtras>
 struct ForwardBlock : AttentionPanels {
-  static constexpr int kResident = kTiles == 1 && !kBiased ? 4 : 2;
+  static constexpr int kResident = kTiles == 1 && !kExtras ? 4 : 2;
 
   struct Shared {
     Tile q[kTiles];
@@ -33,7 +33,7 @@ struct ForwardBlock : AttentionPanels {
       BeginProducts();
       StartScores(scores, shared.q, shared.k[stage]);
       FinishProducts(scores);
-      if (kBiased) tile.AddTo(scores, bias);
+      if (kExtras) tile.AddTo(scores, bias);
       mask(scores, Masked());
       Operand weights;
       if (softmax) {
@@ -41,6 +41,11 @@ struct ForwardBlock : AttentionPanels {
       } else {
         ApplySilu(scores);
         weights = scores.Rounded();
+      }
+      if (kExtras && dropout.on()) {
+        Fragment kept = Fragment::Of(weights);
+        tile.Drop(kept, dropout);
+        weights = kept.Rounded();
       }
       BeginProducts(sums, weights);
       StartWeightedSums(sums, weights, shared.v[stage]);
@@ -65,8 +70,8 @@ struct ForwardBlock : AttentionPanels {
 
 bool TryAttendOnTensorCores(CudaContext& context, const Attention& attention) {
   if (!SuitsTensorCores(attention)) return false;
-  WithVariant(attention, [&]<int kTiles, bool kBiased>() {
-    using Block = ForwardBlock<kTiles, kBiased>;
+  WithVariant(attention, [&]<int kTiles, bool kExtras>() {
+    using Block = ForwardBlock<kTiles, kExtras>;
     ForEachBlock<kTeamThreads, Block::kResident>(
         context,
         {CeilDiv(attention.q.rows(), kSide), attention.heads, kTeamThreads,

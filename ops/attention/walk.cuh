@@ -102,14 +102,15 @@ inline bool SuitsTensorCores(const Attention& attention) {
          std::ranges::all_of(std::array{attention.q, attention.k, attention.v}, Panel::Fits);
 }
 
-// Calls `body.operator()<tiles, biased>()` with the number of tiles that a head spans.
+// Calls `body.operator()<tiles, extras>()` with the number of tiles that a head spans, and
+// whether there is a bias or dropout.
 template <typename Body>
 void WithVariant(const Attention& attention, const Body& body) {
-  const bool biased = attention.bias.defined();
+  const bool extras = attention.bias.defined() || attention.dropout > 0;
   if (attention.head_dim <= kSide) {
-    biased ? body.template operator()<1, true>() : body.template operator()<1, false>();
+    extras ? body.template operator()<1, true>() : body.template operator()<1, false>();
   } else {
-    biased ? body.template operator()<2, true>() : body.template operator()<2, false>();
+    extras ? body.template operator()<2, true>() : body.template operator()<2, false>();
   }
 }
 

@@ -132,8 +132,8 @@ OpCase ProjectionCase() {
 }
 
 // The plain version reads the mask off a call in which all weights are 1 / n and v is the identity.
+template <int64_t kDim>
 OpCase DroppingCase(AttentionKind kind) {
-  constexpr int64_t kDim = 80;
   constexpr double kRate = 0.25;
   const AttentionOptions options = {kind, 2, 7, kRate};
   const OpInput rows = OpInput::Rows({2 * kDim}, 0.5);
@@ -160,8 +160,8 @@ OpCase DroppingCase(AttentionKind kind) {
     EXPECT_NEAR(static_cast<double>(dropped) / static_cast<double>(pairs), kRate, 0.02);
     return out;
   };
-  return {.name = kind == AttentionKind::kHstu ? "Hstu" : "Softmax",
-          .batch = {{5, 70}, 2},
+  return {.name = (kind == AttentionKind::kHstu ? "Hstu" : "Softmax") + std::to_string(kDim),
+          .batch = {{20, kDim - 2}, 2},
           .inputs = {rows, rows, rows},
           .op =
               [=](const OpArguments& in) {
@@ -171,8 +171,9 @@ OpCase DroppingCase(AttentionKind kind) {
           .plain = plain};
 }
 
-REEL_TEST_OP(AttentionWithDropout, (std::vector{DroppingCase(AttentionKind::kSoftmax),
-                                                DroppingCase(AttentionKind::kHstu)}));
+REEL_TEST_OP(AttentionWithDropout, (std::vector{DroppingCase<80>(AttentionKind::kSoftmax),
+                                                DroppingCase<50>(AttentionKind::kSoftmax),
+                                                DroppingCase<64>(AttentionKind::kHstu)}));
 REEL_TEST_OP(SoftmaxAttention, AttentionCases(AttentionKind::kSoftmax, false));
 REEL_TEST_OP(HstuAttention, AttentionCases(AttentionKind::kHstu, false));
 REEL_TEST_OP(BiasedSoftmaxAttention, AttentionCases(AttentionKind::kSoftmax, true));
