@@ -32,6 +32,11 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 
 std::string_view LastPart(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
+bool IsPlainName(const std::string& name) {
+  const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+  return !name.empty() && std::ranges::all_of(name, is_plain) && internal::YamlText(name) == name;
+}
+
 bool IsBracketed(const std::string& text) { return text.starts_with('[') && text.ends_with(']'); }
 
 // Where the word that starts at `start` ends: at the next comma outside its quotes, if it has any.
@@ -141,7 +146,7 @@ absl::Status ConfigSchema::Set(const std::string& name, const std::optional<Word
       growth != nullptr && !growth->help.empty() &&
       !IsSection(name.substr(0, name.find('.', growth->prefix.size())))) {
     return BadInput(origin, ": cannot set ", Quoted(name), "; write ", growth->prefix,
-                    "NAME.KEY, where NAME is a letter and then letters, digits or _");
+                    "NAME.KEY, where NAME has only letters, digits and _, and is text to YAML");
   }
   if (key == nullptr) {
     return BadInput(origin, ": unknown key ", Quoted(name), "; did you mean ", NearestName(name),
@@ -242,12 +247,11 @@ void ConfigSchema::Grow(const std::string& name, bool is_list) {
   const Growth* growth = FindGrowth(name);
   if (growth == nullptr || name.size() <= growth->prefix.size() || keys_.size() > kMostKeys) return;
   const std::string rest = name.substr(growth->prefix.size());
-  // Names are written to YAML as they are.
-  const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '.'; };
-  const bool in_section = rest.find('.') != std::string::npos && !rest.ends_with('.');
-  if (in_section && absl::ascii_isalpha(rest.front()) && std::ranges::all_of(rest, is_plain) &&
-      !IsSection(name))
-    std::function(growth->grow)(rest, is_list);  // a copy, since it may add to the list
+  const size_t dot = rest.find('.');
+  if (dot == std::string::npos || rest.ends_with('.') || IsSection(name)) return;
+  // A name that the user chooses is written to YAML as it is.
+  if (!growth->help.empty() && !IsPlainName(rest.substr(0, dot))) return;
+  std::function(growth->grow)(rest, is_list);  // a copy, since it may add to the list
 }
 
 bool ConfigSchema::IsSection(const std::string& name) const {

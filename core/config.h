@@ -277,9 +277,8 @@ class ConfigSchema {
 template <typename Config>
 absl::StatusOr<Config> WithOverrides(Config config, const std::vector<std::string>& overrides) {
   ConfigSchema schema(config);
-  absl::Status status = schema.OverrideEach(overrides);
-  if (status.ok()) status = schema.Validate();
-  if (!status.ok()) return status;
+  if (absl::Status status = schema.OverrideEach(overrides); !status.ok()) return status;
+  if (absl::Status status = schema.Validate(); !status.ok()) return status;
   return config;
 }
 

@@ -2,24 +2,12 @@
 
 #include <algorithm>
 
-#include <absl/strings/ascii.h>
-
 #include "reel/core/internal/status.h"
 
 namespace reel {
 namespace {
 
 std::string PartOf(const std::string& name) { return name.substr(0, name.find('.')); }
-
-// Numbers and choices need no quotes.
-bool IsPlainWord(const std::string& word) {
-  return std::ranges::all_of(word,
-                             [](char c) {
-                               return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '+' ||
-                                      c == '-';
-                             }) &&
-         word != "null" && word != "-";
-}
 
 struct NamedKeys {
   void Declare(const Keys& keys) const { own.Declare(keys.Section(name)); }
@@ -41,9 +29,10 @@ absl::Status PartKeys::Adopt(const std::string& section, const std::string& part
   NamedKeys keys = {section + "." + part, parts_.try_emplace(part, defaults).first->second};
   ConfigSchema schema(keys);
   for (const auto& [name, kept] : kept_) {
-    if (PartOf(name) == part)
-      REEL_RETURN_IF_ERROR(
-          schema.Set(internal::Text(section, ".", name), kept.words, "the stored config"));
+    if (PartOf(name) != part) continue;
+    const std::string key = internal::Text(section, ".", name);
+    schema.Grow(key, kept.is_list);
+    REEL_RETURN_IF_ERROR(schema.Set(key, kept.words, "the stored config"));
   }
   std::erase_if(kept_, [&](const auto& entry) { return PartOf(entry.first) == part; });
   return schema.Validate();
@@ -71,8 +60,10 @@ absl::Status PartKeys::CheckAdopted(const std::string& section) const {
 void PartKeys::Declare(Keys section) {
   ConfigSchema& schema = *section.schema_;
   for (auto& [part, own] : parts_) {
-    Require(schema.Find(section.FullName(part)) == nullptr, "Keys", section.FullName(part),
-            " is a key, so a part with keys of its own needs another name");
+    // Otherwise a program without the part could not tell its keys from slips.
+    const std::string name = section.FullName(part);
+    Require(schema.Find(name) == nullptr && !schema.IsSection(name) && PartOf(part) == part, "Keys",
+            name, " is taken or has a dot, so a part with keys of its own needs another name");
     own.Declare(section.Section(part));
   }
   for (auto& [name, kept] : kept_) DeclareWords(section, name, kept);
@@ -86,7 +77,7 @@ void PartKeys::Declare(Keys section) {
           return section.FullName(name).starts_with(key.name + ".");
         });
     if (is_below_key || (!is_kept && schema.IsSection(section.FullName(part)))) return;
-    DeclareWords(section, name, kept_[name] = {.words = {" "}, .is_list = is_list});
+    DeclareWords(section, name, kept_[name] = {.words = {""}, .is_list = is_list});
   };
   schema.growths_.push_back({.prefix = section.prefix_, .grow = keep});
 }
@@ -102,7 +93,7 @@ void PartKeys::DeclareWords(Keys section, const std::string& name, Words& kept) 
                   .set = set,
                   .get = [&kept] { return kept.words; },
                   .arity = kept.is_list ? Key::Arity::kList : Key::Arity::kOne,
-                  .is_text = !std::ranges::all_of(kept.words, IsPlainWord)});
+                  .is_text = true});
 }
 
 }  // namespace reel

@@ -200,7 +200,11 @@ class AttentionBranch final : public AttendingBranch {
                .bias = false,
                .weight_deviation = kSmallWeights}),
         dropout_(config.dropout),
-        project_({.in = config.dim, .out = config.dim}) {}
+        project_({.in = config.dim,
+                  .out = config.dim,
+                  .weight_deviation = config.attention_init > 0
+                                          ? std::optional(config.attention_init)
+                                          : std::nullopt}) {}
 
  private:
   std::array<Jagged, 4> Project(const Jagged& x) const override {

@@ -60,6 +60,9 @@ void ModelConfig::Declare(Keys section) {
                            "Adds that time to the input. Without this, only `bias` reads times.");
   steps.Add("position_init", position_init, {0, 100},
             "The deviation of the initial vectors of positions and times.");
+  steps.Add("attention_init", attention_init, {0, 100},
+            "The deviation of the initial weights of the last layer in `attention`; 0 draws them "
+            "as any other layer's.");
   keys.Add("branches", branches,
            "A block's residual branches, in order, from `conv`, `filter`, `attention`, "
            "`plain_attention`, `ffn` and `plain_ffn`. If empty: those of `conv`, `attention` and "
@@ -118,7 +121,6 @@ void LossConfig::Declare(Keys keys) {
         return !terms.empty() && std::set(terms.begin(), terms.end()).size() == terms.size();
       },
       "it must name at least one, and none twice");
-  parts.Declare(keys);
 }
 
 bool LossConfig::has_next_item() const { return std::ranges::count(terms, kNextItem) > 0; }

@@ -39,6 +39,7 @@ struct ModelConfig {
   // Whether its rows are visits. A run's config and a model file set it through data.visits.
   bool visits = false;
   double position_init = 0.02;
+  double attention_init = 0;
   // The keys that branches declare for themselves, as `model.BRANCH.KEY`.
   PartKeys parts;
 
@@ -62,7 +63,7 @@ struct LossConfig {
   Toggle exclude_seen = Toggle::kAuto;
   double smoothing = 0;
   std::vector<std::string> terms = {kNextItem};
-  // The keys that terms declare for themselves, as `loss.TERM.KEY`.
+  // The keys that terms declare for themselves, as `loss.TERM.KEY`. A RunConfig declares them.
   PartKeys parts;
 
   void Declare(Keys keys);

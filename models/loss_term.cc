@@ -1,5 +1,6 @@
 #include "reel/models/loss_term.h"
 
+#include "reel/core/error.h"
 #include "reel/core/internal/status.h"
 #include "reel/ops/dropout/dropout.h"
 #include "reel/ops/elementwise/elementwise.h"
@@ -45,6 +46,8 @@ class PerEventSoftmax final : public LossTerm {
 LossFactories BuiltInLosses() { return {{"per_event", LossOf<PerEventSoftmax>()}}; }
 
 absl::Status CheckLosses(const LossConfig& config, const LossFactories& factories) {
+  Require(!factories.contains(LossConfig::kNextItem), "LossFactories",
+          "a term of your own needs another name than ", LossConfig::kNextItem);
   for (const std::string& name : config.terms) {
     if (name == LossConfig::kNextItem || factories.contains(name)) continue;
     return internal::BadInput("loss.terms: no term is named ", internal::Quoted(name),

@@ -154,6 +154,7 @@ void RunConfig::Declare(Keys keys) {
       "Whether training scores every item, or a sample. `auto` samples above 50,000 items, or if "
       "`loss.negatives.count` is set.");
   negatives.Declare(keys.Section("loss").Section("negatives"));
+  loss.parts.Declare(keys.Section("loss"));
   train.Declare(keys.Section("train"));
   search.Declare(keys.Section("search"));
   Keys evaluation = targets.Section("evaluation");

@@ -19,7 +19,7 @@ class FocalLoss : public reel::LossTerm {
   reel::Tensor operator()(const reel::Prediction& p) const override {
     const reel::Tensor logits = p.score_scale * MatMul(p.queries, Transpose(p.vectors));
     const reel::Tensor log_p =
-        GatherColumns(LogSoftmax(logits.To(reel::DType::kF32)), p.next_items);
+        GatherColumns(LogSoftmax(logits.To(SumType(logits.dtype()))), p.next_items);
     return -log_p * Exp(power_ * Ln(1.0001 - Exp(log_p)));
   }
 

@@ -109,7 +109,8 @@ Jagged DynamicConvolve(const Jagged& x, const Tensor& kernels, const ConvCache& 
     const int64_t sequences = x.segments().sequences();
     RequireCache(cache, sequences, values, kernels);
     conv.past = values.EmptyLike({sequences * kernels.shape()[2], values.cols()}, values.dtype());
-    if (!cache.provisional) cache.values.MarkChanged();
+    if (!cache.restart) internal::RequireConstant(kConvOp, "the cache", cache.values);
+    if (!cache.provisional) cache.values.MarkChanged(values);
     Dispatch(values, [&](auto& context) { AdvanceCache(context, conv, cache); });
   }
 

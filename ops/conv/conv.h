@@ -9,7 +9,8 @@ namespace reel {
 inline constexpr int64_t kMaxConvWidth = 8;
 
 // The latest inputs of each sequence, which carry a convolution from one call to the next. A call
-// reads them as what came before, and updates them in place. They take no gradient.
+// reads them as what came before, and updates them in place. No gradient passes
+// through them, so a second call on one tape throws unless it is given `values.Detach()`.
 struct ConvCache {
   // [slots, dim, width] in x's dtype, oldest first, and zeros before a sequence has begun. It may
   // be a strided view.

@@ -93,11 +93,12 @@ Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const Sparse
                          const Tensor& row_weights, const LinearSoftmaxLossOptions& options) {
   const TraceScope trace(kLossOp);
   internal::RequireScorable(kLossOp, states, table);
+  const Tensor ids = internal::NarrowIds(kLossOp, targets.ids);
   const internal::LossTerms terms =
-      CheckedTerms(states, table.rows(), targets, row_weights, options);
+      CheckedTerms(states, table.rows(), {ids, targets.weights}, row_weights, options);
   if (options.candidates.defined())
-    return internal::SampledLoss(states, table, terms, targets.ids, options);
-  return FullLoss(states, table, terms, {targets.ids, targets.weights, row_weights});
+    return internal::SampledLoss(states, table, terms, ids, options);
+  return FullLoss(states, table, terms, {ids, targets.weights, row_weights});
 }
 
 }  // namespace reel

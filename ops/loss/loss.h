@@ -9,7 +9,7 @@ namespace reel {
 struct SparseTargets {
   static constexpr int64_t kMaxEntries = 128;
 
-  Tensor ids;      // i32 [rows, entries]
+  Tensor ids;      // i32 [rows, entries], or for LinearSoftmaxLoss i64 too
   Tensor weights;  // f32 [rows, entries]
 };
 

@@ -166,6 +166,20 @@ TEST_P(RightOrErrorTest, AnArgumentThatHasNoGradientMayNotNeedOne) {
               Fails("FindTopItems, which has no gradient"));
 }
 
+TEST_P(RightOrErrorTest, ACacheCutsAGradientOnlyWhenItIsDetached) {
+  const DynamicConv conv({.dim = 2});
+  const auto in_two_chunks = [&](bool detaches) {
+    return [&conv, detaches](const Tensor& x) {
+      const Tensor cache = conv.NewCache(1, DType::kF32);
+      conv({x.Rows(0, 1), SegmentsOf({1})}, ConvCache{cache});
+      return conv({x.Rows(1, 2), SegmentsOf({1})}, ConvCache{detaches ? cache.Detach() : cache})
+          .values();
+    };
+  };
+  EXPECT_THAT(Refused(in_two_chunks(false)), Fails("no gradient for the cache"));
+  EXPECT_THAT(SlopesBeside(in_two_chunks(true)), ElementsAre(1, 1, Not(1), Not(1)));
+}
+
 TEST_P(RightOrErrorTest, UnlikeSequencesDoNotCombine) {
   const Jagged a = RandomJagged({1, 3}, 8);
   const Jagged b = RandomJagged({3, 1}, 8);

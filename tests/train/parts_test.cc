@@ -73,8 +73,11 @@ TEST_P(PartsTest, TheirKeysAreAsStrictAsAny) {
               HasSubstr("the only terms are next_item, per_event, pull"));
   EXPECT_THAT(Outcome(Read({"loss.terms=per_event"})), HasSubstr("needs loss.softmax=full"));
   EXPECT_THAT(Outcome(ReadRunConfig(directory_.Path("own.yaml"))), HasSubstr("unknown key"));
-  options_.branches["dim"] = BranchOf<Experts>();
-  EXPECT_THAT([&] { Read().IgnoreError(); }, Fails("model.dim is a key"));
+  for (const std::string name : {"dim", "time", "a.b"}) {
+    options_ = WithOwnParts();
+    options_.branches[name] = BranchOf<Experts>();
+    EXPECT_THAT([&] { Read().IgnoreError(); }, Fails("model." + name + " is taken or has a dot"));
+  }
 }
 
 TEST_P(PartsTest, TheModelFileKeepsABranchsKeysEvenWithoutItsCode) {

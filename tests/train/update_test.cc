@@ -100,7 +100,8 @@ TEST_P(UpdateTest, MistakesAreNamed) {
               HasSubstr("items.table is in another group already"));
   EXPECT_THAT(outcome({"train.groups.a.lr_scale=2"}), HasSubstr("it must name some parameters"));
   EXPECT_THAT(outcome({"train.groups.a.lr=2"}), HasSubstr("unknown key"));
-  for (const std::string key : {"train.groups", "train.groups.a", "train.groups.a b.match"})
+  for (const std::string key :
+       {"train.groups", "train.groups.a", "train.groups.a b.match", "train.groups.null.match"})
     EXPECT_THAT(outcome({key + "=2"}), HasSubstr("train.groups.NAME.KEY"));
 }
 
