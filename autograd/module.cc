@@ -99,9 +99,12 @@ absl::Status Module::SetWeights(const TensorMap& weights) {
   for (const auto& [name, parameter] : own) {
     const auto given = weights.find(name);
     if (given == weights.end()) return internal::BadInput("parameter ", name, " is missing");
-    if (given->second.shape() != parameter.shape() || !IsFloat(given->second.dtype())) {
-      return internal::BadInput("parameter ", name, " must be floats of shape ", parameter.shape(),
-                                ", got ", given->second);
+    const DType dtype = parameter.dtype();
+    if (given->second.shape() != parameter.shape() ||
+        (IsFloat(dtype) ? !IsFloat(given->second.dtype()) : given->second.dtype() != dtype)) {
+      return internal::BadInput("parameter ", name, " must be ",
+                                IsFloat(dtype) ? "floats" : Name(dtype), " of shape ",
+                                parameter.shape(), ", got ", given->second);
     }
   }
   for (const Parameter& parameter : Parameters())

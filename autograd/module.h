@@ -41,6 +41,7 @@ class Members {
   // An undefined tensor, such as an absent bias, is passed over.
   void Add(std::string_view name, Tensor& parameter);
   void AddTable(std::string_view name, Tensor& table);
+  // It may hold integers. Floats must be finite, as all of a stored model's are.
   void AddFrozen(std::string_view name, Tensor& constant);
   void Add(std::string_view name, Module& child);
 

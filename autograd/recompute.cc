@@ -1,5 +1,8 @@
 #include "reel/autograd/recompute.h"
 
+#include <algorithm>
+#include <set>
+
 #include <absl/cleanup/cleanup.h>
 
 #include "reel/autograd/tape.h"
@@ -30,6 +33,10 @@ class Recomputation {
     Tape::Excerpt excerpt = tape->Observe([&] { results = self->function_(); });
     tape->Rewind(excerpt);
     if (excerpt.read.empty()) return results;
+    Require(!excerpt.changes_older, kOp,
+            "the function changes a tensor that it did not make, so a second call would not repeat "
+            "the first");
+    self->older_ = std::move(excerpt.older);
     self->inputs_ = WholesOf(std::move(excerpt.read));
     self->seeds_.resize(results.size());
 
@@ -70,7 +77,9 @@ class Recomputation {
     };
     std::vector<Tensor> results;
     const Tape::Excerpt excerpt = Tape::Innermost()->Observe([&] { results = function_(); });
-    Require(excerpt.read.size() == inputs_.size(), kOp,
+    const std::set<std::weak_ptr<const Storage>, std::owner_less<>> again(excerpt.older.begin(),
+                                                                          excerpt.older.end());
+    Require(std::ranges::all_of(older_, [&](const auto& one) { return again.contains(one); }), kOp,
             "the function did not read the same tensors again; pass them to it as arguments");
     return WholesOf(results);
   }
@@ -88,6 +97,7 @@ class Recomputation {
   Noise noise_;
   Random random_;
   std::vector<Tensor> inputs_;
+  std::vector<std::weak_ptr<const Storage>> older_;
   std::vector<Tensor> seeds_;
 };
 

@@ -21,7 +21,8 @@ std::vector<Tensor> RecomputeAll(std::function<std::vector<Tensor>()> function);
 //   x = Recompute([&block](const Jagged& rows) { return block(rows); }, x);
 //
 // Gradients go to all that it reads, parameters too. The function and its arguments are copied and
-// kept, so whatever it refers to must stay as it is until the backward pass.
+// kept, so whatever it refers to must stay as it is until the backward pass. It throws if the
+// function changes a tensor that it did not make, or reads other tensors the second time.
 template <typename Function, typename... Arguments>
 auto Recompute(Function function, Arguments... arguments) {
   using Result = decltype(function(arguments...));

@@ -1,14 +1,16 @@
 #include "reel/autograd/tape.h"
 
 #include <algorithm>
+#include <mutex>
 #include <string>
 
 #include <absl/cleanup/cleanup.h>
 
-#include "reel/autograd/internal/gradient_sum.h"
+#include "reel/autograd/gradient_sum.h"
 #include "reel/core/context.h"
 #include "reel/core/error.h"
 #include "reel/core/internal/change_log.h"
+#include "reel/core/internal/scopes.h"
 #include "reel/core/internal/tape_hooks.h"
 #include "reel/core/profile.h"
 
@@ -37,6 +39,15 @@ constexpr const char* kEscaped =
     "was made inside Recompute, which passes gradients only through its results";
 
 bool IsCopy(const std::string& op) { return op == "To" || op == "Clone" || op == "Contiguous"; }
+
+// In one order on all threads.
+std::vector<std::unique_lock<std::recursive_mutex>> LockAll(std::vector<GradientTotal*> totals) {
+  std::ranges::sort(totals);
+  std::vector<std::unique_lock<std::recursive_mutex>> locks;
+  locks.reserve(totals.size());
+  for (GradientTotal* total : totals) locks.emplace_back(total->mutex);
+  return locks;
+}
 
 void RecordCopy(std::string_view op, const Tensor& copy, const Tensor& source) {
   Record(op, copy, {source},
@@ -102,21 +113,19 @@ Tape::Tape()
       changes_(std::make_unique<ChangeLog>()),
       hooks_(std::make_unique<internal::TapeHooks>()) {}
 
-Tape::~Tape() {
-  if (in_scope_) innermost_tape = outer_;
-}
+Tape::~Tape() { internal::Unlink(this, innermost_tape, &Tape::outer_); }
 
 void Tape::Watch(const Tensor& tensor) {
   Require(IsFloat(tensor.dtype()), "Watch", tensor, " cannot have a gradient");
   Require(state_ == State::kRecording, "Watch", "this tape has already been run");
-  Require(!constants_.contains(tensor.storage().get()), "Watch", "an op has already used ", tensor,
+  Require(MarkOn(tensor) || !changes_->WasRead(tensor), "Watch", "an op has already used ", tensor,
           ", so a part of its gradient would be missing; watch it first");
   GradientSum* sum = Admit(tensor);
   (sum != nullptr ? *sum : Track(tensor)).Keep();
 }
 
 void Tape::Watch(const Tensor& tensor, const Tensor& gradient) {
-  Watch(tensor, std::make_shared<GradientTotal>(GradientTotal{gradient}));
+  Watch(tensor, std::make_shared<GradientTotal>(gradient));
 }
 
 void Tape::Watch(const Tensor& tensor, std::shared_ptr<GradientTotal> total) {
@@ -152,8 +161,7 @@ void Tape::Seal() {
   recorder_.reset();
   changes_->Seal();
   hooks_->Leave();
-  in_scope_ = false;
-  innermost_tape = outer_;
+  internal::Unlink(this, innermost_tape, &Tape::outer_);
 }
 
 void Tape::Propagate(std::span<const Tensor> outputs, std::span<const Tensor> seeds) {
@@ -165,22 +173,27 @@ void Tape::Propagate(std::span<const Tensor> outputs, std::span<const Tensor> se
     innermost_tape = outer;
     hooks_->EndOffers();
   };
-  // No op saved the totals or the seeds, though backward functions get to see them.
+  std::vector<GradientTotal*> totals;
   for (const auto& sum : sums_) {
-    if (sum->total() != nullptr) changes_->Forget(sum->total()->sum);
-    sum->BeginTotal();
+    if (sum->total() != nullptr) totals.push_back(sum->total().get());
   }
+  const auto locks = LockAll(totals);
+  // No op saved those, though backward functions get to see them.
+  for (const GradientTotal* total : totals) changes_->Forget(total->sum);
+  for (const auto& sum : sums_) sum->BeginTotal();
   for (size_t i = 0; i < outputs.size(); ++i) {
     GradientSum* sum = Find(outputs[i]);
     if (sum == nullptr || !seeds[i].defined()) continue;
     if (sum->cut() != nullptr) Fail("Backward", outputs[i], " ", sum->cut());
-    changes_->Forget(seeds[i]);
     others_.CutFrom(seeds[i].storage()->lineage, kIsGradient);
-    sum->Add(outputs[i].layout(), seeds[i]);
+    // A seed may have been filled in at any time, unless an op has saved it too.
+    sum->Add(outputs[i].layout(), changes_->HasChanged(seeds[i]) ? seeds[i].Clone() : seeds[i]);
   }
   for (; !entries_.empty(); entries_.pop_back()) Run(std::move(entries_.back()));
   hooks_->FinishDeferred();
   for (const auto& sum : sums_) sum->FinishTotal();
+  for (const GradientTotal* total : totals)
+    total->sum.storage()->lineage.CutFrom(others_, kIsGradient);
   state_ = State::kFinished;
 }
 
@@ -214,10 +227,7 @@ Tensor Tape::GradientOf(const Tensor& tensor) const {
   Require(state_ >= State::kBegun, "GradientOf", "call Backward first");
   Require(state_ == State::kFinished, "GradientOf",
           "Backward failed, so the gradients are incomplete");
-  Tensor gradient = sum->Read(tensor.layout());
-  if (others_.Marks().empty()) return gradient;
-  // Under a name of its own, since it may be the seed itself.
-  gradient = gradient.Detach();
+  Tensor gradient = sum->Own(tensor.layout());
   gradient.storage()->lineage.CutFrom(others_, kIsGradient);
   return gradient;
 }
@@ -228,18 +238,11 @@ bool Tape::Reached(const Tensor& tensor) const {
 }
 
 Tape* Tape::Recording(std::span<const Tensor> inputs) {
-  Tape* recording = nullptr;
+  for (const Tensor& input : inputs) ChangeLog::NoteRead(input);
   for (Tape* tape = Innermost(); tape != nullptr; tape = tape->Outer()) {
-    for (const Tensor& input : inputs) {
-      if (!input.defined() || !IsFloat(input.dtype())) continue;
-      if (!tape->MarkOn(input)) {
-        tape->constants_.try_emplace(input.storage().get(), input.storage());
-      } else if (recording == nullptr) {
-        recording = tape;
-      }
-    }
+    const auto is_on_it = [&](const Tensor& input) { return tape->MarkOn(input).has_value(); };
+    if (std::ranges::any_of(inputs, is_on_it)) return tape;
   }
-  if (recording != nullptr) return recording;
   const auto is_marked = [](const Tensor& input) {
     return input.defined() && !input.storage()->lineage.Marks().empty();
   };
@@ -295,7 +298,10 @@ Tape::Excerpt Tape::Observe(const std::function<void()>& work) {
   Excerpt excerpt = {.first_entry = entries_.size()};
   excerpts_.push_back(&excerpt);
   const absl::Cleanup end = [this] { excerpts_.pop_back(); };
+  const ChangeLog::Moment start = changes_->Tick();
   work();
+  excerpt.older = changes_->OlderReadSince(start);
+  excerpt.changes_older = changes_->OlderChangedSince(start);
   return excerpt;
 }
 
@@ -315,7 +321,7 @@ Tape* Tape::Outer() const {
 
 Tape& Tape::Bystander() {
   thread_local Tape tape;
-  if (tape.in_scope_) tape.Seal();
+  if (tape.state_ == State::kRecording) tape.Seal();
   return tape;
 }
 

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "reel/autograd/gradient_total.h"
 #include "reel/core/tensor.h"
 
 namespace reel {
@@ -69,15 +70,6 @@ class Gradient {
   bool aliased_ = false;
   // Added to the sum once the backward function has returned.
   Tensor pending_;
-};
-
-// The sum of a tensor's gradients over several tapes.
-struct GradientTotal {
-  Tensor sum;
-  // How many backward passes it holds. At 0 the next one overwrites it.
-  int64_t passes = 0;
-  // Whether any pass has ever had a gradient for it.
-  bool reached = false;
 };
 
 // Records the ops that this thread runs while the tape is in scope, and differentiates them:
@@ -141,6 +133,9 @@ class Tape {
     std::unordered_set<const Storage*> made;
     // A view of each storage on the tape that they read and did not make.
     std::vector<Tensor> read;
+    // All storages from before them that they read, constants too, and whether they changed any.
+    std::vector<std::weak_ptr<const Storage>> older;
+    bool changes_older = false;
   };
 
   // The innermost that still records, and the same among those around this one.
@@ -167,7 +162,6 @@ class Tape {
   void Run(Entry entry) const;
 
   Tape* outer_;
-  bool in_scope_ = true;
   State state_ = State::kRecording;
   // Null once it has stopped recording.
   std::shared_ptr<const internal::Recorder> recorder_;
@@ -176,8 +170,6 @@ class Tape {
   std::vector<std::unique_ptr<internal::GradientSum>> sums_;
   // Gradients are kept by storage, so a view's gradient is the same view of its base's.
   std::unordered_map<const Storage*, internal::GradientSum*> sums_by_storage_;
-  // What ops have read as constants.
-  std::unordered_map<const Storage*, std::weak_ptr<const Storage>> constants_;
   // The other tapes that its gradients depend on.
   internal::Lineage others_;
   std::vector<Excerpt*> excerpts_;

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "reel/cli/main.h"
 #include "reel/core/config.h"
 #include "reel/core/internal/status.h"
+#include "reel/models/parts.h"
 #include "reel/train/run.h"
 #include "reel/train/sweep/search_space.h"
 

@@ -8,7 +8,7 @@
 
 #include <absl/status/status.h>
 
-#include "reel/cli/main.h"
+#include "reel/models/parts.h"
 #include "reel/recommend/options.h"
 
 namespace reel::cli {

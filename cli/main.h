@@ -1,16 +1,8 @@
 #pragma once
 
-#include "reel/models/branch.h"
-#include "reel/models/loss_term.h"
+#include "reel/models/parts.h"
 
 namespace reel {
-
-// What a program adds to Reel's own branches and loss terms. One with a built-in name replaces
-// that.
-struct Parts {
-  BranchFactories branches;
-  LossFactories losses;
-};
 
 // The whole `reel` program, with all of its commands. Returns its exit status.
 //

@@ -87,23 +87,47 @@ bool MayOverlap(const Layout& a, const Layout& b) {
          distance + right.shape.cols() > a.row_stride;
 }
 
+Tensor::Tensor(Tensor&& other) noexcept
+    : storage_(std::move(other.storage_)),
+      layout_(other.layout_),
+      hold_(other.hold_) {}  // NOLINT(performance-move-constructor-init,cert-oop11-cpp)
+
 // NOLINTNEXTLINE(performance-noexcept-move-constructor)
 Tensor& Tensor::operator=(Tensor&& other) {
-  if (const std::shared_ptr<const std::string> name = held_as_.lock()) {
-    Require(other.storage_ == storage_ && other.layout_ == layout_, "Tensor", "an optimizer holds ",
-            *name, ", and would not train a tensor that takes its place; change it with CopyFrom");
-    return *this;
+  if (const std::shared_ptr<const ParameterHold> hold = hold_.lock()) {
+    if (hold->Is(*this) && !hold->Is(other)) hold->Refuse();
   }
   storage_ = std::move(other.storage_);
   layout_ = other.layout_;
-  held_as_ = std::move(other.held_as_);
   return *this;
 }
 
-std::shared_ptr<const void> Tensor::Hold(const std::string& name) {
-  std::shared_ptr<const std::string> hold = held_as_.lock();
-  if (hold == nullptr) held_as_ = hold = std::make_shared<const std::string>(name);
+Tensor::~Tensor() {
+  if (const std::shared_ptr<ParameterHold> hold = hold_.lock();
+      hold != nullptr && hold->place_ == this)
+    hold->place_ = nullptr;
+}
+
+std::shared_ptr<const ParameterHold> Tensor::Hold(const std::string& name) {
+  std::shared_ptr<ParameterHold> hold = hold_.lock();
+  if (hold != nullptr && hold->place_ == this && hold->Is(*this)) return hold;
+  if (hold != nullptr && hold->place_ == this) hold->place_ = nullptr;
+  hold_ = hold = std::make_shared<ParameterHold>(name, this);
   return hold;
+}
+
+void ParameterHold::RequireInPlace() const {
+  if (place_ != nullptr && place_->defined() && !Is(*place_)) Refuse();
+}
+
+bool ParameterHold::Is(const Tensor& tensor) const {
+  return tensor.defined() && tensor.storage() == value_.storage() &&
+         tensor.layout() == value_.layout();
+}
+
+void ParameterHold::Refuse() const {
+  Fail("Tensor", "an optimizer holds ", name_,
+       ", and would not train a tensor that takes its place; change it with CopyFrom");
 }
 
 Tensor Tensor::Empty(const Shape& shape, DType dtype, Device device) {
@@ -277,6 +301,7 @@ void Tensor::MarkChanged() const {
 void Tensor::MarkChanged(const Tensor& source) const {
   MarkChanged();
   if (!defined() || !source.defined()) return;
+  ChangeLog::NoteRead(source);
   constexpr const char* kCut =
       "was written in place from a recorded value, which passes no gradient. Build it with ops "
       "such "

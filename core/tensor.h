@@ -7,12 +7,15 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "reel/core/shape.h"
 #include "reel/core/storage.h"
 
 namespace reel {
+
+class ParameterHold;
 
 // Where a tensor's elements lie in its storage. A row is contiguous; rows may be spaced apart.
 struct Layout {
@@ -37,11 +40,11 @@ class Tensor {
   // An undefined tensor, which stands for an absent optional argument.
   Tensor() = default;
   Tensor(const Tensor& other) : storage_(other.storage_), layout_(other.layout_) {}
-  Tensor(Tensor&& other) noexcept = default;
+  Tensor(Tensor&& other) noexcept;
   // These throw if they would replace a parameter that an optimizer holds.
   Tensor& operator=(const Tensor& other) { return *this = Tensor(other); }
   Tensor& operator=(Tensor&& other);  // NOLINT(performance-noexcept-move-constructor)
-  ~Tensor() = default;
+  ~Tensor();
 
   static Tensor Empty(const Shape& shape, DType dtype, Device device = CurrentDevice());
   static Tensor Zeros(const Shape& shape, DType dtype, Device device = CurrentDevice());
@@ -136,7 +139,7 @@ class Tensor {
   void MarkChanged(const Tensor& source) const;
 
   // Makes assignment to this very handle throw, for as long as the result is kept.
-  std::shared_ptr<const void> Hold(const std::string& name);
+  std::shared_ptr<const ParameterHold> Hold(const std::string& name);
 
  private:
   Tensor Copied(std::string_view op, DType dtype, Device device) const;
@@ -146,8 +149,29 @@ class Tensor {
 
   std::shared_ptr<const Storage> storage_;
   Layout layout_;
-  // It moves with the handle, but copies of the handle are free.
-  std::weak_ptr<const std::string> held_as_;
+  // A handle that is moved from this one has it too, but a copy is free.
+  std::weak_ptr<ParameterHold> hold_;
+};
+
+// What an optimizer keeps of a parameter's handle, so that it is never replaced unnoticed.
+class ParameterHold {
+ public:
+  ParameterHold(std::string name, const Tensor* place)
+      : name_(std::move(name)), value_(*place), place_(place) {}
+
+  // Throws if the handle has been given another tensor by way of a move, as std::swap does.
+  void RequireInPlace() const;
+
+ private:
+  friend class Tensor;
+
+  bool Is(const Tensor& tensor) const;
+  [[noreturn]] void Refuse() const;
+
+  std::string name_;
+  Tensor value_;
+  // Null once the handle is gone.
+  const Tensor* place_;
 };
 
 // Prints the type, as in "f32[3, 4] on cpu".

@@ -12,6 +12,6 @@ foreach(target IN ITEMS
   reel_set_compile_options(${target})
   reel_link_quickly(${target})
   # The library does their work.
-  target_compile_options(${target} PRIVATE -O0)
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O0>")
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/bin")
 endforeach()

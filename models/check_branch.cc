@@ -89,7 +89,7 @@ std::vector<std::vector<Row>> Unpack(const Jagged& y, const std::vector<Stretch>
 class BranchChecker {
  public:
   BranchChecker(Branch& branch, int64_t dim, const CheckBranchOptions& options)
-      : branch_(branch), dim_(dim), options_(options), random_(options.gradients.seed) {
+      : branch_(branch), dim_(dim), options_(options), random_(options.seed) {
     const int64_t longest = options.max_len;
     for (const int64_t length : {(longest + 1) / 2, int64_t{0}, longest, int64_t{1}})
       batch_.push_back(RandomSequence(length));
@@ -107,7 +107,8 @@ class BranchChecker {
       Report("spare rows", FindUseOfSpareRows());
       Report("streams", FindStreamFault());
     }
-    const GradCheckResult gradients = CheckGradients();
+    if (!options_.gradients) return {failures_};
+    const GradCheckResult gradients = CheckGradients(*options_.gradients);
     for (const std::string& failure : gradients.failures) Report("gradients", failure);
     return {failures_, gradients.elements_checked, gradients.tensors_mixed};
   }
@@ -300,7 +301,7 @@ class BranchChecker {
     return "";
   }
 
-  GradCheckResult CheckGradients() const {
+  GradCheckResult CheckGradients(const GradCheckOptions& options) const {
     const Input input = PackInput(Wholes(batch_), spare_, dim_);
     Tensor x = input.x.values();
     const auto function = [&] {
@@ -311,7 +312,7 @@ class BranchChecker {
       for (Tensor& result : results) result = result.Contiguous().Reshape({result.size()});
       return Concat(results, 0);
     };
-    return GradCheckModule(branch_, function, {{"x", &x}}, options_.gradients);
+    return GradCheckModule(branch_, function, {{"x", &x}}, options);
   }
 
   Branch& branch_;
@@ -356,7 +357,7 @@ GradCheckResult CheckBranch(Branch& branch, const CheckBranchOptions& options) {
   const absl::Cleanup restore = [&] {
     for (const auto& [value, original] : originals | std::views::reverse) value.CopyFrom(original);
   };
-  Random random(MixBits(options.gradients.seed));
+  Random random(MixBits(options.seed));
   for (const Parameter& parameter : branch.Parameters()) {
     if (parameter.frozen) continue;
     const Tensor& value = *parameter.value;

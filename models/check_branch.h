@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "reel/autograd/grad_check.h"
 #include "reel/models/branch.h"
@@ -14,7 +15,9 @@ struct CheckBranchOptions {
   // The longest sequence that is tried. It must not exceed the max_len that the branch was made
   // for.
   int64_t max_len = 12;
-  GradCheckOptions gradients = {.most_elements = 64};
+  uint64_t seed = 1;
+  // Without them gradients are not checked, which suits a branch that calls Detach on purpose.
+  std::optional<GradCheckOptions> gradients = GradCheckOptions{.most_elements = 64};
 };
 
 // Tests all that the model relies on, with random parameters and under the current context:

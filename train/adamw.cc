@@ -113,12 +113,11 @@ AdamW::AdamW(const std::vector<ParameterGroup>& groups)
   for (size_t i = 0; i < storages.size(); ++i) {
     const auto& [whole, is_table, trained, parameters] = storages[i];
     const int64_t offset = gradients.parts[i].data<float>() - gradients_.data<float>();
-    watched_.push_back(
-        {.name = parameters.front().name,
-         .value = whole,
-         .gradient = std::make_shared<GradientTotal>(GradientTotal{gradients.parts[i]}),
-         .offset = offset,
-         .is_rounded = !is_table && trained == whole.size()});
+    watched_.push_back({.name = parameters.front().name,
+                        .value = whole,
+                        .gradient = std::make_shared<GradientTotal>(gradients.parts[i]),
+                        .offset = offset,
+                        .is_rounded = !is_table && trained == whole.size()});
     if (!is_table) rounded_size_ = offset + whole.size();
     for (const GroupedParameter& parameter : parameters) {
       if (parameter.frozen) continue;
@@ -140,7 +139,8 @@ AdamW::AdamW(const std::vector<ParameterGroup>& groups)
 void AdamW::Watch(Tape& tape) const {
   const Context& context = Context::For(steps_.device());
   // A graph would add to the same earlier gradients in every replay.
-  if (std::exchange(capture_, context.capture()) != context.capture()) DiscardGradients();
+  if (capture_.exchange(context.capture()) != context.capture()) DiscardGradients();
+  for (const auto& hold : holds_) hold->RequireInPlace();
   for (const Watched& one : watched_) tape.Watch(one.value, one.gradient);
   if (context.precision() == DType::kF32) return;
 
@@ -151,6 +151,12 @@ void AdamW::Watch(Tape& tape) const {
     if (one.is_rounded)
       tape.hooks().OfferRounded(one.value, rounded.Rows(one.offset, one.offset + one.value.size()));
   }
+}
+
+std::vector<Tensor> AdamW::Gradients() const {
+  // To tapes the buffer and its parts are separate tensors.
+  for (const Watched& one : watched_) gradients_.MarkChanged(one.gradient->sum);
+  return {gradients_};
 }
 
 void AdamW::DiscardGradients() const {
@@ -173,6 +179,7 @@ void AdamW::Step(const Tensor& learning_rate) {
                           watched_, [](const Watched& one) { return one.gradient->passes > 0; }),
           "AdamW",
           "there are no new gradients; call Watch on a tape, and its Backward, before each Step");
+  for (const Watched& one : watched_) one.value.MarkChanged(one.gradient->sum);
   plan_.Update(learning_rate, steps_, gradients_, means_, squares_);
   DiscardGradients();
 }

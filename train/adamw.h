@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -43,7 +44,7 @@ class AdamW {
   void Watch(Tape& tape) const;
 
   // The buffers that hold the gradients, for ClipByNorm or a sum over ranks.
-  std::vector<Tensor> Gradients() const { return {gradients_}; }
+  std::vector<Tensor> Gradients() const;
   // Forgets the backward passes since the last step, in place of taking one.
   void DiscardGradients() const;
   // The parameters for which no backward pass has had a gradient yet.
@@ -70,7 +71,7 @@ class AdamW {
   };
 
   std::vector<Watched> watched_;
-  std::vector<std::shared_ptr<const void>> holds_;
+  std::vector<std::shared_ptr<const ParameterHold>> holds_;
   AdamWPlan plan_;
   Tensor gradients_;
   Tensor means_;
@@ -80,7 +81,7 @@ class AdamW {
   Tensor steps_;
   TensorMap state_;
   // Context::capture, at the latest Watch.
-  mutable int64_t capture_ = 0;
+  mutable std::atomic<int64_t> capture_ = 0;
 };
 
 // Copies a saved state into an optimizer's State(). Unless it fits exactly, nothing changes.

@@ -48,6 +48,19 @@ bool AllFinite(const TensorMap& tensors) {
   });
 }
 
+// Otherwise the run would fail only once it had a model to keep.
+absl::Status CheckConstants(Module& model) {
+  for (const Parameter& parameter : model.Parameters()) {
+    if (!parameter.frozen || !IsFloat(parameter.value->dtype())) continue;
+    const auto can_be_stored = [](float value) { return std::isfinite(value * value); };
+    if (!std::ranges::all_of(parameter.value->ToVector<float>(), can_be_stored))
+      return BadInput("the constant ", parameter.name,
+                      " has a value that is NaN, infinite or vast, which no model file may have; a "
+                      "mask can use -1e9");
+  }
+  return absl::OkStatus();
+}
+
 // Empty unless the CPU was taken for want of a GPU.
 std::string WhyOnTheCpu(const RunConfig& config) {
   if (config.device != "auto" || CurrentDevice().is_cuda()) return "";
@@ -429,6 +442,7 @@ absl::StatusOr<Fitted> RunTrainingLoop(Checkpoint state, const Course& course,
                                        const TrainOptions& options) {
   const RunConfig& config = state.config;
   Recommender model(config.model, state.best.items.size(), options.branches);
+  REEL_RETURN_IF_ERROR(CheckConstants(model));
   Objective objective(model, config.loss, options.losses, config.train.recompute);
   REEL_ASSIGN_OR_RETURN(const Groups groups, GroupsFor(config, objective, model.items().table()));
   return TrainingLoop(std::move(state), course, batcher, options, model, objective, groups)

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "reel/core/error.h"
+#include "reel/core/internal/scopes.h"
 #include "reel/core/internal/status.h"
 
 namespace reel::internal {
@@ -35,9 +36,7 @@ std::string_view MemoryOf(const Tensor& tensor) {
 
 ChangeLog::ChangeLog() : outer_(std::exchange(innermost_log, this)) {}
 
-ChangeLog::~ChangeLog() {
-  if (sealed_in_ == 0) innermost_log = outer_;
-}
+ChangeLog::~ChangeLog() { Unlink(this, innermost_log, &ChangeLog::outer_); }
 
 template <typename Note>
 void ChangeLog::Tell(const Tensor& tensor, const Note& note) {
@@ -72,6 +71,15 @@ void ChangeLog::NoteExposed(const Tensor& tensor) {
   });
 }
 
+void ChangeLog::NoteRead(const Tensor& tensor) {
+  if (!tensor.defined()) return;
+  for (ChangeLog* log = innermost_log; log != nullptr; log = log->outer_) {
+    if (log->open_)
+      log->reads_[tensor.storage().get()] = {tensor.storage(), OwnerOf(tensor),
+                                             OwnerOf(tensor).get(), log->now_};
+  }
+}
+
 void ChangeLog::CheckRead(const Tensor& tensor) {
   const Guard* guard = innermost_guard;
   if (guard == nullptr) return;
@@ -92,14 +100,12 @@ void ChangeLog::Close() {
 }
 
 void ChangeLog::Forget(const Tensor& tensor) {
-  if (!tensor.defined()) return;
-  histories_.erase(OwnerOf(tensor).get());
-  if (sealed_in_ > 0) forgotten_.push_back(OwnerOf(tensor));
+  if (tensor.defined()) histories_.erase(OwnerOf(tensor).get());
 }
 
 void ChangeLog::Seal() {
   Close();
-  innermost_log = outer_;
+  Unlink(this, innermost_log, &ChangeLog::outer_);
   sealed_in_ = ++era;
 }
 
@@ -107,9 +113,38 @@ void ChangeLog::Resume() { resumed_in_ = ++era; }
 
 bool ChangeLog::ChangedWhileSealed(const Storage& storage) const {
   const uint64_t changed_in = storage.changed_in.load(std::memory_order_relaxed);
-  return changed_in >= sealed_in_ && changed_in < resumed_in_ &&
-         std::ranges::none_of(
-             forgotten_, [&](const auto& one) { return one.lock().get() == &storage; });
+  return changed_in >= sealed_in_ && changed_in < resumed_in_;
+}
+
+bool ChangeLog::HasChanged(const Tensor& tensor) const {
+  return histories_.contains(OwnerOf(tensor).get()) || ChangedWhileSealed(*OwnerOf(tensor));
+}
+
+bool ChangeLog::Predates(const Storage* storage, Moment moment) const {
+  const auto found = histories_.find(storage);
+  return found == histories_.end() || found->second.made < moment;
+}
+
+std::vector<std::weak_ptr<const Storage>> ChangeLog::OlderReadSince(Moment moment) const {
+  std::vector<std::weak_ptr<const Storage>> older;
+  for (const auto& [storage, read] : reads_) {
+    if (read.moment >= moment && Predates(read.owner_address, moment)) older.push_back(read.owner);
+  }
+  return older;
+}
+
+bool ChangeLog::OlderChangedSince(Moment moment) const {
+  const auto was_changed = [&](const auto& entry) {
+    const History& history = entry.second;
+    return history.made < moment && !history.changes.empty() &&
+           history.changes.back().moment >= moment;
+  };
+  const auto was_written = [&](const Snapshot& taken) {
+    return taken.moment >= moment && Predates(OwnerOf(taken.tensor).get(), moment) &&
+           MemoryOf(taken.tensor) != taken.bytes;
+  };
+  return std::ranges::any_of(histories_, was_changed) ||
+         std::ranges::any_of(snapshots_, was_written);
 }
 
 bool ChangeLog::ChangedSince(Moment moment, const Storage* storage, const Layout& layout) const {

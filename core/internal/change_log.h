@@ -12,7 +12,7 @@ namespace reel::internal {
 
 // Remembers which tensors this thread changes in place while it is in scope, and when. That lets a
 // tape refuse to read a saved tensor that is no longer what was saved, without being told what each
-// op has saved.
+// op has saved. It also remembers which tensors ops and copies have read.
 class ChangeLog {
  public:
   // Counts the calls of Tick.
@@ -28,6 +28,7 @@ class ChangeLog {
   static void NoteNew(const Tensor& tensor);
   static void NoteChanged(const Tensor& tensor);
   static void NoteExposed(const Tensor& tensor);
+  static void NoteRead(const Tensor& tensor);
   static void CheckRead(const Tensor& tensor);
 
   Moment Tick() { return ++now_; }
@@ -42,6 +43,15 @@ class ChangeLog {
 
   // Whether this part of a storage that existed at `moment` has changed since.
   bool ChangedSince(Moment moment, const Storage* storage, const Layout& layout) const;
+
+  // Once it is closed: whether any part has, at any moment.
+  bool HasChanged(const Tensor& tensor) const;
+  bool WasRead(const Tensor& tensor) const { return reads_.contains(tensor.storage().get()); }
+
+  // Of the storages that existed at `moment`: those that have been read since, and whether any has
+  // been changed.
+  std::vector<std::weak_ptr<const Storage>> OlderReadSince(Moment moment) const;
+  bool OlderChangedSince(Moment moment) const;
 
   // Until the end of its scope, taking the address of a tensor that has changed since `moment`
   // throws.
@@ -73,6 +83,14 @@ class ChangeLog {
     std::vector<Change> changes;
   };
 
+  struct Read {
+    std::weak_ptr<const Storage> identity;
+    // Another only for a detached tensor.
+    std::weak_ptr<const Storage> owner;
+    const Storage* owner_address = nullptr;
+    Moment moment = 0;
+  };
+
   struct Snapshot {
     Moment moment;
     Tensor tensor;
@@ -83,6 +101,7 @@ class ChangeLog {
   template <typename Note>
   static void Tell(const Tensor& tensor, const Note& note);
 
+  bool Predates(const Storage* storage, Moment moment) const;
   bool ChangedWhileSealed(const Storage& storage) const;
 
   ChangeLog* outer_;
@@ -90,9 +109,9 @@ class ChangeLog {
   // Eras, or 0 before those calls.
   uint64_t sealed_in_ = 0;
   uint64_t resumed_in_ = 0;
-  std::vector<std::weak_ptr<const Storage>> forgotten_;
   Moment now_ = 0;
   std::unordered_map<const Storage*, History> histories_;
+  std::unordered_map<const Storage*, Read> reads_;
   std::vector<Snapshot> snapshots_;
 };
 

@@ -5,6 +5,7 @@
 #include "reel/core/context.h"
 #include "reel/core/error.h"
 #include "reel/core/internal/device_context.h"
+#include "reel/core/internal/scopes.h"
 
 namespace reel::internal {
 namespace {
@@ -17,9 +18,7 @@ TapeHooks::TapeHooks() : outer_(std::exchange(innermost_hooks, this)) {}
 
 TapeHooks::~TapeHooks() { Leave(); }
 
-void TapeHooks::Leave() {
-  if (std::exchange(in_scope_, false)) innermost_hooks = outer_;
-}
+void TapeHooks::Leave() { Unlink(this, innermost_hooks, &TapeHooks::outer_); }
 
 void TapeHooks::OfferRounded(const Tensor& tensor, const Tensor& rounded) {
   Require(tensor.contiguous() && tensor.size() == tensor.storage()->size && rounded.contiguous() &&

@@ -53,7 +53,6 @@ class TapeHooks {
   friend Tensor Rounded(const Tensor& tensor, DType dtype);
 
   TapeHooks* outer_;
-  bool in_scope_ = true;
   std::unordered_map<const Storage*, Tensor> rounded_;
   std::map<std::type_index, std::shared_ptr<DeferredWork>> deferred_;
 };

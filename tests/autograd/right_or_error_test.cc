@@ -10,6 +10,7 @@
 #include "reel/ops/ranking/ranking.h"
 #include "reel/ops/reduce/reduce.h"
 #include "reel/tests/support.h"
+#include "reel/train/adamw.h"
 
 namespace reel {
 namespace {
@@ -147,6 +148,77 @@ TEST_P(RightOrErrorTest, WatchingAfterAUseThrows) {
   Tape tape;
   Sum(x);
   EXPECT_THAT([&] { tape.Watch(x); }, Fails("an op has already used f32[2]"));
+  const Tensor copied = RandomNormal({3});
+  copied.Clone();
+  EXPECT_THAT([&] { tape.Watch(copied); }, Fails("an op has already used f32[3]"));
+}
+
+TEST_P(RightOrErrorTest, EachGradientHasMemoryOfItsOwn) {
+  const Tensor a = RandomNormal({2});
+  const Tensor b = RandomNormal({2});
+  const Tensor seed = Tensor::Of<float>({3, 4});
+  Tape tape;
+  tape.Watch(a);
+  tape.Watch(b);
+  tape.Backward(a + b, seed);
+  tape.GradientOf(a).SetZero();
+  EXPECT_THAT(tape.GradientOf(b).ToVector<float>(), ElementsAre(3, 4));
+  tape.GradientOf(b).SetZero();
+  EXPECT_THAT(seed.ToVector<float>(), ElementsAre(3, 4));
+}
+
+TEST_P(RightOrErrorTest, ASeedThatAnOpHasSavedMustNotChangeEither) {
+  const Tensor x = RandomNormal({2});
+  const Tensor factor = RandomNormal({2});
+  Tape tape;
+  tape.Watch(x);
+  const Tensor y = x * factor;
+  factor.SetZero();
+  EXPECT_THAT([&] { tape.Backward(y, factor); }, Fails("Multiply: it saved"));
+}
+
+TEST_P(RightOrErrorTest, AnInnerOptimizersGradientsAndStepsThrowOnTheOuterTape) {
+  for (const bool steps : {false, true}) {
+    EXPECT_THAT(Refused([&](const Tensor& x) {
+                  Tensor weight = RandomNormal({2, 2});
+                  AdamW optimizer({{"weight", &weight}}, {});
+                  Tape inner;
+                  optimizer.Watch(inner);
+                  inner.Backward(Sum(weight * x));
+                  optimizer.Step(0.1);
+                  return steps ? Tensor(weight) : optimizer.Gradients()[0];
+                }),
+                Fails("passes no gradient"));
+  }
+}
+
+TEST_P(RightOrErrorTest, TapesMayEndInAnyOrder) {
+  const Tensor x = Tensor::Of<float>({3});
+  std::unique_ptr<Tape> tape;
+  for (int round = 0; round < 3; ++round) {
+    tape = std::make_unique<Tape>();
+    tape->Watch(x);
+    tape->Backward(x * x);
+    EXPECT_EQ(tape->GradientOf(x).Item(), 6);
+  }
+  tape.reset();
+  EXPECT_EQ(Tape::Recording({x.Clone()}), nullptr);
+}
+
+TEST(RightOrErrorOnCpuTest, ThreadsAddToOneOptimizersGradients) {
+  Tensor weight = Tensor::Of<float>({1});
+  const AdamW optimizer({{"weight", &weight}}, {});
+  const auto work = [&] {
+    for (int round = 0; round < 300; ++round) {
+      Tape tape;
+      optimizer.Watch(tape);
+      tape.Backward(weight * weight);
+    }
+  };
+  std::thread other(work);
+  work();
+  other.join();
+  EXPECT_EQ(Sum(optimizer.Gradients()[0]).Item(), 1200);
 }
 
 TEST_P(RightOrErrorTest, AnArgumentThatHasNoGradientMayNotNeedOne) {

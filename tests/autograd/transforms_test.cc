@@ -128,6 +128,20 @@ TEST_P(TransformTest, RecomputeRefusesWhatItCannotReplay) {
   };
   EXPECT_THAT(differentiate([](Tensor& h) { return h = Recompute([&h] { return Tanh(h); }); }),
               Fails("did not read the same tensors again"));
+  Tensor constant = RandomNormal({3});
+  EXPECT_THAT(differentiate([&](Tensor& h) {
+                Tensor y = Recompute([h, &constant] { return h * constant.Detach(); });
+                constant = RandomNormal({3});
+                return y;
+              }),
+              Fails("did not read the same tensors again"));
+  EXPECT_THAT(differentiate([&](Tensor& h) {
+                return Recompute([=] {
+                  constant.AddFrom(h.Detach());
+                  return h * constant.Clone();
+                });
+              }),
+              Fails("changes a tensor that it did not make"));
   EXPECT_THAT(differentiate([](Tensor& h) {
                 const auto escaped = std::make_shared<Tensor>();
                 const Tensor y = Recompute([=] { return Tanh(*escaped = Exp(h)); });

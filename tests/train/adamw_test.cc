@@ -2,6 +2,7 @@
 
 #include "reel/core/graph.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/linear/linear.h"
 #include "reel/ops/reduce/reduce.h"
 #include "reel/tests/support.h"
 #include "reel/train/row_adamw.h"
@@ -165,9 +166,27 @@ TEST_P(AdamWTest, ReplacingAParameterThrowsWhileAnOptimizerHoldsIt) {
     handle = handle * 2;
     EXPECT_THAT(GradCheckModule(module, [&] { return weight * weight; }, {}), Passes());
     EXPECT_THAT([&] { weight = handle; }, Fails("an optimizer holds w"));
+    const auto differentiate = [&] { Differentiate(optimizer, [&] { return Sum(weight); }); };
+    std::swap(weight, handle);
+    EXPECT_THAT(differentiate, Fails("an optimizer holds w"));
+    std::swap(weight, handle);
+    differentiate();
   }
   weight = Ones({3});
   EXPECT_EQ(weight.size(), 3);
+}
+
+TEST_P(AdamWTest, AModuleMayMoveUnderItsOptimizer) {
+  auto first = std::make_unique<Linear>(LinearOptions{.in = 1, .out = 1});
+  AdamW optimizer(*first, {});
+  Linear moved = std::move(*first);
+  first.reset();
+  const double before = moved.bias().Item();
+  Differentiate(optimizer, [&] { return moved(Ones({1, 1})); });
+  optimizer.Step(0.5);
+  EXPECT_NEAR(moved.bias().Item(), before - 0.5, 1e-5);
+  const Linear other({.in = 1, .out = 1});
+  EXPECT_THAT([&] { moved = other; }, Fails("an optimizer holds weight"));
 }
 
 TEST_P(AdamWTest, GradientsAddUpUntilAStepUsesThem) {
@@ -191,6 +210,17 @@ TEST_P(AdamWTest, GradientsAddUpUntilAStepUsesThem) {
   pass(7);
   EXPECT_EQ(gradient(), 7);
   EXPECT_THAT(optimizer.Unreached(), ElementsAre("unused"));
+}
+
+TEST_P(AdamWTest, SoDoLargeOnesAndThoseThatOnlySomePassesReach) {
+  Named module;
+  const Tensor large = module.tensors["large"] = Ones({1100, 1000});
+  const Tensor small = module.tensors["small"] = Ones({2});
+  const AdamW optimizer(module, {});
+  Differentiate(optimizer, [&] { return Sum(large) + Sum(small); });
+  Differentiate(optimizer, [&] { return Sum(large.Columns(0, 500)); });
+  Differentiate(optimizer, [&] { return Sum(small.Rows(0, 1)); });
+  EXPECT_EQ(Sum(optimizer.Gradients()[0]).Item(), 1'100'000 + 550'000 + 3);
 }
 
 TEST_P(AdamWTest, AGraphAccumulatesAndClipsInEachReplay) {

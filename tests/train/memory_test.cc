@@ -94,6 +94,7 @@ TEST_P(MemoryTest, TheEstimateHoldsForWholeModelsAndLosses) {
   for (const char* keys :
        {"model.blocks=3 model.time.anchor=previous", "model.blocks=0",
         "model.blocks=0 model.cosine=0 model.final_norm=false loss.exclude_seen=false",
+        "model.blocks=6 train.recompute=true", "train.accumulate=2 loss.negatives.count=512",
         "loss.top.head=own loss.smoothing=0.1", "loss.negatives.count=512",
         "loss.negatives.count=4096 loss.top.weight=0",
         "loss.negatives.count=64 loss.top.window=64"})

@@ -21,6 +21,19 @@ class Forgetful : public RowwiseBranch {
   Linear lost_;
 };
 
+// It only keeps a constant.
+class Keeper : public RowwiseBranch {
+ public:
+  explicit Keeper(Tensor constant) : constant_(std::move(constant)) {}
+
+  Jagged Forward(const Jagged& x) const override { return x; }
+
+ private:
+  void Declare(Members& members) override { members.AddFrozen("constant", constant_); }
+
+  Tensor constant_;
+};
+
 TrainOptions WithOwnParts() {
   TrainOptions options;
   options.branches["experts"] = BranchOf<Experts>();
@@ -202,6 +215,21 @@ TEST_P(PartsTest, RecomputingChangesNothingEvenWithDropoutAndAddedLosses) {
   const TrainResult kept = Must(TrainWith(overrides));
   overrides.emplace_back("train.recompute=true");
   ExpectSameWeights(kept, Must(TrainWith(overrides)));
+}
+
+TEST_P(PartsTest, AConstantIsStoredOrRefusedAtOnce) {
+  options_.branches["ids"] = [](const ModelConfig&) {
+    return std::make_unique<Keeper>(Tensor::Of<int32_t>({1, 0}));
+  };
+  options_.branches["mask"] = [](const ModelConfig&) {
+    return std::make_unique<Keeper>(
+        Tensor::Full({2}, -std::numeric_limits<double>::infinity(), DType::kF32));
+  };
+  const TrainResult result = Must(Train(Must(Read({"model.branches=ids"})), SmallLog(), options_));
+  EXPECT_THAT(result.model.weights.at("blocks.0.ids.constant").ToVector<int32_t>(),
+              ElementsAre(1, 0));
+  EXPECT_THAT(Outcome(TrainWith({"model.branches=mask"})),
+              HasSubstr("the constant blocks.0.mask.constant"));
 }
 
 TEST_P(PartsTest, AParameterWithoutAGradientIsRefusedUnlessItIsFrozen) {

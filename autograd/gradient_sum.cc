@@ -1,4 +1,4 @@
-#include "reel/autograd/internal/gradient_sum.h"
+#include "reel/autograd/gradient_sum.h"
 
 #include <algorithm>
 #include <optional>
@@ -30,15 +30,24 @@ GradientSum::GradientSum(const std::shared_ptr<const Storage>& storage)
 
 void GradientSum::BeginTotal() {
   if (total_ == nullptr) return;
-  buffer_ = total_->sum;
   // A pass that fails leaves nothing that can be used.
   earlier_passes_ = std::exchange(total_->passes, 0);
+  // Deferred work shares its launch only if it has buffers to overwrite. So a small gradient is
+  // summed apart, and added at the end.
+  constexpr int64_t kMostApart = int64_t{1} << 20;
+  if (earlier_passes_ > 0 && size_ <= kMostApart) return;
+  buffer_ = total_->sum;
   if (earlier_passes_ > 0) written_ = {true};
 }
 
 void GradientSum::FinishTotal() {
   if (total_ == nullptr) return;
-  ZeroUnwritten();
+  const Tensor& sum = total_->sum;
+  const bool apart = !buffer_.defined() || buffer_.storage() != sum.storage();
+  if (reached_ || !apart) ZeroUnwritten();
+  if (reached_ && apart) sum.AddFrom(buffer_.Reshape(sum.shape()));
+  buffer_ = sum;
+  written_ = {true};
   total_->passes = earlier_passes_ + 1;
   total_->reached |= reached_;
 }
@@ -63,6 +72,10 @@ Tensor GradientSum::Claim(const Layout& layout) {
 
 Tensor GradientSum::Writable(const Layout& layout) {
   reached_ = true;
+  return Own(layout);
+}
+
+Tensor GradientSum::Own(const Layout& layout) {
   Settle();
   if (IsShared()) buffer_ = buffer_.Clone();
   adopted_ = false;

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "reel/autograd/tape.h"
+#include "reel/autograd/gradient_total.h"
 #include "reel/core/internal/tape_hooks.h"
 
 namespace reel::internal {
@@ -48,6 +48,8 @@ class GradientSum {
   Tensor GiveUpShared(const Layout& layout);
   // The sum so far, which may be shared with others.
   Tensor Read(const Layout& layout);
+  // The same, which is not.
+  Tensor Own(const Layout& layout);
   void Add(const Layout& layout, const Tensor& gradient);
 
   // Notes that a contribution is complete only once `work` has finished.
