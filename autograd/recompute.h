@@ -24,7 +24,7 @@ std::vector<Tensor> RecomputeAll(std::function<std::vector<Tensor>()> function);
 // kept, so whatever it refers to must stay as it is until the backward pass. It throws if the
 // function changes a tensor that it did not make, or reads other tensors the second time.
 template <typename Function, typename... Arguments>
-auto Recompute(Function function, Arguments... arguments) {
+auto Recompute(Function function, const Arguments&... arguments) {
   using Result = decltype(function(arguments...));
   auto call = [function = std::move(function), arguments...] { return function(arguments...); };
   if constexpr (std::same_as<Result, std::vector<Tensor>>) {

@@ -92,7 +92,7 @@ Tensor::Tensor(Tensor&& other) noexcept
       layout_(other.layout_),
       hold_(other.hold_) {}  // NOLINT(performance-move-constructor-init,cert-oop11-cpp)
 
-// NOLINTNEXTLINE(performance-noexcept-move-constructor)
+// NOLINTNEXTLINE(performance-noexcept-move-constructor,bugprone-exception-escape)
 Tensor& Tensor::operator=(Tensor&& other) {
   if (const std::shared_ptr<const ParameterHold> hold = hold_.lock()) {
     if (hold->Is(*this) && !hold->Is(other)) hold->Refuse();

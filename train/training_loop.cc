@@ -3,10 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <map>
-
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
 
 #include "reel/core/context.h"
 #include "reel/core/internal/math.h"
@@ -15,6 +11,7 @@
 #include "reel/models/scorer.h"
 #include "reel/train/eval/evaluator.h"
 #include "reel/train/groups.h"
+#include "reel/train/parameter_checks.h"
 #include "reel/train/step.h"
 #include "reel/train/warm_start.h"
 
@@ -46,19 +43,6 @@ bool AllFinite(const TensorMap& tensors) {
            std::ranges::all_of(tensor.span<const float>(),
                                [](float value) { return std::isfinite(value); });
   });
-}
-
-// Otherwise the run would fail only once it had a model to keep.
-absl::Status CheckConstants(Module& model) {
-  for (const Parameter& parameter : model.Parameters()) {
-    if (!parameter.frozen || !IsFloat(parameter.value->dtype())) continue;
-    const auto can_be_stored = [](float value) { return std::isfinite(value * value); };
-    if (!std::ranges::all_of(parameter.value->ToVector<float>(), can_be_stored))
-      return BadInput("the constant ", parameter.name,
-                      " has a value that is NaN, infinite or vast, which no model file may have; a "
-                      "mask can use -1e9");
-  }
-  return absl::OkStatus();
 }
 
 // Empty unless the CPU was taken for want of a GPU.
@@ -225,9 +209,10 @@ class TrainingLoop {
       Queue(rest.first(taken));
       rest = rest.subspan(taken);
       const bool last = rest.empty();
-      if (++steps_taken_ == kStepsToReachAll ||
+      ++steps_taken_;
+      if (steps_taken_ == kStepsToReachAll ||
           (last && steps_taken_ < kStepsToReachAll && tokens_before == 0))
-        REEL_RETURN_IF_ERROR(CheckAllReached());
+        REEL_RETURN_IF_ERROR(CheckAllReached(optimizer_, steps_taken_, ranks_));
       const bool pause = !last && PauseIsDue();
       if (step_.pending() < most_pending && !last && !pause) continue;
       REEL_RETURN_IF_ERROR(CollectLosses(last));
@@ -244,24 +229,6 @@ class TrainingLoop {
                              static_cast<double>(batcher_.tokens_per_epoch()) /
                              static_cast<double>(position_.tokens - tokens_before));
     return absl::OkStatus();
-  }
-
-  // A parameter that one rank has reached is trained on all.
-  absl::Status CheckAllReached() const {
-    std::map<std::string, int64_t> ranks_without;
-    for (const std::string& names : ranks_.Gather(absl::StrJoin(optimizer_.Unreached(), "\n"))) {
-      for (const auto name : absl::StrSplit(names, '\n', absl::SkipEmpty()))
-        ++ranks_without[ShownName(std::string(name))];
-    }
-    std::vector<std::string> names;
-    for (const auto& [name, count] : ranks_without) {
-      if (count == ranks_.size()) names.push_back(name);
-    }
-    if (names.empty()) return absl::OkStatus();
-    return absl::FailedPreconditionError(
-        Text("no gradient has reached ", Listed(names), " in ", steps_taken_,
-             " steps, so the loss does not depend on ", names.size() == 1 ? "it" : "them",
-             ". If that is meant, add ", names.size() == 1 ? "it" : "them", " to train.freeze"));
   }
 
   // The ranks take the batches in turn, and empty ones once the epoch has run out.

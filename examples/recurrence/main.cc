@@ -5,6 +5,8 @@
 #include "reel/ops/layout/layout.h"
 #include "reel/ops/reduce/reduce.h"
 
+namespace {
+
 // Cross-entropy that counts an event less, the better it is predicted already.
 class FocalLoss : public reel::LossTerm {
  public:
@@ -28,6 +30,8 @@ class FocalLoss : public reel::LossTerm {
 
   double power_;
 };
+
+}  // namespace
 
 int main(int argc, char** argv) {
   return reel::Main(argc, argv,

@@ -109,11 +109,12 @@ TEST_P(AdamWTest, RowsMatchThePlainUpdateWithEveryRowDecayingInEveryStep) {
 
 // Parameters by name, each of which may be any handle.
 struct Named : Module {
+  TensorMap tensors;
+
+ private:
   void Declare(Members& members) override {
     for (auto& [name, tensor] : tensors) members.Add(name, tensor);
   }
-
-  TensorMap tensors;
 };
 
 Tensor Ones(const Shape& shape) { return Tensor::Full(shape, 1, DType::kF32); }
