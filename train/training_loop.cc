@@ -137,7 +137,12 @@ class TrainingLoop {
     if (!fits) return BadInput("the checkpoint's position lies outside the run");
     if (state_.weights.empty() && Finished()) return absl::OkStatus();
     REEL_RETURN_IF_ERROR(objective_.SetWeights(std::exchange(state_.weights, {})));
-    return CopyState(std::exchange(state_.optimizer, {}), OptimizerState());
+    const TensorMap own = OptimizerState();
+    // Format 1 had moments for each name of a tied parameter.
+    if (state_.began_in_format_1)
+      std::erase_if(state_.optimizer,
+                    [&](const auto& entry) { return !own.contains(entry.first); });
+    return CopyState(std::exchange(state_.optimizer, {}), own);
   }
 
   TrainingStart Start(int64_t kept_items, int64_t expected_bytes) const {
@@ -210,8 +215,7 @@ class TrainingLoop {
       rest = rest.subspan(taken);
       const bool last = rest.empty();
       ++steps_taken_;
-      if (steps_taken_ == kStepsToReachAll ||
-          (last && steps_taken_ < kStepsToReachAll && tokens_before == 0))
+      if (ChecksReachNow(last && tokens_before == 0))
         REEL_RETURN_IF_ERROR(CheckAllReached(optimizer_, steps_taken_, ranks_));
       const bool pause = !last && PauseIsDue();
       if (step_.pending() < most_pending && !last && !pause) continue;
@@ -229,6 +233,11 @@ class TrainingLoop {
                              static_cast<double>(batcher_.tokens_per_epoch()) /
                              static_cast<double>(position_.tokens - tokens_before));
     return absl::OkStatus();
+  }
+
+  bool ChecksReachNow(bool ends_first_epoch) const {
+    return !state_.began_in_format_1 && steps_taken_ <= kStepsToReachAll &&
+           (steps_taken_ == kStepsToReachAll || ends_first_epoch);
   }
 
   // The ranks take the batches in turn, and empty ones once the epoch has run out.

@@ -74,7 +74,10 @@ struct ScanPass {
 
 struct ScanForward : ScanPass {
   __device__ void operator()() const {
-    if (has_spare_rows()) return ZeroSpareRows(states);
+    if (has_spare_rows()) {
+      ZeroSpareRows(states);
+      return;
+    }
     const RowRange rows = segments.Sequence(blockIdx.x);
     const float last = ScanBlock(
         static_cast<int>(rows.size()), cache.Before(blockIdx.x, col()),

@@ -232,6 +232,24 @@ TEST_P(PartsTest, AConstantIsStoredOrRefusedAtOnce) {
               HasSubstr("the constant blocks.0.mask.constant"));
 }
 
+TEST_P(PartsTest, ARunOfFormat1GoesOnWithUnreachedParametersAndSpareMoments) {
+  const RunConfig config =
+      AsInFormat1(Must(Read({"model.branches=forgetful", "train.batch_tokens=24"})));
+  Checkpoint checkpoint;
+  TrainOptions stopping = options_;
+  stopping.should_stop = [] { return true; };
+  stopping.on_checkpoint = [&](const Checkpoint& latest) {
+    checkpoint = latest;
+    return absl::OkStatus();
+  };
+  ASSERT_THAT(Outcome(Train(config, SmallLog(), stopping)), HasSubstr("stopped after step 1"));
+  options_.resume = &checkpoint;
+  EXPECT_THAT(Outcome(Train(config, SmallLog(), options_)), HasSubstr("no gradient has reached"));
+  checkpoint.began_in_format_1 = true;
+  checkpoint.optimizer["means.model.second_name"] = Tensor::Zeros({2}, DType::kF32, Device::Cpu());
+  EXPECT_EQ(Outcome(Train(config, SmallLog(), options_)), "OK");
+}
+
 TEST_P(PartsTest, AParameterWithoutAGradientIsRefusedUnlessItIsFrozen) {
   for (const std::string recompute : {"train.recompute=false", "train.recompute=true"}) {
     EXPECT_THAT(Outcome(TrainWith({"model.branches=ffn,forgetful", recompute})),
