@@ -105,7 +105,7 @@ struct BranchFactory : Factory<Branch> {
 };
 
 // The factory of a class with the constructor Class(const ModelConfig&, const Class::Config&),
-// whose Config declares the keys `model.NAME.*`. One without keys takes only the ModelConfig. It
+// whose Config declares the keys `model.NAME.KEY`. One without keys takes only the ModelConfig. It
 // may have a static FootprintOf.
 template <std::derived_from<Branch> Class>
 BranchFactory BranchOf() {

@@ -40,7 +40,7 @@ class LossTerm : public Module {
 using LossFactory = Factory<LossTerm>;
 using LossFactories = std::map<std::string, LossFactory>;
 
-// As BranchOf. The keys of its Config are `loss.NAME.*`.
+// As BranchOf. The keys of its Config are `loss.NAME.KEY`.
 template <std::derived_from<LossTerm> Class>
 LossFactory LossOf() {
   LossFactory factory;
