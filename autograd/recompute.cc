@@ -9,6 +9,7 @@
 #include "reel/autograd/vjp.h"
 #include "reel/core/context.h"
 #include "reel/core/error.h"
+#include "reel/core/internal/whole.h"
 
 namespace reel::internal {
 
@@ -63,7 +64,7 @@ class Recomputation {
   // Each as all of its storage, since that is what the tape keeps a gradient for.
   static std::vector<Tensor> WholesOf(std::vector<Tensor> tensors) {
     for (Tensor& tensor : tensors) {
-      if (tensor.defined()) tensor = tensor.View({{tensor.storage()->size}, 0, 1});
+      if (tensor.defined()) tensor = WholeOf(tensor);
     }
     return tensors;
   }

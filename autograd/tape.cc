@@ -12,27 +12,24 @@
 #include "reel/core/internal/change_log.h"
 #include "reel/core/internal/scopes.h"
 #include "reel/core/internal/tape_hooks.h"
+#include "reel/core/internal/whole.h"
 #include "reel/core/profile.h"
 
 namespace reel {
 namespace {
 
 using internal::ChangeLog;
+using internal::CoversStorage;
 using internal::GradientSum;
 using internal::Lineage;
 
 thread_local Tape* innermost_tape = nullptr;
 
-bool CoversStorage(const Tensor& tensor) {
-  return tensor.contiguous() && tensor.size() == tensor.storage()->size;
-}
-
 std::string BackwardOf(const std::string& op) { return "the backward pass of " + op; }
 
 constexpr const char* kMadeElsewhere =
     "was computed from a recorded value on another thread or another tape, and no gradient can "
-    "pass "
-    "back. Compute it on this tape, or Detach it";
+    "pass back. Compute it on this tape, or Detach it";
 constexpr const char* kIsGradient =
     "depends on a gradient from another tape, and gradients have no gradients. Detach it";
 constexpr const char* kEscaped =

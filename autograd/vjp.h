@@ -32,9 +32,6 @@ class Pullback {
   // For a single result. A scalar needs no seed.
   std::vector<Tensor> operator()(const Tensor& seed = {});
 
-  // The function's, until the call.
-  const std::vector<Tensor>& results() const { return results_; }
-
  private:
   friend class internal::Recomputation;
 

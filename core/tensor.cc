@@ -304,8 +304,7 @@ void Tensor::MarkChanged(const Tensor& source) const {
   ChangeLog::NoteRead(source);
   constexpr const char* kCut =
       "was written in place from a recorded value, which passes no gradient. Build it with ops "
-      "such "
-      "as Concat and ScatterAdd, or Detach the source";
+      "such as Concat and ScatterAdd, or Detach the source";
   storage_->lineage.CutFrom(source.storage_->lineage, kCut);
   if (storage_->detached_from != nullptr)
     storage_->detached_from->lineage.CutFrom(source.storage_->lineage, kCut);

@@ -55,10 +55,7 @@ absl::Status CheckBranches(const ModelConfig& config, const BranchFactories& fac
 
 absl::Status SettleBranches(ModelConfig& config, const BranchFactories& factories) {
   REEL_RETURN_IF_ERROR(CheckBranches(config, factories));
-  config.parts.KeepOnly(config.BranchNames());
-  REEL_RETURN_IF_ERROR(AdoptKeys("model", factories, config.parts));
-  config.parts.KeepOnly(config.BranchNames());
-  return config.parts.CheckAdopted("model");
+  return SettleKeys("model", factories, config.BranchNames(), config.parts);
 }
 
 Footprint FootprintOf(const ModelConfig& config, const BranchFactories& factories, DType precision,

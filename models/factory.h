@@ -68,4 +68,16 @@ absl::Status AdoptKeys(const std::string& section, const Factories& factories, P
   return status;
 }
 
+// Leaves `parts` with the keys of the parts that are `used`, and fails if one of those keys belongs
+// to none of `factories`.
+template <typename Factories>
+absl::Status SettleKeys(const std::string& section, const Factories& factories,
+                        const std::vector<std::string>& used, PartKeys& parts) {
+  parts.KeepOnly(used);
+  absl::Status adopted = AdoptKeys(section, factories, parts);
+  if (!adopted.ok()) return adopted;
+  parts.KeepOnly(used);
+  return parts.CheckAdopted(section);
+}
+
 }  // namespace reel

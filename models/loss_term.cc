@@ -58,10 +58,7 @@ absl::Status CheckLosses(const LossConfig& config, const LossFactories& factorie
 
 absl::Status SettleLosses(LossConfig& config, const LossFactories& factories) {
   REEL_RETURN_IF_ERROR(CheckLosses(config, factories));
-  config.parts.KeepOnly(config.terms);
-  REEL_RETURN_IF_ERROR(AdoptKeys("loss", factories, config.parts));
-  config.parts.KeepOnly(config.terms);
-  return config.parts.CheckAdopted("loss");
+  return SettleKeys("loss", factories, config.terms, config.parts);
 }
 
 }  // namespace reel

@@ -13,8 +13,8 @@ endif()
 
 reel_add_unit(reel_ops ops
   ${ops} conv/static_conv.cc elementwise/arithmetic.cc elementwise/losses.cc elementwise/where.cc
-  internal/checks.cc internal/gemm.cc internal/score_tiles.cc lazy/fused_linear.cc lazy/lazy.cc linear/linear.cc linear/weight_gradients.cc
-  loss/sampled.cc ranking/tiles.cc ${cuda_host})
+  internal/checks.cc internal/gemm.cc internal/score_tiles.cc lazy/fused_linear.cc lazy/lazy.cc
+  linear/linear.cc linear/weight_gradients.cc loss/sampled.cc ranking/tiles.cc ${cuda_host})
 reel_add_unit(reel_ops cpu_kernels
   ${cpu_kernels} attention/cached_cpu.cc internal/few_rows_cpu.cc internal/gemm_cpu.cc internal/scatter_cpu.cc
   internal/sum_rows_cpu.cc lazy/one_row_cpu.cc loss/sampled_cpu.cc ranking/table_sketch.cc)

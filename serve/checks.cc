@@ -1,20 +1,13 @@
 #include "reel/serve/checks.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "reel/core/error.h"
+#include "reel/core/internal/finite.h"
 #include "reel/core/internal/status.h"
 
 namespace reel::internal {
 namespace {
-
-// Squares, because a norm takes them, and one that overflows is as bad as an infinite weight.
-bool HasFiniteSquares(const Tensor& weight) {
-  const Tensor host = weight.To(Device::Cpu()).To(DType::kF32).Contiguous();
-  return std::ranges::count_if(host.span<const float>(),
-                               [](float value) { return !std::isfinite(value * value); }) == 0;
-}
 
 // Weights are matched with a model once that is built. This keeps a small file from having a huge
 // one built first.

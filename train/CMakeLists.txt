@@ -10,7 +10,8 @@ reel_add_library(train
   HEADER_ONLY nlohmann_json::nlohmann_json)
 reel_add_unit(reel_train train COLD
   adamw.cc checkpoint.cc config.cc first_recipe.cc fit.cc groups.cc memory.cc parameter_checks.cc
-  recipes.cc refit.cc row_adamw.cc same_run.cc search.cc step.cc trainer.cc training_loop.cc warm_start.cc work.cc
+  recipes.cc refit.cc row_adamw.cc same_run.cc search.cc step.cc trainer.cc training_loop.cc
+  warm_start.cc work.cc
   eval/baselines.cc eval/evaluate.cc eval/evaluation.cc eval/evaluator.cc eval/metrics.cc
   report/chart.cc report/html_report.cc report/metrics_json.cc report/tensorboard.cc
   run/output_directory.cc run/provenance.cc run/refresh.cc run/run.cc run/run_directory.cc

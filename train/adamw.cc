@@ -10,6 +10,7 @@
 #include "reel/core/internal/flat_buffer.h"
 #include "reel/core/internal/status.h"
 #include "reel/core/internal/tape_hooks.h"
+#include "reel/core/internal/whole.h"
 #include "reel/core/profile.h"
 
 namespace reel {
@@ -60,8 +61,7 @@ std::vector<Occupants> ByStorage(const std::vector<ParameterGroup>& groups) {
                                  value.device() == CurrentDevice() && !value.read_only()),
             "AdamW", parameter.name, " must be writable f32 on ", CurrentDevice(), ", got ", value);
     const auto [place, is_new] = places.try_emplace(value.storage().get(), storages.size());
-    if (is_new)
-      storages.push_back({value.View({{value.storage()->size}, 0, 1}), parameter.is_table});
+    if (is_new) storages.push_back({internal::WholeOf(value), parameter.is_table});
     storages[place->second].Add(parameter);
   }
   std::erase_if(storages, [](const Occupants& storage) {

@@ -1,12 +1,11 @@
 #include "reel/train/parameter_checks.h"
 
-#include <algorithm>
-#include <cmath>
 #include <map>
 
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
+#include "reel/core/internal/finite.h"
 #include "reel/core/internal/status.h"
 #include "reel/train/groups.h"
 
@@ -15,8 +14,7 @@ namespace reel::internal {
 absl::Status CheckConstants(Module& model) {
   for (const Parameter& parameter : model.Parameters()) {
     if (!parameter.frozen || !IsFloat(parameter.value->dtype())) continue;
-    const auto can_be_stored = [](float value) { return std::isfinite(value * value); };
-    if (!std::ranges::all_of(parameter.value->ToVector<float>(), can_be_stored))
+    if (!HasFiniteSquares(*parameter.value))
       return BadInput("the constant ", parameter.name,
                       " has a value that is NaN, infinite or vast, which no model file may have; a "
                       "mask can use -1e9");

@@ -6,6 +6,7 @@
 #include "reel/core/error.h"
 #include "reel/core/internal/device_context.h"
 #include "reel/core/internal/scopes.h"
+#include "reel/core/internal/whole.h"
 
 namespace reel::internal {
 namespace {
@@ -21,8 +22,8 @@ TapeHooks::~TapeHooks() { Leave(); }
 void TapeHooks::Leave() { Unlink(this, innermost_hooks, &TapeHooks::outer_); }
 
 void TapeHooks::OfferRounded(const Tensor& tensor, const Tensor& rounded) {
-  Require(tensor.contiguous() && tensor.size() == tensor.storage()->size && rounded.contiguous() &&
-              rounded.shape() == tensor.shape() && rounded.device() == tensor.device(),
+  Require(CoversStorage(tensor) && rounded.contiguous() && rounded.shape() == tensor.shape() &&
+              rounded.device() == tensor.device(),
           "OfferRounded", rounded, " cannot stand for ", tensor, ", which must be no view");
   rounded_[tensor.storage().get()] = rounded;
 }
@@ -33,9 +34,7 @@ void TapeHooks::FinishDeferred() const {
 
 void Freeze(const Tensor& weight) {
   const Context& context = Context::Current();
-  const Shape whole = {weight.storage()->size};
-  context.backend().frozen()[weight.storage()] =
-      weight.View({whole, 0, whole.cols()}).To(context.precision());
+  context.backend().frozen()[weight.storage()] = WholeOf(weight).To(context.precision());
 }
 
 Tensor Rounded(const Tensor& tensor, DType dtype) {
