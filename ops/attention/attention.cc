@@ -41,34 +41,44 @@ internal::Attention Prepare(std::string_view op, const Jagged& q, const Jagged& 
           .out = queries.EmptyLike()};
 }
 
-// Checks a bias, and lays it out for the kernels.
-internal::BiasTensors Prepare(std::string_view op, const AttentionBias& bias,
-                              const internal::Attention& attention) {
+void RequireBias(std::string_view op, const AttentionBias& bias,
+                 const internal::Attention& attention) {
   using internal::RequireExactly;
   const auto& [by_distance, by_time, times, requests] = bias;
-  if (!by_distance.defined() && !by_time.defined()) return {};
+  if (!by_distance.defined() && !by_time.defined()) return;
   const Tensor& q = attention.q;
   const DType dtype = SumType(q.dtype());
   const int64_t distances = by_distance.defined() ? by_distance.size() : 0;
   Require(distances >= 1 && distances <= kMaxBiasDistances, op, "by_distance must have from 1 to ",
           kMaxBiasDistances, " values, got ", by_distance);
   RequireExactly(op, "by_distance", by_distance, dtype, {distances}, q.device());
-  internal::BiasTensors tensors = {
-      .bins = by_distance,
-      .distances = distances,
-      .factor = attention.kind == AttentionKind::kSoftmax ? 1 / attention.scale : 1};
-  if (!by_time.defined()) return tensors;
-
+  if (!by_time.defined()) return;
   RequireExactly(op, "by_time", by_time, dtype, {kBiasTimeBuckets}, q.device());
   RequireExactly(op, "times", times, DType::kI64, {q.rows()}, q.device());
-  tensors.bins = q.EmptyLike({distances + kBiasTimeBuckets}, dtype);
+  if (!requests.defined()) return;
+  RequireExactly(op, "requests", requests, DType::kI64, {attention.segments.sequences()},
+                 q.device());
+}
+
+// Checks a bias, and lays it out for the kernels.
+internal::BiasTensors Prepare(std::string_view op, const AttentionBias& bias,
+                              const internal::Attention& attention) {
+  RequireBias(op, bias, attention);
+  const auto& [by_distance, by_time, times, requests] = bias;
+  if (!by_distance.defined()) return {};
+  const Tensor& q = attention.q;
+  const int64_t distances = by_distance.size();
+  internal::BiasTensors tensors = {.bins = by_distance,
+                                   .distances = distances,
+                                   .factor = internal::BiasFactor(attention.kind, attention.scale)};
+  if (!by_time.defined()) return tensors;
+
+  tensors.bins = by_time.EmptyLike({distances + kBiasTimeBuckets}, by_time.dtype());
   tensors.bins.Rows(0, distances).CopyFrom(by_distance);
   tensors.bins.Rows(distances, tensors.bins.size()).CopyFrom(by_time);
   tensors.query_times = tensors.key_times = times;
   if (!requests.defined()) return tensors;
 
-  RequireExactly(op, "requests", requests, DType::kI64, {attention.segments.sequences()},
-                 q.device());
   tensors.query_times = times.EmptyLike();
   const internal::NextTimeWriter writer = {SegmentsView(attention.segments), times.data<int64_t>(),
                                            requests.data<int64_t>(),
@@ -77,13 +87,20 @@ internal::BiasTensors Prepare(std::string_view op, const AttentionBias& bias,
   return tensors;
 }
 
-void RequireCache(std::string_view op, const AttentionCache& cache, const Jagged& q) {
+void RequireCache(std::string_view op, const AttentionCache& cache, const Jagged& q,
+                  const AttentionBias& bias) {
   const Tensor& values = cache.values;
   const Tensor& x = q.values();
   Require(values.rank() == 3, op, "the cache must be [slots, capacity, 2 * dim], got ", values);
   const int64_t capacity = values.shape()[1];
   internal::RequireExactly(op, "the cache", values, x.dtype(),
                            {values.rows(), capacity, 2 * x.cols()}, x.device());
+  if (bias.by_time.defined()) {
+    internal::RequireExactly(op, "the cache's times", cache.times, DType::kI64,
+                             {values.rows(), capacity}, x.device());
+  } else {
+    Require(!cache.times.defined(), op, "the cache keeps times, so it needs a bias with by_time");
+  }
   internal::RequireIndices(op, "slots", cache.slots, q.segments().sequences(), x.device());
   internal::RequireIndices(op, "starts", cache.starts, q.segments().sequences(), x.device());
   internal::RequireSlots(op, cache.slots, values, 0, !cache.provisional);
@@ -131,19 +148,22 @@ Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
 }
 
 Jagged CachedAttention(const Jagged& q, const Jagged& k, const Jagged& v,
-                       const AttentionOptions& options, const AttentionCache& cache) {
+                       const AttentionOptions& options, const AttentionCache& cache,
+                       const AttentionBias& bias) {
   constexpr std::string_view kOp = "CachedAttention";
   const TraceScope trace(kOp);
   const internal::Attention attention = Prepare(kOp, q, k, v, options);
-  RequireCache(kOp, cache, q);
-  Require(Tape::Recording({attention.q, attention.k, attention.v}) == nullptr, kOp,
-          "it has no backward pass; under a tape, use CausalAttention");
-  if (!cache.provisional) cache.values.MarkChanged();
-  const Shape& shape = cache.values.shape();
-  internal::Dispatch(attention.out, [&](auto& context) {
-    AttendWithCache(context, attention, {q.segments(), cache},
-                    cache.values.Reshape({shape[0] * shape[1], shape[2]}));
-  });
+  RequireBias(kOp, bias, attention);
+  RequireCache(kOp, cache, q, bias);
+  const bool recorded = Tape::Recording({attention.q, attention.k, attention.v, bias.by_distance,
+                                         bias.by_time}) != nullptr;
+  Require(!recorded, kOp, "it has no backward pass; under a tape, use CausalAttention");
+  if (!cache.provisional) {
+    cache.values.MarkChanged();
+    if (cache.times.defined()) cache.times.MarkChanged();
+  }
+  internal::Dispatch(attention.out,
+                     [&](auto& context) { AttendWithCache(context, attention, cache, bias); });
   return q.With(attention.out);
 }
 

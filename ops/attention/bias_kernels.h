@@ -23,6 +23,11 @@ struct BiasTensors {
   double factor = 1;
 };
 
+// The `factor` for attention of this kind and scale.
+inline double BiasFactor(AttentionKind kind, double scale) {
+  return kind == AttentionKind::kSoftmax ? 1 / scale : 1;
+}
+
 REEL_HOST_DEVICE inline int GapBucket(int64_t a, int64_t b) {
   const uint64_t gap =
       static_cast<uint64_t>(std::max(a, b)) - static_cast<uint64_t>(std::min(a, b));
@@ -74,12 +79,18 @@ class BiasView {
   T factor_;
 };
 
-// Gives each row the time of the row after it, or that of its sequence's request.
+// The time of the row after `row`, or that of its sequence's request. A spare row gets 0.
+REEL_HOST_DEVICE inline int64_t NextTime(const SegmentsView& segments, const int64_t* times,
+                                         const int64_t* requests, int64_t row) {
+  const int64_t left = segments.From(row).size();
+  if (left == 0) return 0;
+  return left == 1 ? requests[segments.Owner(row)] : times[row + 1];
+}
+
+// Gives each row that time.
 struct NextTimeWriter {
   REEL_HOST_DEVICE void operator()(int64_t row) const {
-    const int64_t left = segments.From(row).size();
-    // NOLINTNEXTLINE(readability-avoid-nested-conditional-operator): spare, last, or neither.
-    next[row] = left == 0 ? 0 : left == 1 ? requests[segments.Owner(row)] : times[row + 1];
+    next[row] = NextTime(segments, times, requests, row);
   }
 
   SegmentsView segments;

@@ -16,12 +16,19 @@ struct AttentionCache {
   Indices starts;
   // Read the cache, but leave it untouched.
   bool provisional = false;
+  // For a bias with by_time, and only then: contiguous i64 [slots, capacity], each row's time.
+  Tensor times = {};
 };
 
 // CausalAttention for sequences that go on from the cache, to which their rows are then added. Any
 // split of a sequence into chunks gives the result of one pass, to rounding. It has no backward
 // pass, and throws if a tape needs one.
+//
+// The bias has the times of this call's rows, and its distances reach back into the cache. If it
+// has requests, that of a sequence which will go on is the time of the row that comes next. Until
+// that is known, the last row can only be provisional.
 Jagged CachedAttention(const Jagged& q, const Jagged& k, const Jagged& v,
-                       const AttentionOptions& options, const AttentionCache& cache);
+                       const AttentionOptions& options, const AttentionCache& cache,
+                       const AttentionBias& bias = {});
 
 }  // namespace reel

@@ -22,13 +22,13 @@ class Query {
 
   // `key_of` and `value_of` give this head's part of a row.
   template <typename KeyOf, typename ValueOf>
-  void Meet(RowRange rows, const KeyOf& key_of, const ValueOf& value_of) {
+  void Meet(RowRange rows, const KeyOf& key_of, const ValueOf& value_of, const QueryBias<T>& bias) {
     std::array<T, kTile> weights;
     for (int64_t first = rows.begin; first < rows.end; first += kTile) {
       const int64_t count = std::min(kTile, rows.end - first);
       for (int64_t i = 0; i < count; ++i) {
         Prefetch(value_of(first + i), width_);
-        weights[i] = Dot(query_, key_of(first + i), width_);
+        weights[i] = bias.AddTo(Dot(query_, key_of(first + i), width_), first + i);
       }
       Weigh(weights.data(), count);
       for (int64_t i = 0; i < count; ++i) {
@@ -69,13 +69,15 @@ class Query {
 };
 
 template <typename T>
-void AttendAs(CpuContext& context, const Attention& attention, const CachedRows& rows,
-              const Tensor& cached) {
+void AttendAs(CpuContext& context, const Attention& attention, const AttentionCache& cached,
+              const AttentionBias& bias) {
+  const CachedRows rows(attention.segments, cached);
+  const CachedBias<T> biases(attention, cached, bias);
   const Matrix<const T> q(attention.q);
   const Matrix<const T> k(attention.k);
   const Matrix<const T> v(attention.v);
   const Matrix<T> out(attention.out);
-  const Matrix<T> cache(cached);
+  const Matrix<T> cache(MatrixOf(cached));
   const int64_t width = attention.head_dim;
   constexpr int64_t kUsualKeys = 64;
   ParallelFor(context, out.rows * attention.heads, kUsualKeys * width, [&](int64_t task) {
@@ -85,22 +87,26 @@ void AttendAs(CpuContext& context, const Attention& attention, const CachedRows&
     const auto cached_value = [&](int64_t i) { return cache[i] + out.cols + col; };
     const auto key = [&](int64_t i) { return k[i] + col; };
     const auto value = [&](int64_t i) { return v[i] + col; };
-    const auto [past, present, target] = rows.Of(row);
+    const CachedRows::Places places = rows.Of(row);
+    const auto [past, present, target] = places;
+    const auto [past_bias, present_bias] = biases.Of(row, places);
     Query<T> query(attention, q[row] + col, out[row] + col);
-    query.Meet(past, cached_key, cached_value);
-    query.Meet(present, key, value);
+    query.Meet(past, cached_key, cached_value, past_bias);
+    query.Meet(present, key, value, present_bias);
     query.Finish();
     if (target < 0) return;
     std::copy_n(key(row), width, cached_key(target));
     std::copy_n(value(row), width, cached_value(target));
+    if (col == 0) biases.KeepTime(row, target);
   });
 }
 
 }  // namespace
 
-void AttendWithCache(CpuContext& context, const Attention& attention, const CachedRows& rows,
-                     const Tensor& cache) {
-  WithFloatType(cache.dtype(), [&]<typename T>() { AttendAs<T>(context, attention, rows, cache); });
+void AttendWithCache(CpuContext& context, const Attention& attention, const AttentionCache& cache,
+                     const AttentionBias& bias) {
+  WithFloatType(attention.q.dtype(),
+                [&]<typename T>() { AttendAs<T>(context, attention, cache, bias); });
 }
 
 }  // namespace reel::internal

@@ -12,8 +12,11 @@ constexpr int kBatch = 4;
 // What one group has summed. Softmax's weights are relative to the highest score so far, so the
 // sums decay when that rises.
 struct Share {
-  __device__ void Meet(const RowLanes& lanes, const Pack& key, const Pack& value) {
-    const float score = lanes.Sum(query.Dot(key));
+  __device__ float Score(const RowLanes& lanes, const Pack& key) const {
+    return lanes.Sum(query.Dot(key));
+  }
+
+  __device__ void Meet(float score, const Pack& value) {
     if (!softmax) {
       sum += value * (scale * SiluValue(score));
       return;
@@ -34,6 +37,8 @@ struct Share {
   float total = 0;
 };
 
+// Attention without a bias has an instance of its own, which spends no register on one.
+template <bool kBiased>
 struct CachedBlock : AttentionView<FloatMatrix, int64_t> {
   __device__ void operator()() const {
     const int64_t row = blockIdx.x / static_cast<unsigned>(heads);
@@ -44,7 +49,10 @@ struct CachedBlock : AttentionView<FloatMatrix, int64_t> {
     const FloatMatrix values = v.Columns(key_col, head_dim);
     const FloatMatrix cached_keys = cache.Columns(key_col, head_dim);
     const FloatMatrix cached_values = cache.Columns(value_col, head_dim);
-    const auto [past, present, target] = rows.Of(row);
+    const CachedRows::Places places = rows.Of(row);
+    const auto [past, present, target] = places;
+    const auto [past_bias, present_bias] =
+        kBiased ? biases.Of(row, places) : CachedBias<float>::Parts();
 
     const RowLanes lanes;
     Share share = {q.Columns(key_col, head_dim).Load(row, col), softmax, scale};
@@ -52,37 +60,46 @@ struct CachedBlock : AttentionView<FloatMatrix, int64_t> {
     for (int64_t i = row - (blockDim.y - 1 - threadIdx.y); present.Contains(i); i -= blockDim.y) {
       const Pack key = keys.Load(i, col);
       const Pack value = values.Load(i, col);
-      share.Meet(lanes, key, value);
+      share.Meet(present_bias.AddTo(share.Score(lanes, key), i), value);
       if (i != row || target < 0) continue;
       cached_keys.Store(target, col, key);
       cached_values.Store(target, col, value);
+      if (kBiased && key_col + col == 0) biases.KeepTime(row, target);
     }
     if (vectors != nullptr) {
-      MeetVectors(share, lanes, past, key_col + col);
+      MeetVectors(share, lanes, past, past_bias, key_col + col);
     } else {
-      for (int64_t i = past.begin + threadIdx.y; i < past.end; i += blockDim.y)
-        share.Meet(lanes, cached_keys.Load(i, col), cached_values.Load(i, col));
+      for (int64_t i = past.begin + threadIdx.y; i < past.end; i += blockDim.y) {
+        const Pack key = cached_keys.Load(i, col);
+        const Pack value = cached_values.Load(i, col);
+        share.Meet(past_bias.AddTo(share.Score(lanes, key), i), value);
+      }
     }
     Combine(share, row, key_col);
   }
 
   __device__ void MeetVectors(Share& share, const RowLanes& lanes, RowRange past,
-                              int64_t col) const {
+                              const QueryBias<float>& past_bias, int64_t col) const {
     using Values = Vector<BFloat16, Pack::kSize>;
-    struct Pair {
+    struct Entry {
       Values key, value;
+      int64_t time;
     };
     const auto groups = static_cast<int>(blockDim.y);
     const int count = (static_cast<int>(past.size() - threadIdx.y) + groups - 1) / groups;
-    const BFloat16* first = vectors + (past.begin + threadIdx.y) * cache.stride + col;
+    const int64_t first_row = past.begin + threadIdx.y;
+    const BFloat16* first = vectors + first_row * cache.stride + col;
     ForEachLoaded<kBatch>(
         0, count,
         [&](int i) {
           const BFloat16* key = first + i * groups * cache.stride;
-          return Pair{Values::Load(key), Values::Load(key + out.cols)};
+          return Entry{Values::Load(key), Values::Load(key + out.cols),
+                       past_bias.TimeOf(first_row + i * groups)};
         },
-        [&](int, const Pair& pair) {
-          share.Meet(lanes, Pack::Of(pair.key), Pack::Of(pair.value));
+        [&](int i, const Entry& entry) {
+          const float score = share.Score(lanes, Pack::Of(entry.key));
+          share.Meet(past_bias.AddTo(score, first_row + i * groups, entry.time),
+                     Pack::Of(entry.value));
         });
   }
 
@@ -116,20 +133,34 @@ struct CachedBlock : AttentionView<FloatMatrix, int64_t> {
   FloatMatrix cache;
   // The cache, if it is bf16 and each thread's pack is whole and aligned.
   const BFloat16* vectors;
+  CachedBias<float> biases;
 };
 
 static_assert(kMaxHeadDim <= kBlockThreads);
 
-}  // namespace
-
-void AttendWithCache(CudaContext& context, const Attention& attention, const CachedRows& rows,
-                     const Tensor& cache) {
+template <bool kBiased>
+void LaunchCached(CudaContext& context, const Attention& attention, const AttentionCache& cached,
+                  const AttentionBias& bias) {
+  const Tensor cache = MatrixOf(cached);
   const dim3 threads = ThreadsAcross(CeilDiv(attention.head_dim, Pack::kSize), kWarpSize);
   const bool has_vectors = cache.dtype() == DType::kBF16 && FloatMatrix(cache).HasAlignedRows() &&
                            attention.head_dim == int64_t{threads.x} * Pack::kSize;
   ForEachBlock(context, {.x = attention.out.rows() * attention.heads, .threads = threads},
-               CachedBlock{AttentionView<FloatMatrix, int64_t>(attention), rows, FloatMatrix(cache),
-                           has_vectors ? cache.data<BFloat16>() : nullptr});
+               CachedBlock<kBiased>{AttentionView<FloatMatrix, int64_t>(attention),
+                                    CachedRows(attention.segments, cached), FloatMatrix(cache),
+                                    has_vectors ? cache.data<BFloat16>() : nullptr,
+                                    CachedBias<float>(attention, cached, bias)});
+}
+
+}  // namespace
+
+void AttendWithCache(CudaContext& context, const Attention& attention, const AttentionCache& cache,
+                     const AttentionBias& bias) {
+  if (bias.by_distance.defined()) {
+    LaunchCached<true>(context, attention, cache, bias);
+  } else {
+    LaunchCached<false>(context, attention, cache, bias);
+  }
 }
 
 }  // namespace reel::internal
