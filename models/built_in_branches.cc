@@ -145,24 +145,30 @@ class AttendingBranch : public Branch {
 
   Jagged ForwardAt(const Jagged& x, const EventTimes& times) const final {
     const auto [beside, v, q, k] = Project(x);
-    const AttentionBias bias = {by_distance_, by_time_, times.events,
-                                anchor_ == TimeAnchor::kRequest ? times.requests : Tensor()};
-    return Finish(x, beside, CausalAttention(q, k, v, options_, bias));
+    return Finish(x, beside,
+                  CausalAttention(q, k, v, options_, BiasAt(times.events, times.requests)));
   }
 
+  // Keys and values, and then their times if the bias reads those.
   std::optional<BranchCache> NewCache(int64_t slots, DType dtype) const final {
-    if (by_distance_.defined()) return std::nullopt;
-    return BranchCache{Tensor::Empty({slots, options_.max_len, 2 * dim_}, dtype)};
+    BranchCache cache = {Tensor::Empty({slots, options_.max_len, 2 * dim_}, dtype)};
+    if (by_time_.defined()) cache.push_back(Tensor::Empty({slots, options_.max_len}, DType::kI64));
+    return cache;
   }
 
   Jagged Continue(const Jagged& x, const BranchCache& cache,
                   const StreamPlaces& places) const final {
     const auto [beside, v, q, k] = Project(x);
-    const AttentionCache past = {cache[0], places.slots, places.starts, places.provisional};
-    return Finish(x, beside, CachedAttention(q, k, v, options_, past));
+    const AttentionCache past = {.values = cache[0],
+                                 .slots = places.slots,
+                                 .starts = places.starts,
+                                 .provisional = places.provisional,
+                                 .times = by_time_.defined() ? cache[1] : Tensor()};
+    const AttentionBias bias = BiasAt(places.events.times, places.events.requests);
+    return Finish(x, beside, CachedAttention(q, k, v, options_, past, bias));
   }
 
-  // Only the bias reads times, and with one there is no cache.
+  // A query reads its own time or the next, which a step has, and the cache has those of its keys.
   bool ContinuesWithTimes() const final { return true; }
 
  private:
@@ -170,6 +176,13 @@ class AttendingBranch : public Branch {
   virtual std::array<Jagged, 4> Project(const Jagged& x) const = 0;
   virtual Jagged Finish(const Jagged& x, const Jagged& beside, const Jagged& attended) const = 0;
   virtual void DeclareLayers(Members& members) = 0;
+
+  AttentionBias BiasAt(const Tensor& times, const Tensor& requests) const {
+    return {.by_distance = by_distance_,
+            .by_time = by_time_,
+            .times = times,
+            .requests = anchor_ == TimeAnchor::kRequest ? requests : Tensor()};
+  }
 
   void Declare(Members& members) final {
     members.Add("by_distance", by_distance_);

@@ -27,7 +27,7 @@ void ModelConfig::Declare(Keys section) {
                {"position", RelativeBias::kPosition},
                {"time", RelativeBias::kTime}},
               "Adds a learned term to attention scores: `position` for how many events apart two "
-              "events are, and `time` also for the time between them. It makes streams slower.");
+              "events are, and `time` also for the time between them.");
   keys.Section("conv").Add("width", conv_width, {0, kMaxConvWidth},
                            "Events that a convolution spans; 0 leaves the `conv` branch out.");
   keys.Section("conv").Choose(

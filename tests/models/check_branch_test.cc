@@ -33,6 +33,8 @@ TEST_P(CheckBranchTest, EveryBuiltInBranchPasses) {
       {},
       {"attention=softmax", "conv.kernels=static", "plain_attention.residual=norm",
        "plain_attention.keys=input", "plain_attention.dropout=weights", "plain_ffn.residual=norm"},
+      {"bias=position"},
+      {"bias=time", "attention=softmax"},
       {"bias=time", "time.anchor=request"}};
   for (const std::vector<std::string>& overrides : settings) {
     ModelConfig model = {.dim = 16, .max_len = 12};

@@ -12,8 +12,21 @@ namespace {
 const std::array<std::optional<TimeAnchor>, 3> anchors = {std::nullopt, TimeAnchor::kPrevious,
                                                           TimeAnchor::kRequest};
 
-ModelConfig Small(std::optional<TimeAnchor> anchor = TimeAnchor::kPrevious) {
-  return {.dim = 12, .blocks = 2, .max_len = 8, .conv_width = 3, .time_anchor = anchor};
+constexpr std::array kBiases = {RelativeBias::kNone, RelativeBias::kPosition, RelativeBias::kTime};
+
+ModelConfig Small(std::optional<TimeAnchor> anchor = TimeAnchor::kPrevious,
+                  RelativeBias bias = RelativeBias::kNone) {
+  return {
+      .dim = 12, .blocks = 2, .max_len = 8, .conv_width = 3, .time_anchor = anchor, .bias = bias};
+}
+
+// With each anchor and each bias.
+std::vector<ModelConfig> EverySmall() {
+  std::vector<ModelConfig> configs;
+  for (const auto anchor : anchors) {
+    for (const RelativeBias bias : kBiases) configs.push_back(Small(anchor, bias));
+  }
+  return configs;
 }
 
 // A stream beside the history that it should stand for.
@@ -77,9 +90,8 @@ void ExpectFollowsHistories(const Model& model, const StreamOptions& options, in
 REEL_TEST_ON_EACH_DEVICE(StreamsTest);
 
 TEST_P(StreamsTest, EqualTheWholeHistoryAndThenItsWindow) {
-  for (const auto anchor : anchors) {
+  for (ModelConfig config : EverySmall()) {
     for (const AttentionKind kind : {AttentionKind::kHstu, AttentionKind::kSoftmax}) {
-      ModelConfig config = Small(anchor);
       config.attention = kind;
       const Model model = Must(Model::From(RandomModel(config), {.device = GetParam()}));
       ExpectFollowsHistories(model, {.slots = 3}, 2);
@@ -88,30 +100,27 @@ TEST_P(StreamsTest, EqualTheWholeHistoryAndThenItsWindow) {
 }
 
 TEST_P(StreamsTest, FollowEveryKindOfBranch) {
-  for (const auto anchor : anchors) {
-    ModelConfig config = Small(anchor);
+  for (ModelConfig config : EverySmall()) {
     config.branches = {"filter", "plain_attention", "conv", "plain_ffn"};
     config.static_conv = true;
     config.embeds_time = config.final_norm = false;
-    for (const RelativeBias bias : {RelativeBias::kNone, RelativeBias::kTime}) {
-      config.bias = bias;
-      const Model model = Must(Model::From(RandomModel(config), {.device = GetParam()}));
-      ExpectFollowsHistories(model, {.slots = 3, .slide = 1}, 1);
-    }
+    const Model model = Must(Model::From(RandomModel(config), {.device = GetParam()}));
+    ExpectFollowsHistories(model, {.slots = 3, .slide = 1}, 1);
   }
 }
 
 TEST_P(StreamsTest, SlideByAnyAmountWithOrWithoutAGraph) {
-  for (const auto anchor : anchors) {
-    const Model model = Must(Model::From(RandomModel(Small(anchor)), {.device = GetParam()}));
+  for (const ModelConfig& config : EverySmall()) {
+    const Model model = Must(Model::From(RandomModel(config), {.device = GetParam()}));
     for (const int64_t slide : {1, 8})
       ExpectFollowsHistories(model, {.slots = 5, .slide = slide, .graph = slide == 1}, slide);
   }
 }
 
 TEST_P(StreamsTest, AgreeInBf16AtTheWidthsOfTheFastPaths) {
-  for (const auto anchor : anchors) {
-    const StoredModel stored = RandomModel({.blocks = 1, .max_len = 20, .time_anchor = anchor});
+  for (const ModelConfig& small : EverySmall()) {
+    const StoredModel stored = RandomModel(
+        {.blocks = 1, .max_len = 20, .time_anchor = small.time_anchor, .bias = small.bias});
     const Model model =
         Must(Model::From(stored, {.device = GetParam(), .precision = DType::kBF16}));
     // Scores reach 1 / 0.07, and bf16 rounds at 2^-9 of that a few times over.
@@ -168,8 +177,8 @@ TEST_P(StreamsTest, ResetAndReopenedSlotsForget) {
 }
 
 TEST_P(StreamsTest, ARestoredStreamGoesOnAsTheSavedOne) {
-  for (const auto anchor : anchors) {
-    const StoredModel stored = RandomModel(Small(anchor));
+  for (const ModelConfig& config : EverySmall()) {
+    const StoredModel stored = RandomModel(config);
     StreamPool here(Must(Model::From(stored, {.device = GetParam(), .exclude_seen = true})),
                     {.slots = 1});
     StreamPool there(Must(Model::From(stored, {.exclude_seen = true})), {.slots = 1});
@@ -187,8 +196,9 @@ TEST_P(StreamsTest, ARestoredStreamGoesOnAsTheSavedOne) {
 }
 
 TEST_P(StreamsTest, EventsWithoutTimesHappenWithTheirNeighbours) {
-  for (const TimeAnchor anchor : {TimeAnchor::kPrevious, TimeAnchor::kRequest}) {
-    const Model model = Must(Model::From(RandomModel(Small(anchor)), {.device = GetParam()}));
+  for (const ModelConfig& config : EverySmall()) {
+    if (!config.time_anchor) continue;
+    const Model model = Must(Model::From(RandomModel(config), {.device = GetParam()}));
     StreamPool pool(model, {.slots = 2});
     const Stream first = Must(pool.Open());
     pool.AppendEach({{{first, "1"}, {first, "2"}}});
@@ -261,10 +271,11 @@ class ProbeBranch final : public RowwiseBranch {
 };
 
 Model WithBranch(Device device, const BranchFactories::mapped_type& factory,
-                 std::optional<TimeAnchor> anchor = TimeAnchor::kPrevious) {
+                 std::optional<TimeAnchor> anchor = TimeAnchor::kPrevious,
+                 RelativeBias bias = RelativeBias::kNone) {
   BranchFactories branches = BuiltInBranches();
   branches["own"] = factory;
-  ModelConfig config = Small(anchor);
+  ModelConfig config = Small(anchor, bias);
   config.blocks = 1;
   config.branches = {"conv", "own", "attention"};
   return Must(
@@ -383,6 +394,25 @@ TEST_P(StreamsTest, AnEventCostsABoundedNumberOfRows) {
     ASSERT_LE(workload.rows, event <= 8 ? event : 4 * event);
   }
   EXPECT_GE(workload.rows, 200);
+}
+
+TEST_P(StreamsTest, AnEventIsOneStepWithAnyBias) {
+  for (const ModelConfig& config : EverySmall()) {
+    Workload workload;
+    const auto probe = [&](const ModelConfig&) { return std::make_unique<ProbeBranch>(workload); };
+    StreamPool pool(WithBranch(GetParam(), probe, config.time_anchor, config.bias),
+                    {.graph = false});
+    EXPECT_TRUE(pool.incremental());
+    const Stream stream = Must(pool.Open());
+    pool.Append(stream, "1", 0);
+    for (int64_t event = 1; event < config.max_len; ++event) {
+      workload.rows = 0;
+      pool.Append(stream, "1", 100 * event);
+      EXPECT_EQ(workload.rows, 1);
+      pool.Recommend(stream, 1);
+      EXPECT_EQ(workload.rows, config.time_anchor == TimeAnchor::kRequest ? 2 : 1);
+    }
+  }
 }
 
 TEST_P(StreamsTest, OutOfMemoryLosesNothing) {

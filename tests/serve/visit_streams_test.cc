@@ -17,6 +17,11 @@ ModelConfig WithRepeats(bool visits, std::optional<TimeAnchor> anchor = TimeAnch
           .visits = visits};
 }
 
+ModelConfig Biased(ModelConfig config) {
+  config.bias = RelativeBias::kTime;
+  return config;
+}
+
 // Far more steps than a window has, with a few unknown items among them.
 Request ManyVisits() {
   Random random(1);
@@ -34,7 +39,8 @@ TEST_P(VisitStreamsTest, EqualTheWholeHistoryAfterEveryEventAndAfterSaving) {
   const Request all = ManyVisits();
   for (const ModelConfig& config :
        {WithRepeats(true), WithRepeats(false), WithRepeats(true, std::nullopt),
-        WithRepeats(true, TimeAnchor::kRequest)}) {
+        WithRepeats(true, TimeAnchor::kRequest), Biased(WithRepeats(true)),
+        Biased(WithRepeats(true, TimeAnchor::kRequest))}) {
     const Model model = Must(Model::From(RandomModel(config), {.device = GetParam()}));
     StreamPool pool(model, {.slots = 3, .slide = 1});
     const Stream stream = Must(pool.Open());
