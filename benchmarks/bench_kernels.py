@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd import Function
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from upstream import Context, Upstream
 
 Call = Callable[[], object]
@@ -194,6 +195,9 @@ def run_group(group: str, up: Upstream | None) -> None:
     elif group == "attention":
         for shape in [(128, 200, 2, 64), (128, 256, 4, 64), (32, 2048, 8, 64)]:
             attention(*shape)
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):  # the fastest at these sizes
+            attention(32, 4096, 8, 128)
+            attention(32, 4096, 4, 256)
     elif up is None:
         print(json.dumps({"skipped": group}), flush=True)
     elif group == "top_targets":

@@ -1,6 +1,8 @@
 #include "reel/benchmarks/inputs.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "reel/core/context.h"
 
@@ -27,6 +29,22 @@ Tensor RandomTokens(const Shape& shape, int64_t vocab) {
 std::vector<int64_t> JaggedLengths(int64_t batch, int64_t longest) {
   std::vector<int64_t> lengths(batch);
   for (int64_t b = 0; b < batch; ++b) lengths[b] = 1 + b * 7919 % longest;
+  return lengths;
+}
+
+std::vector<int64_t> ZipfLengths(int64_t rows, int64_t longest) {
+  std::vector<double> totals;
+  double total = 0;
+  for (int64_t length = 1; length <= longest; ++length)
+    totals.push_back(total += 1 / static_cast<double>(length));
+  // Steps of the golden ratio cover the quantiles evenly, in a scattered order.
+  std::vector<int64_t> lengths;
+  for (double quantile = 0; rows > 0; rows -= lengths.back()) {
+    quantile = std::fmod(quantile + std::numbers::phi, 1);
+    const int64_t length =
+        1 + (std::ranges::lower_bound(totals, quantile * total) - totals.begin());
+    lengths.push_back(std::min(length, rows));
+  }
   return lengths;
 }
 

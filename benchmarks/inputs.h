@@ -17,4 +17,8 @@ Tensor RandomTokens(const Shape& shape, int64_t vocab);
 // Sequence b has 1 + b * 7919 % longest rows.
 std::vector<int64_t> JaggedLengths(int64_t batch, int64_t longest);
 
+// Lengths that add up to `rows`, drawn from 1 to `longest` with a chance in proportion to 1 /
+// length. Every call gives the same ones.
+std::vector<int64_t> ZipfLengths(int64_t rows, int64_t longest);
+
 }  // namespace reel::bench

@@ -32,7 +32,8 @@ SECTIONS = {
     ),
     "attention": (
         "Attention",
-        "The peer is PyTorch's fused softmax attention. The `hstu` cases have none.",
+        "The peer is PyTorch's fused softmax attention, which at a length of 4,096 is cuDNN's. The\n"
+        "`hstu` and `zipf` cases have none.",
     ),
 }
 
@@ -61,7 +62,9 @@ Three jagged shapes have names:
 | `medium` | 512 | 1,024 | 253,696 | 256 |
 | `long` | 32 | 8,192 | 126,768 | 512 |
 
-In these and in the `jagged` cases, sequence `b` has `1 + b · 7919 mod longest` rows."""
+In these and in the `jagged` cases, sequence `b` has `1 + b · 7919 mod longest` rows.
+A `zipf` case has `B · T` rows, in sequences whose length is `n` with a chance in proportion to
+`1 / n`, up to `T`."""
 
 CPU_PREFIXES = ("cpu/", "cpu/bf16/")
 CPU_CASES = ("conv", "position_fwd", "timestamp_fwd")

@@ -60,6 +60,12 @@ AttentionShape Uneven(int64_t batch, int64_t longest, int64_t heads, int64_t hea
   return {"jagged_" + shape.name, JaggedLengths(batch, longest), heads, head_dim};
 }
 
+// As many rows as `batch` sequences of the longest length have.
+AttentionShape Zipf(int64_t batch, int64_t longest, int64_t heads, int64_t head_dim) {
+  const AttentionShape shape = Even(batch, longest, heads, head_dim);
+  return {"zipf_" + shape.name, ZipfLengths(batch * longest, longest), heads, head_dim};
+}
+
 Case Attention(AttentionKind kind, const AttentionShape& shape, bool with_backward) {
   const std::vector<int64_t>& lengths = shape.lengths;
   const Shape values = {std::reduce(lengths.begin(), lengths.end()), shape.heads * shape.head_dim};
@@ -135,11 +141,13 @@ std::vector<Case> MatrixCases() {
     for (const bool with_backward : {false, true})
       cases.push_back(Attention(kind, shape, with_backward));
   };
-  const std::array even = {Even(128, 200, 2, 64), Even(128, 256, 4, 64), Even(32, 2048, 8, 64)};
+  const std::array shapes = {Even(128, 200, 2, 64),  Even(128, 256, 4, 64),  Even(32, 2048, 8, 64),
+                             Even(32, 4096, 8, 128), Even(32, 4096, 4, 256), Zipf(32, 4096, 8, 128),
+                             Zipf(32, 4096, 4, 256)};
   const std::array uneven = {Uneven(256, 12, 2, 128), Uneven(128, 200, 2, 64),
-                             Uneven(32, 2048, 8, 64)};
-  for (const AttentionShape& shape : even) add(AttentionKind::kSoftmax, shape);
-  for (const AttentionShape& shape : even) add(AttentionKind::kHstu, shape);
+                             Uneven(128, 200, 2, 256), Uneven(32, 2048, 8, 64)};
+  for (const AttentionShape& shape : shapes) add(AttentionKind::kSoftmax, shape);
+  for (const AttentionShape& shape : shapes) add(AttentionKind::kHstu, shape);
   for (const AttentionShape& shape : uneven) add(AttentionKind::kHstu, shape);
   return cases;
 }

@@ -8,11 +8,11 @@ list(TRANSFORM families REPLACE "(.+)" "\\1/\\1.cc" OUTPUT_VARIABLE ops)
 list(TRANSFORM families REPLACE "(.+)" "\\1/\\1_cpu.cc" OUTPUT_VARIABLE cpu_kernels)
 set(cuda_host "")
 if(REEL_WITH_CUDA)
-  set(cuda_host attention/padded_cuda.cc internal/gemm_cuda.cc)
+  set(cuda_host attention/attention_cuda.cc internal/gemm_cuda.cc)
 endif()
 
 reel_add_unit(reel_ops ops
-  ${ops} conv/static_conv.cc elementwise/arithmetic.cc elementwise/losses.cc elementwise/where.cc
+  ${ops} attention/path.cc conv/static_conv.cc elementwise/arithmetic.cc elementwise/losses.cc elementwise/where.cc
   internal/checks.cc internal/gemm.cc internal/score_tiles.cc lazy/fused_linear.cc lazy/lazy.cc
   linear/linear.cc linear/weight_gradients.cc loss/sampled.cc ranking/tiles.cc ${cuda_host})
 reel_add_unit(reel_ops cpu_kernels
@@ -21,7 +21,11 @@ reel_add_unit(reel_ops cpu_kernels
 
 # nvcc parses a unit four times, which takes some ten seconds however short it is.
 reel_add_unit(reel_ops attention CUDA
-  attention/attention_cuda.cu attention/backward_mma.cu attention/cached_cuda.cu attention/forward_mma.cu)
+  attention/cached_cuda.cu attention/scalar_cuda.cu attention/short_backward_mma.cu
+  attention/short_forward_mma.cu attention/terms_cuda.cu)
+reel_add_unit(reel_ops long_attention CUDA
+  attention/long_backward_mma.cu attention/long_forward_mma.cu attention/long_plan_cuda.cu
+  internal/mma/tma_cuda.cu)
 reel_add_unit(reel_ops layers CUDA
   conv/conv_cuda.cu conv/generated_mma.cu conv/step_cuda.cu
   lazy/backward_mma.cu lazy/few_rows_cuda.cu lazy/forward_mma.cu)

@@ -84,6 +84,16 @@ std::vector<OpCase> OnEachShape(const std::function<OpCase(const TestShape&)>& m
   return cases;
 }
 
+std::vector<int64_t> LengthsAtTileEdges(Device device) {
+  std::vector<int64_t> lengths;
+  for (int64_t edge = 64; edge <= 4096; edge += device.is_cuda() ? 64 : edge) {
+    if (device.is_cuda() || edge < 4096) lengths.insert(lengths.end(), {edge - 1, edge, edge + 1});
+  }
+  if (device.is_cuda()) lengths.push_back(4098);
+  lengths.push_back(4099);
+  return lengths;
+}
+
 std::vector<OpCase>& AllOpCases() {
   static std::vector<OpCase> all;
   return all;

@@ -106,6 +106,10 @@ struct TestShape {
 // tiles.
 std::vector<OpCase> OnEachShape(const std::function<OpCase(const TestShape&)>& make);
 
+// The lengths at and beside each multiple of 64, which is where every kernel's tiles end, and then
+// those up to 4,099. Without a GPU they are only those at powers of two, to keep tests quick.
+std::vector<int64_t> LengthsAtTileEdges(Device device);
+
 // Every case of this program, once its tests have been set up. Enlisted adds to them.
 std::vector<OpCase>& AllOpCases();
 std::vector<OpCase> Enlisted(std::vector<OpCase> cases);

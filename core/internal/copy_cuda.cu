@@ -5,14 +5,20 @@
 namespace reel::internal {
 namespace {
 
-__global__ void IdleKernel() {}
+// Its bound tells the host which code the driver has chosen.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr int kIdleThreads = 2 * kWarpSize;
+#else
+constexpr int kIdleThreads = kWarpSize;
+#endif
+__global__ void __launch_bounds__(kIdleThreads) IdleKernel() {}
 
 }  // namespace
 
-int LoadedPtxVersion() {
+LoadedCode InspectLoadedCode() {
   cudaFuncAttributes compiled{};
   Check(cudaFuncGetAttributes(&compiled, IdleKernel), "loading a kernel");
-  return compiled.ptxVersion;
+  return {.ptx_version = compiled.ptxVersion, .is_sm90a = compiled.maxThreadsPerBlock > kWarpSize};
 }
 
 void Convert(CudaContext& context, const Tensor& source, const Tensor& target, bool add) {

@@ -21,7 +21,11 @@ struct Parcel {
 
 void Deliver(CudaContext& context, const Parcel& parcel, void* target);
 
-// That of the kernels for the current GPU, which are all built alike.
-int LoadedPtxVersion();
+// What the kernels for the current GPU were built for. They are all built alike.
+struct LoadedCode {
+  int ptx_version;
+  bool is_sm90a;
+};
+LoadedCode InspectLoadedCode();
 
 }  // namespace reel::internal

@@ -113,7 +113,9 @@ CudaContext::CudaContext(const ContextOptions& options)
       multiprocessors_(Attribute(cudaDevAttrMultiProcessorCount, index_)),
       shared_bytes_(SharedBytes(index_)) {
   Activate();
-  launches_early_ = CanLaunchEarly(LoadedPtxVersion(), DriverVersion());
+  const LoadedCode code = InspectLoadedCode();
+  launches_early_ = CanLaunchEarly(code.ptx_version, DriverVersion());
+  runs_sm90a_ = code.is_sm90a;
   // The host's stream is pointed to, and not owned.
   stream_ = options.cuda_stream
                 ? std::shared_ptr<CUstream_st>(*options.cuda_stream, [](CUstream_st*) {})

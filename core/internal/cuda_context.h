@@ -35,6 +35,8 @@ class CudaContext final : public DeviceContext {
   int shared_bytes() const { return shared_bytes_; }
   // Whether this GPU's code and driver let a kernel be placed before the previous one has ended.
   bool launches_early() const { return launches_early_; }
+  // Whether that code has Hopper's own instructions.
+  bool runs_sm90a() const { return runs_sm90a_; }
 
   // Scratch memory for cuBLASLt. Being fixed, it also fixes which algorithms qualify.
   static constexpr int64_t kBlasWorkspaceBytes = int64_t{32} << 20;
@@ -72,6 +74,7 @@ class CudaContext final : public DeviceContext {
   int multiprocessors_;
   int shared_bytes_;
   bool launches_early_ = false;
+  bool runs_sm90a_ = false;
   std::shared_ptr<CUstream_st> stream_;
   std::shared_ptr<CUstream_st> upload_stream_;
   std::shared_ptr<cublasLtContext> blas_;

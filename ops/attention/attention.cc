@@ -71,19 +71,23 @@ internal::BiasTensors Prepare(std::string_view op, const AttentionBias& bias,
   internal::BiasTensors tensors = {.bins = by_distance,
                                    .distances = distances,
                                    .factor = internal::BiasFactor(attention.kind, attention.scale)};
-  if (!by_time.defined()) return tensors;
-
-  tensors.bins = by_time.EmptyLike({distances + kBiasTimeBuckets}, by_time.dtype());
-  tensors.bins.Rows(0, distances).CopyFrom(by_distance);
-  tensors.bins.Rows(distances, tensors.bins.size()).CopyFrom(by_time);
-  tensors.query_times = tensors.key_times = times;
-  if (!requests.defined()) return tensors;
-
-  tensors.query_times = times.EmptyLike();
-  const internal::NextTimeWriter writer = {SegmentsView(attention.segments), times.data<int64_t>(),
-                                           requests.data<int64_t>(),
-                                           tensors.query_times.data<int64_t>()};
-  internal::DispatchIndices(q, q.rows(), writer);
+  if (attention.num_targets.defined()) tensors.query_places = q.EmptyLike({q.rows()}, DType::kI64);
+  internal::QueryPlacer placer = {.sight = attention.sight(),
+                                  .places = tensors.query_places.data<int64_t>()};
+  if (by_time.defined()) {
+    tensors.bins = by_time.EmptyLike({distances + kBiasTimeBuckets}, by_time.dtype());
+    tensors.bins.Rows(0, distances).CopyFrom(by_distance);
+    tensors.bins.Rows(distances, tensors.bins.size()).CopyFrom(by_time);
+    tensors.query_times = tensors.key_times = times;
+  }
+  if (by_time.defined() && requests.defined()) {
+    tensors.query_times = times.EmptyLike();
+    placer.times = times.data<int64_t>();
+    placer.requests = requests.data<int64_t>();
+    placer.query_times = tensors.query_times.data<int64_t>();
+  }
+  if (placer.places != nullptr || placer.query_times != nullptr)
+    internal::DispatchIndices(q, q.rows(), placer);
   return tensors;
 }
 
@@ -116,34 +120,49 @@ void RequireCache(std::string_view op, const AttentionCache& cache, const Jagged
 }  // namespace
 
 Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
-                       const AttentionOptions& options, const AttentionBias& bias) {
+                       const AttentionOptions& options, const AttentionBias& bias,
+                       const Indices& num_targets) {
   constexpr std::string_view kOp = "CausalAttention";
-  const TraceScope trace(kOp);
   internal::Attention attention = Prepare(kOp, q, k, v, options);
-  attention.bias = Prepare(kOp, bias, attention);
+  if (num_targets.defined()) internal::RequireTargets(kOp, num_targets, attention.segments);
+  attention.num_targets = num_targets.tensor();
   Require(options.dropout >= 0 && options.dropout < 1, kOp, "dropout must be in [0, 1), got ",
           options.dropout);
   const Tensor& queries = q.values();
-  if (Context& context = Context::For(queries.device());
-      options.dropout > 0 && context.has_noise()) {
-    attention.noise = context.DrawNoise().value_or(Noise());
-    attention.dropout = options.dropout;
-  }
+  Context& owner = Context::For(queries.device());
+  if (owner.has_noise()) attention.dropout = options.dropout;
+  const internal::AttentionShape shape = {
+      .dtype = queries.dtype(),
+      .rows = queries.rows(),
+      .sequences = attention.segments.sequences(),
+      .heads = attention.heads,
+      .head_dim = attention.head_dim,
+      .max_len = options.max_len,
+      .has_extras = bias.by_distance.defined() || attention.dropout > 0};
+  internal::DispatchOnCuda(queries, [&](const auto& gpu) {
+    attention.path =
+        ChoosePath(shape, {.runs_sm90a = gpu.runs_sm90a(), .shared_bytes = gpu.shared_bytes()});
+  });
+
+  const TraceScope trace(NameOf(attention.path));
+  attention.bias = Prepare(kOp, bias, attention);
+  if (attention.dropout > 0) attention.noise = owner.DrawNoise().value_or(Noise());
   attention.log_sums = queries.EmptyLike({queries.rows(), options.heads}, SumType(queries.dtype()));
   internal::Dispatch(queries, [&](auto& context) { Attend(context, attention); });
 
-  Record(
-      kOp, attention.out, {attention.q, attention.k, attention.v, bias.by_distance, bias.by_time},
-      [attention](const Tensor& dout, Gradient& dq, Gradient& dk, Gradient& dv,
-                  Gradient& by_distance, Gradient& by_time) {
-        const Tensor dbins = attention.bias.defined() ? attention.bias.bins.EmptyLike() : Tensor();
-        const internal::AttentionGradients gradients = {dout, dq.Overwrite(), dk.Overwrite(),
-                                                        dv.Overwrite(), dbins};
-        internal::Dispatch(dout,
-                           [&](auto& context) { AttendBackward(context, attention, gradients); });
-        if (by_distance) by_distance.Add(dbins.Rows(0, attention.bias.distances));
-        if (by_time) by_time.Add(dbins.Rows(attention.bias.distances, dbins.size()));
-      });
+  Record(NameOf(attention.path), attention.out,
+         {attention.q, attention.k, attention.v, bias.by_distance, bias.by_time},
+         [attention](const Tensor& dout, Gradient& dq, Gradient& dk, Gradient& dv,
+                     Gradient& by_distance, Gradient& by_time) {
+           const Tensor dbins =
+               attention.bias.defined() ? attention.bias.bins.EmptyLike() : Tensor();
+           const internal::AttentionGradients gradients = {dout, dq.Overwrite(), dk.Overwrite(),
+                                                           dv.Overwrite(), dbins};
+           internal::Dispatch(
+               dout, [&](auto& context) { AttendBackward(context, attention, gradients); });
+           if (by_distance) by_distance.Add(dbins.Rows(0, attention.bias.distances));
+           if (by_time) by_time.Add(dbins.Rows(attention.bias.distances, dbins.size()));
+         });
   return q.With(attention.out);
 }
 

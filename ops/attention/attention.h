@@ -44,9 +44,16 @@ struct AttentionBias {
 // Each row attends, head by head, to the rows of its sequence up to and including itself.
 //
 // q, k and v are [rows, heads * head_dim] in one dtype, and may be column views of one projection;
-// they must be the same sequences. No [length, length] matrix is stored. On a GPU, bf16 heads of up
-// to 128 values run on tensor cores, and without being copied if that number is a multiple of 8.
+// they must be the same sequences. No [length, length] matrix is stored. On a GPU, bf16 and f16 run
+// on tensor cores, and without being copied if head_dim is a multiple of 8. In f16, each q · k and
+// each dout · v must lie within that dtype's range.
+//
+// The last `num_targets[b]` rows of sequence b are targets, such as candidates to be ranked, and
+// the rows before them are its history. A target attends to the history and to itself, and not to
+// other targets. For the bias each is the row after the history. If there are requests, the targets
+// and the last row of the history have the time of theirs.
 Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
-                       const AttentionOptions& options, const AttentionBias& bias = {});
+                       const AttentionOptions& options, const AttentionBias& bias = {},
+                       const Indices& num_targets = {});
 
 }  // namespace reel

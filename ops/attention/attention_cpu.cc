@@ -15,12 +15,26 @@ constexpr int64_t kTileRows = 64;
 // Queries [first, first + count) of one head of one sequence.
 struct QueryTile {
   int64_t keys() const { return first + count - sequence_begin; }
-  // How many of them query `i` of the tile sees.
-  int64_t visible(int64_t i) const { return first + i + 1 - sequence_begin; }
+  // Query `i` of the tile sees so many of the first keys, and its own.
+  int64_t history(int64_t i) const { return std::min(first + i, first_target) - sequence_begin; }
+  int64_t own(int64_t i) const { return first + i - sequence_begin; }
+
+  // Calls `work(count)` with the keys that query `i` sees at the front of each of its `rows`, and
+  // then zeroes the others.
+  template <typename T, size_t kRows, typename Work>
+  void OnVisible(int64_t i, T* const (&rows)[kRows], const Work& work) const {
+    for (T* row : rows) row[history(i)] = row[own(i)];
+    work(history(i) + 1);
+    for (T* row : rows) {
+      std::fill(row + history(i) + 1, row + keys(), 0);
+      std::swap(row[history(i)], row[own(i)]);
+    }
+  }
 
   int64_t task;
   int64_t head;
   int64_t sequence_begin;
+  int64_t first_target;
   int64_t first;
   int64_t count;
 };
@@ -41,8 +55,9 @@ class TiledAttention {
       T* weights = BiasedScores(tile);
       for (int64_t i = 0; i < tile.count; ++i) {
         T* row = weights + i * tile.keys();
-        Weigh(row, tile.visible(i), log_sums_[tile.first + i][tile.head]);
-        std::fill(row + tile.visible(i), row + tile.keys(), 0);
+        tile.OnVisible(i, {row}, [&](int64_t count) {
+          Weigh(row, count, log_sums_[tile.first + i][tile.head]);
+        });
       }
       Drop(tile, weights);
       CombineKeys(tile, weights, attention_.v, attention_.out);
@@ -61,13 +76,14 @@ class TiledAttention {
       for (int64_t i = 0; i < tile.count; ++i) {
         T* row = weights + i * tile.keys();
         T* drow = dscores + i * tile.keys();
-        if (attention_.kind == AttentionKind::kHstu) {
-          DifferentiateRow<AttentionKind::kHstu>({}, tile.visible(i), tile.keys(), row, drow);
-        } else {
-          DifferentiateRow<AttentionKind::kSoftmax>(
-              TermsOf(tile.first + i, tile.head, gradients.dout), tile.visible(i), tile.keys(), row,
-              drow);
-        }
+        tile.OnVisible(i, {row, drow}, [&](int64_t count) {
+          if (attention_.kind == AttentionKind::kHstu) {
+            DifferentiateRow<AttentionKind::kHstu>({}, count, row, drow);
+          } else {
+            DifferentiateRow<AttentionKind::kSoftmax>(
+                TermsOf(tile.first + i, tile.head, gradients.dout), count, row, drow);
+          }
+        });
       }
       CombineKeys(tile, dscores, attention_.k, gradients.dq);
       AddToKeys(tile, dscores, attention_.q, gradients.dk);
@@ -87,15 +103,16 @@ class TiledAttention {
   template <typename Visit>
   void ForEachTile(CpuContext& context, const Visit& visit) const {
     const HostGemmThreads threads(context);
-    const SegmentsView segments(attention_.segments);
+    const Sight sight = attention_.sight();
+    const SegmentsView& segments = sight.segments();
     const int64_t heads = attention_.heads;
     // Heads outermost, so that the empty sequences at the end of a batch fall to every thread.
     ParallelFor(context, heads * segments.sequences(), kTileRows * attention_.head_dim,
                 [&](int64_t task) {
                   const RowRange rows = segments.Sequence(task % segments.sequences());
                   for (int64_t first = rows.begin; first < rows.end; first += kTileRows) {
-                    visit({task, task / segments.sequences(), rows.begin, first,
-                           std::min(kTileRows, rows.end - first)});
+                    visit({task, task / segments.sequences(), rows.begin, sight.FirstTarget(first),
+                           first, std::min(kTileRows, rows.end - first)});
                   }
                 });
   }
@@ -121,8 +138,9 @@ class TiledAttention {
   template <typename Visit>
   static void ForEachPair(const QueryTile& tile, const Visit& visit) {
     for (int64_t i = 0; i < tile.count; ++i) {
-      for (int64_t j = 0; j < tile.visible(i); ++j)
+      for (int64_t j = 0; j < tile.history(i); ++j)
         visit(i * tile.keys() + j, tile.first + i, tile.sequence_begin + j);
+      visit(i * tile.keys() + tile.own(i), tile.first + i, tile.first + i);
     }
   }
 
@@ -187,7 +205,7 @@ class TiledAttention {
 
   // Turns one query's scores into weights, and the weights' gradients into the scores'.
   template <AttentionKind kKind>
-  void DifferentiateRow(QueryTerms<T> query, int64_t visible, int64_t keys, T* __restrict weights,
+  void DifferentiateRow(QueryTerms<T> query, int64_t visible, T* __restrict weights,
                         T* __restrict dscores) const {
     const T scale = scale_;
     for (int64_t j = 0; j < visible; ++j) {
@@ -195,8 +213,6 @@ class TiledAttention {
       weights[j] = pair.weight;
       dscores[j] = pair.dscore;
     }
-    std::fill(weights + visible, weights + keys, 0);
-    std::fill(dscores + visible, dscores + keys, 0);
   }
 
   const Attention& attention_;

@@ -2,12 +2,16 @@
 
 #include "reel/core/internal/kernel.h"
 #include "reel/ops/attention/bias_kernels.h"
+#include "reel/ops/attention/path.h"
+#include "reel/ops/attention/sight.h"
 #include "reel/ops/dropout/dropout_kernels.h"
 
 namespace reel::internal {
 
 // The tensors of a forward pass, which the backward pass reads again.
 struct Attention {
+  Sight sight() const { return {segments, num_targets}; }
+
   AttentionKind kind;
   int64_t heads;
   int64_t head_dim;
@@ -21,9 +25,12 @@ struct Attention {
   // [rows, heads] in f32 or f64: the log of each softmax's denominator. HSTU leaves it unwritten.
   Tensor log_sums;
   BiasTensors bias;
+  // i64 [sequences], or undefined.
+  Tensor num_targets;
   // The rate is 0 outside a NoiseScope.
   double dropout = 0;
   Noise noise;
+  AttentionPath path = AttentionPath::kCpu;
 };
 
 // What dropout multiplies the weight of a query for a key by, in one head.
@@ -68,7 +75,7 @@ struct AttentionView {
         head_dim(static_cast<Int>(attention.head_dim)),
         scale(static_cast<float>(attention.scale)),
         heads(static_cast<Int>(attention.heads)),
-        segments(attention.segments),
+        sight(attention.sight()),
         q(attention.q),
         k(attention.k),
         v(attention.v),
@@ -81,7 +88,7 @@ struct AttentionView {
   Int head_dim;
   float scale;
   Int heads;
-  SegmentsView segments;
+  Sight sight;
   Rows q, k, v, out;
   Matrix<float> log_sums;
   BiasView<float> bias;
@@ -130,15 +137,16 @@ void AttendBackward(CpuContext& context, const Attention& attention,
 void AttendBackward(CudaContext& context, const Attention& attention,
                     const AttentionGradients& gradients);
 
-constexpr int64_t kWidestMmaHead = 128;
+// The GPU's paths. Those on tensor cores take tensors whose heads are whole, aligned chunks.
+void AttendScalar(CudaContext& context, const Attention& attention);
+void AttendShort(CudaContext& context, const Attention& attention);
+void AttendLong(CudaContext& context, const Attention& attention);
 
-// The GPU's fast path. Each returns false, having done nothing, if the tensors do not suit it.
-bool TryAttendOnTensorCores(CudaContext& context, const Attention& attention);
-bool TryAttendBackwardOnTensorCores(CudaContext& context, const Attention& attention,
-                                    const AttentionGradients& gradients);
-// The same by way of padded copies.
-bool TryAttendPadded(CudaContext& context, const Attention& attention);
-bool TryAttendBackwardPadded(CudaContext& context, const Attention& attention,
-                             const AttentionGradients& gradients);
+void AttendBackwardScalar(CudaContext& context, const Attention& attention,
+                          const AttentionGradients& gradients);
+void AttendBackwardShort(CudaContext& context, const Attention& attention,
+                         const AttentionGradients& gradients);
+void AttendBackwardLong(CudaContext& context, const Attention& attention,
+                        const AttentionGradients& gradients);
 
 }  // namespace reel::internal

@@ -7,6 +7,7 @@
 
 #include "reel/core/internal/kernel.h"
 #include "reel/ops/attention/attention.h"
+#include "reel/ops/attention/sight.h"
 
 namespace reel::internal {
 
@@ -19,6 +20,8 @@ struct BiasTensors {
   // i64 [rows] each, or undefined.
   Tensor query_times;
   Tensor key_times;
+  // i64 [rows], if there are targets: the row from which a query measures its distances.
+  Tensor query_places;
   // What turns a bias into a term of q · k. It undoes the scale of softmax's scores.
   double factor = 1;
 };
@@ -49,6 +52,7 @@ class BiasView {
         distances_(static_cast<int>(bias.distances)),
         query_times_(bias.query_times.data<int64_t>()),
         key_times_(bias.key_times.data<int64_t>()),
+        query_places_(bias.query_places.data<int64_t>()),
         factor_(static_cast<T>(bias.factor)) {}
 
   REEL_HOST_DEVICE bool defined() const { return count_ > 0; }
@@ -58,7 +62,8 @@ class BiasView {
 
   // These take any two rows of the batch.
   REEL_HOST_DEVICE int DistanceBin(int64_t query, int64_t key) const {
-    return static_cast<int>(std::clamp<int64_t>(query - key, 0, distances_ - 1));
+    const int64_t place = query_places_ != nullptr ? query_places_[query] : query;
+    return static_cast<int>(std::clamp<int64_t>(place - key, 0, distances_ - 1));
   }
   REEL_HOST_DEVICE int TimeBin(int64_t query, int64_t key) const {
     return distances_ + GapBucket(query_times_[query], key_times_[key]);
@@ -76,27 +81,30 @@ class BiasView {
   int distances_;
   const int64_t* query_times_;
   const int64_t* key_times_;
+  const int64_t* query_places_;
   T factor_;
 };
 
-// The time of the row after `row`, or that of its sequence's request. A spare row gets 0.
-REEL_HOST_DEVICE inline int64_t NextTime(const SegmentsView& segments, const int64_t* times,
+// The time of the history's next row, or else that of the sequence's request. A spare row gets 0.
+REEL_HOST_DEVICE inline int64_t NextTime(const Sight& sight, const int64_t* times,
                                          const int64_t* requests, int64_t row) {
-  const int64_t left = segments.From(row).size();
-  if (left == 0) return 0;
-  return left == 1 ? requests[segments.Owner(row)] : times[row + 1];
+  const int32_t owner = sight.segments().Owner(row);
+  if (owner < 0) return 0;
+  return row + 1 < sight.FirstTarget(row) ? times[row + 1] : requests[owner];
 }
 
-// Gives each row that time.
-struct NextTimeWriter {
+// Says where and when each query is, for the bias. Either result may be left out.
+struct QueryPlacer {
   REEL_HOST_DEVICE void operator()(int64_t row) const {
-    next[row] = NextTime(segments, times, requests, row);
+    if (places != nullptr) places[row] = std::min(row, sight.FirstTarget(row));
+    if (query_times != nullptr) query_times[row] = NextTime(sight, times, requests, row);
   }
 
-  SegmentsView segments;
-  const int64_t* times;
-  const int64_t* requests;
-  int64_t* next;
+  Sight sight;
+  int64_t* places = nullptr;
+  const int64_t* times = nullptr;
+  const int64_t* requests = nullptr;
+  int64_t* query_times = nullptr;
 };
 
 }  // namespace reel::internal

@@ -88,7 +88,7 @@ class CachedBias {
                 .by_time = bias.by_time.data<T>(),
                 .farthest = bias.by_distance.defined() ? bias.by_distance.size() - 1 : 0,
                 .factor = static_cast<T>(BiasFactor(attention.kind, attention.scale))},
-        segments_(attention.segments) {
+        sight_(attention.sight()) {
     if (!bias.by_time.defined()) return;
     times_ = bias.times.data<int64_t>();
     requests_ = bias.requests.data<int64_t>();
@@ -115,7 +115,7 @@ class CachedBias {
  private:
   REEL_HOST_DEVICE int64_t QueryTime(int64_t row) const {
     if (times_ == nullptr) return 0;
-    return requests_ != nullptr ? NextTime(segments_, times_, requests_, row) : times_[row];
+    return requests_ != nullptr ? NextTime(sight_, times_, requests_, row) : times_[row];
   }
 
   REEL_HOST_DEVICE QueryBias<T> At(int64_t row, int64_t time, const int64_t* key_times) const {
@@ -127,7 +127,7 @@ class CachedBias {
   }
 
   QueryBias<T> tables_;
-  SegmentsView segments_;
+  Sight sight_;
   const int64_t* times_ = nullptr;
   const int64_t* requests_ = nullptr;
   int64_t* cached_times_ = nullptr;

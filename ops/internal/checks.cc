@@ -39,6 +39,20 @@ void RequireIndices(std::string_view op, std::string_view name, const Indices& i
   RequireExactly(op, name, indices.tensor(), DType::kI64, {count}, device);
 }
 
+void RequireTargets(std::string_view op, const Indices& num_targets, const Segments& segments,
+                    int64_t rows_each) {
+  RequireIndices(op, "num_targets", num_targets, segments.sequences(), segments.device());
+  const std::span counts = num_targets.known();
+  const std::span offsets = segments.known_offsets();
+  for (size_t b = 0; b < counts.size(); ++b) {
+    Require(counts[b] >= 0, op, "num_targets[", b, "] is ", counts[b]);
+    if (offsets.empty()) continue;
+    const int64_t length = offsets[b + 1] - offsets[b];
+    Require(counts[b] <= length / rows_each, op, "num_targets[", b, "] is ", counts[b],
+            ", but that sequence of ", length, " rows has room for ", length / rows_each);
+  }
+}
+
 void RequireSlots(std::string_view op, const Indices& slots, const Tensor& cache, int64_t least,
                   bool written) {
   const std::span known = slots.known();

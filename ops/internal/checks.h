@@ -28,6 +28,10 @@ void RequireOperand(std::string_view op, std::string_view name, const Tensor& ot
 void RequireIndices(std::string_view op, std::string_view name, const Indices& indices,
                     int64_t count, Device device);
 
+// `num_targets` says how many targets, of `rows_each` rows, end each of the sequences.
+void RequireTargets(std::string_view op, const Indices& num_targets, const Segments& segments,
+                    int64_t rows_each = 1);
+
 // `slots` name rows of `cache`, from `least` on, and if they are to be written none of them twice.
 void RequireSlots(std::string_view op, const Indices& slots, const Tensor& cache, int64_t least,
                   bool written);

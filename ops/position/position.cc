@@ -50,20 +50,6 @@ void RequireOptions(const TimestampOptions& options, int64_t positions) {
       kTimestampOp, "context and interleave_targets need the anchor kLast");
 }
 
-void RequireTargets(const Indices& num_targets, const Segments& segments, int64_t rows_each) {
-  internal::RequireIndices(kTimestampOp, "num_targets", num_targets, segments.sequences(),
-                           segments.device());
-  const std::span counts = num_targets.known();
-  const std::span offsets = segments.known_offsets();
-  for (size_t b = 0; b < counts.size(); ++b) {
-    Require(counts[b] >= 0, kTimestampOp, "num_targets[", b, "] is ", counts[b]);
-    if (offsets.empty()) continue;
-    const int64_t length = offsets[b + 1] - offsets[b];
-    Require(counts[b] <= length / rows_each, kTimestampOp, "num_targets[", b, "] is ", counts[b],
-            ", but that sequence of ", length, " rows has room for ", length / rows_each);
-  }
-}
-
 void RequireStarts(std::string_view op, const Indices& starts, const Segments& segments) {
   internal::RequireIndices(op, "starts", starts, segments.sequences(), segments.device());
   for (const int64_t start : starts.known()) Require(start >= 0, op, "starts holds ", start);
@@ -88,7 +74,8 @@ void RequireTimes(const EventTimes& times, const Segments& segments,
   }
   if (!times.num_targets.defined()) return;
   Require(options.anchor == TimeAnchor::kLast, kTimestampOp, "num_targets needs the anchor kLast");
-  RequireTargets(times.num_targets, segments, options.interleave_targets ? 2 : 1);
+  internal::RequireTargets(kTimestampOp, times.num_targets, segments,
+                           options.interleave_targets ? 2 : 1);
 }
 
 Tensor SumWithPositions(const Tensor& x, const Tensor& table, double scale,

@@ -22,13 +22,23 @@ AttentionBias BiasOf(const OpArguments& in, const AttentionOptions& options) {
           options.heads % 2 == 0 ? Times(in.segments.sequences(), RequestOf) : Tensor()};
 }
 
-double PlainBias(const OpArguments& in, const AttentionOptions& options, int64_t i, int64_t j) {
+// How many targets end each sequence. Empty for none.
+using Targets = std::vector<int64_t>;
+
+// Where the history ends in the sequence of the live row `i`.
+int64_t FirstTarget(const OpArguments& in, const Targets& targets, int64_t i) {
+  const int32_t owner = in.segments.owners().data<int32_t>()[i];
+  return in.segments.offsets().data<int64_t>()[owner + 1] - (targets.empty() ? 0 : targets[owner]);
+}
+
+double PlainBias(const OpArguments& in, const AttentionOptions& options, int64_t first_target,
+                 int64_t i, int64_t j) {
   if (in.inputs.size() < 4) return 0;
-  const double by_distance = in[3].data<double>()[std::min(i - j, in[3].size() - 1)];
+  const int64_t distance = i == j ? 0 : std::min(i, first_target) - j;
+  const double by_distance = in[3].data<double>()[std::min(distance, in[3].size() - 1)];
   if (in.inputs.size() < 5) return by_distance;
-  const bool is_last = i + 1 == in[0].rows() || in.Position(i + 1) <= 0;
-  const int64_t next =
-      is_last ? RequestOf(in.segments.owners().data<int32_t>()[i]) : EventTimeOf(i + 1);
+  const int64_t next = i + 1 >= first_target ? RequestOf(in.segments.owners().data<int32_t>()[i])
+                                             : EventTimeOf(i + 1);
   const int64_t gap = std::abs((options.heads % 2 == 0 ? next : EventTimeOf(i)) - EventTimeOf(j));
   int64_t bucket = std::min<int64_t>(gap, 1);
   for (int64_t power = 2; power <= gap; power *= 2) bucket += gap >= power + power / 2 ? 2 : 1;
@@ -37,17 +47,19 @@ double PlainBias(const OpArguments& in, const AttentionOptions& options, int64_t
 
 // The weights of query `i` on the rows from its sequence's start up to itself.
 std::vector<double> PlainWeights(const OpArguments& in, const AttentionOptions& options, int64_t i,
-                                 int64_t head) {
+                                 int64_t head, const Targets& targets = {}) {
   const int64_t dim = in[0].cols() / options.heads;
   std::vector<double> weights;
   double total = 0;
   for (int64_t j = i - in.Position(i); j <= i; ++j) {
+    const int64_t first_target = FirstTarget(in, targets, i);
     const double score = SumOver(
         dim, [&](int64_t d) { return in.At(0, i, head * dim + d) * in.At(1, j, head * dim + d); });
-    const double bias = PlainBias(in, options, i, j);
-    total += weights.emplace_back(options.kind == AttentionKind::kHstu
-                                      ? PlainSilu(score + bias)
-                                      : std::exp(score / std::sqrt(dim) + bias));
+    const double bias = PlainBias(in, options, first_target, i, j);
+    const double weight = options.kind == AttentionKind::kHstu
+                              ? PlainSilu(score + bias)
+                              : std::exp(score / std::sqrt(dim) + bias);
+    total += weights.emplace_back(j < first_target || j == i ? weight : 0);
   }
   for (double& weight : weights) {
     weight /= options.kind == AttentionKind::kHstu ? static_cast<double>(options.max_len) : total;
@@ -55,11 +67,12 @@ std::vector<double> PlainWeights(const OpArguments& in, const AttentionOptions& 
   return weights;
 }
 
-Tensor PlainAttention(const OpArguments& in, const AttentionOptions& options) {
+Tensor PlainAttention(const OpArguments& in, const AttentionOptions& options,
+                      const Targets& targets = {}) {
   const int64_t dim = in[0].cols() / options.heads;
   std::vector<double> weights;
   return Tabulate(in[0].rows(), in[0].cols(), [&](int64_t i, int64_t col) {
-    if (col % dim == 0) weights = PlainWeights(in, options, i, col / dim);
+    if (col % dim == 0) weights = PlainWeights(in, options, i, col / dim, targets);
     return SumOver(std::ssize(weights),
                    [&](int64_t j) { return weights[j] * in.At(2, i - in.Position(i) + j, col); });
   });
@@ -72,6 +85,7 @@ std::vector<OpCase> AttentionCases(AttentionKind kind, bool biased) {
     int64_t heads;
     int64_t head_dim;
     int64_t distances = 5;
+    Targets targets = {};
   };
   const std::vector<Sizes> all = {
       {"Empty", {{}, 0}, 1, 8},
@@ -85,6 +99,10 @@ std::vector<OpCase> AttentionCases(AttentionKind kind, bool biased) {
       {"WideHeads", {{9, 66}, 1}, 1, 128},
       {"PaddedWideHeads", {{20, 50}, 0}, 2, 72},
       {"WidestHeads", {{4, 5}, 1}, 1, kMaxHeadDim},
+      {"WidestHeadsAcrossTiles", {{130, 3}, 2}, 2, kMaxHeadDim},
+      {"HeadsOf150", {{66, 5}, 0}, 1, 150},
+      {"Targets", {{70, 0, 5, 140, 9, 4}, 3}, 2, 32, 100, {9, 0, 5, 100, 0, 1}},
+      {"WidestTargets", {{7, 80}, 1}, 1, kMaxHeadDim, 5, {2, 30}},
   };
   std::vector<OpCase> cases;
   for (const Sizes& sizes : all) {
@@ -100,10 +118,11 @@ std::vector<OpCase> AttentionCases(AttentionKind kind, bool biased) {
       made.inputs.push_back(OpInput::Weight({kBiasTimeBuckets}));
     made.op = [=](const OpArguments& in) {
       return CausalAttention(in.Sequences(0), in.Sequences(1), in.Sequences(2), options,
-                             BiasOf(in, options))
+                             BiasOf(in, options),
+                             sizes.targets.empty() ? Indices() : Indices::Of(sizes.targets))
           .values();
     };
-    made.plain = [=](const OpArguments& in) { return PlainAttention(in, options); };
+    made.plain = [=](const OpArguments& in) { return PlainAttention(in, options, sizes.targets); };
     if (sizes.name == "OnlySpareRows") made.zero_gradients = {0, 1, 2};
     if (sizes.name == "OneRow" && kind == AttentionKind::kSoftmax) made.zero_gradients = {0, 1};
     if (biased && (sizes.name == "Empty" || !made.zero_gradients.empty()))
@@ -173,7 +192,8 @@ OpCase DroppingCase(AttentionKind kind) {
 
 REEL_TEST_OP(AttentionWithDropout, (std::vector{DroppingCase<80>(AttentionKind::kSoftmax),
                                                 DroppingCase<50>(AttentionKind::kSoftmax),
-                                                DroppingCase<64>(AttentionKind::kHstu)}));
+                                                DroppingCase<64>(AttentionKind::kHstu),
+                                                DroppingCase<136>(AttentionKind::kHstu)}));
 REEL_TEST_OP(SoftmaxAttention, AttentionCases(AttentionKind::kSoftmax, false));
 REEL_TEST_OP(HstuAttention, AttentionCases(AttentionKind::kHstu, false));
 REEL_TEST_OP(BiasedSoftmaxAttention, AttentionCases(AttentionKind::kSoftmax, true));
@@ -203,6 +223,37 @@ TEST_P(AttentionTest, TheWidestGapTakesTheLastBucket) {
       ElementsAre(0, ::testing::FloatNear(127, 1e-3)));
 }
 
+TEST_P(AttentionTest, ATargetGetsWhatItWouldAsTheOnlyOne) {
+  constexpr int64_t kHistory = 6;
+  constexpr int64_t kRows = 10;
+  const Tensor x = RandomNormal({kRows, 8});
+  const AttentionBias whole = {RandomNormal({kRows}), RandomNormal({kBiasTimeBuckets}),
+                               Times(kRows, EventTimeOf), Times(1, RequestOf)};
+  for (const AttentionKind kind : {AttentionKind::kSoftmax, AttentionKind::kHstu}) {
+    // The result for the history and the targets from `begin` to `end`.
+    const auto attend = [&](int64_t begin, int64_t end) {
+      const int64_t count = kHistory + end - begin;
+      const auto select = [&](const Tensor& all) {
+        Tensor some = all.Rows(0, count).EmptyLike();
+        some.Rows(0, kHistory).CopyFrom(all.Rows(0, kHistory));
+        some.Rows(kHistory, count).CopyFrom(all.Rows(begin, end));
+        return some;
+      };
+      const Jagged rows(select(x), SegmentsOf({count}));
+      AttentionBias bias = whole;
+      bias.times = select(whole.times);
+      return CausalAttention(rows, rows, rows, {kind, 2}, bias, Indices::Of({end - begin}))
+          .values();
+    };
+    const Tensor together = attend(kHistory, kRows);
+    EXPECT_THAT(together.Rows(0, kHistory), IsNear(attend(kRows, kRows), 1e-5));
+    for (int64_t target = kHistory; target < kRows; ++target) {
+      EXPECT_THAT(together.Rows(target, target + 1),
+                  IsNear(attend(target, target + 1).Rows(kHistory, kHistory + 1), 1e-5));
+    }
+  }
+}
+
 TEST_P(AttentionTest, NamesWhatIsWrong) {
   const Jagged x = RandomJagged({2}, 6);
   const Jagged wide = RandomJagged({2}, 257);
@@ -216,6 +267,13 @@ TEST_P(AttentionTest, NamesWhatIsWrong) {
   EXPECT_THAT([&] { return CausalAttention(x, x, x, {}, {.by_time = table}); },
               Fails("by_distance must have from 1 to 256 values"));
   EXPECT_THAT([&] { return CausalAttention(x, x, x, {}, {table, table}); }, Fails("times must be"));
+  const auto with_targets = [&](const Targets& targets) {
+    return [=] { return CausalAttention(x, x, x, {}, {}, Indices::Of(targets)); };
+  };
+  EXPECT_THAT(with_targets({3}),
+              Fails("CausalAttention: num_targets[0] is 3, but that sequence of 2 rows"));
+  EXPECT_THAT(with_targets({-1}), Fails("num_targets[0] is -1"));
+  EXPECT_THAT(with_targets({1, 1}), Fails("num_targets must be"));
 }
 
 }  // namespace

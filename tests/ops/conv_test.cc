@@ -1,5 +1,7 @@
 #include "reel/ops/conv/conv.h"
 
+#include <numeric>
+
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -97,15 +99,44 @@ TEST_P(DynamicConvModuleTest, AChunkAndThenStepsEqualOnePass) {
     EXPECT_THAT(conv.Step(x.values().Rows(i, i + 1), cache), IsNear(whole.Rows(i, i + 1), 1e-5));
 }
 
+TEST_P(DynamicConvModuleTest, LengthsAtEveryTileEdgeMatchF64) {
+  constexpr int64_t kDim = 8;
+  const std::vector<int64_t> lengths = LengthsAtTileEdges(GetParam());
+  const int64_t rows = std::reduce(lengths.begin(), lengths.end());
+  const auto draw = [](const Shape& shape) { return RandomNormal(shape).To(DType::kBF16); };
+  const std::array inputs = {draw({rows, kDim}), draw({rows, kDim, 4})};
+  const Tensor seed = draw({rows, kDim});
+  const auto run = [&](Device device, DType dtype) {
+    Context context({.device = device, .check_memory = true});
+    const ContextScope scope(context);
+    const Tensor x = inputs[0].To(device).To(dtype);
+    const Tensor kernels = inputs[1].To(device).To(dtype);
+    Tape tape;
+    tape.Watch(x);
+    tape.Watch(kernels);
+    const Tensor out = DynamicConvolve({x, SegmentsOf(lengths)}, kernels).values();
+    tape.Backward(out, seed.To(device).To(dtype));
+    return std::array{out.To(Device::Cpu()), tape.GradientOf(x).To(Device::Cpu()),
+                      tape.GradientOf(kernels).To(Device::Cpu())};
+  };
+  const std::array expected = run(Device::Cpu(), DType::kF64);
+  for (const auto& [dtype, tolerance] : {std::pair(DType::kF32, 2e-5), {DType::kBF16, 1.5e-2}}) {
+    const std::array actual = run(GetParam(), dtype);
+    for (size_t i = 0; i < actual.size(); ++i)
+      EXPECT_THAT(actual[i], IsNear(expected[i], tolerance)) << i << " in " << dtype;
+  }
+}
+
 // In bf16 a GPU makes the kernels inside the convolution, unless there is a cache.
 TEST(DynamicConvCudaTest, KernelsMadeOnChipMatchStoredOnes) {
   REEL_SKIP_WITHOUT(Device::Cuda());
   Context context({.device = Device::Cuda(), .check_memory = true});
   const ContextScope scope(context);
-  const std::vector<int64_t> lengths = {1, 59, 0, 2, 3, 130, 61, 4};
   for (const DynamicConvOptions& options :
-       std::vector<DynamicConvOptions>{{32, 1}, {96, 3}, {128, 4}, {256, 2}}) {
+       std::vector<DynamicConvOptions>{{32, 1}, {32, 4}, {96, 3}, {128, 4}, {256, 2}}) {
     SCOPED_TRACE(options.dim);
+    std::vector<int64_t> lengths = {1, 59, 0, 2, 3, 130, 61, 4};
+    if (options.dim == 32 && options.width == 4) lengths = LengthsAtTileEdges(Device::Cuda());
     const DynamicConv conv(options);
     for (const auto& [name, weight] : conv.Weights())
       weight.CopyFrom(RandomNormal(weight.shape(), 0.2));

@@ -28,6 +28,8 @@ class SiluAt {
   __device__ float slope() const {
     return fmaf(value(), fmaf(tanh_, -0.5F, 0.5F), fmaf(tanh_, 0.5F, 0.5F));
   }
+  // Twice the slope, less 1.
+  __device__ float centred_slope() const { return fmaf(half_, fmaf(-tanh_, tanh_, 1), tanh_); }
 
  private:
   float half_;
@@ -39,7 +41,8 @@ __device__ inline void ApplySilu(Fragment& x) {
 }
 
 // A softmax over rows that arrive a block at a time. Weights are 2^(logit - shift), with logits in
-// base 2. A row's shift moves only when a logit exceeds it by far.
+// base 2. A row's shift moves only when a logit exceeds it by far. They are rounded to T.
+template <typename T = BFloat16>
 class RunningSoftmax {
  public:
   __device__ explicit RunningSoftmax(float scale) : scale_(scale * kLog2E) {}
@@ -73,7 +76,7 @@ class RunningSoftmax {
   __device__ float Total(int half) const { return RowReduce(total_[half], Plus()); }
 
  private:
-  static constexpr int kHeadroom = 16;
+  static constexpr int kHeadroom = std::is_same_v<T, Float16> ? 8 : 16;
 
   // Whether a shift moves depends on its own row alone, so no row's rounding depends on another.
   template <int kCount>
@@ -98,7 +101,7 @@ class RunningSoftmax {
       const float left = Exp2(fmaf(scores.Pair(group, half).x, scale_, -shift_[half]));
       const float right = Exp2(fmaf(scores.Pair(group, half).y, scale_, -shift_[half]));
       totals[half] += left + right;
-      weights.pairs[group][half] = NarrowPair<BFloat16>(left, right);
+      weights.pairs[group][half] = NarrowPair<T>(left, right);
     });
     return weights;
   }

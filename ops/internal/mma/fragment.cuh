@@ -22,10 +22,9 @@ __device__ inline int Lane() { return static_cast<int>(threadIdx.x % kWarpSize);
 __device__ inline int WarpRow() {
   return static_cast<int>(threadIdx.x % kTeamThreads / kWarpSize) * kWarpRows;
 }
-// The shuffle shows the compiler that a whole warp has one value.
-__device__ inline int Team() {
-  return __shfl_sync(kWholeWarp, static_cast<int>(threadIdx.x / kTeamThreads), 0);
-}
+// Shows the compiler that a whole warp has one value.
+__device__ inline int Uniform(int value) { return __shfl_sync(kWholeWarp, value, 0); }
+__device__ inline int Team() { return Uniform(static_cast<int>(threadIdx.x / kTeamThreads)); }
 
 // Calls `visit(group, half)` for each pair of values that a thread has.
 template <typename Visit>
@@ -37,11 +36,26 @@ __device__ void ForEachPair(const Visit& visit) {
   }
 }
 
-__device__ inline float2 WidenPair(uint32_t pair) {
-  return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000)};
+template <typename T = BFloat16>
+__device__ float2 WidenPair(uint32_t pair) {
+  if constexpr (std::is_same_v<T, Float16>) {
+    return __half22float2(*reinterpret_cast<const __half2*>(&pair));
+  } else {
+    return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000)};
+  }
 }
 
-// A block in bf16, as the left factor of a product takes it.
+// Calls `body.operator()<T>()`, with T being Float16 or BFloat16 as `tensor` has it.
+template <typename Body>
+void WithHalfType(const Tensor& tensor, const Body& body) {
+  if (tensor.dtype() == DType::kF16) {
+    body.template operator()<Float16>();
+  } else {
+    body.template operator()<BFloat16>();
+  }
+}
+
+// A block in 16 bits, as the left factor of a product takes it.
 struct Operand {
   // What one instruction takes.
   __device__ uint4 Step(int step) const {
@@ -84,10 +98,11 @@ struct Operand {
 
 // A block in f32, as a product leaves it.
 struct Fragment {
+  template <typename T = BFloat16>
   __device__ static Fragment Of(const Operand& operand) {
     Fragment fragment;
     ForEachPair([&](int group, int half) {
-      const float2 pair = WidenPair(operand.pairs[group][half]);
+      const float2 pair = WidenPair<T>(operand.pairs[group][half]);
       fragment.values[group][2 * half] = pair.x;
       fragment.values[group][2 * half + 1] = pair.y;
     });
@@ -162,10 +177,11 @@ struct Fragment {
     return {values[group][2 * half], values[group][2 * half + 1]};
   }
 
+  template <typename T = BFloat16>
   __device__ Operand Rounded() const {
     Operand operand;
     ForEachPair([&](int group, int half) {
-      operand.pairs[group][half] = NarrowPair<BFloat16>(Pair(group, half).x, Pair(group, half).y);
+      operand.pairs[group][half] = NarrowPair<T>(Pair(group, half).x, Pair(group, half).y);
     });
     return operand;
   }
@@ -184,8 +200,8 @@ struct Fragment {
 template <int kCount>
 __device__ void ScaleRows(Fragment (&fragments)[kCount], const float (&factors)[2]) {
 #pragma unroll
-  for (Fragment& fragment : fragments)
-    fragment.ForEach([&](float& value, int half, int) { value *= factors[half]; });
+  for (int i = 0; i < kCount; ++i)
+    fragments[i].ForEach([&](float& value, int half, int) { value *= factors[half]; });
 }
 
 // Combines `value` over the four threads that share a row.

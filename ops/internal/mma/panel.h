@@ -68,6 +68,16 @@ struct Panel {
   int cols = 0;
 };
 
+// The bits of a matrix in bf16 or f16, for a kernel that knows which of them it has.
+struct HalfPanel : Panel {
+  explicit HalfPanel(const Tensor& matrix)
+      : Panel(static_cast<BFloat16*>(matrix.raw()), static_cast<int>(matrix.row_stride()),
+              static_cast<int>(matrix.rows()), static_cast<int>(matrix.cols())) {
+    Require(HasChunks(matrix), "CUDA", "tensor cores cannot read ", matrix,
+            ", which is too large or not aligned");
+  }
+};
+
 // `matrix` if it fits a panel, and else a copy in bf16 that does. Its width must allow that.
 inline Tensor AsPanelTensor(const Tensor& matrix) {
   if (Panel::Fits(matrix)) return matrix;

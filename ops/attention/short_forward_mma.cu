@@ -1,18 +1,19 @@
-// Attention's forward pass on tensor cores; walk.cuh has the tiling. Short sequences are bound by
-// the latency of their first loads, and long ones by how fast L2 delivers keys and values.
-#include "reel/ops/attention/walk.cuh"
+// Attention's forward pass for short sequences; short_walk.cuh has the tiling. Short sequences are
+// bound by the latency of their first loads, and long ones by how fast L2 delivers keys and values.
+#include "reel/ops/attention/short_walk.cuh"
 
 namespace reel::internal {
 namespace {
 
-template <int kTiles, bool kExtras>
+template <typename T, int kTiles, bool kExtras>
 struct ForwardBlock : AttentionPanels {
   static constexpr int kResident = kTiles == 1 && !kExtras ? 4 : 2;
+  static constexpr int kStages = kTiles == kMostRowTiles ? 1 : 2;
 
   struct Shared {
     Tile q[kTiles];
-    Tile k[Walk::kStages][kTiles];
-    Tile v[Walk::kStages][kTiles];
+    Tile k[kStages][kTiles];
+    Tile v[kStages][kTiles];
   };
 
   __device__ void operator()() const {
@@ -24,31 +25,31 @@ struct ForwardBlock : AttentionPanels {
     };
     StartLoadTiles<kTeamThreads>(shared.q, Head(q, first));
     load(0, first);
-    const Walk walk(segments, q.rows, first, Walk::kQueries);
+    const Walk walk(SightWith<kExtras>(), q.rows, first, kQuery);
 
     Fragment sums[kTiles] = {};
-    RunningSoftmax running(scale);
-    walk.Run(load, [&](int stage, const PairTile& tile, const auto& mask) {
+    RunningSoftmax<T> running(scale);
+    walk.Run<kStages>(load, [&](int stage, const PairTile& tile) {
       Fragment scores;
       BeginProducts();
-      StartScores(scores, shared.q, shared.k[stage]);
+      StartScores<T>(scores, shared.q, shared.k[stage]);
       FinishProducts(scores);
       if (kExtras) tile.AddTo(scores, bias);
-      mask(scores, Masked());
+      walk.mask().Apply(&scores, tile.first_met, softmax);
       Operand weights;
       if (softmax) {
         weights = running.Weigh(scores, sums);
       } else {
         ApplySilu(scores);
-        weights = scores.Rounded();
+        weights = scores.Rounded<T>();
       }
       if (kExtras && dropout.on()) {
-        Fragment kept = Fragment::Of(weights);
+        Fragment kept = Fragment::Of<T>(weights);
         tile.Drop(kept, dropout);
-        weights = kept.Rounded();
+        weights = kept.Rounded<T>();
       }
       BeginProducts(sums, weights);
-      StartWeightedSums(sums, weights, shared.v[stage]);
+      StartWeightedSums<T>(sums, weights, shared.v[stage]);
       FinishProducts(sums);
     });
 
@@ -58,27 +59,26 @@ struct ForwardBlock : AttentionPanels {
       if (!softmax) break;
       const int row = first + Fragment::Row(half);
       const float total = running.Total(half);
-      const bool live = walk.IsLive(half);
+      const bool live = walk.mask().IsLive(half);
       factors[half] = live ? 1 / total : 0;
       if (live) log_sums[row][blockIdx.y] = (running.shift(half) + log2f(total)) / kLog2E;
     }
-    Store(sums, factors, shared.q, out, first);
+    ScaleRows(sums, factors);
+    Store<T>(sums, 1, shared.q, out, first);
   }
 };
 
 }  // namespace
 
-bool TryAttendOnTensorCores(CudaContext& context, const Attention& attention) {
-  if (!SuitsTensorCores(attention)) return false;
-  WithVariant(attention, [&]<int kTiles, bool kExtras>() {
-    using Block = ForwardBlock<kTiles, kExtras>;
+void AttendShort(CudaContext& context, const Attention& attention) {
+  WithVariant(attention, [&]<typename T, int kTiles, bool kExtras>() {
+    using Block = ForwardBlock<T, kTiles, kExtras>;
     ForEachBlock<kTeamThreads, Block::kResident>(
         context,
         {CeilDiv(attention.q.rows(), kSide), attention.heads, kTeamThreads,
          sizeof(typename Block::Shared)},
         Block{AttentionPanels(attention)});
   });
-  return true;
 }
 
 }  // namespace reel::internal

@@ -1,4 +1,4 @@
-// Attention in plain f32 arithmetic, for what the tensor cores' path does not take.
+// Attention in plain f32 arithmetic, for f32 tensors.
 //
 // Up to a warp holds one head of one row, a pack to a thread, and walks the rows that it meets one
 // by one. Bound by the latency of that walk.
@@ -45,19 +45,18 @@ struct Pass : AttentionView<FloatMatrix, int64_t> {
 struct Forward : Pass {
   __device__ void operator()(int64_t task, RowLanes lanes) const {
     const int64_t row = task / heads;
-    const RowRange visible = segments.UpTo(row);
     const Pack query = Head(q, task)[row];
     const HeadPacks keys = Head(k, task);
     const HeadPacks values = Head(v, task);
     Pack sum = {};
     float peak = -kInfinity<float>;
     float total = 0;
-    for (int64_t key = visible.begin; key < visible.end; ++key) {
+    sight.ForEachMet(kQuery, row, [&](int64_t key) {
       const float score = Dot(lanes, query, keys[key]) + bias.Term(row, key);
       const float kept = Kept(task, row, key);
       if (!softmax) {
         sum += values[key] * (kept * scale * SiluValue(score));
-        continue;
+        return;
       }
       const float new_peak = fmaxf(peak, scale * score);
       const float decay = Exp(peak - new_peak);
@@ -65,8 +64,8 @@ struct Forward : Pass {
       sum = sum * decay + values[key] * (kept * weight);
       total = total * decay + weight;
       peak = new_peak;
-    }
-    if (softmax && visible.size() > 0) {
+    });
+    if (softmax && sight.segments().Owner(row) >= 0) {
       sum = sum * (1 / total);
       if (threadIdx.x == 0) log_sums[row][task % heads] = peak + logf(total);
     }
@@ -99,23 +98,21 @@ struct Backward : Pass {
 
   __device__ void operator()(int64_t task, RowLanes lanes) const {
     const int64_t row = task / heads;
-    const RowRange keys = segments.UpTo(row);
     Pack dquery = {};
-    for (int64_t key = keys.begin; key < keys.end; ++key) {
+    sight.ForEachMet(kQuery, row, [&](int64_t key) {
       const float dscore = Pair(task, lanes, row, key).dscore;
       dquery += Head(k, task)[key] * dscore;
       if (bias.defined() && threadIdx.x == 0) AddToBins(task, row, key, dscore);
-    }
+    });
     Head(dq, task).Store(row, dquery);
 
-    const RowRange queries = segments.From(row);
     Pack dkey = {};
     Pack dvalue = {};
-    for (int64_t query = queries.begin; query < queries.end; ++query) {
+    sight.ForEachMet(kKey, row, [&](int64_t query) {
       const PairTerms<float> pair = Pair(task, lanes, query, row);
       dkey += Head(q, task)[query] * pair.dscore;
       dvalue += Head(dout, task)[query] * pair.weight;
-    }
+    });
     Head(dk, task).Store(row, dkey);
     Head(dv, task).Store(row, dvalue);
   }
@@ -129,18 +126,14 @@ struct Backward : Pass {
 
 }  // namespace
 
-template void ForEachIndex(CudaContext&, int64_t, const NextTimeWriter&);
+template void ForEachIndex(CudaContext&, int64_t, const QueryPlacer&);
 
-void Attend(CudaContext& context, const Attention& attention) {
-  if (TryAttendOnTensorCores(context, attention) || TryAttendPadded(context, attention)) return;
+void AttendScalar(CudaContext& context, const Attention& attention) {
   ForEachRow(context, attention.log_sums.size(), attention.head_dim, Forward{Pass(attention)});
 }
 
-void AttendBackward(CudaContext& context, const Attention& attention,
-                    const AttentionGradients& gradients) {
-  if (TryAttendBackwardOnTensorCores(context, attention, gradients) ||
-      TryAttendBackwardPadded(context, attention, gradients))
-    return;
+void AttendBackwardScalar(CudaContext& context, const Attention& attention,
+                          const AttentionGradients& gradients) {
   const Pass pass(attention);
   const int64_t tasks = attention.log_sums.size();
   const Tensor dbins_by_task =

@@ -1,0 +1,102 @@
+// What a block of attention's long kernels keeps in shared memory. long_walk.cuh explains the
+// whole.
+#pragma once
+
+#include "reel/ops/attention/sight.h"
+#include "reel/ops/attention/terms.cuh"
+#include "reel/ops/internal/mma/tma.cuh"
+
+namespace reel::internal {
+
+// The shape of a kernel. Sizes are in tiles of 64.
+struct Tiling {
+  // The width of a head.
+  int width;
+  // The warpgroups that compute. Each owns one tile of rows. More of them hide more latency and
+  // share each load, but leave each fewer registers: 240, 160 or 112 for two, three or four.
+  int teams;
+  // The rows that a team meets in one step.
+  int step = 1;
+  // How many buffers there are for each kind of rows.
+  int own_stages;
+  int scored_stages;
+  int weighted_stages;
+  // Whether the teams start their products in turn, which keeps them out of step with each other.
+  bool turns = false;
+  // Whether there are two teams that own the same rows: one has the scored kind and the other the
+  // weighted.
+  bool paired = false;
+};
+
+// Scored rows, q and k, make the scores. Weighted rows, v and dout, are summed under the weights.
+enum RowKind : uint8_t { kScored, kWeighted };
+
+// One head of a strip.
+struct alignas(16) Task {
+  int first;
+  int head;
+  // None once all tasks are taken.
+  int steps;
+};
+
+// `kOwnRole` is the role of the strip's own rows. The forward pass has only their scored kind.
+template <Tiling kShape, Role kOwnRole, bool kBackward, bool kSoftmax>
+struct LongLayout {
+  static constexpr Tiling kTiling = kShape;
+  static constexpr Role kRole = kOwnRole;
+  static constexpr int kOwnKinds = kBackward ? 2 : 1;
+  static constexpr int kOwners = kShape.paired ? 1 : kShape.teams;
+  static constexpr int kOwnRows = kOwners * kSide;
+  static constexpr int kMetRows = kShape.step * kSide;
+  static constexpr bool kOwnsTerms = kBackward && kSoftmax && kRole == kQuery;
+  static constexpr bool kMeetsTerms = kBackward && kSoftmax && kRole == kKey;
+
+  using Own = Tile[kShape.width];
+  using Met = Tile[kShape.width][kShape.step];
+
+  // Queries walk back from their own rows, and keys forward.
+  __device__ static int FirstMet(const Task& task, int step) {
+    return kRole == kQuery ? task.first + kOwnRows - (step + 1) * kMetRows
+                           : task.first + step * kMetRows;
+  }
+
+  // One thread calls this before a barrier of the block.
+  __device__ void Init() {
+    constexpr int kTeamWarps = kShape.teams * kTeamThreads / kWarpSize;
+    constexpr int kListeningLoaders = 2;
+    task_ring.Init(1, kTeamWarps + kListeningLoaders);
+    own_ring.Init(1, kTeamWarps);
+    scored_ring.Init(1, kTeamWarps);
+    weighted_ring.Init(1, kTeamWarps);
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  }
+
+  // A warp calls `visit(task, how many came before)` for each task that the block takes.
+  template <typename Visit>
+  __device__ void ForEachTask(const Visit& visit) {
+    for (unsigned done = 0;; ++done) {
+      const Task read = tasks[task_ring.Await(done)];
+      const Task task = {
+          .first = Uniform(read.first), .head = Uniform(read.head), .steps = Uniform(read.steps)};
+      task_ring.Release(done);
+      if (task.steps == 0) return;
+      visit(task, done);
+    }
+  }
+
+  Own own[kShape.own_stages][kOwnKinds][kOwners];
+  Met scored[kShape.scored_stages];
+  Met weighted[kShape.weighted_stages];
+  // These arrive with the own rows, except for the terms of met queries, which arrive with q.
+  Reach<int> reaches[kShape.own_stages][kOwnRows];
+  Terms terms[kMeetsTerms ? kShape.scored_stages : kShape.own_stages]
+             [kMeetsTerms ? kMetRows : kOwnRows];
+  Task tasks[2];
+
+  Ring<2> task_ring;
+  Ring<kShape.own_stages> own_ring;
+  Ring<kShape.scored_stages> scored_ring;
+  Ring<kShape.weighted_stages> weighted_ring;
+};
+
+}  // namespace reel::internal

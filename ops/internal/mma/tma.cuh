@@ -1,0 +1,122 @@
+// Hopper's tensor memory accelerator, which copies whole tiles on the word of one thread, and the
+// barriers in shared memory that say when they have arrived.
+#pragma once
+
+#include <cuda.h>
+
+#include "reel/ops/internal/mma/tile.cuh"
+
+namespace reel::internal {
+
+// Counts arrivals and bytes. Once all are in, it begins its next phase.
+class Barrier {
+ public:
+  __device__ void Init(int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals)
+                 : "memory");
+  }
+
+  __device__ void Arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
+  }
+
+  // The same, and the phase also waits for copies of so many bytes.
+  __device__ void ArriveExpecting(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
+                 "r"(bytes)
+                 : "memory");
+  }
+
+  // Waits until phase number `phase` is over. Phase -1 is over from the start.
+  __device__ void Await(int phase) const {
+    asm volatile(
+        "{ .reg .pred over;"
+        "again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;"
+        "@!over bra again; }" ::"r"(address()),
+        "r"(phase & 1)
+        : "memory");
+  }
+
+  __device__ uint32_t address() const { return SharedAddress(&state_); }
+
+ private:
+  uint64_t state_;
+};
+
+// Hands `kStages` buffers back and forth between writers and readers. Both count their uses from 0,
+// and use n goes through stage n % kStages.
+template <int kStages>
+class Ring {
+ public:
+  // One thread calls this before a barrier of the block.
+  __device__ void Init(int writers, int reading_warps) {
+#pragma unroll
+    for (int stage = 0; stage < kStages; ++stage) {
+      full_[stage].Init(writers);
+      empty_[stage].Init(reading_warps);
+    }
+  }
+
+  __device__ static unsigned Stage(unsigned use) { return use % kStages; }
+
+  // A writer waits for the readers of the stage's last use, and arrives on what this returns.
+  __device__ Barrier& Claim(unsigned use) {
+    empty_[Stage(use)].Await(static_cast<int>(use / kStages) - 1);
+    return full_[Stage(use)];
+  }
+
+  // A reader waits for the writers. Returns the stage.
+  __device__ unsigned Await(unsigned use) const {
+    full_[Stage(use)].Await(static_cast<int>(use / kStages));
+    return Stage(use);
+  }
+
+  // A whole warp has done its reading.
+  __device__ void Release(unsigned use) {
+    __syncwarp();
+    if (Lane() == 0) empty_[Stage(use)].Arrive();
+  }
+
+ private:
+  Barrier full_[kStages];
+  Barrier empty_[kStages];
+};
+
+// Starts copying an array. Its size and both addresses are multiples of 16 bytes.
+template <typename T, int kCount>
+__device__ void StartBulkCopy(T (&target)[kCount], const T* source, Barrier& arrival) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(SharedAddress(target)),
+      "l"(source), "n"(sizeof(target)), "r"(arrival.address())
+      : "memory");
+}
+
+// A panel whose rows divide into heads, as the accelerator reads it. It must be part of a kernel's
+// argument. Whatever lies beyond the panel's rows, or beyond the end of a head, arrives as zeros.
+class TileMap {
+ public:
+  TileMap() = default;
+  TileMap(const Panel& panel, int heads);
+
+  // The tile whose corner is at (row, col) of a head.
+  __device__ void StartLoad(Tile& tile, int head, int row, int col, Barrier& arrival) const {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+        "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(SharedAddress(&tile)),
+        "l"(&map_), "r"(col), "r"(head), "r"(row), "r"(arrival.address())
+        : "memory");
+  }
+
+  // Brings the same tile as far as L2.
+  __device__ void Prefetch(int head, int row, int col) const {
+    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map_),
+                 "r"(col), "r"(head), "r"(row)
+                 : "memory");
+  }
+
+ private:
+  CUtensorMap map_ = {};
+};
+
+}  // namespace reel::internal
