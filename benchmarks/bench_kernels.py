@@ -20,13 +20,16 @@ from upstream import Context, Upstream
 Call = Callable[[], object]
 
 GPU, BF16 = "cuda", torch.bfloat16
-WARM_UP_US = 50_000
+# The least microseconds to spend on the warm-up, and on the samples.
+BRIEF, SUSTAINED = (50_000, 0), (300_000, 1_000_000)
+# Products over this much data keep a GPU at its limit on power.
+SUSTAINED_BYTES = 1 << 30
 GROUPS = ["top_targets", "conv_step", "conv", "embeddings", "top_loss", "attention"]
 # The batch, the longest sequence and the dim.
 JAGGED = {"small": (128, 200, 64), "medium": (512, 1024, 256), "long": (32, 8192, 512)}
 
 
-def replay_us(calls: Sequence[Call]) -> float:
+def replay_us(calls: Sequence[Call], least_us: tuple[int, int] = BRIEF) -> float:
     for call in calls:
         call()
     torch.cuda.synchronize()
@@ -43,10 +46,15 @@ def replay_us(calls: Sequence[Call]) -> float:
         end.synchronize()
         return float(start.elapsed_time(end)) * 1e3
 
-    spent = 0.0
-    while spent < WARM_UP_US:
-        spent += sample_us()
-    return statistics.median(sample_us() for _ in range(9)) / len(calls)
+    def sample_for(us: int, least_count: int) -> list[float]:
+        samples: list[float] = []
+        while sum(samples) < us or len(samples) < least_count:
+            samples.append(sample_us())
+        return samples
+
+    warm_up_us, samples_us = least_us
+    sample_for(warm_up_us, 0)
+    return statistics.median(sample_for(samples_us, 9)) / len(calls)
 
 
 @functools.cache
@@ -65,7 +73,8 @@ def matrix_rate() -> float:
 
 def report(case: str, peer: str, make: Callable[[], Call], moved: int = 0, flops: int = 0) -> None:
     copies = min(64, max(2, (256 << 20) // moved)) if moved else 2
-    us = replay_us([make() for _ in range(copies)])
+    sustained = moved >= SUSTAINED_BYTES and flops > 0
+    us = replay_us([make() for _ in range(copies)], SUSTAINED if sustained else BRIEF)
     floor = max(moved / copy_rate(), flops / matrix_rate() if flops else 0)
     figures = {"us": round(us, 2), "floor_us": round(floor, 2), "bytes": moved, "flops": flops}
     print(json.dumps({"case": case, "peer": peer, **figures}), flush=True)

@@ -67,6 +67,7 @@ AttentionShape Zipf(int64_t batch, int64_t longest, int64_t heads, int64_t head_
 }
 
 Case Attention(AttentionKind kind, const AttentionShape& shape, bool with_backward) {
+  constexpr int64_t kSustainedValues = int64_t{32} * 4096 * 1024;
   const std::vector<int64_t>& lengths = shape.lengths;
   const Shape values = {std::reduce(lengths.begin(), lengths.end()), shape.heads * shape.head_dim};
   const AttentionOptions options = {kind, shape.heads, std::ranges::max(lengths)};
@@ -89,7 +90,8 @@ Case Attention(AttentionKind kind, const AttentionShape& shape, bool with_backwa
                                with_backward ? "_fwd_bwd/" : "_fwd/", shape.name),
           .bytes = (with_backward ? 11 : 4) * values.size() * SizeOf(kDType),
           .make = make,
-          .flops = (with_backward ? 7 : 2) * product};
+          .flops = (with_backward ? 7 : 2) * product,
+          .sustained = values.size() >= kSustainedValues};
 }
 
 constexpr int64_t kCatalogueItems = 10'000'000;

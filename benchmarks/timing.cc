@@ -18,10 +18,18 @@ namespace {
 
 constexpr int64_t kRotatedBytes = int64_t{256} << 20;
 
-double MedianMicroseconds(const std::vector<Call>& calls) {
-  // For some milliseconds after memory is allocated or freed, a GPU writes more slowly.
-  constexpr double kWarmUpSeconds = 0.05;
-  constexpr int kSamples = 9;
+// The least seconds to spend on the warm-up, and on the samples.
+struct Durations {
+  double warm_up;
+  double samples;
+};
+// For some milliseconds after memory is allocated or freed, a GPU writes more slowly.
+constexpr Durations kBrief = {.warm_up = 0.05, .samples = 0};
+// At its limit on power, a GPU's clock swings for some tenths of a second.
+constexpr Durations kSustained = {.warm_up = 0.3, .samples = 1};
+
+double MedianMicroseconds(const std::vector<Call>& calls, Durations least = kBrief) {
+  constexpr size_t kLeastSamples = 9;
   const auto prepare_all = [&] {
     for (const Call& call : std::views::reverse(calls)) {
       if (call.prepare) call.prepare();
@@ -43,11 +51,12 @@ double MedianMicroseconds(const std::vector<Call>& calls) {
     is_prepared = CurrentDevice().is_cuda();
     return Context::Current().Time([&] { run.Replay(); });
   };
-  for (double spent = 0; spent < kWarmUpSeconds;) spent += sample();
-  std::vector<double> seconds(kSamples);
-  std::ranges::generate(seconds, sample);
+  for (double spent = 0; spent < least.warm_up;) spent += sample();
+  std::vector<double> seconds;
+  for (double spent = 0; spent < least.samples || seconds.size() < kLeastSamples;)
+    spent += seconds.emplace_back(sample());
   std::ranges::sort(seconds);
-  return seconds[kSamples / 2] * 1e6 / static_cast<double>(calls.size());
+  return seconds[seconds.size() / 2] * 1e6 / static_cast<double>(calls.size());
 }
 
 int64_t PeakBytes(const Call& call) {
@@ -79,7 +88,7 @@ Measurement Measure(const Case& timed) {
                                           : 2);
   std::ranges::generate(calls, timed.make);
   const int64_t peak_bytes = PeakBytes(calls[0]);
-  return {MedianMicroseconds(calls), peak_bytes};
+  return {MedianMicroseconds(calls, timed.sustained ? kSustained : kBrief), peak_bytes};
 }
 
 // The faster of the platform's copy and a kernel's.

@@ -23,6 +23,8 @@ struct Case {
   std::function<Call()> make;
   // Of the matrix products that the result needs, if those may bound it.
   int64_t flops = 0;
+  // Whether it keeps a GPU at its limit on power, and so is timed for longer.
+  bool sustained = false;
 };
 
 struct Measurement {

@@ -163,7 +163,8 @@ class AttendingBranch : public Branch {
                                  .slots = places.slots,
                                  .starts = places.starts,
                                  .provisional = places.provisional,
-                                 .times = by_time_.defined() ? cache[1] : Tensor()};
+                                 .times = by_time_.defined() ? cache[1] : Tensor(),
+                                 .restart = places.restart};
     const AttentionBias bias = BiasAt(places.events.times, places.events.requests);
     return Finish(x, beside, CachedAttention(q, k, v, options_, past, bias));
   }

@@ -13,8 +13,7 @@ void ModelConfig::Declare(Keys section) {
   keys.Add("dim", dim, {1, 16384}, "The width of item vectors and of the residual stream.");
   keys.Add("blocks", blocks, {0, 256}, "How many blocks are stacked.");
   keys.Add("heads", heads, {1, 1024},
-           "The number of attention heads. `dim / heads` must be a whole number up to 256, and is "
-           "fastest up to 128.");
+           "The number of attention heads. `dim / heads` must be a whole number up to 256.");
   keys.Add("max_len", max_len, {1, 1 << 20},
            "How many of a user's latest events or visits the model sees.");
   keys.Choose("attention", attention,

@@ -12,7 +12,7 @@
 namespace reel {
 namespace {
 
-// Checks the arguments, and makes room for the result.
+// Checks the arguments. The result is yet to be given room.
 internal::Attention Prepare(std::string_view op, const Jagged& q, const Jagged& k, const Jagged& v,
                             const AttentionOptions& options) {
   const Tensor& queries = q.values();
@@ -37,8 +37,7 @@ internal::Attention Prepare(std::string_view op, const Jagged& q, const Jagged& 
           .segments = internal::CommonSegments(op, q, k, v),
           .q = queries,
           .k = k.values(),
-          .v = v.values(),
-          .out = queries.EmptyLike()};
+          .v = v.values()};
 }
 
 void RequireBias(std::string_view op, const AttentionBias& bias,
@@ -114,6 +113,8 @@ void RequireCache(std::string_view op, const AttentionCache& cache, const Jagged
     const int64_t rows = offsets[b + 1] - offsets[b];
     Require(starts[b] >= 0 && starts[b] <= capacity - rows, op, rows, " rows after ", starts[b],
             " do not fit a slot of ", capacity);
+    Require(!cache.restart || starts[b] == 0, op, "a restart cannot go on after ", starts[b],
+            " rows");
   }
 }
 
@@ -147,6 +148,7 @@ Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
   const TraceScope trace(NameOf(attention.path));
   attention.bias = Prepare(kOp, bias, attention);
   if (attention.dropout > 0) attention.noise = owner.DrawNoise().value_or(Noise());
+  attention.out = queries.EmptyLike();
   attention.log_sums = queries.EmptyLike({queries.rows(), options.heads}, SumType(queries.dtype()));
   internal::Dispatch(queries, [&](auto& context) { Attend(context, attention); });
 
@@ -171,7 +173,7 @@ Jagged CachedAttention(const Jagged& q, const Jagged& k, const Jagged& v,
                        const AttentionBias& bias) {
   constexpr std::string_view kOp = "CachedAttention";
   const TraceScope trace(kOp);
-  const internal::Attention attention = Prepare(kOp, q, k, v, options);
+  internal::Attention attention = Prepare(kOp, q, k, v, options);
   RequireBias(kOp, bias, attention);
   RequireCache(kOp, cache, q, bias);
   const bool recorded = Tape::Recording({attention.q, attention.k, attention.v, bias.by_distance,
@@ -181,6 +183,15 @@ Jagged CachedAttention(const Jagged& q, const Jagged& k, const Jagged& v,
     cache.values.MarkChanged();
     if (cache.times.defined()) cache.times.MarkChanged();
   }
+  if (cache.restart) {
+    if (!cache.provisional)
+      internal::Dispatch(attention.q,
+                         [&](auto& context) { FillCache(context, attention, cache, bias); });
+    AttentionOptions undropped = options;
+    undropped.dropout = 0;
+    return CausalAttention(q, k, v, undropped, bias);
+  }
+  attention.out = attention.q.EmptyLike();
   internal::Dispatch(attention.out,
                      [&](auto& context) { AttendWithCache(context, attention, cache, bias); });
   return q.With(attention.out);

@@ -18,6 +18,9 @@ struct AttentionCache {
   bool provisional = false;
   // For a bias with by_time, and only then: contiguous i64 [slots, capacity], each row's time.
   Tensor times = {};
+  // Says that all starts are zero. Long chunks are then much faster, since they take the kernels of
+  // CausalAttention, whereas rows that go on from the cache each read it alone.
+  bool restart = false;
 };
 
 // CausalAttention for sequences that go on from the cache, to which their rows are then added. Any

@@ -109,4 +109,22 @@ void AttendWithCache(CpuContext& context, const Attention& attention, const Atte
                 [&]<typename T>() { AttendAs<T>(context, attention, cache, bias); });
 }
 
+void FillCache(CpuContext& context, const Attention& attention, const AttentionCache& cache,
+               const AttentionBias& bias) {
+  WithFloatType(attention.q.dtype(), [&]<typename T>() {
+    const CachedRows rows(attention.segments, cache);
+    const CachedBias<T> biases(attention, cache, bias);
+    const Matrix<const T> k(attention.k);
+    const Matrix<const T> v(attention.v);
+    const Matrix<T> cached(MatrixOf(cache));
+    ParallelFor(context, k.rows, cached.cols, [&](int64_t row) {
+      const int64_t target = rows.Of(row).target;
+      if (target < 0) return;
+      std::copy_n(k[row], k.cols, cached[target]);
+      std::copy_n(v[row], v.cols, cached[target] + k.cols);
+      biases.KeepTime(row, target);
+    });
+  });
+}
+
 }  // namespace reel::internal

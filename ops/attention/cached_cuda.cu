@@ -138,6 +138,21 @@ struct CachedBlock : AttentionView<FloatMatrix, int64_t> {
 
 static_assert(kMaxHeadDim <= kBlockThreads);
 
+// A thread moves one pack of a key, and one of its value.
+struct CacheFiller {
+  __device__ void operator()(int64_t row, int64_t col) const {
+    const int64_t target = rows.Of(row).target;
+    if (target < 0) return;
+    cache.Columns(0, k.cols).Store(target, col, k.Load(row, col));
+    cache.Columns(k.cols, k.cols).Store(target, col, v.Load(row, col));
+    if (col == 0) biases.KeepTime(row, target);
+  }
+
+  CachedRows rows;
+  FloatMatrix k, v, cache;
+  CachedBias<float> biases;
+};
+
 template <bool kBiased>
 void LaunchCached(CudaContext& context, const Attention& attention, const AttentionCache& cached,
                   const AttentionBias& bias) {
@@ -161,6 +176,16 @@ void AttendWithCache(CudaContext& context, const Attention& attention, const Att
   } else {
     LaunchCached<false>(context, attention, cache, bias);
   }
+}
+
+void FillCache(CudaContext& context, const Attention& attention, const AttentionCache& cache,
+               const AttentionBias& bias) {
+  const CacheFiller filler = {.rows = CachedRows(attention.segments, cache),
+                              .k = FloatMatrix(attention.k),
+                              .v = FloatMatrix(attention.v),
+                              .cache = FloatMatrix(MatrixOf(cache)),
+                              .biases = CachedBias<float>(attention, cache, bias)};
+  ForEachPack(context, filler.k, filler);
 }
 
 }  // namespace reel::internal

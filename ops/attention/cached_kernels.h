@@ -138,4 +138,10 @@ void AttendWithCache(CpuContext& context, const Attention& attention, const Atte
 void AttendWithCache(CudaContext& context, const Attention& attention, const AttentionCache& cache,
                      const AttentionBias& bias);
 
+// Only adds the keys and values of the rows to the cache, with their times if it keeps those.
+void FillCache(CpuContext& context, const Attention& attention, const AttentionCache& cache,
+               const AttentionBias& bias);
+void FillCache(CudaContext& context, const Attention& attention, const AttentionCache& cache,
+               const AttentionBias& bias);
+
 }  // namespace reel::internal

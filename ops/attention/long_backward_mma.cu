@@ -71,7 +71,7 @@ struct LongBackward {
     auto& shared = DynamicShared<Shared, kSomeGpus>();
     if constexpr (kTiling.paired) {
       // One team has no room for the sums of both dk and dv of the widest heads.
-      if (threadIdx.x == 0) shared.begun_ring.Init(kTeamThreads, kTeamThreads / kWarpSize);
+      if (threadIdx.x == 0) shared.begun_ring.Init(kTeamThreads, kTeamThreads);
       unsigned handed = 0;
       walk.Run(shared, [&](const auto& part) {
         part.team() == 0 ? SumValues(part, shared, handed) : SumKeys(part, shared, handed);

@@ -11,9 +11,9 @@ constexpr Tiling ForwardTiling(int width) {
   if (width == 2)
     return {.width = 2,
             .teams = 3,
-            .own_stages = 2,
+            .own_stages = 1,
             .scored_stages = 4,
-            .weighted_stages = 3,
+            .weighted_stages = 4,
             .turns = true};
   return {.width = 4,
           .teams = 2,

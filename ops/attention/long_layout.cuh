@@ -62,12 +62,12 @@ struct LongLayout {
 
   // One thread calls this before a barrier of the block.
   __device__ void Init() {
-    constexpr int kTeamWarps = kShape.teams * kTeamThreads / kWarpSize;
-    constexpr int kListeningLoaders = 2;
-    task_ring.Init(1, kTeamWarps + kListeningLoaders);
-    own_ring.Init(1, kTeamWarps);
-    scored_ring.Init(1, kTeamWarps);
-    weighted_ring.Init(1, kTeamWarps);
+    constexpr int kConsumers = kShape.teams * kTeamThreads;
+    constexpr int kListeningLoaders = 2 * kWarpSize;
+    task_ring.Init(1, kConsumers + kListeningLoaders);
+    own_ring.Init(1, kConsumers);
+    scored_ring.Init(1, kConsumers);
+    weighted_ring.Init(1, kConsumers);
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
 

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <vector>
+
 #include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 
@@ -28,11 +31,6 @@ void MultiplyEach(CpuContext& context, const Product& product) {
   });
 }
 
-double At(HostBlock<const double> block, int64_t row, int64_t col) {
-  return block.transposed ? block.data[col * block.stride + row]
-                          : block.data[row * block.stride + col];
-}
-
 }  // namespace
 
 void HostGemm(GemmSize size, HostBlock<const float> a, HostBlock<const float> b,
@@ -43,15 +41,21 @@ void HostGemm(GemmSize size, HostBlock<const float> a, HostBlock<const float> b,
   Require(status == dnnl_success, "oneDNN", "a matrix product failed with status ", status);
 }
 
-// oneDNN has no f64 product, and gradient checks need no fast one.
+// oneDNN has no f64 product. Only checks need one, so it does no more than read b along its rows.
 void HostGemm(GemmSize size, HostBlock<const double> a, HostBlock<const double> b,
               HostBlock<double> out, bool add) {
+  std::vector<double> left(size.depth);
   for (int64_t row = 0; row < size.rows; ++row) {
-    for (int64_t col = 0; col < size.cols; ++col) {
-      double& element = out.data[row * out.stride + col];
-      double sum = add ? element : 0;
-      for (int64_t i = 0; i < size.depth; ++i) sum += At(a, row, i) * At(b, i, col);
-      element = sum;
+    for (int64_t i = 0; i < size.depth; ++i)
+      left[i] = a.data[a.transposed ? i * a.stride + row : row * a.stride + i];
+    double* sums = out.data + row * out.stride;
+    if (!add) std::fill_n(sums, size.cols, 0);
+    if (b.transposed) {
+      for (int64_t col = 0; col < size.cols; ++col)
+        sums[col] += Dot(left.data(), b.data + col * b.stride, size.depth);
+    } else {
+      for (int64_t i = 0; i < size.depth; ++i)
+        AddScaled(b.data + i * b.stride, left[i], size.cols, sums);
     }
   }
 }

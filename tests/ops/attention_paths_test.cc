@@ -8,6 +8,8 @@
 #include "reel/core/profile.h"
 #include "reel/ops/attention/attention.h"
 #include "reel/ops/attention/path.h"
+#include "reel/ops/layout/layout.h"
+#include "reel/ops/linear/linear.h"
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -91,8 +93,8 @@ Four Draw(int64_t rows, int64_t head_dim, const AttentionOptions& options) {
   return {draw(std::sqrt(squared)), draw(std::sqrt(squared)), draw(1), draw(1)};
 }
 
-// One head of one sequence in f64 and in plain loops. It takes a query at a time, so one pass gives
-// the results for every length.
+// One head of one sequence in f64, straight from the formulas. It takes in a few more queries at a
+// time, so one pass gives the results for every length.
 class GrowingReference {
  public:
   GrowingReference(Four inputs, const AttentionOptions& options)
@@ -102,68 +104,53 @@ class GrowingReference {
   }
 
   const Four& GrowTo(int64_t length) {
-    for (; length_ < length; ++length_) Add(length_);
+    const ContextScope scope(cpu_);
+    const auto& [q, k, v, dout] = inputs_;
+    const auto& [out, dq, dk, dv] = results_;
+    const auto added = [&](const Tensor& rows) { return rows.Rows(length_, length); };
+    const auto all = [&](const Tensor& rows) { return rows.Rows(0, length); };
+    const Tensor weights = MatMul(added(q), Transpose(all(k)));
+    const Tensor gradients = MatMul(added(dout), Transpose(all(v)));
+    for (int64_t i = 0; i < weights.rows(); ++i) {
+      const std::span row = weights.Rows(i, i + 1).span<double>();
+      const std::span drow = gradients.Rows(i, i + 1).span<double>();
+      const int64_t visible = length_ + i + 1;
+      Differentiate(row.first(visible), drow.first(visible));
+      std::ranges::fill(row.subspan(visible), 0);
+      std::ranges::fill(drow.subspan(visible), 0);
+    }
+    added(out).CopyFrom(MatMul(weights, all(v)));
+    added(dq).CopyFrom(MatMul(gradients, all(k)));
+    all(dk).AddFrom(MatMul(Transpose(gradients), added(q)));
+    all(dv).AddFrom(MatMul(Transpose(weights), added(dout)));
+    length_ = length;
     return results_;
   }
 
  private:
-  static std::span<double> Row(const Tensor& matrix, int64_t row) {
-    return {matrix.data<double>() + row * matrix.cols(), static_cast<size_t>(matrix.cols())};
-  }
-
-  // Each of the first `count` rows of `matrix`, times `vector`.
-  static std::vector<double> Dots(const Tensor& matrix, int64_t count,
-                                  std::span<const double> vector) {
-    std::vector<double> dots(count);
-    const double* row = matrix.data<double>();
-    for (double& dot : dots) {
-      dot = std::transform_reduce(vector.begin(), vector.end(), row, 0.0);
-      row += vector.size();
-    }
-    return dots;
-  }
-
-  // Through the weights of query `i`: its row of `sums` takes in the rows of `by_key`, and each row
-  // of `key_sums` takes in its row of `by_query`.
-  static void Spread(const std::vector<double>& weights, int64_t i, const Tensor& by_key,
-                     const Tensor& sums, const Tensor& by_query, const Tensor& key_sums) {
-    const std::span sum = Row(sums, i);
-    const std::span own = Row(by_query, i);
-    const double* key = by_key.data<double>();
-    double* key_sum = key_sums.data<double>();
-    for (const double weight : weights) {
-      for (size_t d = 0; d < sum.size(); ++d) {
-        sum[d] += weight * *key++;
-        *key_sum++ += weight * own[d];
-      }
-    }
-  }
-
-  void Add(int64_t i) {
-    const auto& [q, k, v, dout] = inputs_;
-    const auto& [out, dq, dk, dv] = results_;
-    std::vector<double> weights = Dots(k, i + 1, Row(q, i));
-    std::vector<double> gradients = Dots(v, i + 1, Row(dout, i));
+  // Turns a query's scores into weights, and the gradients of those into the scores'.
+  void Differentiate(std::span<double> scores, std::span<double> gradients) const {
+    const size_t count = scores.size();
+    double* weight = scores.data();
+    double* gradient = gradients.data();
     if (options_.kind == AttentionKind::kHstu) {
       const auto max_len = static_cast<double>(options_.max_len);
-      for (int64_t j = 0; j <= i; ++j) {
-        const double sigmoid = 1 / (1 + std::exp(-weights[j]));
-        gradients[j] *= sigmoid * (1 + weights[j] * (1 - sigmoid)) / max_len;
-        weights[j] *= sigmoid / max_len;
+      for (size_t j = 0; j < count; ++j) {
+        const double sigmoid = 1 / (1 + std::exp(-weight[j]));
+        gradient[j] *= sigmoid * (1 + weight[j] * (1 - sigmoid)) / max_len;
+        weight[j] *= sigmoid / max_len;
       }
-    } else {
-      const double scale = 1 / std::sqrt(q.cols());
-      for (double& weight : weights) weight = std::exp(scale * weight);
-      const double total = std::reduce(weights.begin(), weights.end());
-      for (double& weight : weights) weight /= total;
-      const double mean =
-          std::transform_reduce(weights.begin(), weights.end(), gradients.begin(), 0.0);
-      for (int64_t j = 0; j <= i; ++j) gradients[j] = scale * weights[j] * (gradients[j] - mean);
+      return;
     }
-    Spread(weights, i, v, out, dout, dv);
-    Spread(gradients, i, k, dq, q, dk);
+    const double scale = 1 / std::sqrt(inputs_[0].cols());
+    double total = 0;
+    double mean = 0;
+    for (size_t j = 0; j < count; ++j) total += weight[j] = std::exp(scale * weight[j]);
+    for (size_t j = 0; j < count; ++j) mean += (weight[j] /= total) * gradient[j];
+    for (size_t j = 0; j < count; ++j) gradient[j] = scale * weight[j] * (gradient[j] - mean);
   }
 
+  Context cpu_;
   Four inputs_;
   AttentionOptions options_;
   Four results_;

@@ -1,4 +1,6 @@
 // Ops that go on from an earlier call.
+#include <numeric>
+
 #include "reel/core/views.h"
 #include "reel/ops/attention/cached_attention.h"
 #include "reel/ops/layout/layout.h"
@@ -51,6 +53,35 @@ TEST_P(ContinuingTest, AttentionInChunksGivesOnePass) {
   }
 }
 
+TEST_P(ContinuingTest, ARestartLeavesTheCacheAsAnyOtherCallDoes) {
+  const Jagged drawn = RandomJagged({70, 0, 9}, 3 * 20, 2);
+  const AttentionOptions options = {.heads = 2, .dropout = 0.5};
+  std::vector<int64_t> times(drawn.values().rows());
+  std::iota(times.begin(), times.end(), 5);
+  const AttentionBias bias = {RandomNormal({5}), RandomNormal({kBiasTimeBuckets}),
+                              Tensor::Of(times)};
+  const NoiseScope noise(1);
+  for (const DType dtype : {DType::kF32, GetParam().is_cuda() ? DType::kBF16 : DType::kF32}) {
+    for (const bool provisional : {false, true}) {
+      const auto attend = [&](bool restart) {
+        const auto [q, k, v] = drawn.With(drawn.values().To(dtype)).Split<3>();
+        const AttentionCache cache = {.values = Tensor::Zeros({4, 80, 40}, dtype),
+                                      .slots = Indices::Of({3, 0, 1}),
+                                      .starts = Indices::Of({0, 0, 0}),
+                                      .provisional = provisional,
+                                      .times = Tensor::Zeros({4, 80}, DType::kI64),
+                                      .restart = restart};
+        return std::pair(CachedAttention(q, k, v, options, cache, bias).values(), cache);
+      };
+      const auto [expected, expected_cache] = attend(false);
+      const auto [out, cache] = attend(true);
+      EXPECT_THAT(out, IsNear(expected, ToleranceOf(dtype)));
+      EXPECT_THAT(cache.values, IsIdenticalTo(expected_cache.values));
+      EXPECT_THAT(cache.times, IsIdenticalTo(expected_cache.times));
+    }
+  }
+}
+
 TEST_P(ContinuingTest, AttentionRefusesWhatWouldSpoilTheCache) {
   const Jagged x = RandomJagged({2, 1}, 4);
   const auto attend = [&](const std::vector<int64_t>& slots, const std::vector<int64_t>& starts) {
@@ -63,6 +94,12 @@ TEST_P(ContinuingTest, AttentionRefusesWhatWouldSpoilTheCache) {
   EXPECT_THAT(attend({0, 2}, {0, 0}), Fails("there is no slot 2"));
   EXPECT_THAT(attend({1, 1}, {0, 0}), Fails("two sequences would write slot 1"));
   EXPECT_THAT(attend({0, 1}, {4, 0}), Fails("2 rows after 4 do not fit a slot of 5"));
+  const AttentionCache restarted = {.values = Tensor::Zeros({2, 5, 8}, DType::kF32),
+                                    .slots = Indices::Of({0, 1}),
+                                    .starts = Indices::Of({0, 2}),
+                                    .restart = true};
+  EXPECT_THAT([&] { CachedAttention(x, x, x, {}, restarted); },
+              Fails("a restart cannot go on after 2 rows"));
   Tape tape;
   tape.Watch(x.values());
   EXPECT_THAT(attend({0, 1}, {3, 4}), Fails("no backward pass"));

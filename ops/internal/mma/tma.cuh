@@ -48,12 +48,12 @@ class Barrier {
 template <int kStages>
 class Ring {
  public:
-  // One thread calls this before a barrier of the block.
-  __device__ void Init(int writers, int reading_warps) {
+  // One thread calls this, with numbers of threads, before a barrier of the block.
+  __device__ void Init(int writers, int readers) {
 #pragma unroll
     for (int stage = 0; stage < kStages; ++stage) {
       full_[stage].Init(writers);
-      empty_[stage].Init(reading_warps);
+      empty_[stage].Init(readers);
     }
   }
 
@@ -71,11 +71,8 @@ class Ring {
     return Stage(use);
   }
 
-  // A whole warp has done its reading.
-  __device__ void Release(unsigned use) {
-    __syncwarp();
-    if (Lane() == 0) empty_[Stage(use)].Arrive();
-  }
+  // Every reader calls this. One lane for each warp is no faster, and racecheck cannot follow that.
+  __device__ void Release(unsigned use) { empty_[Stage(use)].Arrive(); }
 
  private:
   Barrier full_[kStages];
