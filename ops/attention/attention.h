@@ -15,7 +15,8 @@ inline constexpr int64_t kMaxHeadDim = 256;
 struct AttentionOptions {
   AttentionKind kind = AttentionKind::kSoftmax;
   int64_t heads = 1;
-  // The constant that divides HSTU's weights. Sequences may be longer.
+  // The constant that divides HSTU's weights. Sequences may be longer. For either kind, a GPU also
+  // takes it as a hint of how long they are when it chooses its kernels.
   int64_t max_len = 1;
   // The rate at which weights are dropped inside a NoiseScope.
   double dropout = 0;
@@ -45,13 +46,12 @@ struct AttentionBias {
 //
 // q, k and v are [rows, heads * head_dim] in one dtype, and may be column views of one projection;
 // they must be the same sequences. No [length, length] matrix is stored. On a GPU, bf16 and f16 run
-// on tensor cores, and without being copied if head_dim is a multiple of 8. In f16, each q · k and
-// each dout · v must lie within that dtype's range.
+// on tensor cores, and without being copied if head_dim is a multiple of 8.
 //
 // The last `num_targets[b]` rows of sequence b are targets, such as candidates to be ranked, and
 // the rows before them are its history. A target attends to the history and to itself, and not to
-// other targets. For the bias each is the row after the history. If there are requests, the targets
-// and the last row of the history have the time of theirs.
+// other targets. The bias takes each target as the row after the history. If it has requests, the
+// targets and the last row of the history have the request's time.
 Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
                        const AttentionOptions& options, const AttentionBias& bias = {},
                        const Indices& num_targets = {});

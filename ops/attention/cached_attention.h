@@ -18,8 +18,8 @@ struct AttentionCache {
   bool provisional = false;
   // For a bias with by_time, and only then: contiguous i64 [slots, capacity], each row's time.
   Tensor times = {};
-  // Says that all starts are zero. Long chunks are then much faster, since they take the kernels of
-  // CausalAttention, whereas rows that go on from the cache each read it alone.
+  // Says that all starts are zero. The rows then go through CausalAttention, whose tiles share the
+  // keys that they read. As there, the values of spare rows must be finite.
   bool restart = false;
 };
 

@@ -2,7 +2,7 @@
 // whole.
 #pragma once
 
-#include "reel/ops/attention/sight.h"
+#include "reel/ops/attention/long_plan.h"
 #include "reel/ops/attention/terms.cuh"
 #include "reel/ops/internal/mma/tma.cuh"
 
@@ -37,6 +37,8 @@ struct alignas(16) Task {
   int head;
   // None once all tasks are taken.
   int steps;
+  // The rows that a walk of queries leaves out once it is past their own.
+  int skipped;
 };
 
 // `kOwnRole` is the role of the strip's own rows. The forward pass has only their scored kind.
@@ -48,16 +50,25 @@ struct LongLayout {
   static constexpr int kOwners = kShape.paired ? 1 : kShape.teams;
   static constexpr int kOwnRows = kOwners * kSide;
   static constexpr int kMetRows = kShape.step * kSide;
+  static constexpr int kOwnSteps = (kOwnRows + kMetRows - 1) / kMetRows;
   static constexpr bool kOwnsTerms = kBackward && kSoftmax && kRole == kQuery;
   static constexpr bool kMeetsTerms = kBackward && kSoftmax && kRole == kKey;
 
   using Own = Tile[kShape.width];
   using Met = Tile[kShape.width][kShape.step];
 
+  __device__ static Task TaskOf(const Strip& strip, int head) {
+    const int skipped_steps = std::max(strip.unmet + kOwnRows - kOwnSteps * kMetRows, 0) / kMetRows;
+    return {.first = strip.first,
+            .head = head,
+            .steps = (strip.span + kMetRows - 1) / kMetRows - skipped_steps,
+            .skipped = skipped_steps * kMetRows};
+  }
+
   // Queries walk back from their own rows, and keys forward.
   __device__ static int FirstMet(const Task& task, int step) {
-    return kRole == kQuery ? task.first + kOwnRows - (step + 1) * kMetRows
-                           : task.first + step * kMetRows;
+    if (kRole == kKey) return task.first + step * kMetRows;
+    return task.first + kOwnRows - (step + 1) * kMetRows - (step < kOwnSteps ? 0 : task.skipped);
   }
 
   // One thread calls this before a barrier of the block.
@@ -76,8 +87,10 @@ struct LongLayout {
   __device__ void ForEachTask(const Visit& visit) {
     for (unsigned done = 0;; ++done) {
       const Task read = tasks[task_ring.Await(done)];
-      const Task task = {
-          .first = Uniform(read.first), .head = Uniform(read.head), .steps = Uniform(read.steps)};
+      const Task task = {.first = Uniform(read.first),
+                         .head = Uniform(read.head),
+                         .steps = Uniform(read.steps),
+                         .skipped = Uniform(read.skipped)};
       task_ring.Release(done);
       if (task.steps == 0) return;
       visit(task, done);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "reel/ops/attention/long_layout.cuh"
-#include "reel/ops/attention/long_plan.h"
 
 namespace reel::internal {
 
@@ -60,12 +59,8 @@ class LongLoader {
   // Tells the rest of the block of the plan's task number `index`.
   __device__ Task Announce(unsigned index, unsigned use) const {
     Task task = {};
-    if (index / sources_.heads < sources_.plan.strips) {
-      const Strip strip = sources_.plan.order[index / sources_.heads];
-      task = {.first = strip.first,
-              .head = static_cast<int>(index % sources_.heads),
-              .steps = (strip.span + Layout::kMetRows - 1) / Layout::kMetRows};
-    }
+    if (const unsigned strip = index / sources_.heads; strip < sources_.plan.strips)
+      task = Layout::TaskOf(sources_.plan.order[strip], static_cast<int>(index % sources_.heads));
     Barrier& arrival = shared_.task_ring.Claim(use);
     shared_.tasks[shared_.task_ring.Stage(use)] = task;
     arrival.Arrive();

@@ -3,17 +3,19 @@
 // A task is one head of a strip of consecutive rows, whichever sequences they belong to. The blocks
 // take tasks in turn until none is left. Who takes which changes no result, but the order decides
 // the speed: the strips of a sequence come together, so that they find the rows that they meet in
-// L2, and the longest walks come first, so that all blocks end at about the same time.
+// L2, and long sequences and long walks come first, so that all blocks end at about the same time.
 #pragma once
 
 #include "reel/ops/attention/attention_kernels.h"
 
 namespace reel::internal {
 
-struct alignas(8) Strip {
+struct alignas(16) Strip {
   int first;
-  // How many rows it meets, from its own outwards. That includes all of its own.
+  // How many rows its walk spans, from its own outwards. That includes all of its own.
   int span;
+  // How many of those that follow its own are other targets, which none of its rows meets.
+  int unmet;
 };
 
 // Worked out on the GPU, since the host does not know the lengths of the sequences.

@@ -18,11 +18,24 @@ struct StripPlanner {
     plan.reaches[row] = sight.Of(role, row, own);
     if (row == 0) *plan.taken = 0;
 
+    if (leading.size() == 0) {
+      if (threadIdx.x == 0)
+        plan.order[blockIdx.x] = {.first = first, .span = static_cast<int>(blockDim.x)};
+      return;
+    }
+    const int place = Place(edge, leading);
+    if (threadIdx.x == 0)
+      plan.order[place] = StripFrom(first, leading, sight.FirstTarget(edge, leading));
+  }
+
+  __device__ Strip StripFrom(int first, RowRange leading, int64_t first_target) const {
     const int size = static_cast<int>(blockDim.x);
-    const bool live = leading.size() > 0;
-    const int place = live ? Place(edge, leading) : static_cast<int>(blockIdx.x);
-    const int64_t span = role == kQuery ? first + size - leading.begin : leading.end - first;
-    if (threadIdx.x == 0) plan.order[place] = {first, live ? static_cast<int>(span) : size};
+    if (role == kKey)
+      return {.first = first,
+              .span = first < first_target ? static_cast<int>(leading.end - first) : size};
+    return {.first = first,
+            .span = static_cast<int>(first + size - leading.begin),
+            .unmet = static_cast<int>(std::max<int64_t>(first - first_target, 0))};
   }
 
   __device__ int EdgeInStrip() const {
@@ -71,9 +84,9 @@ struct StripPlanner {
 }  // namespace
 
 LongPlan::LongPlan(CudaContext& context, const Attention& attention, Role role, int strip_rows) {
-  static_assert(sizeof(Strip) == sizeof(int64_t) && sizeof(Reach<int>) == sizeof(int64_t));
   const int64_t strips = CeilDiv(attention.q.rows(), strip_rows);
-  memory_ = attention.q.EmptyLike({strips * strip_rows + strips + 1}, DType::kI64);
+  const size_t bytes = strips * (strip_rows * sizeof(Reach<int>) + sizeof(Strip)) + sizeof(int);
+  memory_ = attention.q.EmptyLike({static_cast<int64_t>(bytes)}, DType::kU8);
   auto* reaches = static_cast<Reach<int>*>(memory_.raw());
   auto* order = reinterpret_cast<Strip*>(reaches + strips * strip_rows);
   view_ = {.strips = static_cast<int>(strips),

@@ -77,7 +77,8 @@ class TeamTask {
                          __reduce_min_sync(kWholeWarp, std::min(upper.begin, first))
                    : __reduce_max_sync(kWholeWarp, std::max(upper.end, lower.end)) - task.first;
     begin_ = origin_ + nearest / Layout::kMetRows;
-    end_ = origin_ + (farthest + Layout::kMetRows - 1) / Layout::kMetRows;
+    end_ = origin_ +
+           std::min<unsigned>((farthest + Layout::kMetRows - 1) / Layout::kMetRows, task.steps);
   }
 
   __device__ unsigned begin() const { return begin_; }

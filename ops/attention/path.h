@@ -40,7 +40,7 @@ inline constexpr int kLongSharedBytes = 227 << 10;
 
 AttentionPath ChoosePath(const AttentionShape& shape, const GpuAbilities& gpu);
 
-// What a profile calls the op on this path.
+// What a profile and a tape call the op on this path.
 std::string_view NameOf(AttentionPath path);
 
 }  // namespace reel::internal

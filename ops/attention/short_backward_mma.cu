@@ -50,12 +50,18 @@ struct BackwardPanels : AttentionPanels {
   }
 
   template <int kTiles>
-  __device__ static void AddProduct(Fragment (&sums)[kTiles], const Fragment& pairs,
+  __device__ static void AddProduct(RowSums<T, kTiles>& result, Fragment pairs,
                                     const Tile (&met)[kTiles]) {
-    Operand rounded = pairs.Rounded<T>();
-    BeginProducts(sums, rounded);
-    StartWeightedSums<T>(sums, rounded, met);
-    FinishProducts(sums);
+    Operand rounded = result.Round(pairs);
+    BeginProducts(result.sums, rounded);
+    StartWeightedSums<T>(result.sums, rounded, met);
+    FinishProducts(result.sums);
+  }
+
+  // The factors of the sums over the scores' gradients, and of those over the weights.
+  __device__ float2 score_factors() const { return {rule().score_factor(), rule().score_factor()}; }
+  __device__ float2 weight_factors() const {
+    return {rule().weight_factor(), rule().weight_factor()};
   }
 
   __device__ void StoreBins(const WarpBins& dbins, int first) const {
@@ -113,7 +119,7 @@ struct BackwardBlock {
     const std::array<Terms, 2> mine = pass.OwnTerms(first);
 
     const Walk walk = pass.WalkFrom(first, kQuery);
-    Fragment sums[kTiles] = {};
+    RowSums<T, kTiles> sums;
     WarpBins dbins;
     walk.Run<kStages>(load, [&](int stage, const PairTile& tile) {
       auto [scores, gradients] = Multiply(shared.own, shared.met[stage]);
@@ -124,7 +130,7 @@ struct BackwardBlock {
       }
       pass.AddProduct(sums, gradients, shared.met[stage].scored);
     });
-    pass.template Store<T>(sums, pass.rule().score_factor(), shared.own.scored, pass.dq, first);
+    pass.Store(sums, pass.score_factors(), shared.own.scored, pass.dq, first);
     pass.StoreBins(dbins, first);
   }
 
@@ -137,23 +143,22 @@ struct BackwardBlock {
     load(0, first);
 
     const Walk walk = pass.WalkFrom(first, kKey);
-    Fragment key_sums[kTiles] = {};
-    Fragment value_sums[kTiles] = {};
+    RowSums<T, kTiles> key_sums;
+    RowSums<T, kTiles> value_sums;
     walk.Run<kStages>(load, [&](int stage, const PairTile& tile) {
       auto [scores, gradients] = Multiply(shared.own, shared.met[stage]);
       Fragment exact = pass.Differentiate(scores, gradients, walk, tile,
                                           [&](int, int col) { return shared.terms[stage][col]; });
       if (kExtras) tile.Drop(exact, pass.dropout);
-      Operand weights = exact.Rounded<T>();
-      Operand dscores = gradients.template Rounded<T>();
-      BeginProducts(key_sums, value_sums, weights, dscores);
-      StartWeightedSums<T>(value_sums, weights, shared.met[stage].weighted);
-      StartWeightedSums<T>(key_sums, dscores, shared.met[stage].scored);
-      FinishProducts(key_sums, value_sums);
+      Operand weights = value_sums.Round(exact);
+      Operand dscores = key_sums.Round(gradients);
+      BeginProducts(key_sums.sums, value_sums.sums, weights, dscores);
+      StartWeightedSums<T>(value_sums.sums, weights, shared.met[stage].weighted);
+      StartWeightedSums<T>(key_sums.sums, dscores, shared.met[stage].scored);
+      FinishProducts(key_sums.sums, value_sums.sums);
     });
-    pass.template Store<T>(key_sums, pass.rule().score_factor(), shared.own.scored, pass.dk, first);
-    pass.template Store<T>(value_sums, pass.rule().weight_factor(), shared.own.weighted, pass.dv,
-                           first);
+    pass.Store(key_sums, pass.score_factors(), shared.own.scored, pass.dk, first);
+    pass.Store(value_sums, pass.weight_factors(), shared.own.weighted, pass.dv, first);
   }
 
   __device__ void StartLoad(Pair& pair, const Panel& scored, const Panel& weighted,
@@ -218,7 +223,7 @@ struct BackwardBlock<T, kMostRowTiles, true> {
     const std::array<Terms, 2> mine = pass.OwnTerms(first);
 
     const Walk walk = pass.WalkFrom(first, kRole);
-    Fragment sums[kMostRowTiles] = {};
+    RowSums<T, kMostRowTiles> sums;
     WarpBins dbins;
     walk.Run<1>(load, [&](int /*stage*/, const PairTile& tile) {
       Fragment gradients = Multiply(shared.weighted, shared.met);
@@ -233,8 +238,7 @@ struct BackwardBlock<T, kMostRowTiles, true> {
         dbins.Add(gradients, tile, pass.bias, shared.bins[pass.Warp()]);
       }
     });
-    pass.template Store<T>(sums, pass.rule().score_factor(), shared.scored,
-                           kQueries ? pass.dq : pass.dk, first);
+    pass.Store(sums, pass.score_factors(), shared.scored, kQueries ? pass.dq : pass.dk, first);
     if (kQueries) pass.StoreBins(dbins, first);
   }
 
@@ -249,7 +253,7 @@ struct BackwardBlock<T, kMostRowTiles, true> {
     load(0, first);
 
     const Walk walk = pass.WalkFrom(first, kKey);
-    Fragment sums[kMostRowTiles] = {};
+    RowSums<T, kMostRowTiles> sums;
     walk.Run<1>(load, [&](int /*stage*/, const PairTile& tile) {
       Fragment scores = Multiply(shared.scored, shared.met);
       Fragment unused = {};
@@ -258,7 +262,7 @@ struct BackwardBlock<T, kMostRowTiles, true> {
       tile.Drop(weights, pass.dropout);
       pass.AddProduct(sums, weights, shared.weighted);
     });
-    pass.template Store<T>(sums, pass.rule().weight_factor(), shared.scored, pass.dv, first);
+    pass.Store(sums, pass.weight_factors(), shared.scored, pass.dv, first);
   }
 
   __device__ void StartLoad(Tile (&tiles)[kMostRowTiles], const Panel& panel, int first) const {

@@ -27,7 +27,8 @@ struct ForwardBlock : AttentionPanels {
     load(0, first);
     const Walk walk(SightWith<kExtras>(), q.rows, first, kQuery);
 
-    Fragment sums[kTiles] = {};
+    RowSums<T, kTiles> result;
+    auto& sums = result.sums;
     RunningSoftmax<T> running(scale);
     walk.Run<kStages>(load, [&](int stage, const PairTile& tile) {
       Fragment scores;
@@ -36,17 +37,17 @@ struct ForwardBlock : AttentionPanels {
       FinishProducts(scores);
       if (kExtras) tile.AddTo(scores, bias);
       walk.mask().Apply(&scores, tile.first_met, softmax);
+      const auto drop_and_round = [&](Fragment exact) {
+        if (kExtras) tile.Drop(exact, dropout);
+        return result.Round(exact);
+      };
       Operand weights;
       if (softmax) {
         weights = running.Weigh(scores, sums);
+        if (kExtras && dropout.on()) weights = drop_and_round(Fragment::Of<T>(weights));
       } else {
         ApplySilu(scores);
-        weights = scores.Rounded<T>();
-      }
-      if (kExtras && dropout.on()) {
-        Fragment kept = Fragment::Of<T>(weights);
-        tile.Drop(kept, dropout);
-        weights = kept.Rounded<T>();
+        weights = drop_and_round(scores);
       }
       BeginProducts(sums, weights);
       StartWeightedSums<T>(sums, weights, shared.v[stage]);
@@ -63,8 +64,7 @@ struct ForwardBlock : AttentionPanels {
       factors[half] = live ? 1 / total : 0;
       if (live) log_sums[row][blockIdx.y] = (running.shift(half) + log2f(total)) / kLog2E;
     }
-    ScaleRows(sums, factors);
-    Store<T>(sums, 1, shared.q, out, first);
+    Store(result, {factors[0], factors[1]}, shared.q, out, first);
   }
 };
 

@@ -9,6 +9,7 @@
 #include "reel/ops/attention/attention_kernels.h"
 #include "reel/ops/attention/bias_mma.cuh"
 #include "reel/ops/attention/mask.cuh"
+#include "reel/ops/attention/row_sums.cuh"
 #include "reel/ops/internal/mma/activations.cuh"
 #include "reel/ops/internal/mma/pipeline.cuh"
 #include "reel/ops/internal/mma/product.cuh"
@@ -32,12 +33,13 @@ struct AttentionPanels : AttentionView<HalfPanel, int> {
 
   // Writes the block's rows of a result, by way of tiles that it is done with.
   template <typename T, int kTiles>
-  __device__ void Store(Fragment (&sums)[kTiles], float factor, Tile (&via)[kTiles],
+  __device__ void Store(RowSums<T, kTiles>& result, float2 factors, Tile (&via)[kTiles],
                         const Panel& panel, int first) const {
-    ScaleRows(sums, {factor, factor});
+    ScaleRows(result.sums,
+              {factors.x * result.rounder.unit(0), factors.y * result.rounder.unit(1)});
 #pragma unroll
     for (int i = 0; i < kTiles; ++i)
-      via[i].StoreVia(sums[i].template Rounded<T>(), Head(panel, first).From(0, i * kSide));
+      via[i].StoreVia(result.sums[i].template Rounded<T>(), Head(panel, first).From(0, i * kSide));
   }
 };
 
@@ -52,9 +54,16 @@ class Walk {
     const int own[] = {first + Fragment::Row(0), first + Fragment::Row(1)};
     const auto [edge, upper, lower] =
         sight.segments().SequencesOf(rows, {outermost, own[0], own[1]});
-    const auto beyond =
-        static_cast<int>(role == kQuery ? first - edge.begin : edge.end - (outermost + 1));
-    steps_ = edge.size() == 0 ? 1 : 1 + (beyond + kSide - 1) / kSide;
+    if (edge.size() > 0) {
+      // The edge's sequence leads furthest. No row meets the targets outside its own tile.
+      const auto first_target = static_cast<int>(sight.FirstTarget(outermost, edge));
+      const auto beyond =
+          static_cast<int>(role == kQuery ? first - edge.begin : edge.end - (outermost + 1));
+      const int tiles = (beyond + kSide - 1) / kSide;
+      if (sight.has_targets() && first_target <= first)
+        skipped_ = role == kQuery ? (first - first_target) / kSide : tiles;
+      steps_ += tiles - skipped_;
+    }
     mask_ = {
         first, {sight.Of(role, own[0], upper), sight.Of(role, own[1], lower)}, sight.has_targets()};
   }
@@ -65,18 +74,23 @@ class Walk {
   // it calls `compute(stage, tile)`. The return is a barrier.
   template <int kStages, typename Load, typename Compute>
   __device__ void Run(const Load& load, const Compute& compute) const {
-    const int first = mask_.first;
     auto pipeline = StartPipeline<kStages>([&](int step, int stage) {
-      if (step > 0 && step < steps_) load(stage, first + step * stride_);
+      if (step > 0 && step < steps_) load(stage, FirstMet(step));
     });
     for (int step = 0; step < steps_; ++step, pipeline.Release())
-      compute(pipeline.Await(), PairTile{stride_ < 0, first, first + step * stride_, rows_});
+      compute(pipeline.Await(), PairTile{stride_ < 0, mask_.first, FirstMet(step), rows_});
   }
 
  private:
+  __device__ int FirstMet(int step) const {
+    return mask_.first + (step > 0 ? step + skipped_ : 0) * stride_;
+  }
+
   int rows_;
   int stride_;
-  int steps_;
+  int steps_ = 1;
+  // The tiles that the walk leaves out after its own.
+  int skipped_ = 0;
   RowMask mask_;
 };
 

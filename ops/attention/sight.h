@@ -10,8 +10,8 @@ namespace reel::internal {
 // The two parts that a row plays in a pair.
 enum Role : bool { kQuery, kKey };
 
-// The rows that one row meets in a role: [begin, end), and itself unless it is before `begin`.
-// Only a target meets itself outside that range, and only a spare row does not at all.
+// The rows that one row meets in a role. A target's query also meets its own key, which lies
+// beyond them. A spare row meets nothing, and has begin = end = row + 1.
 template <typename Int>
 struct alignas(2 * sizeof(Int)) Reach {
   Int begin;
@@ -39,6 +39,13 @@ class Sight {
     return segments_.Owner(row) < 0 ? row : FirstTarget(row, SequenceOf(row));
   }
 
+  // The same for a live row whose sequence is known. It lies in that, whatever the counts hold.
+  REEL_HOST_DEVICE int64_t FirstTarget(int64_t row, RowRange sequence) const {
+    if (!has_targets()) return sequence.end;
+    return sequence.end -
+           std::clamp<int64_t>(num_targets_[segments_.Owner(row)], 0, sequence.size());
+  }
+
   // `sequence` is that of the row, and empty for a spare one.
   template <typename Int>
   REEL_HOST_DEVICE Reach<Int> Of(Role role, Int row, RowRange sequence) const {
@@ -60,13 +67,6 @@ class Sight {
   REEL_HOST_DEVICE RowRange SequenceOf(int64_t row) const {
     const int32_t owner = segments_.Owner(row);
     return owner < 0 ? RowRange{0, 0} : segments_.Sequence(owner);
-  }
-
-  // Within the sequence, whatever the counts hold.
-  REEL_HOST_DEVICE int64_t FirstTarget(int64_t row, RowRange sequence) const {
-    if (!has_targets()) return sequence.end;
-    return sequence.end -
-           std::clamp<int64_t>(num_targets_[segments_.Owner(row)], 0, sequence.size());
   }
 
   SegmentsView segments_;

@@ -8,6 +8,7 @@
 #include "reel/core/profile.h"
 #include "reel/ops/attention/attention.h"
 #include "reel/ops/attention/path.h"
+#include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/layout/layout.h"
 #include "reel/ops/linear/linear.h"
 #include "reel/tests/support.h"
@@ -305,7 +306,7 @@ TEST_P(LongSequenceTest, AJaggedBatchOfManyHeadsMatchesF64AndRepeatsExactly) {
   const Four exact =
       Draw(std::reduce(lengths.begin(), lengths.end()), GetParam().head_dim, options);
   for (const std::vector<int64_t>& targets :
-       {std::vector<int64_t>(), {300, 0, 1, 0, 1, 2, 64, 129, 0, 3}}) {
+       {std::vector<int64_t>(), {600, 0, 1, 0, 515, 2, 1, 129, 0, 3}}) {
     const Four expected = InF64(exact, lengths, options, targets);
     for (const Route& route : Routes()) {
       const Four actual = Take(route, {OnDevice(exact)}, lengths, options, targets);
@@ -348,6 +349,29 @@ TEST_P(LongSequenceTest, ScoresOfAnySizeAndTrendMatchF64) {
       EXPECT_THAT(Take(route, {OnDevice(exact)}, {kRows}, options)[0],
                   IsNear(expected, route.tolerance))
           << internal::NameOf(route.path) << " in " << route.dtype << " at " << slope;
+    }
+  }
+}
+
+// dout · v lies far above the range of f16, or far below. q and k make up for it, so dq does not.
+TEST_P(LongSequenceTest, HugeAndTinyProductsKeepTheirPrecision) {
+  constexpr int64_t kRows = 600;
+  const AttentionOptions options = {.kind = GetParam().kind, .max_len = 7};
+  for (const double size : {0x1p8, 0x1p-10}) {
+    Four exact = Draw(kRows, GetParam().head_dim, options);
+    Context cpu;
+    const auto multiply = [&](int input, double factor) {
+      const ContextScope scope(cpu);
+      exact[input] = Scale(exact[input], factor).To(DType::kBF16).To(DType::kF16).To(DType::kF64);
+    };
+    multiply(0, size);
+    multiply(1, 1 / size);
+    multiply(2, size);
+    multiply(3, size);
+    const Tensor dq = InF64(exact, {kRows}, options)[1];
+    for (const Route& route : Routes()) {
+      EXPECT_THAT(Take(route, {OnDevice(exact)}, {kRows}, options)[1], IsNear(dq, route.tolerance))
+          << internal::NameOf(route.path) << " in " << route.dtype << " at " << size;
     }
   }
 }

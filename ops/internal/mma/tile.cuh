@@ -47,8 +47,8 @@ __device__ void AwaitLoads() {
   asm volatile("barrier.sync 1, %0;" ::"n"(kThreads) : "memory");
 }
 
-// 64 x 64 values in bf16. Row r holds its chunk c in place c ^ (r % 8), which spreads a column over
-// all banks and is the layout that wgmma calls the 128-byte swizzle.
+// 64 x 64 values of 16 bits. Row r holds its chunk c in place c ^ (r % 8), which spreads a column
+// over all banks and is the layout that wgmma calls the 128-byte swizzle.
 class alignas(1024) Tile {
  public:
   static constexpr int kRowChunks = kSide / Panel::kChunkCols;
