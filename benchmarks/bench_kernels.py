@@ -7,6 +7,7 @@ import argparse
 import functools
 import json
 import statistics
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -24,6 +25,8 @@ GPU, BF16 = "cuda", torch.bfloat16
 BRIEF, SUSTAINED = (50_000, 0), (300_000, 1_000_000)
 # Products over this much data keep a GPU at its limit on power.
 SUSTAINED_BYTES = 1 << 30
+# After such work, it takes a moment to raise its clock again.
+COOLING_SECONDS = 1
 GROUPS = ["top_targets", "conv_step", "conv", "embeddings", "top_loss", "attention"]
 # The batch, the longest sequence and the dim.
 JAGGED = {"small": (128, 200, 64), "medium": (512, 1024, 256), "long": (32, 8192, 512)}
@@ -68,7 +71,9 @@ def copy_rate() -> float:
 def matrix_rate() -> float:
     """Operations in a microsecond, in bf16."""
     square = randn(8192, 8192)
-    return 2 * 8192**3 / replay_us([lambda: square @ square] * 4)
+    rate: float = 2 * 8192**3 / replay_us([lambda: square @ square] * 4)
+    time.sleep(COOLING_SECONDS)
+    return rate
 
 
 def report(case: str, peer: str, make: Callable[[], Call], moved: int = 0, flops: int = 0) -> None:
@@ -78,6 +83,8 @@ def report(case: str, peer: str, make: Callable[[], Call], moved: int = 0, flops
     floor = max(moved / copy_rate(), flops / matrix_rate() if flops else 0)
     figures = {"us": round(us, 2), "floor_us": round(floor, 2), "bytes": moved, "flops": flops}
     print(json.dumps({"case": case, "peer": peer, **figures}), flush=True)
+    if sustained:
+        time.sleep(COOLING_SECONDS)
 
 
 def randn(*shape: int, dtype: torch.dtype = BF16) -> Tensor:

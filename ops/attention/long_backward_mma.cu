@@ -21,8 +21,8 @@ constexpr Tiling KeyTiling(int width) {
     return {.width = 1,
             .teams = 2,
             .own_stages = 2,
-            .scored_stages = 6,
-            .weighted_stages = 6,
+            .scored_stages = 4,
+            .weighted_stages = 4,
             .turns = true};
   if (width == 2)
     return {.width = 2,
