@@ -201,12 +201,13 @@ class LongSequenceTest : public ::testing::TestWithParam<HeadCase> {
 
   // Spare rows make a batch look long, and empty sequences make it look short.
   static Segments SegmentsFor(const Route& route, const std::vector<int64_t>& lengths,
-                              int64_t heads) {
+                              const AttentionOptions& options) {
     const int64_t live = std::reduce(lengths.begin(), lengths.end());
     AttentionShape shape = {.rows = live + 3,
                             .sequences = std::ssize(lengths),
-                            .heads = heads,
-                            .head_dim = GetParam().head_dim};
+                            .heads = options.heads,
+                            .head_dim = GetParam().head_dim,
+                            .max_len = options.max_len};
     if (route.path == AttentionPath::kShort) shape.sequences += shape.rows;
     while (route.path == AttentionPath::kLong && ChoosePath(shape, kH100) != route.path)
       shape.rows += 500;
@@ -219,7 +220,7 @@ class LongSequenceTest : public ::testing::TestWithParam<HeadCase> {
   static Four Take(const Route& route, const std::vector<Four>& live,
                    const std::vector<int64_t>& lengths, const AttentionOptions& options,
                    std::vector<int64_t> targets = {}) {
-    const Segments segments = SegmentsFor(route, lengths, options.heads);
+    const Segments segments = SegmentsFor(route, lengths, options);
     Four inputs;
     int64_t rows = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -317,6 +318,22 @@ TEST_P(LongSequenceTest, AJaggedBatchOfManyHeadsMatchesF64AndRepeatsExactly) {
   }
 }
 
+// More than the long kernels' plan sorts at a time.
+TEST_P(LongSequenceTest, ThousandsOfSequencesMatchF64) {
+  const AttentionOptions options = {.kind = GetParam().kind, .max_len = 1 << 20};
+  std::vector<int64_t> lengths(2300);
+  for (int64_t b = 0; b < std::ssize(lengths); ++b)
+    lengths[b] = b % 250 == 23 ? 150 + b / 10 : b % 5;
+  const Four exact =
+      Draw(std::reduce(lengths.begin(), lengths.end()), GetParam().head_dim, options);
+  const Four expected = InF64(exact, lengths, options);
+  for (const Route& route : Routes()) {
+    // Divided by this max_len, HSTU's results are too small for f16.
+    if (route.dtype != DType::kF16)
+      ExpectNear(Take(route, {OnDevice(exact)}, lengths, options), expected, route);
+  }
+}
+
 TEST_P(LongSequenceTest, ChangingATargetChangesNoOtherRow) {
   constexpr int64_t kRows = 400;
   constexpr int64_t kChanged = 250;
@@ -379,7 +396,7 @@ TEST_P(LongSequenceTest, HugeAndTinyProductsKeepTheirPrecision) {
 TEST_P(LongSequenceTest, AGraphOnViewsOfOneProjectionRepeatsThePlainCall) {
   const AttentionOptions options = {.kind = GetParam().kind, .heads = 2, .max_len = 7};
   for (const Route& route : Routes()) {
-    const Segments segments = SegmentsFor(route, {333, 90}, options.heads);
+    const Segments segments = SegmentsFor(route, {333, 90}, options);
     const int64_t dim = options.heads * GetParam().head_dim;
     const Tensor projection = RandomNormal({segments.rows(), 4 * dim}, 0.3).To(route.dtype);
     Four views;
