@@ -32,8 +32,8 @@ SECTIONS = {
     ),
     "attention": (
         "Attention",
-        "The peer is PyTorch's fused softmax attention, which at a length of 4,096 is cuDNN's. The\n"
-        "`hstu` and `zipf` cases have none.",
+        "The peer is PyTorch's fused softmax attention, which at a length of 4,096 is cuDNN's.\n"
+        "The `hstu` and `zipf` cases have none.",
     ),
 }
 

@@ -85,7 +85,7 @@ std::vector<OpCase> AttentionCases(AttentionKind kind, bool biased) {
     int64_t heads;
     int64_t head_dim;
     int64_t distances = 5;
-    Targets targets = {};
+    Targets targets;
   };
   const std::vector<Sizes> all = {
       {"Empty", {{}, 0}, 1, 8},
