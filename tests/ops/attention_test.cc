@@ -53,13 +53,16 @@ std::vector<double> PlainWeights(const OpArguments& in, const AttentionOptions& 
   double total = 0;
   for (int64_t j = i - in.Position(i); j <= i; ++j) {
     const int64_t first_target = FirstTarget(in, targets, i);
+    if (j >= first_target && j != i) {
+      weights.push_back(0);
+      continue;
+    }
     const double score = SumOver(
         dim, [&](int64_t d) { return in.At(0, i, head * dim + d) * in.At(1, j, head * dim + d); });
     const double bias = PlainBias(in, options, first_target, i, j);
-    const double weight = options.kind == AttentionKind::kHstu
-                              ? PlainSilu(score + bias)
-                              : std::exp(score / std::sqrt(dim) + bias);
-    total += weights.emplace_back(j < first_target || j == i ? weight : 0);
+    total += weights.emplace_back(options.kind == AttentionKind::kHstu
+                                      ? PlainSilu(score + bias)
+                                      : std::exp(score / std::sqrt(dim) + bias));
   }
   for (double& weight : weights) {
     weight /= options.kind == AttentionKind::kHstu ? static_cast<double>(options.max_len) : total;
