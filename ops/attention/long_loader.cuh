@@ -85,7 +85,7 @@ class LongLoader {
             Layout::FirstMet(task, step), arrival);
   }
 
-  __device__ void LoadMet(typename Layout::Met& met, RowKind kind, int head, int first,
+  __device__ void LoadMet(Layout::Met& met, RowKind kind, int head, int first,
                           Barrier& arrival) const {
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {

@@ -57,7 +57,7 @@ template <typename Layout>
 class TeamTask {
  public:
   static constexpr Tiling kTiling = Layout::kTiling;
-  using Met = typename Layout::Met;
+  using Met = Layout::Met;
 
   // Waits for the own rows.
   __device__ TeamTask(Layout& shared, int team, bool has_targets, const Task& task,
@@ -88,7 +88,7 @@ class TeamTask {
   __device__ const RowMask& mask() const { return mask_; }
   __device__ Turn<kTiling> turn() const { return {team_}; }
 
-  __device__ const typename Layout::Own& Own(RowKind kind) const {
+  __device__ const Layout::Own& Own(RowKind kind) const {
     return shared_.own[OwnStage()][kind][Owner()];
   }
   __device__ Terms OwnTerms(int half) const {

@@ -46,7 +46,8 @@ class LongWalk {
   // Each team calls `compute(its TeamTask)` for each task of the block. `compute` must be generic,
   // so that code for other GPUs never instantiates it.
   template <typename Compute>
-  __device__ void Run(Layout& shared, const Compute& compute) const {
+  __device__ void Run([[maybe_unused]] Layout& shared,
+                      [[maybe_unused]] const Compute& compute) const {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     if (threadIdx.x == 0) shared.Init();
     __syncthreads();

@@ -48,6 +48,7 @@ __device__ void MultiplyAdd(float (&sum)[4], uint4 a, uint32_t b_top, uint32_t b
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])          \
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_top), "r"(b_bottom))
+  // NOLINTNEXTLINE(bugprone-branch-clone): the texts differ.
   if constexpr (std::is_same_v<T, Float16>) {
     REEL_MMA("f16");
   } else {

@@ -11,6 +11,7 @@ namespace reel::internal {
 // Counts arrivals and bytes. Once all are in, it begins its next phase.
 class Barrier {
  public:
+  // NOLINTBEGIN(readability-make-member-function-const): the instructions change the state.
   __device__ void Init(int arrivals) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals)
                  : "memory");
@@ -26,6 +27,7 @@ class Barrier {
                  "r"(bytes)
                  : "memory");
   }
+  // NOLINTEND(readability-make-member-function-const)
 
   // Waits until phase number `phase` is over. Phase -1 is over from the start.
   __device__ void Await(int phase) const {

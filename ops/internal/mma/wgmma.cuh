@@ -67,6 +67,7 @@ __device__ uint64_t Describe(const Tile& tile, int row, int col) {
 }
 
 // An instruction names each register of its sums, and its other operands are numbered after those.
+// NOLINTBEGIN(bugprone-macro-parentheses, bugprone-branch-clone): operands and texts of asm.
 #define REEL_TEN(tens)                                                                    \
   "%" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens \
   "6, %" #tens "7, %" #tens "8, %" #tens "9, "
@@ -116,6 +117,7 @@ __device__ void Issue(Fragment* sums, Left left, uint64_t right, int add) {
     REEL_WGMMA(256, "bf16", "%128", "%129", "%130", "%131", "%132", "%133", "%134")
   }
 }
+// NOLINTEND(bugprone-macro-parentheses, bugprone-branch-clone)
 
 #undef REEL_WGMMA
 #undef REEL_TEXT
