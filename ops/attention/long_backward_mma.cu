@@ -7,7 +7,7 @@
 namespace reel::internal {
 namespace {
 
-// The fastest on an H100.
+// The fastest of those that were tried on Hopper.
 constexpr Tiling QueryTiling(int width) {
   if (width == 1)
     return {.width = 1, .teams = 3, .own_stages = 2, .scored_stages = 6, .weighted_stages = 6};

@@ -4,7 +4,7 @@
 namespace reel::internal {
 namespace {
 
-// The fastest on an H100.
+// The fastest of those that were tried on Hopper.
 constexpr Tiling ForwardTiling(int width) {
   if (width == 1)
     return {.width = 1, .teams = 4, .own_stages = 2, .scored_stages = 6, .weighted_stages = 6};
