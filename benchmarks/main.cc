@@ -1,14 +1,12 @@
 // Prints a line of JSON for the device, and one for each case.
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdlib>
 #include <exception>
 #include <iostream>
 #include <iterator>
 #include <optional>
 #include <string_view>
-#include <thread>
 
 #include <absl/strings/str_format.h>
 
@@ -30,8 +28,6 @@ loss and of attention take no prefix. Those under scale/ rank 10 million items, 
 `stream` times serving event by event, on a GPU or on one core.
 )";
 constexpr int kExitBadUsage = 2;
-// After work at its limit on power, a GPU takes a moment to raise its clock again.
-constexpr std::chrono::seconds kCooling(1);
 constexpr std::string_view kScale = "scale/";
 
 // The cases on one device and in one dtype.
@@ -96,10 +92,7 @@ int Run(std::string_view filter) {
     const Measurement measured = Measure(timed);
     double floor = static_cast<double>(timed.bytes) / copy_rate;
     if (timed.flops > 0) {
-      if (!matrix_rate) {
-        matrix_rate = MatrixRate();
-        std::this_thread::sleep_for(kCooling);
-      }
+      if (!matrix_rate) matrix_rate = MatrixRate();
       floor = std::max(floor, static_cast<double>(timed.flops) / *matrix_rate);
     }
     std::cout << absl::StrFormat(R"({"case": "%s%s", "us": %.2f, "floor_us": %.2f, "bytes": %d, )"
@@ -108,7 +101,6 @@ int Run(std::string_view filter) {
                                  floor, timed.bytes, timed.flops, measured.peak_bytes)
               << '\n'
               << std::flush;
-    if (timed.sustained) std::this_thread::sleep_for(kCooling);
   }
   return EXIT_SUCCESS;
 }

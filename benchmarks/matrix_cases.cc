@@ -67,7 +67,7 @@ AttentionShape Zipf(int64_t batch, int64_t longest, int64_t heads, int64_t head_
 }
 
 Case Attention(AttentionKind kind, const AttentionShape& shape, bool with_backward) {
-  constexpr int64_t kSustainedValues = int64_t{32} * 4096 * 1024;
+  constexpr int64_t kSustainedBytes = int64_t{1} << 30;
   const std::vector<int64_t>& lengths = shape.lengths;
   const Shape values = {std::reduce(lengths.begin(), lengths.end()), shape.heads * shape.head_dim};
   const AttentionOptions options = {kind, shape.heads, std::ranges::max(lengths)};
@@ -86,12 +86,13 @@ Case Attention(AttentionKind kind, const AttentionShape& shape, bool with_backwa
   // A product covers half of each square. The forward pass needs two, and both passes seven.
   const int64_t product = values.cols() * std::transform_reduce(lengths.begin(), lengths.end(),
                                                                 lengths.begin(), int64_t{0});
+  const int64_t bytes = (with_backward ? 11 : 4) * values.size() * SizeOf(kDType);
   return {.name = absl::StrCat(kind == AttentionKind::kHstu ? "hstu" : "attention",
                                with_backward ? "_fwd_bwd/" : "_fwd/", shape.name),
-          .bytes = (with_backward ? 11 : 4) * values.size() * SizeOf(kDType),
+          .bytes = bytes,
           .make = make,
           .flops = (with_backward ? 7 : 2) * product,
-          .sustained = values.size() >= kSustainedValues};
+          .sustained = bytes >= kSustainedBytes};
 }
 
 constexpr int64_t kCatalogueItems = 10'000'000;

@@ -1,8 +1,10 @@
 #include "reel/benchmarks/timing.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <ranges>
+#include <thread>
 #include <vector>
 
 #include <omp.h>
@@ -59,6 +61,9 @@ double MedianMicroseconds(const std::vector<Call>& calls, Durations least = kBri
   return seconds[seconds.size() / 2] * 1e6 / static_cast<double>(calls.size());
 }
 
+// After work at its limit on power, a GPU takes a moment to raise its clock again.
+void LetCool() { std::this_thread::sleep_for(std::chrono::seconds(1)); }
+
 int64_t PeakBytes(const Call& call) {
   const Context& context = Context::Current();
   if (call.prepare) call.prepare();
@@ -88,7 +93,9 @@ Measurement Measure(const Case& timed) {
                                           : 2);
   std::ranges::generate(calls, timed.make);
   const int64_t peak_bytes = PeakBytes(calls[0]);
-  return {MedianMicroseconds(calls, timed.sustained ? kSustained : kBrief), peak_bytes};
+  const double microseconds = MedianMicroseconds(calls, timed.sustained ? kSustained : kBrief);
+  if (timed.sustained) LetCool();
+  return {microseconds, peak_bytes};
 }
 
 // The faster of the platform's copy and a kernel's.
@@ -107,8 +114,10 @@ double MatrixRate() {
   constexpr int kCalls = 4;
   constexpr int64_t kSide = 8192;
   const Tensor square = RandomTensor({kSide, kSide}, DType::kBF16);
-  return 2.0 * kSide * kSide * kSide /
-         MedianMicroseconds({kCalls, {.run = [&] { ApplyLinear(square, square); }}});
+  const double microseconds =
+      MedianMicroseconds({kCalls, {.run = [&] { ApplyLinear(square, square); }}});
+  LetCool();
+  return 2.0 * kSide * kSide * kSide / microseconds;
 }
 
 }  // namespace reel::bench

@@ -59,7 +59,7 @@ class OnlineSoftmax {
   static constexpr float kHeadroom = 16;
 
   // Positive floats compare as their bits do, and one instruction takes the largest of three
-  // integers.
+  // integers. Negative scores count as 0, which errs on the side of a search.
   template <int kStep>
   __device__ bool MayExceed(const Fragment (&scores)[kStep]) const {
     int largest[2] = {};
