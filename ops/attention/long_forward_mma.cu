@@ -1,5 +1,6 @@
 // Attention's forward pass for long sequences; long_walk.cuh has the pipeline.
 #include "reel/ops/attention/long_walk.cuh"
+#include "reel/ops/internal/mma/online_softmax.cuh"
 
 namespace reel::internal {
 namespace {
@@ -22,84 +23,6 @@ constexpr Tiling ForwardTiling(int width) {
           .weighted_stages = 2,
           .turns = true};
 }
-
-// An online softmax that turns scores into weights where they are, while the sums under the earlier
-// weights are still with the tensor cores. Weights are 2^(logit - shift), with logits in base 2. A
-// row's shift moves only when one of its own logits exceeds it by far, which is rare.
-class OnlineSoftmax {
- public:
-  __device__ explicit OnlineSoftmax(float scale)
-      : scale_(scale * kLog2E), headroom_(kHeadroom / scale_) {}
-
-  template <int kStep>
-  __device__ void Weigh(Fragment (&scores)[kStep]) {
-    moved_ = Ballot(MayExceed(scores)) != 0;
-    if (moved_) MoveShifts(scores);
-    const float shift[] = {peak_[0] * scale_, peak_[1] * scale_};
-#pragma unroll
-    for (Fragment& fragment : scores) {
-      fragment.ForEach([&](float& score, int half, int) {
-        score = Exp2(fmaf(score, scale_, -shift[half]));
-        total_[half] += score;
-      });
-    }
-  }
-
-  // Brings sums under earlier weights in step with the latest.
-  template <int kWidth>
-  __device__ void Decay(Fragment (&sums)[kWidth]) const {
-    if (moved_) ScaleRows(sums, decay_);
-  }
-
-  __device__ float shift(int half) const { return peak_[half] * scale_; }
-  // Of the whole row. All of its threads must ask.
-  __device__ float Total(int half) const { return RowReduce(total_[half], Plus()); }
-
- private:
-  static constexpr float kHeadroom = 16;
-
-  // Positive floats compare as their bits do, and one instruction takes the largest of three
-  // integers. Negative scores count as 0, which errs on the side of a search.
-  template <int kStep>
-  __device__ bool MayExceed(const Fragment (&scores)[kStep]) const {
-    int largest[2] = {};
-#pragma unroll
-    for (const Fragment& fragment : scores) {
-      ForEachPair([&](int group, int half) {
-        const float2 pair = fragment.Pair(group, half);
-        largest[half] = __vimax3_s32(largest[half], __float_as_int(pair.x), __float_as_int(pair.y));
-      });
-    }
-    return __int_as_float(largest[0]) > peak_[0] + headroom_ ||
-           __int_as_float(largest[1]) > peak_[1] + headroom_;
-  }
-
-  template <int kStep>
-  __device__ void MoveShifts(Fragment (&scores)[kStep]) {
-    float largest[] = {-kInfinity<float>, -kInfinity<float>};
-#pragma unroll
-    for (Fragment& fragment : scores)
-      fragment.ForEach(
-          [&](float score, int half, int) { largest[half] = fmaxf(largest[half], score); });
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float top = RowReduce(largest[half], Maximum());
-      const float peak = top > peak_[half] + headroom_ ? top : peak_[half];
-      decay_[half] = Exp2(__fmul_rn(peak_[half], scale_) - __fmul_rn(peak, scale_));
-      peak_[half] = peak;
-      total_[half] *= decay_[half];
-    }
-  }
-
-  float scale_;
-  // In the units of the scores.
-  float headroom_;
-  // The score that has the weight 1. It is finite, so that a row that meets nothing gives no NaN.
-  float peak_[2] = {-1e30F, -1e30F};
-  float total_[2] = {};
-  float decay_[2] = {};
-  bool moved_ = false;
-};
 
 template <Tiling kTiling, bool kSoftmax>
 struct LongForward {
@@ -162,13 +85,13 @@ struct LongForward {
     StartScoring(scores, part.Own(kScored), keys);
   }
 
-  __device__ static void Weigh(const Part& part, unsigned step, OnlineSoftmax& softmax,
+  __device__ static void Weigh(const Part& part, unsigned step, OnlineSoftmax<>& softmax,
                                Scores& scores) {
     part.ReleaseScored(step);
     part.ReleaseOwnIfLast(step);
     part.Mask(scores, step, kSoftmax);
     if constexpr (kSoftmax) {
-      softmax.Weigh(scores);
+      softmax.WeighInPlace(scores);
     } else {
 #pragma unroll
       for (Fragment& fragment : scores) ApplySilu(fragment);
@@ -181,7 +104,7 @@ struct LongForward {
   }
 
   // Gives the factors of the rows' sums, and keeps their logarithms for the backward pass.
-  __device__ void Normalize(const Part& part, const OnlineSoftmax& softmax,
+  __device__ void Normalize(const Part& part, const OnlineSoftmax<>& softmax,
                             float (&factors)[2]) const {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {

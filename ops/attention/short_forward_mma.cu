@@ -1,6 +1,7 @@
 // Attention's forward pass for short sequences; short_walk.cuh has the tiling. Short sequences are
 // bound by the latency of their first loads, and long ones by how fast L2 delivers keys and values.
 #include "reel/ops/attention/short_walk.cuh"
+#include "reel/ops/internal/mma/online_softmax.cuh"
 
 namespace reel::internal {
 namespace {
@@ -29,7 +30,7 @@ struct ForwardBlock : AttentionPanels {
 
     RowSums<T, kTiles> result;
     auto& sums = result.sums;
-    RunningSoftmax<T> running(scale);
+    OnlineSoftmax<T> online(scale);
     walk.Run<kStages>(load, [&](int stage, const PairTile& tile) {
       Fragment scores;
       BeginProducts();
@@ -43,7 +44,7 @@ struct ForwardBlock : AttentionPanels {
       };
       Operand weights;
       if (softmax) {
-        weights = running.Weigh(scores, sums);
+        weights = online.Weigh(scores, sums);
         if (kExtras && dropout.on()) weights = drop_and_round(Fragment::Of<T>(weights));
       } else {
         ApplySilu(scores);
@@ -59,10 +60,10 @@ struct ForwardBlock : AttentionPanels {
     for (int half = 0; half < 2; ++half) {
       if (!softmax) break;
       const int row = first + Fragment::Row(half);
-      const float total = running.Total(half);
+      const float total = online.Total(half);
       const bool live = walk.mask().IsLive(half);
       factors[half] = live ? 1 / total : 0;
-      if (live) log_sums[row][blockIdx.y] = (running.shift(half) + log2f(total)) / kLog2E;
+      if (live) log_sums[row][blockIdx.y] = (online.shift(half) + log2f(total)) / kLog2E;
     }
     Store(result, {factors[0], factors[1]}, shared.q, out, first);
   }

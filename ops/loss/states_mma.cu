@@ -1,6 +1,7 @@
 // The loss and the states' gradient. Blocks own rows and sweep the table, with a running softmax;
 // sweep.cuh has the tiling. A second launch joins a row's slots, and gathers its targets.
 // Candidates are swept in the same way, with their log_q taken off.
+#include "reel/ops/internal/mma/online_softmax.cuh"
 #include "reel/ops/loss/sampled_kernels.h"
 #include "reel/ops/loss/sweep.cuh"
 
@@ -30,7 +31,7 @@ struct StatesBlock {
         StartCopy(&shared.log_q[Loop::StageOf(tile)][col], log_q + tile * kSide + col);
     };
     panels.shares.ForEachPart([&](int group, int begin, int end, int slot) {
-      RunningSoftmax softmax(scale);
+      OnlineSoftmax softmax(scale);
       Loop::Run(panels, shared, group, begin, end, slot, load_log_q,
                 [&](int tile, Fragment& scores, Loop::Sums& sums) {
                   if (const int items = panels.swept.rows - tile * kSide; items < kSide) {
