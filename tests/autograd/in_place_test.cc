@@ -83,6 +83,8 @@ TEST_P(InPlaceTest, SoDoInputsThatOnlyThreadsOrDeferredWorkRead) {
   const ContextScope scope(context);
   const Tensor weight = RandomNormal({64, 64});
   const Jagged x(RandomNormal({400, 64}).To(dtype), SegmentsOf({200, 200}));
+  const std::string attention =
+      GetParam().is_cuda() ? "CausalAttention (short)" : "CausalAttention";
   for (const bool attend : {false, true}) {
     Tape tape;
     tape.Watch(weight);
@@ -90,7 +92,7 @@ TEST_P(InPlaceTest, SoDoInputsThatOnlyThreadsOrDeferredWorkRead) {
     const Tensor loss = Sum((attend ? CausalAttention(y, x, y, {}) : y).values());
     x.values().MarkChanged();
     EXPECT_THAT([&] { tape.Backward(loss); },
-                Fails(attend ? "CausalAttention: it saved" : "Linear: it saved"));
+                Fails((attend ? attention : "Linear") + ": it saved"));
   }
 }
 
