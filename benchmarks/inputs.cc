@@ -26,6 +26,13 @@ Tensor RandomTokens(const Shape& shape, int64_t vocab) {
   return Tensor::Of(tokens).Reshape(shape);
 }
 
+Tensor RisingTimes(int64_t rows) {
+  std::vector<int64_t> times(rows);
+  int64_t now = 0;
+  for (int64_t i = 0; i < rows; ++i) times[i] = now += 1 + i * 104729 % 7200;
+  return Tensor::Of(times);
+}
+
 std::vector<int64_t> JaggedLengths(int64_t batch, int64_t longest) {
   std::vector<int64_t> lengths(batch);
   for (int64_t b = 0; b < batch; ++b) lengths[b] = 1 + b * 7919 % longest;

@@ -14,6 +14,9 @@ Tensor RandomTensor(const Shape& shape, DType dtype);
 // i64, uniform in [0, vocab).
 Tensor RandomTokens(const Shape& shape, int64_t vocab);
 
+// i64 [rows]. Event i comes 1 + i * 104729 % 7200 seconds after event i - 1.
+Tensor RisingTimes(int64_t rows);
+
 // Sequence b has 1 + b * 7919 % longest rows.
 std::vector<int64_t> JaggedLengths(int64_t batch, int64_t longest);
 

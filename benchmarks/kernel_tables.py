@@ -64,7 +64,7 @@ Three jagged shapes have names:
 
 In these and in the `jagged` cases, sequence `b` has `1 + b · 7919 mod longest` rows.
 A `zipf` case has `B · T` rows, in sequences whose length is `n` with a chance in proportion to
-`1 / n`, up to `T`."""
+`1 / n`, up to `T`. A `bias` case has the relative bias by distance and by time."""
 
 CPU_PREFIXES = ("cpu/", "cpu/bf16/")
 CPU_CASES = ("conv", "position_fwd", "timestamp_fwd")

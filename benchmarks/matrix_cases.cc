@@ -48,6 +48,8 @@ struct AttentionShape {
   std::vector<int64_t> lengths;
   int64_t heads;
   int64_t head_dim;
+  // By distance and by time.
+  bool has_bias = false;
 };
 
 AttentionShape Even(int64_t batch, int64_t steps, int64_t heads, int64_t head_dim) {
@@ -66,6 +68,18 @@ AttentionShape Zipf(int64_t batch, int64_t longest, int64_t heads, int64_t head_
   return {"zipf_" + shape.name, ZipfLengths(batch * longest, longest), heads, head_dim};
 }
 
+AttentionShape Biased(AttentionShape shape) {
+  shape.name = "bias_" + shape.name;
+  shape.has_bias = true;
+  return shape;
+}
+
+AttentionBias RandomBias(int64_t rows) {
+  return {.by_distance = RandomNormal({kMaxBiasDistances}),
+          .by_time = RandomNormal({kBiasTimeBuckets}),
+          .times = RisingTimes(rows)};
+}
+
 Case Attention(AttentionKind kind, const AttentionShape& shape, bool with_backward) {
   constexpr int64_t kSustainedBytes = int64_t{1} << 30;
   const std::vector<int64_t>& lengths = shape.lengths;
@@ -74,12 +88,16 @@ Case Attention(AttentionKind kind, const AttentionShape& shape, bool with_backwa
   const auto make = [=]() -> Call {
     const Segments segments = Segments::FromLengths(lengths);
     const auto draw = [&] { return Jagged(RandomTensor(values, kDType), segments); };
+    const AttentionBias bias = shape.has_bias ? RandomBias(values[0]) : AttentionBias();
     return {.run = [=, q = draw(), k = draw(), v = draw(), dout = draw().values()] {
       Tape tape;
       if (with_backward) {
         for (const Jagged& input : {q, k, v}) tape.Watch(input.values());
+        if (shape.has_bias) {
+          for (const Tensor& table : {bias.by_distance, bias.by_time}) tape.Watch(table);
+        }
       }
-      const Tensor out = CausalAttention(q, k, v, options).values();
+      const Tensor out = CausalAttention(q, k, v, options, bias).values();
       if (with_backward) tape.Backward(out, dout);
     }};
   };
@@ -152,6 +170,7 @@ std::vector<Case> MatrixCases() {
   for (const AttentionShape& shape : shapes) add(AttentionKind::kSoftmax, shape);
   for (const AttentionShape& shape : shapes) add(AttentionKind::kHstu, shape);
   for (const AttentionShape& shape : uneven) add(AttentionKind::kHstu, shape);
+  for (const AttentionShape& shape : uneven) add(AttentionKind::kHstu, Biased(shape));
   return cases;
 }
 

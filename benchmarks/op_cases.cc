@@ -132,7 +132,6 @@ class CaseList {
         });
   }
 
-  // Event i comes 1 + i * 104729 % 7200 seconds after event i - 1.
   void AddTimestamp(const JaggedShape& shape) {
     struct Shared {
       Segments segments;
@@ -141,13 +140,10 @@ class CaseList {
       Tensor times;
     };
     const auto shared = Once([=] {
-      std::vector<int64_t> times(shape.Elements() / shape.dim);
-      int64_t now = 0;
-      for (int64_t i = 0; i < std::ssize(times); ++i) times[i] = now += 1 + i * 104729 % 7200;
       return Shared{Segments::FromLengths(shape.Lengths()),
                     RandomTensor({shape.longest, shape.dim}, DType::kF32),
                     RandomTensor({TimeBuckets().buckets + 1, shape.dim}, DType::kF32),
-                    Tensor::Of(times)};
+                    RisingTimes(shape.Elements() / shape.dim)};
     });
     AddPasses("timestamp", shape.name, 2 * shape.Elements(), shape.Elements(), [=, dtype = dtype_] {
       const Shared in = shared();

@@ -32,15 +32,18 @@ inline double BiasFactor(AttentionKind kind, double scale) {
 }
 
 REEL_HOST_DEVICE inline int GapBucket(int64_t a, int64_t b) {
-  const uint64_t gap =
-      static_cast<uint64_t>(std::max(a, b)) - static_cast<uint64_t>(std::min(a, b));
-  if (gap < 2) return static_cast<int>(gap);
+  const uint64_t difference = static_cast<uint64_t>(a) - static_cast<uint64_t>(b);
+  const uint64_t gap = a < b ? -difference : difference;
 #ifdef __CUDA_ARCH__
-  const int top_bit = 63 - __clzll(static_cast<int64_t>(gap));
+  // A float's exponent and first digit are the bucket, from a gap of 2 on.
+  constexpr int kOfOne = 2 * 127;
+  const int leading = __float_as_int(__ull2float_rz(gap)) >> 22;
+  return std::max(leading - kOfOne, std::min(leading, 1));
 #else
+  if (gap < 2) return static_cast<int>(gap);
   const int top_bit = 63 - std::countl_zero(gap);
-#endif
   return 2 * top_bit + static_cast<int>(gap >> (top_bit - 1) & 1);
+#endif
 }
 
 template <typename T>
@@ -60,13 +63,24 @@ class BiasView {
   REEL_HOST_DEVICE int bins() const { return count_; }
   REEL_HOST_DEVICE T factor() const { return factor_; }
 
-  // These take any two rows of the batch.
+  REEL_HOST_DEVICE int farthest() const { return distances_ - 1; }
+  REEL_HOST_DEVICE T operator[](int bin) const { return bins_[bin]; }
+
+  // These take any rows of the batch.
+  REEL_HOST_DEVICE int64_t PlaceOf(int64_t query) const {
+    return query_places_ != nullptr ? query_places_[query] : query;
+  }
+  REEL_HOST_DEVICE int64_t TimeOf(Role role, int64_t row) const {
+    return (role == kQuery ? query_times_ : key_times_)[row];
+  }
+  REEL_HOST_DEVICE int GapBin(int64_t time, int64_t other_time) const {
+    return distances_ + GapBucket(time, other_time);
+  }
   REEL_HOST_DEVICE int DistanceBin(int64_t query, int64_t key) const {
-    const int64_t place = query_places_ != nullptr ? query_places_[query] : query;
-    return static_cast<int>(std::clamp<int64_t>(place - key, 0, distances_ - 1));
+    return static_cast<int>(std::clamp<int64_t>(PlaceOf(query) - key, 0, farthest()));
   }
   REEL_HOST_DEVICE int TimeBin(int64_t query, int64_t key) const {
-    return distances_ + GapBucket(query_times_[query], key_times_[key]);
+    return GapBin(TimeOf(kQuery, query), TimeOf(kKey, key));
   }
   // What the pair adds to q · k.
   REEL_HOST_DEVICE T Term(int64_t query, int64_t key) const {

@@ -5,6 +5,7 @@
 
 #include "reel/ops/attention/pair_gradient.cuh"
 #include "reel/ops/attention/short_walk.cuh"
+#include "reel/ops/attention/warp_bins.cuh"
 #include "reel/ops/internal/sum_rows.h"
 
 namespace reel::internal {
@@ -36,11 +37,11 @@ struct BackwardPanels : AttentionPanels {
 
   // Turns `gradients` from those of the weights into those of the scores, and returns the weights.
   template <typename TermsAt>
-  __device__ Fragment Differentiate(Fragment& scores, Fragment& gradients, const Walk& walk,
-                                    const PairTile& tile, const TermsAt& terms_at) const {
+  __device__ Fragment Differentiate(Fragment& scores, Fragment& gradients, const PairTile& tile,
+                                    const TermsAt& terms_at) const {
     if (kExtras) tile.AddTo(scores, bias);
     if (kExtras) tile.Drop(gradients, dropout);
-    walk.mask().Apply(&scores, tile.first_met, softmax);
+    tile.Mask(scores, softmax);
     const auto both_halves = [&](const PairGradient& known) {
       const Fragment weights = known.Begin(scores, terms_at);
       known.Finish(scores, gradients, terms_at);
@@ -123,7 +124,7 @@ struct BackwardBlock {
     WarpBins dbins;
     walk.Run<kStages>(load, [&](int stage, const PairTile& tile) {
       auto [scores, gradients] = Multiply(shared.own, shared.met[stage]);
-      pass.Differentiate(scores, gradients, walk, tile, [&](int half, int) { return mine[half]; });
+      pass.Differentiate(scores, gradients, tile, [&](int half, int) { return mine[half]; });
       if (kExtras && pass.bias.defined()) {
         __syncthreads();  // the other warps may still be reading v
         dbins.Add(gradients, tile, pass.bias, shared.met[stage].bins[pass.Warp()]);
@@ -147,7 +148,7 @@ struct BackwardBlock {
     RowSums<T, kTiles> value_sums;
     walk.Run<kStages>(load, [&](int stage, const PairTile& tile) {
       auto [scores, gradients] = Multiply(shared.own, shared.met[stage]);
-      Fragment exact = pass.Differentiate(scores, gradients, walk, tile,
+      Fragment exact = pass.Differentiate(scores, gradients, tile,
                                           [&](int, int col) { return shared.terms[stage][col]; });
       if (kExtras) tile.Drop(exact, pass.dropout);
       Operand weights = value_sums.Round(exact);
@@ -227,9 +228,9 @@ struct BackwardBlock<T, kMostRowTiles, true> {
     WarpBins dbins;
     walk.Run<1>(load, [&](int /*stage*/, const PairTile& tile) {
       Fragment gradients = Multiply(shared.weighted, shared.met);
-      Replace(shared.met, kQueries ? pass.k : pass.q, tile.first_met);
+      Replace(shared.met, kQueries ? pass.k : pass.q, tile.first_met());
       Fragment scores = Multiply(shared.scored, shared.met);
-      pass.Differentiate(scores, gradients, walk, tile, [&](int half, int col) {
+      pass.Differentiate(scores, gradients, tile, [&](int half, int col) {
         return kQueries ? mine[half] : shared.terms[col];
       });
       pass.AddProduct(sums, gradients, shared.met);
@@ -257,8 +258,8 @@ struct BackwardBlock<T, kMostRowTiles, true> {
     walk.Run<1>(load, [&](int /*stage*/, const PairTile& tile) {
       Fragment scores = Multiply(shared.scored, shared.met);
       Fragment unused = {};
-      Fragment weights = pass.Differentiate(scores, unused, walk, tile,
-                                            [&](int, int col) { return shared.terms[col]; });
+      Fragment weights =
+          pass.Differentiate(scores, unused, tile, [&](int, int col) { return shared.terms[col]; });
       tile.Drop(weights, pass.dropout);
       pass.AddProduct(sums, weights, shared.weighted);
     });

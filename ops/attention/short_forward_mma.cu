@@ -37,7 +37,7 @@ struct ForwardBlock : AttentionPanels {
       StartScores<T>(scores, shared.q, shared.k[stage]);
       FinishProducts(scores);
       if (kExtras) tile.AddTo(scores, bias);
-      walk.mask().Apply(&scores, tile.first_met, softmax);
+      tile.Mask(scores, softmax);
       const auto drop_and_round = [&](Fragment exact) {
         if (kExtras) tile.Drop(exact, dropout);
         return result.Round(exact);

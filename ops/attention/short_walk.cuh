@@ -7,8 +7,7 @@
 
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/attention/attention_kernels.h"
-#include "reel/ops/attention/bias_mma.cuh"
-#include "reel/ops/attention/mask.cuh"
+#include "reel/ops/attention/pair_tile.cuh"
 #include "reel/ops/attention/row_sums.cuh"
 #include "reel/ops/internal/mma/activations.cuh"
 #include "reel/ops/internal/mma/pipeline.cuh"
@@ -48,8 +47,7 @@ struct AttentionPanels : AttentionView<HalfPanel, int> {
 class Walk {
  public:
   // Start loading the first tile before this, which waits for memory.
-  __device__ Walk(const Sight& sight, int rows, int first, Role role)
-      : rows_(rows), stride_(role == kQuery ? -kSide : kSide) {
+  __device__ Walk(const Sight& sight, int rows, int first, Role role) : rows_(rows), role_(role) {
     const int outermost = role == kQuery ? first : first + kSide - 1;
     const int own[] = {first + Fragment::Row(0), first + Fragment::Row(1)};
     const auto [edge, upper, lower] =
@@ -78,16 +76,16 @@ class Walk {
       if (step > 0 && step < steps_) load(stage, FirstMet(step));
     });
     for (int step = 0; step < steps_; ++step, pipeline.Release())
-      compute(pipeline.Await(), PairTile{stride_ < 0, mask_.first, FirstMet(step), rows_});
+      compute(pipeline.Await(), PairTile(mask_, role_, FirstMet(step), rows_));
   }
 
  private:
   __device__ int FirstMet(int step) const {
-    return mask_.first + (step > 0 ? step + skipped_ : 0) * stride_;
+    return mask_.first + (step > 0 ? step + skipped_ : 0) * (role_ == kQuery ? -kSide : kSide);
   }
 
   int rows_;
-  int stride_;
+  Role role_;
   int steps_ = 1;
   // The tiles that the walk leaves out after its own.
   int skipped_ = 0;

@@ -10,6 +10,8 @@ namespace reel::internal {
 // The two parts that a row plays in a pair.
 enum Role : bool { kQuery, kKey };
 
+constexpr Role Opposite(Role role) { return role == kQuery ? kKey : kQuery; }
+
 // The rows that one row meets in a role. A target's query also meets its own key, which lies
 // beyond them. A spare row meets nothing, and has begin = end = row + 1.
 template <typename Int>

@@ -214,16 +214,37 @@ TEST_P(AttentionTest, SoftmaxSurvivesHugeScores) {
   }
 }
 
-TEST_P(AttentionTest, TheWidestGapTakesTheLastBucket) {
-  const Jagged zeros(Tensor::Zeros({2, 1}, DType::kF32), SegmentsOf({2}));
-  const AttentionBias bias = {.by_distance = Tensor::Zeros({1}, DType::kF32),
-                              .by_time = RowNumbers(kBiasTimeBuckets).Reshape({kBiasTimeBuckets}),
-                              .times = Tensor::Of<int64_t>({std::numeric_limits<int64_t>::min(),
-                                                            std::numeric_limits<int64_t>::max()})};
-  const Jagged ones = zeros.With(Tensor::Full({2, 1}, 1, DType::kF32));
-  EXPECT_THAT(
-      CausalAttention(zeros, zeros, ones, {AttentionKind::kHstu}, bias).values().ToVector<float>(),
-      ElementsAre(0, ::testing::FloatNear(127, 1e-3)));
+// Each sequence has two rows. The second gets SiLU of its gap's bucket.
+TEST_P(AttentionTest, TheLeastAndTheWidestGapOfEachBucketFallIntoIt) {
+  // The bucket after the last begins at 2^64, which wraps to 0.
+  const auto least_gap = [](uint64_t bucket) {
+    return bucket < 2 ? bucket : (2 + bucket % 2) << (bucket / 2 - 1);
+  };
+  constexpr int64_t kEarliest = std::numeric_limits<int64_t>::min();
+  std::vector<int64_t> times;
+  std::vector<float> expected;
+  for (uint64_t bucket = 0; bucket < kBiasTimeBuckets; ++bucket) {
+    for (const uint64_t gap : {least_gap(bucket), least_gap(bucket + 1) - 1}) {
+      const auto later = static_cast<int64_t>(kEarliest + gap);
+      const auto weight = static_cast<float>(PlainSilu(static_cast<double>(bucket)));
+      times.insert(times.end(), {kEarliest, later, later, kEarliest});
+      expected.insert(expected.end(), {0, weight, 0, weight});
+    }
+  }
+  const int64_t rows = std::ssize(times);
+  for (const DType dtype : {DType::kF32, GetParam().is_cuda() ? DType::kBF16 : DType::kF64}) {
+    const AttentionBias bias = {
+        .by_distance = Tensor::Zeros({1}, SumType(dtype)),
+        .by_time = RowNumbers(kBiasTimeBuckets).Reshape({kBiasTimeBuckets}).To(SumType(dtype)),
+        .times = Tensor::Of(times)};
+    const Jagged zeros(Tensor::Zeros({rows, 1}, dtype),
+                       SegmentsOf(std::vector<int64_t>(rows / 2, 2)));
+    const Jagged ones = zeros.With(Tensor::Full({rows, 1}, 1, dtype));
+    const Tensor out = CausalAttention(zeros, zeros, ones, {AttentionKind::kHstu}, bias).values();
+    EXPECT_THAT(out.To(DType::kF32).ToVector<float>(),
+                ::testing::Pointwise(::testing::FloatNear(0.05), expected))
+        << dtype;
+  }
 }
 
 TEST_P(AttentionTest, ATargetGetsWhatItWouldAsTheOnlyOne) {

@@ -130,6 +130,16 @@ struct Fragment {
     }
   }
 
+  // Calls `visit(value in half 0, value in half 1, col)` for each of this thread's columns.
+  template <typename Visit>
+  __device__ void ForEachColumn(const Visit& visit) {
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group) {
+#pragma unroll
+      for (int i = 0; i < 2; ++i) visit(values[group][i], values[group][2 + i], Col(group) + i);
+    }
+  }
+
   // Sets to `filler` the columns whose bits are set in `hidden[half]`.
   __device__ void Mask(const uint64_t (&hidden)[2], float filler) {
 #pragma unroll
