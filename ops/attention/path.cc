@@ -23,8 +23,8 @@ bool LongKernelsPay(const AttentionShape& shape) {
     // The pairs beyond that length that pay for their start.
     double pairs;
   };
-  // Measured on an H200 for both passes together, with heads of 64, 128 and 256 values.
-  constexpr std::array<BreakEven, 3> kByWidth = {{{200, 40e6}, {350, 20e6}, {128, 1.5e6}}};
+  // Measured on an H100 for both passes together, with heads of 64, 128 and 256 values.
+  constexpr std::array<BreakEven, 3> kByWidth = {{{340, 32e6}, {425, 18e6}, {280, 0.2e6}}};
   const auto [length, pairs] = kByWidth.at(std::min<int64_t>((shape.head_dim - 1) / 64, 2));
   return static_cast<double>(shape.rows * shape.heads) * (TypicalLength(shape) - length) >= pairs;
 }

@@ -30,7 +30,9 @@ TEST(AttentionPathTest, HopperTakesTheLongKernelsForLongSequencesAndWideHeads) {
   EXPECT_EQ(ChoosePath(EvenBatch(32, 4096, 256), kH100), AttentionPath::kLong);
   EXPECT_EQ(ChoosePath(EvenBatch(32, 4096, 128), kH100), AttentionPath::kLong);
   EXPECT_EQ(ChoosePath(EvenBatch(32, 2048, 64), kH100), AttentionPath::kLong);
-  EXPECT_EQ(ChoosePath(EvenBatch(128, 200, 256), kH100), AttentionPath::kLong);
+  EXPECT_EQ(ChoosePath(EvenBatch(16, 400, 256), kH100), AttentionPath::kLong);
+  EXPECT_EQ(ChoosePath(EvenBatch(16, 400, 128), kH100), AttentionPath::kShort);
+  EXPECT_EQ(ChoosePath(EvenBatch(128, 200, 256), kH100), AttentionPath::kShort);
   EXPECT_EQ(ChoosePath(EvenBatch(128, 256, 64), kH100), AttentionPath::kShort);
   EXPECT_EQ(ChoosePath(EvenBatch(1, 2048, 64), kH100), AttentionPath::kShort);
   EXPECT_EQ(ChoosePath(EvenBatch(4096, 6, 256), kH100), AttentionPath::kShort);
