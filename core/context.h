@@ -16,6 +16,7 @@ struct CUstream_st;
 
 namespace reel {
 namespace internal {
+class Aside;
 class DeviceContext;
 }  // namespace internal
 
@@ -98,6 +99,7 @@ class Context {
 
  private:
   friend class NoiseScope;
+  friend class internal::Aside;
   friend class Profiler;
   friend class TraceScope;
 

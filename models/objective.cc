@@ -1,6 +1,8 @@
 #include "reel/models/objective.h"
 
+#include "reel/core/context.h"
 #include "reel/core/error.h"
+#include "reel/core/internal/aside.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/embedding/embedding.h"
 #include "reel/ops/lists/lists.h"
@@ -51,6 +53,7 @@ class Objective::Targets {
         batch_(batch),
         items_(items),
         table_(items.Outputs()),
+        shared_order_(objective.top_head_ ? 0 : objective.config_.top_weight),
         options_{.scale = model_.score_scale(), .candidates = {batch.negatives, batch.log_q}} {
     const Events& events = batch.events;
     if (objective.config_.exclude_seen == Toggle::kOn) {
@@ -58,9 +61,13 @@ class Objective::Targets {
       options_.visits = events.visits;
     }
     if (listed()) return;
+    if (!options_.candidates.defined() && objective.config_.has_next_item())
+      options_.rounded_table = RoundTable(table_, Context::Current().precision());
     next_ = objective.next_item_(events.segments, batch.future);
     if (objective.config_.top_weight > 0 && objective.config_.has_next_item())
       order_ = objective.token_order_(events.segments, batch.future);
+    mixed_ = order_.ids.defined() && shared_order_ > 0 ? MixTargets(next_, order_, shared_order_)
+                                                       : next_;
   }
 
   const Tensor& table() const { return table_; }
@@ -76,11 +83,11 @@ class Objective::Targets {
     return {queries, logits + model_.RepeatShifts(queries, lists.ids, lists.facts, items_)};
   }
 
-  // The loss on the next step, plus `order` times the token-order loss.
-  Tensor NextLoss(const Scores& scores, double order) const {
+  // The loss on the next step, plus the token-order loss if that has no head of its own.
+  Tensor NextLoss(const Scores& scores) const {
+    if (!listed()) return Loss(scores, mixed_);
     const RowItems& lists = batch_.lists;
-    if (listed()) return Loss(scores, order > 0 ? lists.next + order * lists.order : lists.next);
-    return Loss(scores, order > 0 ? MixTargets(next_, order_, order) : next_);
+    return Loss(scores, shared_order_ > 0 ? lists.next + shared_order_ * lists.order : lists.next);
   }
 
   Tensor OrderLoss(const Scores& scores) const {
@@ -116,9 +123,11 @@ class Objective::Targets {
   const Batch& batch_;
   const ItemEncoder& items_;
   Tensor table_;
+  double shared_order_;
   LinearSoftmaxLossOptions options_;
   SparseTargets next_;
   SparseTargets order_;
+  SparseTargets mixed_;
 };
 
 Objective::Objective(Recommender& model, const LossConfig& config, const LossFactories& factories,
@@ -148,8 +157,12 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
   const ItemEncoder items =
       listed_rows.defined() ? model_.items().Over(batch.listed, listed_rows) : model_.items();
   const AddedLosses added;
+  std::unique_ptr<const Targets> prepared;
+  internal::Aside preparing(batch.row_weights.device(),
+                            [&] { prepared = std::make_unique<Targets>(*this, batch, items); });
   const Jagged states = model_.Encode(batch.events, items, recomputes_);
-  const Targets targets(*this, batch, items);
+  preparing.Join();
+  const Targets& targets = *prepared;
   const Prediction prediction = {.batch = batch,
                                  .states = states,
                                  .queries = model_.Queries(states.values()),
@@ -167,8 +180,7 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
 void Objective::AddNextItem(const Targets& targets, const Prediction& prediction,
                             Losses& losses) const {
   const Targets::Scores scores = targets.Score(prediction.queries);
-  losses.terms.push_back(
-      {"next_item", targets.NextLoss(scores, top_head_ ? 0 : config_.top_weight)});
+  losses.terms.push_back({"next_item", targets.NextLoss(scores)});
   if (top_head_) {
     const Targets::Scores own =
         targets.Score(model_.Queries((*top_head_)(Lazy(prediction.states))));

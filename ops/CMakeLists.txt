@@ -8,12 +8,12 @@ list(TRANSFORM families REPLACE "(.+)" "\\1/\\1.cc" OUTPUT_VARIABLE ops)
 list(TRANSFORM families REPLACE "(.+)" "\\1/\\1_cpu.cc" OUTPUT_VARIABLE cpu_kernels)
 set(cuda_host "")
 if(REEL_WITH_CUDA)
-  set(cuda_host attention/attention_cuda.cc internal/gemm_cuda.cc)
+  set(cuda_host attention/attention_cuda.cc internal/gemm_cuda.cc lazy/layer_cuda.cc)
 endif()
 
 reel_add_unit(reel_ops ops
   ${ops} attention/path.cc conv/static_conv.cc elementwise/arithmetic.cc elementwise/losses.cc elementwise/where.cc
-  internal/checks.cc internal/gemm.cc internal/score_tiles.cc lazy/fused_linear.cc lazy/lazy.cc
+  internal/checks.cc internal/gemm.cc internal/score_tiles.cc lazy/fused.cc lazy/lazy.cc
   linear/linear.cc linear/weight_gradients.cc loss/sampled.cc ranking/tiles.cc ${cuda_host})
 reel_add_unit(reel_ops cpu_kernels
   ${cpu_kernels} attention/cached_cpu.cc internal/few_rows_cpu.cc internal/gemm_cpu.cc internal/scatter_cpu.cc
@@ -28,7 +28,8 @@ reel_add_unit(reel_ops long_attention CUDA
   internal/mma/tma_cuda.cu)
 reel_add_unit(reel_ops layers CUDA
   conv/conv_cuda.cu conv/generated_mma.cu conv/step_cuda.cu
-  lazy/backward_mma.cu lazy/few_rows_cuda.cu lazy/forward_mma.cu)
+  lazy/few_rows_cuda.cu lazy/narrow_backward_mma.cu lazy/narrow_forward_mma.cu)
+reel_add_unit(reel_ops wide CUDA internal/row_steps_cuda.cu lazy/wide_mma.cu loss/stored_mma.cu norm/affine_cuda.cu)
 reel_add_unit(reel_ops general CUDA
   adamw/adamw_cuda.cu dropout/dropout_cuda.cu elementwise/elementwise_cuda.cu embedding/embedding_cuda.cu
   internal/scatter_cuda.cu internal/sort_rows_cuda.cu internal/sum_rows_cuda.cu layout/layout_cuda.cu

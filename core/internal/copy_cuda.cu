@@ -37,6 +37,17 @@ void Fill(CudaContext& context, double value, const Tensor& target) {
               });
 }
 
+void CopyWords(CudaContext& context, ByteRows source, ByteRows target, int64_t rows,
+               int64_t words) {
+  ForEachPatch(context, rows, words, {}, [=] __device__(int64_t row, int64_t word) {
+    const auto at = [&](ByteRows matrix) {
+      return reinterpret_cast<uint32_t*>(static_cast<char*>(matrix.data) + row * matrix.pitch) +
+             word;
+    };
+    *at(target) = *at(source);
+  });
+}
+
 void Deliver(CudaContext& context, const Parcel& parcel, void* target) {
   ForEachIndex(
       context, parcel.size,

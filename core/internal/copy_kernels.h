@@ -1,5 +1,6 @@
 #pragma once
 
+#include "reel/core/internal/device_context.h"
 #include "reel/core/internal/kernel.h"
 
 namespace reel::internal {
@@ -10,6 +11,9 @@ void Convert(CudaContext& context, const Tensor& source, const Tensor& target, b
 
 void Fill(CpuContext& context, double value, const Tensor& target);
 void Fill(CudaContext& context, double value, const Tensor& target);
+
+// Copies rows of 32-bit words. For short rows a kernel is several times as fast as CUDA's own copy.
+void CopyWords(CudaContext& context, ByteRows source, ByteRows target, int64_t rows, int64_t words);
 
 // Bytes that are few enough to travel as a kernel's argument, which is far quicker than a copy.
 struct Parcel {

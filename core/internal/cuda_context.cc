@@ -1,12 +1,14 @@
 #include "reel/core/internal/cuda_context.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
 #include <limits>
 #include <utility>
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <nvtx3/nvToolsExt.h>
@@ -120,6 +122,7 @@ CudaContext::CudaContext(const ContextOptions& options)
   stream_ = options.cuda_stream
                 ? std::shared_ptr<CUstream_st>(*options.cuda_stream, [](CUstream_st*) {})
                 : MakeStream();
+  side_stream_ = MakeStream();
   upload_stream_ = MakeStream();
   blas_ = Own<cublasLtContext>("start-up", cublasLtCreate, cublasLtDestroy);
   blas_workspace_ = Allocate(kBlasWorkspaceBytes);
@@ -178,6 +181,13 @@ void CudaContext::SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t
 }
 
 void CudaContext::Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) {
+  constexpr int64_t kMostShortBytes = 256;
+  constexpr int64_t kWord = sizeof(uint32_t);
+  const int64_t addresses =
+      std::bit_cast<int64_t>(source.data) | std::bit_cast<int64_t>(target.data);
+  if (rows > 1 && width <= kMostShortBytes &&
+      (addresses | source.pitch | target.pitch | width) % kWord == 0)
+    return CopyWords(*this, source, target, rows, width / kWord);
   constexpr cudaMemcpyKind kKind = cudaMemcpyDeviceToDevice;
   Check(rows == 1 ? cudaMemcpyAsync(target.data, source.data, width, kKind, stream())
                   : cudaMemcpy2DAsync(target.data, target.pitch, source.data, source.pitch, width,
@@ -241,6 +251,35 @@ void CudaContext::Download(const void* source, void* host, int64_t bytes) {
   RequireNotCapturing("read a tensor on the host");
   Check(cudaMemcpyAsync(host, source, bytes, cudaMemcpyDeviceToHost, stream()), "a download");
   Synchronize();
+}
+
+void* CudaContext::BlasWorkspace() {
+  if (blas_workspace_ == nullptr) blas_workspace_ = Allocate(kBlasWorkspaceBytes);
+  return blas_workspace_.get();
+}
+
+std::function<void()> CudaContext::Fork(const std::function<void()>& work) {
+  if (holds()) return DeviceContext::Fork(work);
+  const std::shared_ptr<CUevent_st> event = MakeEvent(cudaEventDisableTiming);
+  Check(cudaEventRecord(event.get(), stream()), "recording an event");
+  Check(cudaStreamWaitEvent(side_stream_.get(), event.get()), "starting work on a second stream");
+  // The allocator reuses blocks in the order of one stream, so the other's are kept until the join.
+  const auto held = std::make_shared<std::vector<std::shared_ptr<void>>>();
+  const auto join = [this, event, held] { cudaStreamWaitEvent(stream(), event.get()); };
+  absl::Cleanup join_after_error = join;
+  {
+    HoldIn(held.get());
+    stream_.swap(side_stream_);
+    const absl::Cleanup come_back = [&, workspace = std::exchange(blas_workspace_, nullptr)] {
+      cudaEventRecord(event.get(), stream());
+      blas_workspace_ = workspace;
+      stream_.swap(side_stream_);
+      HoldIn(nullptr);
+    };
+    work();
+  }
+  std::move(join_after_error).Cancel();
+  return join;
 }
 
 std::function<void()> CudaContext::Capture(std::function<void()> work) {

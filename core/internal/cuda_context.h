@@ -14,8 +14,10 @@ namespace reel::internal {
 // The shared memory that a block can have on every GPU that Reel supports. An A10, an L4 and an
 // RTX 4090 have no more.
 constexpr int kLeastSharedBytes = 99 << 10;
+// The same on an H100 or an H200.
+constexpr int kHopperSharedBytes = 227 << 10;
 
-// Queues every op on one stream of one GPU.
+// Queues every op on one stream of one GPU, except for those of an Aside.
 class CudaContext final : public DeviceContext {
  public:
   explicit CudaContext(const ContextOptions& options);
@@ -35,12 +37,12 @@ class CudaContext final : public DeviceContext {
   int shared_bytes() const { return shared_bytes_; }
   // Whether this GPU's code and driver let a kernel be placed before the previous one has ended.
   bool launches_early() const { return launches_early_; }
-  // Whether that code has Hopper's own instructions.
-  bool runs_sm90a() const { return runs_sm90a_; }
+  // Whether that code has Hopper's own instructions, and may use all of its shared memory.
+  bool runs_sm90a() const { return runs_sm90a_ && shared_bytes_ >= kHopperSharedBytes; }
 
   // Scratch memory for cuBLASLt. Being fixed, it also fixes which algorithms qualify.
   static constexpr int64_t kBlasWorkspaceBytes = int64_t{32} << 20;
-  void* blas_workspace() const { return blas_workspace_.get(); }
+  void* BlasWorkspace();
 
   std::string Describe() const override;
   void Activate() override;
@@ -53,6 +55,7 @@ class CudaContext final : public DeviceContext {
   void Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) override;
   void Upload(void* target, int64_t bytes, const std::function<void(void*)>& write) override;
   void Download(const void* source, void* host, int64_t bytes) override;
+  std::function<void()> Fork(const std::function<void()>& work) override;
   std::function<void()> Capture(std::function<void()> work) override;
   int64_t capture() const override { return capturing_ ? captures_ : 0; }
 
@@ -76,6 +79,7 @@ class CudaContext final : public DeviceContext {
   bool launches_early_ = false;
   bool runs_sm90a_ = false;
   std::shared_ptr<CUstream_st> stream_;
+  std::shared_ptr<CUstream_st> side_stream_;
   std::shared_ptr<CUstream_st> upload_stream_;
   std::shared_ptr<cublasLtContext> blas_;
   std::shared_ptr<void> blas_workspace_;

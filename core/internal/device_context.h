@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "reel/core/context.h"
 #include "reel/core/internal/allocator.h"
@@ -31,6 +32,7 @@ class DeviceContext {
     std::shared_ptr<void> memory = allocator_->Allocate(bytes);
     // All ones is a NaN in every float format.
     if (poison_ && bytes > 0) SetBytes({memory.get(), bytes}, 1, bytes, 0xff);
+    if (held_ != nullptr) held_->push_back(memory);
     return memory;
   }
   CachingAllocator& allocator() { return *allocator_; }
@@ -57,6 +59,12 @@ class DeviceContext {
   // Returns once the bytes have arrived.
   virtual void Download(const void* source, void* host, int64_t bytes) = 0;
 
+  // Starts an Aside. Returns the function that joins it, if it needs one.
+  virtual std::function<void()> Fork(const std::function<void()>& work) {
+    work();
+    return nullptr;
+  }
+
   // Returns a function that does what `work` does.
   virtual std::function<void()> Capture(std::function<void()> work) = 0;
   virtual int64_t capture() const { return 0; }
@@ -71,8 +79,13 @@ class DeviceContext {
     return std::exchange(allocator_, std::move(allocator));
   }
 
+  // While `blocks` is not null, it gets a share of every block that is allocated.
+  void HoldIn(std::vector<std::shared_ptr<void>>* blocks) { held_ = blocks; }
+  bool holds() const { return held_ != nullptr; }
+
  private:
   std::shared_ptr<CachingAllocator> allocator_;
+  std::vector<std::shared_ptr<void>>* held_ = nullptr;
   bool poison_;
   std::map<std::shared_ptr<const Storage>, Tensor> frozen_;
 };

@@ -14,6 +14,8 @@ struct Grid {
   int64_t y = 1;
   dim3 threads = kBlockThreads;
   int shared_bytes = 0;
+  // From Hopper on, so many neighbouring blocks run together and reach each other's shared memory.
+  unsigned cluster = 1;
   // Lets the blocks be placed while the previous kernel still runs. Only ForEachBlock sets it.
   bool early = false;
 };
@@ -31,14 +33,22 @@ struct Grid {
                                grid.shared_bytes),
           "reserving shared memory");
   }
-  cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  early.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchAttribute attributes[2] = {};
+  unsigned count = 0;
+  if (grid.early) {
+    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (grid.cluster > 1) {
+    attributes[count].id = cudaLaunchAttributeClusterDimension;
+    attributes[count++].val.clusterDim = {grid.cluster, 1, 1};
+  }
   const cudaLaunchConfig_t config = {.gridDim = dim3(grid.x, grid.y),
                                      .blockDim = grid.threads,
                                      .dynamicSmemBytes = static_cast<size_t>(grid.shared_bytes),
                                      .stream = context.stream(),
-                                     .attrs = &early,
-                                     .numAttrs = grid.early ? 1U : 0U};
+                                     .attrs = attributes,
+                                     .numAttrs = count};
   Check(cudaLaunchKernelExC(&config, kernel, arguments), "a launch");
 }
 

@@ -108,6 +108,16 @@ class Vector {
     });
   }
 
+  // Clears element i if bit i is set. The elements have 16 bits.
+  __device__ void ZeroWhere(unsigned bits) {
+    static_assert(sizeof(T) == 2);
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      if ((bits >> 2 * i & 1) != 0) words_[i] &= 0xffff0000;
+      if ((bits >> 2 * i & 2) != 0) words_[i] &= 0x0000ffff;
+    }
+  }
+
   __device__ T Stored(int i) const {
     T element;
     if constexpr (std::is_same_v<T, float>) {

@@ -3,6 +3,7 @@
 
 #include "reel/ops/attention/long_layout.cuh"
 #include "reel/ops/attention/mask.cuh"
+#include "reel/ops/internal/mma/turn.cuh"
 #include "reel/ops/internal/mma/wgmma.cuh"
 
 namespace reel::internal {
@@ -30,25 +31,8 @@ __device__ void StartSumming(Fragment (&sums)[kWidth], Operand (&weights)[kStep]
   wgmma::Commit();
 }
 
-// The right to start products, which goes round the teams if the tiling says so. Team t waits for
-// it at the block's barrier t + 1.
 template <Tiling kTiling>
-struct Turn {
-  __device__ void Take() const {
-    if constexpr (kTiling.turns)
-      asm volatile("barrier.sync.aligned %0, %1;" ::"r"(1 + team), "n"(2 * kTeamThreads)
-                   : "memory");
-  }
-  __device__ void Pass() const {
-    if constexpr (kTiling.turns) {
-      const int next = team == kTiling.teams - 1 ? 0 : team + 1;
-      asm volatile("barrier.arrive.aligned %0, %1;" ::"r"(1 + next), "n"(2 * kTeamThreads)
-                   : "memory");
-    }
-  }
-
-  int team;
-};
+using TeamTurn = Turn<kTiling.turns ? kTiling.teams : 1>;
 
 // One team's part of a task. Steps are counted through all tasks of the block, and the team has
 // pairs in those from begin() to end(). It must await and release both kinds of rows in each, and
@@ -86,7 +70,7 @@ class TeamTask {
   __device__ int team() const { return team_; }
   __device__ int head() const { return task_.head; }
   __device__ const RowMask& mask() const { return mask_; }
-  __device__ Turn<kTiling> turn() const { return {team_}; }
+  __device__ TeamTurn<kTiling> turn() const { return {team_}; }
 
   __device__ const Layout::Own& Own(RowKind kind) const {
     return shared_.own[OwnStage()][kind][Owner()];

@@ -56,7 +56,7 @@ class LongWalk {
       LongLoader<Layout>(sources_, shared).Run();
     } else {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kTeamRegisters));
-      const Turn<Layout::kTiling> turn = {team};
+      const TeamTurn<Layout::kTiling> turn = {team};
       if (team == kTeams - 1) turn.Pass();
       unsigned steps_done = 0;
       shared.ForEachTask([&](const Task& task, unsigned tasks_done) {

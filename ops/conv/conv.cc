@@ -87,13 +87,11 @@ Tensor ConvolveWithGenerator(const Jagged& x, const Tensor& hidden, const Linear
       kName, out, inputs,
       [conv, later = tape->hooks().Deferred<internal::WeightGradients>()](
           const Tensor& dy, Gradient& dx, Gradient& dhidden, Gradient& dweight, Gradient& dbias) {
-        const internal::ConvGradients gradients = {
-            internal::AsPanelTensor(dy), dx.Overwrite(),
-            dy.EmptyLike({dy.rows(), conv.weight.rows()}, dy.dtype())};
+        const Tensor aligned = internal::AsPanelTensor(dy);
         internal::DispatchOnCuda(dy, [&](auto& context) {
-          ConvolveBackward(context, conv, gradients, dhidden.Overwrite());
+          ConvolveBackward(context, conv, aligned, dx.Overwrite(), dhidden.Overwrite());
         });
-        later->Add(gradients.dkernels, conv.hidden, dweight, dbias, conv.weight.rows() / dy.cols());
+        later->Add(aligned, conv.hidden, dweight, dbias, conv.x);
       });
   return out;
 }

@@ -138,12 +138,11 @@ struct GeneratedConvolution {
 };
 
 constexpr int kMostGeneratedWidth = 4;
-constexpr int kMostGeneratorInputs = 64;
+constexpr int kMostGeneratorInputs = 128;
 
 void Convolve(CudaContext& context, const GeneratedConvolution& conv, const Tensor& out);
-// Here dkernels is [rows, width * dim], with a tap's channels together.
-void ConvolveBackward(CudaContext& context, const GeneratedConvolution& conv,
-                      const ConvGradients& gradients, const Tensor& dhidden);
+void ConvolveBackward(CudaContext& context, const GeneratedConvolution& conv, const Tensor& dy,
+                      const Tensor& dx, const Tensor& dhidden);
 
 // Calls `body.operator()<width>()`, if that is at most kMost. A constant width lets a kernel's taps
 // stay in registers.

@@ -2,30 +2,32 @@
 //
 // A block is one team. It holds 64 rows of 64 channels, of which it owns all but the width - 1 that
 // it shares with a neighbour. For each tap it multiplies the layer's inputs by that tap's weights,
-// and reads the rows of x that many places back. Bound by latency, and in the backward pass by
-// writing the kernels' gradient, from which the layer's own is summed later.
+// and reads the rows of x that many places back. The gradients of the layer's weights are left to
+// WeightGradients. Bound by latency.
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/conv/conv_kernels.h"
-#include "reel/ops/internal/mma/pipeline.cuh"
 #include "reel/ops/internal/mma/product.cuh"
 
 namespace reel::internal {
 namespace {
 
-constexpr int kConvResident = 3;
-
+// `kDepth` tiles hold a row of the layer's inputs.
+template <int kDepth>
 struct ConvShared {
-  float bias[kSide * kMostGeneratedWidth];
-  Tile hidden;
+  float bias[kMostGeneratedWidth][kSide];
+  Chunk zeros;
+  Tile hidden[kDepth];
   // From width - 1 rows before the others.
   Tile x;
-  Tile weights[kMostGeneratedWidth];
-  // The forward pass leaves these out. Results pass through the second on their way out.
+  Tile weights[kMostGeneratedWidth][kDepth];
+  // The forward pass leaves this out.
   Tile dy;
-  Tile outgoing;
 };
 
+template <int kDepth>
 struct Generator {
+  using Shared = ConvShared<kDepth>;
+
   explicit Generator(const GeneratedConvolution& conv)
       : segments(conv.x.segments()),
         x(conv.x.values()),
@@ -44,40 +46,49 @@ struct Generator {
     return owned;
   }
 
-  // How many rows of their sequence a thread's two have up to and including them, and from them on.
+  // How many rows of its sequence the row that a thread names has up to and including it, and from
+  // it on.
   struct Reach {
-    int2 back;
-    int2 ahead;
+    int back;
+    int ahead;
   };
 
-  __device__ Reach FindReach() const {
-    const int rows[] = {first_row() + Fragment::Row(0), first_row() + Fragment::Row(1)};
-    const auto sequences = segments.SequencesOf(x.rows, rows);
-    const auto back = [&](int half) {
-      return sequences[half].size() > 0 ? static_cast<int>(rows[half] + 1 - sequences[half].begin)
-                                        : 0;
-    };
-    const auto ahead = [&](int half) { return static_cast<int>(sequences[half].end - rows[half]); };
-    return {{back(0), back(1)}, {ahead(0), ahead(1)}};
+  // Starts loading what all channels share, and the first of those.
+  __device__ Reach Begin(Shared& shared, int channel) const {
+    StartLoadTiles<kTeamThreads>(shared.hidden, hidden.From(first_row()));
+    StartLoad(shared, channel);
+    if (threadIdx.x == 0) shared.zeros = {};
+    const int row = first_row() + Tile::OperandRow();
+    const RowRange sequence = segments.SequencesOf(x.rows, {row})[0];
+    if (sequence.size() == 0) return {};
+    return {static_cast<int>(row + 1 - sequence.begin), static_cast<int>(sequence.end - row)};
   }
 
-  __device__ void StartLoad(ConvShared& shared, int channel) const {
+  __device__ void StartLoad(Shared& shared, int channel) const {
     // What would lie before the first row of all is masked, as before any sequence.
     const int first = first_row() - (width - 1);
     const int missing = std::max(-first, 0);
-    shared.x.StartLoad<kTeamThreads>(x.From(first + missing, channel),
-                                     [&](int row) { return std::max(row - missing, 0); });
+    shared.x.template StartLoad<kTeamThreads>(x.From(first + missing, channel),
+                                              [&](int row) { return std::max(row - missing, 0); });
     for (int tap = 0; tap < width; ++tap) {
-      shared.weights[tap].StartLoad<kTeamThreads>({weight.At(channel * width + tap, 0),
-                                                   weight.stride * width, x.cols - channel,
-                                                   weight.cols});
+      StartLoadTiles<kTeamThreads>(shared.weights[tap],
+                                   {weight.At(channel * width + tap, 0), weight.stride * width,
+                                    x.cols - channel, weight.cols});
     }
-    StartLoadFloats(shared.bias, bias, channel * width, kSide * width, weight.rows);
+    const auto col = static_cast<int>(threadIdx.x % kSide);
+    for (auto tap = static_cast<int>(threadIdx.x / kSide); tap < width; tap += kTeamThreads / kSide)
+      StartCopyOf(shared.bias[tap][col], bias + (channel + col) * width + tap,
+                  channel + col < x.cols);
     CommitLoads();
   }
 
-  __device__ void AddBias(const ConvShared& shared, int tap, Fragment& kernels) const {
-    kernels.ForEach([&](float& kernel, int, int col) { kernel += shared.bias[col * width + tap]; });
+  __device__ static void AddBias(const Shared& shared, int tap, Fragment& kernels) {
+    kernels.ForEach([&](float& kernel, int, int col) { kernel += shared.bias[tap][col]; });
+  }
+
+  // The rows of x that a tap reads, with zeros before the start of a sequence.
+  __device__ Operand InputsOf(const Shared& shared, int tap, const Reach& reach) const {
+    return shared.x.AsOperand(tap, width - 1 - tap < reach.back, &shared.zeros);
   }
 
   SegmentsView segments;
@@ -86,101 +97,141 @@ struct Generator {
   int width;
 };
 
-// The rows of `tile` from `below` on. Those that lie `lag` or more from their own, and so beyond
-// the `reach` of their sequence, are zero.
-__device__ Operand Shifted(const Tile& tile, int below, int lag, int2 reach) {
-  Operand rows = tile.AsOperand(below);
-  rows.KeepRows({lag < reach.x, lag < reach.y});
-  return rows;
-}
-
 // Blocks along y take the channels.
-struct ConvForwardBlock : Generator {
+template <int kDepth>
+struct ConvForwardBlock : Generator<kDepth> {
   __device__ void operator()() const {
-    auto& shared = DynamicShared<ConvShared>();
+    auto& shared = DynamicShared<ConvShared<kDepth>>();
     const int channel = static_cast<int>(blockIdx.y) * kSide;
-    shared.hidden.StartLoad<kTeamThreads>(hidden.From(first_row()));
-    StartLoad(shared, channel);
-    const int2 back = FindReach().back;
+    const auto reach = this->Begin(shared, channel);
     AwaitLoads<kTeamThreads>();
 
     Fragment sums = {};
-    for (int tap = 0; tap < width; ++tap) {
+    for (int tap = 0; tap < this->width; ++tap) {
       Fragment kernels;
       BeginProducts();
-      StartProduct<kTransposed>(kernels, shared.hidden, shared.weights[tap], false);
-      const Operand inputs = Shifted(shared.x, tap, width - 1 - tap, back);
+      StartScores(kernels, shared.hidden, shared.weights[tap]);
+      const Operand inputs = this->InputsOf(shared, tap, reach);
       FinishProducts(kernels);
-      AddBias(shared, tap, kernels);
+      this->AddBias(shared, tap, kernels);
       // Rounded as stored kernels are, so that a pass with a cache gives the same bits.
       sums.AddProducts(inputs, Fragment::Of(kernels.Rounded()));
     }
     __syncthreads();
-    shared.hidden.StoreVia(sums.Rounded(), Owned(out, channel));
+    shared.x.StoreVia(sums.Rounded(), this->Owned(out, channel));
   }
 
   Panel out;
 };
 
-struct ConvBackwardBlock : Generator {
+// Blocks along y take a span of channels each, and leave their parts of dhidden side by side.
+template <int kDepth>
+struct ConvBackwardBlock : Generator<kDepth> {
   __device__ void operator()() const {
-    auto& shared = DynamicShared<ConvShared>();
-    const auto start_load = [&](int channel) {
-      shared.dy.StartLoad<kTeamThreads>(dy.From(first_row(), channel));
-      StartLoad(shared, channel);
+    auto& shared = DynamicShared<ConvShared<kDepth>>();
+    const int begin = static_cast<int>(blockIdx.y) * span;
+    const int end = std::min(begin + span, dy.cols);
+    const auto load_dy = [&](int channel) {
+      shared.dy.template StartLoad<kTeamThreads>(dy.From(this->first_row(), channel));
+      CommitLoads();
     };
-    shared.hidden.StartLoad<kTeamThreads>(hidden.From(first_row()));
-    start_load(0);
-    const auto [back, ahead] = FindReach();
+    load_dy(begin);
+    const auto reach = this->Begin(shared, begin);
 
-    Fragment hidden_sums = {};
-    for (int channel = 0; channel < x.cols; channel += kSide) {
+    Fragment hidden_sums[kDepth] = {};
+    for (int channel = begin; channel < end; channel += kSide) {
+      const bool goes_on = channel + kSide < end;
+      if (goes_on) PrefetchX(channel + kSide);
       AwaitLoads<kTeamThreads>();
       Fragment sums = {};
-      for (int tap = 0; tap < width; ++tap) {
-        const int lag = width - 1 - tap;
-        Operand dtap = Shifted(shared.x, tap, lag, back) * shared.dy.AsOperand();
-        Panel target = Owned(dkernels, tap * x.cols + channel);
-        target.cols = x.cols - channel;
-        shared.outgoing.StoreVia(dtap, target, Reuse::kNone);
-        Operand inputs = shared.hidden.AsOperand(lag);
+      for (int tap = 0; tap < this->width; ++tap) {
+        const int lag = this->width - 1 - tap;
+        Operand dtap = this->InputsOf(shared, tap, reach) * shared.dy.AsOperand();
+        Operand inputs[kDepth];
+#pragma unroll
+        for (int i = 0; i < kDepth; ++i) inputs[i] = shared.hidden[i].AsOperand(lag);
         Fragment kernels;
         BeginProducts(hidden_sums, dtap, inputs);
-        StartProduct<kAsStored>(hidden_sums, dtap, shared.weights[tap]);
-        StartProduct<kTransposed>(kernels, inputs, shared.weights[tap], false);
+        StartScores(kernels, inputs, shared.weights[tap]);
+        StartWeightedSums(hidden_sums, dtap, shared.weights[tap]);
         FinishProducts(hidden_sums, kernels);
-        AddBias(shared, tap, kernels);
-        sums.AddProducts(Shifted(shared.dy, lag, lag, ahead), kernels);
+        this->AddBias(shared, tap, kernels);
+        sums.AddProducts(shared.dy.AsOperand(lag, lag < reach.ahead, &shared.zeros), kernels);
       }
       __syncthreads();
-      if (channel + kSide < x.cols) start_load(channel + kSide);
-      shared.outgoing.StoreVia(sums.Rounded(), Owned(dx, channel));
+      if (goes_on) this->StartLoad(shared, channel + kSide);
+      shared.dy.StoreVia(sums.Rounded(), this->Owned(dx, channel));
+      __syncthreads();
+      if (goes_on) load_dy(channel + kSide);
     }
-    shared.outgoing.StoreVia(hidden_sums.Rounded(), Owned(dhidden, 0));
+#pragma unroll
+    for (int i = 0; i < kDepth; ++i) {
+      Panel part =
+          this->Owned(dhidden, static_cast<int>(blockIdx.y) * this->hidden.cols + i * kSide);
+      part.cols = this->hidden.cols - i * kSide;
+      shared.x.StoreVia(hidden_sums[i].Rounded(), part);
+    }
   }
 
-  Panel dy, dx, dhidden, dkernels;
+  __device__ void PrefetchX(int channel) const {
+    const Panel next = this->x.From(this->first_row(), channel);
+    const auto row = static_cast<int>(threadIdx.x / 2);
+    const int col = static_cast<int>(threadIdx.x % 2) * kSide / 2;
+    if (next.Contains(row, col)) PrefetchToL2(next.Near(row, col));
+  }
+
+  Panel dy, dx, dhidden;
+  int span;
 };
+
+void AddParts(CudaContext& context, const Tensor& side_by_side, const Tensor& total) {
+  const Panel parts(side_by_side);
+  const Panel sum(total);
+  ForEachPack(context, Extent(total), [=] __device__(int64_t row, int64_t col) {
+    const BFloat16* first = parts.At(static_cast<int>(row), static_cast<int>(col));
+    Pack pack = {};
+    ForEachLoaded<4>(
+        0, parts.cols / sum.cols, [&](int part) { return Chunk::Load(first + part * sum.cols); },
+        [&](int, const Chunk& part) { pack += Pack::Of(part); });
+    pack.As<BFloat16>().Store(sum.At(static_cast<int>(row), static_cast<int>(col)), Reuse::kLikely);
+  });
+}
+
+// Calls `body(generator)`.
+template <typename Body>
+void WithGenerator(const GeneratedConvolution& conv, const Body& body) {
+  static_assert(kMostGeneratorInputs == 2 * kSide);
+  conv.hidden.cols() <= kSide ? body(Generator<1>(conv)) : body(Generator<2>(conv));
+}
 
 }  // namespace
 
 void Convolve(CudaContext& context, const GeneratedConvolution& conv, const Tensor& out) {
-  const Generator generator(conv);
-  ForEachBlock<kTeamThreads, kConvResident + 1>(
-      context,
-      {CeilDiv(out.rows(), generator.owned_rows()), CeilDiv(out.cols(), kSide), kTeamThreads,
-       offsetof(ConvShared, dy)},
-      ConvForwardBlock{generator, Panel(out)});
+  WithGenerator(conv, [&]<int kDepth>(const Generator<kDepth>& generator) {
+    ForEachBlock<kTeamThreads, 4 / kDepth>(
+        context,
+        {CeilDiv(out.rows(), generator.owned_rows()), CeilDiv(out.cols(), kSide), kTeamThreads,
+         offsetof(ConvShared<kDepth>, dy)},
+        ConvForwardBlock<kDepth>{generator, Panel(out)});
+  });
 }
 
-void ConvolveBackward(CudaContext& context, const GeneratedConvolution& conv,
-                      const ConvGradients& gradients, const Tensor& dhidden) {
-  const Generator generator(conv);
-  ForEachBlock<kTeamThreads, kConvResident>(
-      context,
-      {CeilDiv(dhidden.rows(), generator.owned_rows()), 1, kTeamThreads, sizeof(ConvShared)},
-      ConvBackwardBlock{generator, Panel(gradients.dy), Panel(gradients.dx), Panel(dhidden),
-                        Panel(gradients.dkernels)});
+void ConvolveBackward(CudaContext& context, const GeneratedConvolution& conv, const Tensor& dy,
+                      const Tensor& dx, const Tensor& dhidden) {
+  WithGenerator(conv, [&]<int kDepth>(const Generator<kDepth>& generator) {
+    // Few rows leave the GPU room for a block for each group of channels.
+    const int64_t tiles = CeilDiv(dy.rows(), generator.owned_rows());
+    const int64_t groups = CeilDiv(dy.cols(), kSide);
+    const bool splits = groups > 2 && tiles <= context.multiprocessors();
+    const Tensor parts =
+        splits ? dhidden.EmptyLike({dhidden.rows(), groups * dhidden.cols()}, dhidden.dtype())
+               : dhidden;
+    ForEachBlock<kTeamThreads, 4 - kDepth>(
+        context, {tiles, splits ? groups : 1, kTeamThreads, sizeof(ConvShared<kDepth>)},
+        ConvBackwardBlock<kDepth>{generator, Panel(dy), Panel(dx), Panel(parts),
+                                  splits ? kSide : generator.x.cols});
+    if (splits) AddParts(context, parts, dhidden);
+  });
 }
 
 }  // namespace reel::internal

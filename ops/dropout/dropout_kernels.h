@@ -13,9 +13,8 @@ class DropoutMask {
         site_(noise.site),
         threshold_(static_cast<uint32_t>(rate * 0x1p32)) {}
 
-  REEL_HOST_DEVICE uint64_t RowKey(int64_t row) const {
-    return RandomBits(RandomBits(static_cast<uint64_t>(*key_), site_), row);
-  }
+  REEL_HOST_DEVICE uint64_t Key() const { return RandomBits(static_cast<uint64_t>(*key_), site_); }
+  REEL_HOST_DEVICE uint64_t RowKey(int64_t row) const { return RandomBits(Key(), row); }
 
   // Within a row the hash keeps to 32 bits, which both AVX2 and GPUs multiply quickly. Two
   // neighbouring columns share most of it.

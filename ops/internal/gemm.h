@@ -43,6 +43,8 @@ void Gemm(const Product& product);
 
 void Gemm(CpuContext& context, const Product& product);
 void Gemm(CudaContext& context, const Product& product);
+// Adds `addend`, if it is defined, in place of what out held. That works with a bias too.
+void GemmOnto(CudaContext& context, const Product& product, const Tensor& addend);
 
 // A block of a row-major matrix in host memory.
 template <typename T>

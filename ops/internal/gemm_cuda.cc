@@ -58,7 +58,7 @@ cublasLtMatmulDescOpaque_t OperationOf(const Product& product) {
   return operation;
 }
 
-cublasLtMatmulPreferenceOpaque_t PreferenceOf(const Product& product) {
+cublasLtMatmulPreferenceOpaque_t PreferenceOf(const Product& product, const Tensor& addend) {
   cublasLtMatmulPreferenceOpaque_t preference{};
   Check(cublasLtMatmulPreferenceInit(&preference), "stating preferences");
   const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
@@ -70,7 +70,7 @@ cublasLtMatmulPreferenceOpaque_t PreferenceOf(const Product& product) {
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, AlignmentOf(product.b.matrix));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, AlignmentOf(product.a.matrix));
-  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, AlignmentOf(product.out));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, AlignmentOf(addend));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, AlignmentOf(product.out));
   return preference;
 }
@@ -78,29 +78,34 @@ cublasLtMatmulPreferenceOpaque_t PreferenceOf(const Product& product) {
 }  // namespace
 
 void Gemm(CudaContext& context, const Product& product) {
+  GemmOnto(context, product, product.add ? product.out : Tensor());
+}
+
+void GemmOnto(CudaContext& context, const Product& product, const Tensor& addend) {
   const Tensor& a = product.a.matrix;
   const Tensor& b = product.b.matrix;
   const Tensor& out = product.out;
+  const Tensor& c = addend.defined() ? addend : out;
   auto operation = OperationOf(product);
-  auto preference = PreferenceOf(product);
+  auto preference = PreferenceOf(product, c);
   auto a_layout = LayoutOf(a);
   auto b_layout = LayoutOf(b);
+  auto c_layout = LayoutOf(c);
   auto out_layout = LayoutOf(out);
 
   cublasLtMatmulHeuristicResult_t choice{};
   int choices = 0;
-  Check(cublasLtMatmulAlgoGetHeuristic(context.blas(), &operation, &b_layout, &a_layout,
-                                       &out_layout, &out_layout, &preference, 1, &choice, &choices),
+  Check(cublasLtMatmulAlgoGetHeuristic(context.blas(), &operation, &b_layout, &a_layout, &c_layout,
+                                       &out_layout, &preference, 1, &choice, &choices),
         "choosing an algorithm");
   Require(choices > 0, "cuBLASLt", "no algorithm multiplies ", a, " and ", b, " into ", out);
 
   const float alpha = 1;
-  const float beta = product.add ? 1 : 0;
-  Check(
-      cublasLtMatmul(context.blas(), &operation, &alpha, b.raw(), &b_layout, a.raw(), &a_layout,
-                     &beta, out.raw(), &out_layout, out.raw(), &out_layout, &choice.algo,
-                     context.blas_workspace(), CudaContext::kBlasWorkspaceBytes, context.stream()),
-      "a matrix product");
+  const float beta = addend.defined() ? 1 : 0;
+  Check(cublasLtMatmul(context.blas(), &operation, &alpha, b.raw(), &b_layout, a.raw(), &a_layout,
+                       &beta, c.raw(), &c_layout, out.raw(), &out_layout, &choice.algo,
+                       context.BlasWorkspace(), CudaContext::kBlasWorkspaceBytes, context.stream()),
+        "a matrix product");
 }
 
 }  // namespace reel::internal

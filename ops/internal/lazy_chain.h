@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 
+#include "reel/ops/internal/row_steps.h"
 #include "reel/ops/lazy/lazy.h"
 
 namespace reel::internal {
@@ -11,8 +13,14 @@ namespace reel::internal {
 struct Chain {
   enum class Stage : uint8_t { kInput, kNorm, kSilu, kFactor, kDropout, kLinear, kEnd };
 
+  // The steps before the linear layer, and their result once a kernel has been told to write it.
+  struct Prepared {
+    RowSteps steps;
+    Tensor rows;
+  };
+
   // The chain of `lazy`, ready for ops from stage `first` to stage `last`. If it is already past
-  // `first`, it runs, and begins anew from the result.
+  // `first`, a new one begins from its result.
   static Chain& Extend(Lazy& lazy, Stage first, Stage last);
   static Chain& Extend(Lazy& lazy, Stage stage) { return Extend(lazy, stage, stage); }
 
@@ -20,15 +28,20 @@ struct Chain {
     return lazy.chain_ ? lazy.chain_->reached : Stage::kInput;
   }
 
-  Tensor Run() const;
+  // Uses the chain up. If `next` will take the result, it may be prepared along the way.
+  Tensor Run(Chain* next = nullptr);
 
+  // The input, or a chain that ends in a linear layer and has yet to compute it.
   Tensor x;
+  std::unique_ptr<Chain> source;
+
   std::optional<double> norm_epsilon;
   bool silu = false;
   Tensor factor;
   // In place of the three above.
   bool swiglu = false;
   std::optional<double> dropout_rate;
+  std::optional<Prepared> prepared;
 
   Tensor weight;
   Tensor bias;
@@ -39,14 +52,13 @@ struct Chain {
   Stage reached = Stage::kInput;
 };
 
-// Which parts of a chain the kernels can take: its norm, its linear layer with the steps between
-// the two, and its end. The first and the last count only together with the layer.
-bool FusesNorm(const Tensor& x, double epsilon);
-bool FusesLinear(const Chain& chain);
-bool FusesEnd(const Chain& chain);
+// Which parts of a chain a GPU's kernels can take: its norm, its residual, and all the rest.
+bool FusesNorm(const Chain& chain);
+bool FusesResidual(const Chain& chain);
+bool FusesRest(const Chain& chain);
 
 // A chain of which they take everything, as one op.
-Tensor FusedLinear(const Chain& chain);
+Tensor Fused(const Chain& chain, Chain* next);
 
 // The same on the CPU, where only a single row outside training gains by it.
 bool FusesOneRow(const Chain& chain);

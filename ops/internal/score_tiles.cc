@@ -3,22 +3,12 @@
 #include <algorithm>
 #include <limits>
 
+#include "reel/core/internal/tape_hooks.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/gemm.h"
 
 namespace reel::internal {
 namespace {
-
-constexpr int64_t kTensorCoreMultiple = 8;
-
-Tensor PaddedCopy(const Tensor& table, DType dtype) {
-  const int64_t rows = RoundUp(table.rows(), kTensorCoreMultiple);
-  if (rows == table.rows()) return table.To(dtype);
-  Tensor padded = table.EmptyLike({rows, table.cols()}, dtype);
-  padded.Rows(0, table.rows()).CopyFrom(table);
-  padded.Rows(table.rows(), rows).SetZero();
-  return padded;
-}
 
 // The CPU's tiles stay within its cache. A GPU's take 32 MiB, or up to 512 MiB where that would be
 // so few rows that passing over the table and its gradient for each tile cost as much as the tile.
@@ -38,6 +28,20 @@ int64_t TileRows(int64_t rows, const Tensor& table) {
 
 }  // namespace
 
+int64_t PaddedRows(const Tensor& table) {
+  constexpr int64_t kTensorCoreMultiple = 8;
+  return RoundUp(table.rows(), table.device().is_cuda() ? kTensorCoreMultiple : 1);
+}
+
+Tensor PaddedTable(const Tensor& table, DType dtype) {
+  const int64_t rows = PaddedRows(table);
+  if (rows == table.rows()) return Rounded(table, dtype);
+  Tensor padded = table.EmptyLike({rows, table.cols()}, dtype);
+  padded.Rows(0, table.rows()).CopyFrom(table.Detach());
+  padded.Rows(table.rows(), rows).SetZero();
+  return padded;
+}
+
 void RequireScorable(std::string_view op, const Tensor& states, const Tensor& table) {
   RequireMatrix(op, "states", states);
   RequireOperand(op, "table", table, {table.rows(), states.cols()}, states);
@@ -47,8 +51,7 @@ void RequireScorable(std::string_view op, const Tensor& states, const Tensor& ta
 
 ScoreTiles::ScoreTiles(const Tensor& states, const Tensor& table, bool pad)
     : states_(states),
-      table_(states.device().is_cuda() && pad ? PaddedCopy(table, states.dtype())
-                                              : table.To(states.dtype())),
+      table_(pad ? PaddedTable(table, states.dtype()) : table.To(states.dtype())),
       tile_rows_(TileRows(states.rows(), table)) {}
 
 Tensor ScoreTiles::Score(RowRange rows) const {

@@ -9,11 +9,15 @@ namespace reel::internal {
 
 void RequireScorable(std::string_view op, const Tensor& states, const Tensor& table);
 
+// The table in `dtype`, on a GPU followed by rows of zeros up to a count that suits tensor cores.
+int64_t PaddedRows(const Tensor& table);
+Tensor PaddedTable(const Tensor& table, DType dtype);
+
 // The product of states [rows, dim] and a table [items, dim], a bounded tile of rows at a time. It
 // lets the loss and ranking see every score without holding them all.
 class ScoreTiles {
  public:
-  // With `pad`, a GPU's table ends in rows of zeros, up to a count that suits tensor cores.
+  // With `pad`, the table is a PaddedTable.
   ScoreTiles(const Tensor& states, const Tensor& table, bool pad = true);
 
   // In the states' dtype.

@@ -9,29 +9,36 @@
 
 namespace reel::internal {
 
-// dweight = dsumsᵀ · inputs, and dbias, [outputs, 1] if it is defined, sums the rows of dsums.
+// dweight = dsumsᵀ · inputs, and dbias, if it is defined, sums the rows of dsums.
 struct WeightGradient {
   Tensor dsums;
   Tensor inputs;
   Tensor dweight;
   Tensor dbias;
+  // If defined, the layer makes the kernels that convolve these rows, with up to four taps. Then
+  // `dsums` is the gradient of that convolution, and the kernels' own is never stored.
+  Jagged convolved;
 };
 
-// The gradients of the weights of all small layers on one tape, on a GPU in bf16.
+// The gradients of the weights of the layers on one tape, on a GPU in bf16.
 //
-// One such layer keeps a GPU busy only if its rows are cut into so many parts that adding those up
-// costs more than the products. So the layers wait for each other, and share a launch.
+// A small layer keeps a GPU busy only if its rows are cut into so many parts that adding those up
+// costs more than the products. So such layers wait for each other, and share a launch.
 class WeightGradients final : public DeferredWork {
  public:
-  static constexpr size_t kMostAtOnce = 32;
+  // As many as a kernel's arguments have room for.
+  static constexpr size_t kMostAtOnce = 38;
 
   // Whether a layer with these parameters can take part, on rows that fit a Panel.
   static bool Suits(const Tensor& weight, const Tensor& bias);
 
-  // Takes on a layer's `dweight` and `dbias`. With `interleaved` parts, output i of part p is
-  // output i * interleaved + p of the layer, and `dsums` has the parts side by side.
+  // The way of any other layer, on either device.
+  static void WriteAtOnce(const Tensor& dsums, const Tensor& inputs, Gradient& dweight,
+                          Gradient& dbias);
+
+  // Takes on a layer's `dweight` and `dbias`.
   void Add(const Tensor& dsums, const Tensor& inputs, Gradient& dweight, Gradient& dbias,
-           int64_t interleaved = 1);
+           const Jagged& convolved = {});
 
   void Finish() override;
 

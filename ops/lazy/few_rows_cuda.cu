@@ -1,14 +1,13 @@
 // A fused layer's forward pass for the row or few of an event's step. Sixteen threads take one
 // output, a pack of its inputs each, and prepare those for themselves. Bound by the latency of one
 // round of loads.
-#include "reel/ops/lazy/layer.cuh"
+#include "reel/ops/lazy/narrow.cuh"
 
 namespace reel::internal {
 namespace {
 
 constexpr int kLanes = kStripCols / Pack::kSize;
 constexpr int kOutputs = 8;
-constexpr int64_t kMostRows = 8;
 
 struct FewRowsBlock : LayerPanels {
   struct Loaded {
@@ -48,7 +47,7 @@ struct FewRowsBlock : LayerPanels {
   // Rounded, as for the tensor cores.
   __device__ Pack Prepare(const Loaded& loaded, bool inside) const {
     Pack values = Pack::Of(loaded.x);
-    if (epsilon > 0) {
+    if (norm) {
       const auto mean_of = [&](float part) {
         return LaneReduce(inside ? part : 0, Plus(), kLanes) / static_cast<float>(x.cols);
       };
@@ -68,11 +67,9 @@ static_assert(kOutputs == Panel::kChunkCols, "blocks are whole, since widths are
 
 }  // namespace
 
-bool TryApplyToFewRows(CudaContext& context, const FusedLayer& layer, const Tensor& out) {
-  if (out.rows() > kMostRows || layer.noise || layer.multiplied.defined()) return false;
+void ApplyToFewRows(CudaContext& context, const FusedLayer& layer, const Tensor& out) {
   ForEachBlock(context, {out.cols() / kOutputs, out.rows(), {kLanes, kOutputs}},
                FewRowsBlock{LayerPanels(layer), Panel(layer.residual), Panel(out)});
-  return true;
 }
 
 }  // namespace reel::internal

@@ -16,7 +16,6 @@ using Stage = Chain::Stage;
 
 namespace {
 
-// Up to the linear layer.
 Tensor OneByOne(const Chain& chain) {
   Tensor y = chain.x;
   if (chain.norm_epsilon) y = LayerNorm(y, *chain.norm_epsilon);
@@ -24,32 +23,36 @@ Tensor OneByOne(const Chain& chain) {
   if (chain.factor.defined()) y = chain.factor * y;
   if (chain.swiglu) y = SwiGlu(y);
   if (chain.dropout_rate) y = ApplyDropout(y, *chain.dropout_rate);
-  return chain.weight.defined() ? ApplyLinear(y, chain.weight, chain.bias) : y;
+  if (chain.weight.defined()) y = ApplyLinear(y, chain.weight, chain.bias);
+  if (chain.silu_after) y = Silu(y);
+  return chain.residual.defined() ? chain.residual + y : y;
 }
 
 }  // namespace
 
 Chain& Chain::Extend(Lazy& lazy, Stage first, Stage last) {
   Require(lazy.chain_ != nullptr, "Lazy", "its value has already been taken");
-  Chain& chain = *lazy.chain_;
-  if (chain.reached >= first) chain = {.x = chain.Run()};
-  chain.reached = last;
-  return chain;
+  std::unique_ptr<Chain>& chain = lazy.chain_;
+  if (chain->reached >= first) {
+    chain =
+        std::make_unique<Chain>(chain->reached == Stage::kLinear ? Chain{.source = std::move(chain)}
+                                                                 : Chain{.x = chain->Run()});
+  }
+  chain->reached = last;
+  return *chain;
 }
 
-Tensor Chain::Run() const {
+Tensor Chain::Run(Chain* next) {
+  if (source != nullptr) x = std::exchange(source, nullptr)->Run(this);
   if (FusesOneRow(*this)) return FusedOneRow(*this);
-  Chain middle = *this;
-  if (norm_epsilon && !FusesNorm(x, *norm_epsilon)) {
-    middle.x = LayerNorm(x, *norm_epsilon);
-    middle.norm_epsilon.reset();
+  if (norm_epsilon && !FusesNorm(*this)) {
+    x = LayerNorm(x, *norm_epsilon);
+    norm_epsilon.reset();
   }
-  if (FusesEnd(middle) && FusesLinear(middle)) return FusedLinear(middle);
-  middle.silu_after = false;
-  middle.residual = {};
-  Tensor y = FusesLinear(middle) ? FusedLinear(middle) : OneByOne(middle);
-  if (silu_after) y = Silu(y);
-  return residual.defined() ? residual + y : y;
+  if (!FusesRest(*this)) return OneByOne(*this);
+  if (FusesResidual(*this)) return Fused(*this, next);
+  const Tensor apart = std::exchange(residual, {});
+  return apart + Fused(*this, nullptr);
 }
 
 Lazy::Lazy(Tensor x) : chain_(std::make_unique<Chain>(Chain{.x = std::move(x)})) {}
@@ -59,9 +62,8 @@ Lazy& Lazy::operator=(Lazy&& other) noexcept = default;
 Lazy::~Lazy() = default;
 
 Lazy::operator Tensor() && {
-  Tensor y = Chain::Extend(*this, Stage::kInput).x;
-  chain_.reset();
-  return y;
+  Require(chain_ != nullptr, "Lazy", "its value has already been taken");
+  return std::exchange(chain_, nullptr)->Run();
 }
 
 Lazy::operator Jagged() && {

@@ -9,7 +9,6 @@
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/gemm.h"
 #include "reel/ops/internal/mma/panel.h"
-#include "reel/ops/internal/sum_rows.h"
 #include "reel/ops/internal/weight_gradients.h"
 
 namespace reel {
@@ -46,15 +45,8 @@ Tensor ApplyLinear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
              const auto [out, add] = dx.OverwriteOrAdd();
              Gemm({Plain(dy), Plain(rounded), out, add});
            }
-           if (later) {
-             later->Add(dy, x, dweight, dbias);
-             return;
-           }
-           if (dweight) {
-             const auto [out, add] = dweight.OverwriteOrAdd();
-             Gemm({Transposed(dy), Plain(x), out, add});
-           }
-           if (dbias) internal::SumRows(dy, dbias.Overwrite());
+           later ? later->Add(dy, x, dweight, dbias)
+                 : WeightGradients::WriteAtOnce(dy, x, dweight, dbias);
          });
   return y;
 }

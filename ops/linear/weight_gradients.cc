@@ -4,37 +4,53 @@
 
 #include "reel/core/internal/dispatch.h"
 #include "reel/core/profile.h"
+#include "reel/ops/internal/gemm.h"
 #include "reel/ops/internal/mma/panel.h"
+#include "reel/ops/internal/sum_rows.h"
 
 namespace reel::internal {
+namespace {
+
+// Then cuBLASLt is the faster, even with a second pass for the bias.
+bool FillsGpuAlone(const Tensor& dsums, const Tensor& inputs) {
+  constexpr int64_t kMostWeights = int64_t{1} << 20;
+  constexpr int64_t kMostRows = int64_t{1} << 15;
+  return dsums.cols() * inputs.cols() > kMostWeights / (inputs.rows() > kMostRows ? 2 : 1);
+}
+
+}  // namespace
+
+void WeightGradients::WriteAtOnce(const Tensor& dsums, const Tensor& inputs, Gradient& dweight,
+                                  Gradient& dbias) {
+  if (dweight) {
+    const auto [out, add] = dweight.OverwriteOrAdd();
+    Gemm({Transposed(dsums), Plain(inputs), out, add});
+  }
+  if (dbias) SumRows(dsums, dbias.Overwrite());
+}
 
 bool WeightGradients::Suits(const Tensor& weight, const Tensor& bias) {
-  constexpr int64_t kMostWeights = int64_t{1} << 20;
   const auto fits = [&](const Tensor& parameter) {
     return parameter.dtype() == DType::kF32 && parameter.device() == weight.device() &&
            parameter.contiguous() && Panel::HasChunks(parameter);
   };
   return weight.rank() == 2 && weight.device().is_cuda() && weight.size() > 0 &&
-         weight.size() <= kMostWeights && weight.rows() % Panel::kChunkCols == 0 && fits(weight) &&
+         weight.rows() % Panel::kChunkCols == 0 && fits(weight) &&
          (!bias.defined() || (bias.shape() == Shape{weight.rows()} && fits(bias)));
 }
 
 void WeightGradients::Add(const Tensor& dsums, const Tensor& inputs, Gradient& dweight,
-                          Gradient& dbias, int64_t interleaved) {
+                          Gradient& dbias, const Jagged& convolved) {
   if (!dweight && !dbias) return;
+  if (!convolved.defined() && FillsGpuAlone(dsums, inputs))
+    return WriteAtOnce(dsums, inputs, dweight, dbias);
   // Here, where the tape notices if they have been changed, and knows whose they are.
   inputs.raw();
-  const int64_t outputs = dsums.cols() / interleaved;
-  const int64_t in = inputs.cols();
-  const Tensor weights = OverwriteLater(dweight).Reshape({outputs, interleaved * in});
-  const Tensor biases = dbias ? OverwriteLater(dbias).Reshape({outputs, interleaved}) : Tensor();
-  const Tensor aligned = AsPanelTensor(dsums);
-  for (int64_t part = 0; part < interleaved; ++part) {
-    if (layers_.size() == kMostAtOnce) Finish();
-    layers_.push_back({aligned.Columns(part * outputs, (part + 1) * outputs), inputs,
-                       weights.Columns(part * in, (part + 1) * in),
-                       biases.defined() ? biases.Columns(part, part + 1) : Tensor()});
-  }
+  convolved.values().raw();
+  if (layers_.size() == kMostAtOnce) Finish();
+  const Tensor weights = OverwriteLater(dweight);
+  const Tensor biases = dbias ? OverwriteLater(dbias) : Tensor();
+  layers_.push_back({AsPanelTensor(dsums), inputs, weights, biases, convolved});
 }
 
 void WeightGradients::Finish() {

@@ -1,8 +1,8 @@
 // The gradients of the weights and biases of several layers, in one launch.
 //
-// Each layer's weights are cut into squares of 128 x 128, and its rows into as many parts as fill
-// the GPU. A block sums one part of one square, and a second launch adds the parts in order. Bound
-// by memory.
+// Each layer's weights are cut into squares of 128 x 128, or for a convolution's generator into 64
+// channels by four taps by 64 inputs. A block sums one square over a part of the rows, and a second
+// launch adds the parts in order. Bound by memory, and from 512 inputs on by L2.
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/internal/mma/product.cuh"
 #include "reel/ops/internal/weight_gradients.h"
@@ -15,153 +15,262 @@ constexpr int kSquare = kTiles * kSide;
 constexpr int kThreads = kTiles * kTeamThreads;
 constexpr int kResident = 2;
 constexpr int kStages = 3;
-// A square, and below it the bias's gradient.
-constexpr int kPartSize = (kSquare + 1) * kSquare;
+constexpr int kMostTaps = kTiles * kTiles;
+// A square, and after it the bias's gradient for each of its rows.
+constexpr int kSquareSize = kSquare * kSquare;
+constexpr int kPartSize = kSquareSize + kMostTaps * kSide;
 
 struct Layer {
-  Panel dsums, inputs;
+  // How many columns of dsums and of the inputs a square has.
+  __host__ __device__ int side() const { return convolved ? kSide : kSquare; }
+  __host__ __device__ int across() const { return static_cast<int>(CeilDiv(inputs.cols, side())); }
+
+  Panel dsums, inputs, convolved;
+  const int32_t* owners = nullptr;
   float* dweight = nullptr;
   float* dbias = nullptr;
-  int dweight_stride = 0;
-  int dbias_stride = 0;
+  int taps = 1;
   int end_square = 0;
 };
 
-// Blocks along x take the squares.
+struct Square {
+  __device__ bool has_bias() const { return layer.dbias != nullptr && input == 0; }
+
+  // The layer's output that a row of the square stands for, or -1.
+  __device__ int OutputOf(int row) const {
+    const int col = output + row % layer.side();
+    const int tap = row / layer.side();
+    return col < layer.dsums.cols && tap < layer.taps ? col * layer.taps + tap : -1;
+  }
+
+  const Layer& layer;
+  int output;
+  int input;
+};
+
+// The first squares fill whole rounds of the GPU's blocks. Only the others are cut into parts.
 struct Squares {
-  struct Square {
-    __device__ bool has_bias() const { return layer.dbias != nullptr && input == 0; }
-
-    const Layer& layer;
-    int output;
-    int input;
-  };
-
-  __device__ Square Mine() const {
-    const auto square = static_cast<int>(blockIdx.x);
+  __device__ Square At(int square) const {
     int index = 0;
     while (square >= layers[index].end_square) ++index;
-    const int place = layers[index].end_square - 1 - square;
-    const auto across = static_cast<int>(CeilDiv(layers[index].inputs.cols, kSquare));
-    return {layers[index], place / across * kSquare, place % across * kSquare};
+    const Layer& layer = layers[index];
+    const int place = layer.end_square - 1 - square;
+    return {layer, place / layer.across() * layer.side(), place % layer.across() * layer.side()};
   }
 
-  __device__ float* Part(int part) const {
-    return sums + (int64_t{blockIdx.x} * parts + part) * kPartSize;
-  }
+  __device__ int PartsOf(int square) const { return square < whole ? 1 : parts; }
+  // Which is also the number of its block.
+  __host__ __device__ int Place(int square, int part) const { return square + part * cut; }
+  __device__ float* Sums(int place) const { return sums + int64_t{place} * kPartSize; }
 
   Layer layers[WeightGradients::kMostAtOnce];
-  int parts = 0;
+  int whole = 0;
+  int cut = 0;
+  int parts = 1;
   float* sums = nullptr;
 };
 
+static_assert(sizeof(Squares) <= 4096);
+
+struct Stage {
+  Tile dsums[kTiles];
+  Tile inputs[kTiles];
+};
+
+struct PartSums {
+  Fragment products[kTiles];
+  float biases[kTiles][2];
+};
+
+// A team takes 64 outputs by 128 inputs.
+struct LinearSquare : Square {
+  __device__ static int StepRows() { return kSide; }
+
+  __device__ void StartLoad(Stage& stage, int row) const {
+    StartLoadTiles<kThreads>(stage.dsums, layer.dsums.From(row, output));
+    StartLoadTiles<kThreads>(stage.inputs, layer.inputs.From(row, input));
+  }
+
+  __device__ void Add(const Stage& stage, int /*row*/, int team, PartSums& sums) const {
+    Operand outputs = stage.dsums[team].TransposedAsOperand();
+    if (has_bias()) outputs.AddRowsTo(sums.biases[0]);
+    BeginProducts(sums.products, outputs);
+    StartWeightedSums(sums.products, outputs, stage.inputs);
+    FinishProducts(sums.products);
+  }
+
+  __device__ static int FirstRow(int team, int /*product*/) { return team * kSide; }
+  __device__ static int FirstCol(int product) { return product * kSide; }
+};
+
+// A team takes two taps. A stage has the gradient, the convolved rows from three before it, the
+// inputs, and the owners of the convolved rows. The gradient ends in three rows of zeros.
+struct ConvSquare : Square {
+  static constexpr int kBefore = kMostTaps - 1;
+
+  __device__ static int StepRows() { return kSide - kBefore; }
+  __device__ static int32_t* OwnersIn(Stage& stage) {
+    return reinterpret_cast<int32_t*>(&stage.inputs[1]);
+  }
+
+  __device__ void StartLoad(Stage& stage, int row) const {
+    Panel dy = layer.dsums.From(row, output);
+    dy.rows = std::min(dy.rows, StepRows());
+    stage.dsums[0].StartLoad<kThreads>(dy);
+    const int missing = std::max(kBefore - row, 0);
+    stage.dsums[1].StartLoad<kThreads>(layer.convolved.From(row - kBefore + missing, output),
+                                       [&](int at) { return std::max(at - missing, 0); });
+    stage.inputs[0].StartLoad<kThreads>(layer.inputs.From(row, input));
+    if (const auto at = static_cast<int>(threadIdx.x); at < kSide) {
+      const int source = row - kBefore + at;
+      StartCopyOf(OwnersIn(stage)[at], layer.owners + std::clamp(source, 0, layer.dsums.rows - 1));
+    }
+  }
+
+  __device__ void Add(Stage& stage, int row, int team, PartSums& sums) const {
+    const int32_t* owners = OwnersIn(stage) + kBefore;
+    const Operand dy = stage.dsums[0].TransposedAsOperand();
+#pragma unroll
+    for (int i = 0; i < kTiles; ++i) {
+      const int lag = std::max(layer.taps - 1 - (team * kTiles + i), 0);
+      Operand dtap = dy * Tile::TransposedAsOperand([&](int at, int col) {
+                       const bool is_read = at < StepRows() && row + at >= lag && owners[at] >= 0 &&
+                                            owners[at - lag] == owners[at];
+                       return is_read ? stage.dsums[1].At(at + kBefore - lag, col)
+                                      : stage.dsums[0].At(kSide - 1, 0);
+                     });
+      if (has_bias()) dtap.AddRowsTo(sums.biases[i]);
+      BeginProducts(sums.products[i], dtap);
+      StartProduct<kAsStored>(sums.products[i], dtap, stage.inputs[0]);
+      FinishProducts(sums.products[i]);
+    }
+  }
+
+  __device__ static int FirstRow(int team, int product) {
+    return (team * kTiles + product) * kSide;
+  }
+  __device__ static int FirstCol(int /*product*/) { return 0; }
+};
+
 struct PartSummer : Squares {
-  struct Shared {
-    Tile dsums[kStages][kTiles];
-    Tile inputs[kStages][kTiles];
-  };
+  using Shared = Stage[kStages];
 
   __device__ void operator()() const {
-    auto& shared = DynamicShared<Shared>();
-    const Square square = Mine();
-    const Panel dsums = square.layer.dsums.From(0, square.output);
-    const Panel inputs = square.layer.inputs.From(0, square.input);
-    const int64_t tiles = CeilDiv(dsums.rows, kSide);
-    const auto begin = static_cast<int>(tiles * blockIdx.y / parts);
-    const auto end = static_cast<int>(tiles * (blockIdx.y + 1) / parts);
+    const auto place = static_cast<int>(blockIdx.x);
+    const int part = place < whole ? 0 : (place - whole) / cut;
+    const int index = place - part * cut;
+    const Square square = At(index);
+    square.layer.convolved ? Sum(ConvSquare{square}, part, PartsOf(index))
+                           : Sum(LinearSquare{square}, part, PartsOf(index));
+  }
+
+  template <typename Kind>
+  __device__ void Sum(const Kind& square, int part, int count) const {
+    auto& stages = DynamicShared<Shared>();
+    const int64_t steps = CeilDiv(square.layer.dsums.rows, Kind::StepRows());
+    const auto begin = static_cast<int>(steps * part / count);
+    const auto end = static_cast<int>(steps * (part + 1) / count);
     const int team = Team();
-    const auto start = [&](int tile) {
-      if (tile < end) {
-        StartLoadTiles<kThreads>(shared.dsums[tile % kStages], dsums.From(tile * kSide));
-        StartLoadTiles<kThreads>(shared.inputs[tile % kStages], inputs.From(tile * kSide));
-      }
+    const auto start = [&](int step) {
+      if (step < end) square.StartLoad(stages[step % kStages], step * Kind::StepRows());
       CommitLoads();
     };
 
-    Fragment products[kTiles] = {};
-    float bias[2] = {};
+    PartSums mine = {};
     for (int ahead = 0; ahead < kStages - 1; ++ahead) start(begin + ahead);
-    for (int tile = begin; tile < end; ++tile) {
+    for (int step = begin; step < end; ++step) {
       AwaitLoads<kThreads, kStages - 2>();
-      start(tile + kStages - 1);
-      Operand outputs = shared.dsums[tile % kStages][team].TransposedAsOperand();
-      if (square.has_bias()) outputs.AddRowsTo(bias);
-      BeginProducts(products, outputs);
-      StartWeightedSums(products, outputs, shared.inputs[tile % kStages]);
-      FinishProducts(products);
+      start(step + kStages - 1);
+      square.Add(stages[step % kStages], step * Kind::StepRows(), team, mine);
     }
 
-    float* part = Part(static_cast<int>(blockIdx.y));
+    float* result = Sums(static_cast<int>(blockIdx.x));
+    const int side = square.layer.side();
 #pragma unroll
-    for (int i = 0; i < kTiles; ++i)
-      products[i].Store(part + (team * kSquare + i) * kSide, kSquare);
+    for (int i = 0; i < kTiles; ++i) {
+      const int row = Kind::FirstRow(team, i);
+      mine.products[i].Store(result + row * side + Kind::FirstCol(i), side);
+      if (Kind::FirstCol(i) > 0) continue;
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      part[kSquare * kSquare + team * kSide + Fragment::Row(half)] = RowReduce(bias[half], Plus());
+      for (int half = 0; half < 2; ++half)
+        result[kSquareSize + row + Fragment::Row(half)] = RowReduce(mine.biases[i][half], Plus());
     }
   }
 };
 
+// Blocks along x take the squares.
 struct PartAdder : Squares {
   static constexpr int kCols = 4;
-  using Sums = Vector<float, kCols>;
+  using Values = Vector<float, kCols>;
 
   __device__ void operator()() const {
-    const Square square = Mine();
+    const auto index = static_cast<int>(blockIdx.x);
+    const Square square = At(index);
     const Layer& layer = square.layer;
     const auto at = static_cast<int>(blockIdx.y * blockDim.x + threadIdx.x) * kCols;
-    const int row = at / kSquare;
-    const int col = at % kSquare;
-    const bool is_weight = row < kSquare && square.output + row < layer.dsums.cols &&
-                           square.input + col < layer.inputs.cols;
-    const bool is_bias =
-        row == kSquare && square.has_bias() && square.output + col < layer.dsums.cols;
-    if (!is_weight && !is_bias) return;
+    const bool is_bias = at >= kSquareSize;
+    const int output = square.OutputOf(is_bias ? at - kSquareSize : at / layer.side());
+    const int input = square.input + at % layer.side();
+    if (output < 0 || (is_bias ? !square.has_bias() : input >= layer.inputs.cols)) return;
 
-    Sums sum = {};
+    Values sum = {};
     ForEachLoaded<6>(
-        0, parts, [&](int part) { return Sums::Load(Part(part) + at); },
-        [&](int, const Sums& part) {
-          sum = Sums::Generate([&](int i) { return sum[i] + part[i]; });
+        0, PartsOf(index), [&](int part) { return Values::Load(Sums(Place(index, part)) + at); },
+        [&](int, const Values& part) {
+          sum = Values::Generate([&](int i) { return sum[i] + part[i]; });
         });
-    if (is_weight) {
-      sum.Store(layer.dweight + (square.output + row) * layer.dweight_stride + square.input + col,
-                Reuse::kLikely);
-      return;
-    }
+    if (!is_bias)
+      return sum.Store(layer.dweight + output * layer.inputs.cols + input, Reuse::kLikely);
 #pragma unroll
-    for (int i = 0; i < kCols; ++i)
-      layer.dbias[(square.output + col + i) * layer.dbias_stride] = sum[i];
+    for (int i = 0; i < kCols; ++i) layer.dbias[output + i * layer.taps] = sum[i];
   }
 };
+
+// Into how many parts to cut so many squares, which take turns at `slots`.
+int BestParts(int64_t squares, int64_t slots, int64_t rows) {
+  // As the rows that a block would sum meanwhile: to start a part, to store it and to read it back.
+  constexpr int64_t kRowsForAPart = 10 * kSide;
+  const auto cost = [&](int64_t parts) {
+    return CeilDiv(squares * parts, slots) * (rows / parts + kRowsForAPart);
+  };
+  const int64_t most = std::min(CeilDiv(rows, 4 * kSide), 4 * slots);
+  int best = 1;
+  for (int parts = 2; parts <= most; ++parts) {
+    if (cost(parts) < cost(best)) best = parts;
+  }
+  return best;
+}
 
 }  // namespace
 
 void WriteWeightGradients(CudaContext& context, std::span<const WeightGradient> layers) {
-  constexpr int64_t kLeastPartRows = 4 * kSide;
   Squares squares;
-  int64_t count = 0;
+  int count = 0;
   int64_t most_rows = 0;
   for (size_t i = 0; i < layers.size(); ++i) {
-    const auto& [dsums, inputs, dweight, dbias] = layers[i];
+    const auto& [dsums, inputs, dweight, dbias, convolved] = layers[i];
     Require(Panel::HasChunks(dweight), "Linear", "the buffer for the gradient ", dweight,
             " is not aligned");
-    count += CeilDiv(dweight.rows(), kSquare) * CeilDiv(dweight.cols(), kSquare);
+    Layer& layer = squares.layers[i];
+    layer = {.dsums = Panel(dsums),
+             .inputs = Panel(inputs),
+             .convolved = Panel(convolved.values()),
+             .owners = convolved.segments().owners().data<int32_t>(),
+             .dweight = dweight.data<float>(),
+             .dbias = dbias.data<float>(),
+             .taps = static_cast<int>(dweight.rows() / dsums.cols())};
+    count += static_cast<int>(CeilDiv(dsums.cols(), layer.side())) * layer.across();
+    layer.end_square = count;
     most_rows = std::max(most_rows, dsums.rows());
-    squares.layers[i] = {Panel(dsums),
-                         Panel(inputs),
-                         dweight.data<float>(),
-                         dbias.data<float>(),
-                         static_cast<int>(dweight.row_stride()),
-                         static_cast<int>(dbias.row_stride()),
-                         static_cast<int>(count)};
   }
-  const int64_t parts = std::clamp<int64_t>(kResident * context.multiprocessors() / count, 1,
-                                            CeilDiv(most_rows, kLeastPartRows));
-  const Tensor sums = layers[0].dweight.EmptyLike({count, parts, kPartSize}, DType::kF32);
-  squares.parts = static_cast<int>(parts);
+  const int slots = kResident * context.multiprocessors();
+  squares.cut = count % slots;
+  squares.whole = count - squares.cut;
+  squares.parts = BestParts(squares.cut, slots, most_rows);
+  const int blocks = squares.Place(squares.whole, squares.parts);
+  const Tensor sums = layers[0].dweight.EmptyLike({blocks, kPartSize}, DType::kF32);
   squares.sums = sums.data<float>();
-  ForEachBlock<kThreads, kResident>(context, {count, parts, kThreads, sizeof(PartSummer::Shared)},
+  ForEachBlock<kThreads, kResident>(context, {blocks, 1, kThreads, sizeof(PartSummer::Shared)},
                                     PartSummer{squares});
   ForEachBlock(context, {count, CeilDiv(kPartSize, kBlockThreads * PartAdder::kCols)},
                PartAdder{squares});

@@ -30,9 +30,10 @@ struct Marker {
   __device__ void operator()() const {
     // For each item, a bit for each row.
     __shared__ uint2 marks[kSpanItems];
-    const int64_t first_row = int64_t{blockIdx.x} * kSide;
+    const int64_t first_row = (first_tile + blockIdx.x) * kSide;
     const int first_item = static_cast<int>(blockIdx.y) * kSpanItems;
-    const auto items = static_cast<int>(std::min<int64_t>(by_item.cols - first_item, kSpanItems));
+    const auto items =
+        static_cast<int>(std::min<int64_t>(by_row.rows * kSide - first_item, kSpanItems));
     const auto marks_of = [&](int32_t id) {
       return terms.IsItem(id) && id >= first_item && id - first_item < items
                  ? &marks[id - first_item]
@@ -64,7 +65,8 @@ struct Marker {
       const uint32_t bit = 1U << row % 32;
       terms.log_q != nullptr ? atomicOr(word, bit) : atomicAnd(word, ~bit);
     };
-    terms.ForEachTargetOfTile<kSide, kBlockThreads>(blockIdx.x, threadIdx.x, mark_target);
+    terms.ForEachTargetOfTile<kSide, kBlockThreads>(first_tile + blockIdx.x, threadIdx.x,
+                                                    mark_target);
     if (terms.listed && first_row < end) {
       for (int64_t place = terms.listed->Begin(first_row) + threadIdx.x;
            place < terms.listed->Begin(end); place += kBlockThreads)
@@ -77,9 +79,9 @@ struct Marker {
     for (int item = threadIdx.x / kWarpSize * kSide; item < items; item += kItemsAtOnce) {
       const uint2 low = marks[item + lane];
       const uint2 high = marks[item + kWarpSize + lane];
-      Write(by_item[blockIdx.x] + first_item + item, low, high);
-      Write(by_row[(first_item + item) / kSide] + first_row, {Transpose(low.x), Transpose(high.x)},
-            {Transpose(low.y), Transpose(high.y)});
+      if (by_item.data != nullptr) Write(by_item[blockIdx.x] + first_item + item, low, high);
+      Write(by_row[(first_item + item) / kSide] + blockIdx.x * kSide,
+            {Transpose(low.x), Transpose(high.x)}, {Transpose(low.y), Transpose(high.y)});
     }
   }
 
@@ -90,17 +92,18 @@ struct Marker {
   }
 
   LossTerms terms;
+  int64_t first_tile;
   Matrix<int64_t> by_row;
   Matrix<int64_t> by_item;
 };
 
 }  // namespace
 
-void MarkHidden(CudaContext& context, const SweptLoss& loss) {
-  if (!loss.hidden_by_item.defined()) return;
-  const Matrix<int64_t> by_item(loss.hidden_by_item);
-  ForEachBlock(context, {by_item.rows, CeilDiv(by_item.cols, kSpanItems)},
-               Marker{loss.terms, Matrix<int64_t>(loss.hidden_by_row), by_item});
+void MarkHidden(CudaContext& context, const LossTerms& terms, int64_t first_row,
+                const Tensor& by_row, const Tensor& by_item) {
+  if (!by_row.defined()) return;
+  ForEachBlock(context, {by_row.cols() / kSide, CeilDiv(by_row.rows() * kSide, kSpanItems)},
+               Marker{terms, first_row / kSide, Matrix<int64_t>(by_row), Matrix<int64_t>(by_item)});
 }
 
 }  // namespace reel::internal

@@ -35,20 +35,26 @@ internal::LossTerms CheckedTerms(const Tensor& states, int64_t items, const Spar
 }
 
 // `kept` holds the tensors of `terms` that the backward pass reads.
-Tensor FullLoss(const Tensor& states, const Tensor& table, const internal::LossTerms& terms,
-                std::vector<Tensor> kept) {
+Tensor FullLoss(const Tensor& states, const Tensor& table, const Tensor& rounded,
+                const internal::LossTerms& terms, std::vector<Tensor> kept) {
   const DType sum_type = SumType(states.dtype());
   const Tensor losses = states.EmptyLike({states.rows(), 1}, sum_type);
   const Tensor states_gradient = internal::GradientBuffer(states, states.shape(), states.dtype());
   internal::TableGradient table_gradient;
-  if (SuitsSweeps(states, terms)) {
+  const bool stores = SuitsStoring(states, terms);
+  if (!stores && SuitsSweeps(states, terms)) {
     table_gradient.swept =
-        SweepOnce(states, table, terms, [&](auto& context, const auto& laid_out) {
-          SweepTable(context, laid_out, losses, states_gradient);
-        });
+        SweepOnce(states, rounded.Rows(0, table.rows()), terms, Tape::Recording({table}) != nullptr,
+                  [&](auto& context, const auto& laid_out) {
+                    SweepTable(context, laid_out, losses, states_gradient);
+                  });
+  } else if (stores) {
+    table_gradient.tiled = internal::GradientBuffer(table, rounded.shape(), sum_type);
+    DifferentiateByStoring(states, rounded, terms, losses, states_gradient, table_gradient.tiled,
+                           [](auto& context, const auto& stored) { WeighItems(context, stored); });
   } else {
-    const internal::ScoreTiles tiles(states, table);
-    table_gradient.tiled = internal::GradientBuffer(table, tiles.table().shape(), sum_type);
+    const internal::ScoreTiles tiles(states, rounded);
+    table_gradient.tiled = internal::GradientBuffer(table, rounded.shape(), sum_type);
     internal::DifferentiateByTiles(
         states, tiles, losses, states_gradient, table_gradient.tiled,
         [&](auto& context, const auto& tile) { SoftmaxLoss(context, terms, tile); });
@@ -83,6 +89,12 @@ SparseTargets MixTargets(const SparseTargets& a, const SparseTargets& b, double 
   return {SideBySide(a.ids, b.ids), SideBySide(a.weights, Scale(b.weights, b_weight))};
 }
 
+Tensor RoundTable(const Tensor& table, DType dtype) {
+  const TraceScope trace("RoundTable");
+  internal::RequireMatrix("RoundTable", "table", table);
+  return internal::PaddedTable(table, dtype);
+}
+
 bool KeepsScoresOnChip(int64_t dim) {
   const Tensor none = Tensor::Empty({0}, Context::Current().precision());
   return none.dtype() == DType::kBF16 && dim % 8 == 0 &&
@@ -98,7 +110,11 @@ Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const Sparse
       CheckedTerms(states, table.rows(), {ids, targets.weights}, row_weights, options);
   if (options.candidates.defined())
     return internal::SampledLoss(states, table, terms, ids, options);
-  return FullLoss(states, table, terms, {ids, targets.weights, row_weights});
+  const Tensor rounded =
+      options.rounded_table.defined() ? options.rounded_table : RoundTable(table, states.dtype());
+  RequireExactly(kLossOp, "rounded_table", rounded, states.dtype(),
+                 {internal::PaddedRows(table), table.cols()}, states.device());
+  return FullLoss(states, table, rounded, terms, {ids, targets.weights, row_weights});
 }
 
 }  // namespace reel

@@ -32,6 +32,9 @@ struct Candidates {
 // for.
 Candidates WithoutRepeats(const Candidates& candidates, int64_t items);
 
+// The table as a full softmax multiplies by it, for states in `dtype`. It passes no gradient.
+Tensor RoundTable(const Tensor& table, DType dtype);
+
 struct LinearSoftmaxLossOptions {
   // Multiplies the scores: the inverse of a temperature.
   double scale = 1;
@@ -44,6 +47,8 @@ struct LinearSoftmaxLossOptions {
   Candidates candidates;
   // If defined, a list of i32 ids for each row, which `excluded` then goes by in place of its own.
   Jagged visits;
+  // If defined, RoundTable(table), which saves each of several losses from rounding it again.
+  Tensor rounded_table;
 
   const Tensor& ExcludedIds() const { return (visits.defined() ? visits : excluded).values(); }
 };

@@ -83,12 +83,19 @@ struct SweptLoss {
   // If any are left out: i64 [items / 64, rows] and [rows / 64, items], a bit for each pair.
   Tensor hidden_by_row;
   Tensor hidden_by_item;
+  // For the second sweep, unless the items are candidates: each tile's targets, and where those of
+  // each warp's items start.
+  Tensor sorted_targets;
+  Tensor target_starts;
 };
 
 // Whether this GPU has room for the tiles of vectors of `dim` values.
 bool FitsSweeps(const CudaContext& context, int64_t dim);
 
-void MarkHidden(CudaContext& context, const SweptLoss& loss);
+// Fills bits like those above for the rows from `first_row` on. `by_item` may be undefined.
+void MarkHidden(CudaContext& context, const LossTerms& terms, int64_t first_row,
+                const Tensor& by_row, const Tensor& by_item);
+void SortTargets(CudaContext& context, SweptLoss& loss);
 // Writes each row's weighted loss, and the states' gradient if that is defined.
 void SweepTable(CudaContext& context, const SweptLoss& loss, const Tensor& losses,
                 const Tensor& states_gradient);
@@ -96,6 +103,28 @@ void SweepTable(CudaContext& context, const SweptLoss& loss, const Tensor& losse
 // for the targets.
 void SweepRows(CudaContext& context, const SweptLoss& loss, const Tensor& factor,
                const Gradient::Destination& table_gradient);
+
+// The loss on Hopper in bf16 for wide vectors, whose scores cost more to compute again than to
+// store. This is one stretch of the batch's rows. The gradient of row i's loss by its scores is
+// factors[i] * weights[i].
+struct StoredLoss {
+  LossTerms terms;
+  int64_t first_row;
+  Tensor states;
+  Tensor table;
+  // As for the sweeps.
+  Tensor hidden_by_row;
+
+  // The results: bf16 [rows, items], f32 [rows, 1], each state times its factor, and the losses.
+  Tensor weights;
+  Tensor factors;
+  Tensor scaled_states;
+  Tensor losses;
+};
+
+void WeighItems(CudaContext& context, const StoredLoss& loss);
+// Multiplies each row of `rows` by its factor.
+void ApplyFactors(CudaContext& context, const StoredLoss& loss, const Tensor& rows);
 
 // Writes `factor` times `from` to `to`, or with `add` adds it. `factor` is a scalar on the device.
 void ScaleInto(CpuContext& context, const Tensor& from, const Tensor& factor, const Tensor& to,

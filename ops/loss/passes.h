@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "reel/autograd/tape.h"
+#include "reel/core/internal/aside.h"
 #include "reel/core/internal/dispatch.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/gemm.h"
@@ -95,6 +96,56 @@ inline bool LeavesSomeOut(const LossTerms& terms) {
   return terms.excluded_segments || terms.log_q != nullptr;
 }
 
+// So many weights are stored at a time.
+inline constexpr int64_t kMostStoredWeights = int64_t{128} << 20;
+
+// Where the sweeps could run too, storing must not cost them their small footprint.
+inline bool SuitsStoring(const Tensor& states, const LossTerms& terms) {
+  constexpr int64_t kMostItems = kMostStoredWeights / kWordBits;
+  const bool pays =
+      states.cols() > 256 || (states.cols() > (getenv("Y") ? atoi(getenv("Y")) : 128) &&
+                              states.rows() * terms.items <= kMostStoredWeights);
+  return pays && Panel::Fits(states) && states.size() > 0 && terms.items <= kMostItems &&
+         TryOnCuda(states, [](auto& context) { return context.runs_sm90a(); });
+}
+
+// As DifferentiateByTiles, for a PaddedTable. `weigh(context, loss)` fills the results of a
+// StoredLoss.
+template <typename Weigh>
+void DifferentiateByStoring(const Tensor& states, const Tensor& table, const LossTerms& terms,
+                            const Tensor& losses, const Tensor& states_gradient,
+                            const Tensor& table_gradient, const Weigh& weigh) {
+  const Tensor vectors = AsPanelTensor(table);
+  const int64_t items = RoundUp(table.rows(), kWordBits);
+  const int64_t stretches = CeilDiv(states.rows() * table.rows(), kMostStoredWeights);
+  const int64_t most_rows = RoundUp(CeilDiv(states.rows(), stretches), kWordBits);
+  for (int64_t begin = 0; begin < states.rows(); begin += most_rows) {
+    const int64_t rows = std::min(most_rows, states.rows() - begin);
+    const auto part = [&](const Tensor& whole) { return whole.Rows(begin, begin + rows); };
+    StoredLoss loss = {.terms = terms,
+                       .first_row = begin,
+                       .states = part(states),
+                       .table = vectors.Rows(0, terms.items),
+                       .weights = states.EmptyLike({rows, items}, DType::kBF16),
+                       .factors = part(losses).EmptyLike(),
+                       .losses = part(losses)};
+    if (LeavesSomeOut(terms))
+      loss.hidden_by_row =
+          states.EmptyLike({items / kWordBits, RoundUp(rows, kWordBits)}, DType::kI64);
+    if (table_gradient.defined()) loss.scaled_states = loss.states.EmptyLike();
+    const Tensor weights = loss.weights.Columns(0, table.rows());
+    DispatchOnCuda(states, [&](auto& context) {
+      MarkHidden(context, terms, begin, loss.hidden_by_row, {});
+      weigh(context, loss);
+      if (table_gradient.defined())
+        Gemm({Transposed(weights), Plain(loss.scaled_states), table_gradient, begin > 0});
+      if (!states_gradient.defined()) return;
+      Gemm({Plain(weights), Plain(vectors), part(states_gradient)});
+      ApplyFactors(context, loss, part(states_gradient));
+    });
+  }
+}
+
 // Beside their sums, the sweeps keep a byte for so many pairs of a row and an item. Where that
 // would be too much, tiles take over.
 inline bool SuitsSweeps(const Tensor& states, const LossTerms& terms) {
@@ -109,7 +160,7 @@ inline bool SuitsSweeps(const Tensor& states, const LossTerms& terms) {
 // Runs `sweep(context, loss)`, the first of the two, and returns what the second needs.
 template <typename Sweep>
 SweptLoss SweepOnce(const Tensor& states, const Tensor& table, const LossTerms& terms,
-                    const Sweep& sweep) {
+                    bool sorts_targets, const Sweep& sweep) {
   const int64_t rows = RoundUp(states.rows(), kWordBits);
   const int64_t items = RoundUp(table.rows(), kWordBits);
   SweptLoss swept = {.terms = terms,
@@ -121,7 +172,9 @@ SweptLoss SweepOnce(const Tensor& states, const Tensor& table, const LossTerms& 
     swept.hidden_by_item = states.EmptyLike({rows / kWordBits, items}, DType::kI64);
   }
   DispatchOnCuda(states, [&](auto& context) {
-    MarkHidden(context, swept);
+    std::optional<Aside> sorting;
+    if (sorts_targets) sorting.emplace(states.device(), [&] { SortTargets(context, swept); });
+    MarkHidden(context, terms, 0, swept.hidden_by_row, swept.hidden_by_item);
     sweep(context, swept);
   });
   // Of the exclusions, the backward pass needs only hidden_by_item.

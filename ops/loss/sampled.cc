@@ -72,13 +72,21 @@ class Rivals {
   // Finishes `own`, and fills the rivals' share of the states' gradient if that is defined.
   void Score(const SampledTargets& own, const Tensor& states_gradient) {
     const Tensor& states = own.states;
-    if (SuitsSweeps(states, terms_)) {
-      gradient_.swept = SweepOnce(states, vectors_, terms_, [&](auto& context, const auto& swept) {
-        SweepCandidates(context, swept, own, states_gradient);
-      });
+    const bool stores = SuitsStoring(states, terms_);
+    if (!stores && SuitsSweeps(states, terms_)) {
+      gradient_.swept = SweepOnce(states, vectors_, terms_, /*sorts_targets=*/false,
+                                  [&](auto& context, const auto& swept) {
+                                    SweepCandidates(context, swept, own, states_gradient);
+                                  });
       return;
     }
     gradient_.tiled = GradientBuffer(own.table, vectors_.shape(), own.losses.dtype());
+    if (stores) {
+      DifferentiateByStoring(
+          states, vectors_, terms_, own.losses, states_gradient, gradient_.tiled,
+          [&](auto& context, const auto& stored) { WeighCandidates(context, stored, own); });
+      return;
+    }
     DifferentiateByTiles(
         states, {states, vectors_}, own.losses, states_gradient, gradient_.tiled,
         [&](auto& context, const auto& tile) { SampledSoftmaxLoss(context, terms_, tile, own); });

@@ -91,13 +91,14 @@ class RowJoiner {
 void ScoreTargets(CpuContext& context, const SampledTargets& targets);
 void ScoreTargets(CudaContext& context, const SampledTargets& targets);
 
-// SoftmaxLoss and SweepTable, for the candidates. They finish `targets`.
+// SoftmaxLoss, SweepTable and WeighItems, for the candidates. They finish `targets`.
 void SampledSoftmaxLoss(CpuContext& context, const LossTerms& candidates, const LossTile& tile,
                         const SampledTargets& targets);
 void SampledSoftmaxLoss(CudaContext& context, const LossTerms& candidates, const LossTile& tile,
                         const SampledTargets& targets);
 void SweepCandidates(CudaContext& context, const SweptLoss& loss, const SampledTargets& targets,
                      const Tensor& states_gradient);
+void WeighCandidates(CudaContext& context, const StoredLoss& loss, const SampledTargets& targets);
 
 // What the backward pass makes of the slopes, all times `factor`, a scalar on the device.
 struct TargetGradients {

@@ -3,7 +3,7 @@
 // Candidates are swept in the same way, with their log_q taken off.
 #include "reel/ops/internal/mma/online_softmax.cuh"
 #include "reel/ops/loss/sampled_kernels.h"
-#include "reel/ops/loss/sweep.cuh"
+#include "reel/ops/loss/sweep_loops.cuh"
 
 namespace reel::internal {
 namespace {
@@ -14,50 +14,52 @@ struct alignas(8) PartialSoftmax {
   float total;
 };
 
-template <int kTiles>
+template <typename Loop>
 struct StatesBlock {
-  using Loop = Sweep<kTiles>;
+  using Shared = Loop::Shared;
 
-  struct Shared : Loop::Shared {
-    float log_q[Loop::kStages][kSide];
+  // The notes are the candidates' log_q.
+  struct Weigher {
+    __device__ void Weigh(int tile, const float* log_q, Fragment& scores) {
+      if (const int items = block.loop.panels.swept.rows - tile * kSide; items < kSide) {
+        const uint64_t padding = ColumnBits(items, kSide);
+        scores.Mask({padding, padding}, -kInfinity<float>);
+      }
+      if (block.loop.panels.notes != nullptr) {
+        scores.ForEach([&](float& score, int, int col) {
+          score = fmaf(log_q[col], -block.temperature, score);
+        });
+      }
+      softmax.WeighInPlace(scores);
+    }
+
+    template <typename Sums>
+    __device__ void Settle(Sums& sums) const {
+      softmax.Decay(sums);
+    }
+
+    __device__ void Finish() const {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        block.partials[slot * Loop::kGroupRows + Team() * kSide + Fragment::Row(half)] = {
+            softmax.shift(half), softmax.Total(half)};
+      }
+    }
+
+    const StatesBlock& block;
+    int slot;
+    OnlineSoftmax<> softmax;
   };
 
   __device__ void operator()() const {
-    auto& shared = DynamicShared<Shared, kSomeGpus>();
-    const auto load_log_q = [&](int tile) {
-      // The last loaders, as the first ones load the mask.
-      const int col = 4 * (Loop::kLoaders - 1 - static_cast<int>(threadIdx.x));
-      if (log_q != nullptr && col < kSide)
-        StartCopy(&shared.log_q[Loop::StageOf(tile)][col], log_q + tile * kSide + col);
-    };
-    panels.shares.ForEachPart([&](int group, int begin, int end, int slot) {
-      OnlineSoftmax softmax(scale);
-      Loop::Run(panels, shared, group, begin, end, slot, load_log_q,
-                [&](int tile, Fragment& scores, Loop::Sums& sums) {
-                  if (const int items = panels.swept.rows - tile * kSide; items < kSide) {
-                    const uint64_t padding = ColumnBits(items, kSide);
-                    scores.Mask({padding, padding}, -kInfinity<float>);
-                  }
-                  if (log_q != nullptr) {
-                    const float* mine = shared.log_q[Loop::StageOf(tile)];
-                    scores.ForEach([&](float& score, int, int col) {
-                      score = fmaf(mine[col], -temperature, score);
-                    });
-                  }
-                  return softmax.WeighLong(scores, sums);
-                });
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        partials[slot * Loop::kGroupRows + Team() * kSide + Fragment::Row(half)] = {
-            softmax.shift(half), softmax.Total(half)};
-      }
+    loop.Run(DynamicShared<Shared, kSomeGpus>(), [&](const Shares::Part& part) {
+      return Weigher{*this, part.slot, OnlineSoftmax(scale)};
     });
   }
 
-  SweepPanels panels;
+  Loop loop;
   float scale;
   float temperature;
-  const float* log_q;
   PartialSoftmax* partials;
 };
 
@@ -196,16 +198,13 @@ template <typename Make>
 void SweepAndFinish(CudaContext& context, const SweptLoss& loss, const Tensor& states_gradient,
                     const Make& make) {
   const auto scale = static_cast<float>(loss.terms.scale);
-  WithRowTiles(loss.states.cols(), [&]<int kTiles>() {
-    using Block = StatesBlock<kTiles>;
-    Tensor sums;
-    const SweepPanels panels =
-        PlanSweep<kTiles>(context, loss.states, loss.table, loss.hidden_by_row, sums);
-    const Tensor scratch = sums.EmptyLike({sums.rows(), sizeof(PartialSoftmax)}, DType::kU8);
+  const SweepInputs inputs = {loss.states, loss.table, loss.hidden_by_row, loss.terms.log_q, 1};
+  WithSweep(context, inputs, [&]<typename Loop>(const Loop& loop) {
+    const SweepPanels& panels = loop.panels;
+    const Tensor scratch =
+        loss.states.EmptyLike({panels.sums.rows, sizeof(PartialSoftmax)}, DType::kU8);
     auto* partials = static_cast<PartialSoftmax*>(scratch.raw());
-    ForEachBlock<Block::Loop::kThreads, Block::Loop::kResident>(
-        context, {panels.shares.blocks(), 1, Block::Loop::kThreads, sizeof(typename Block::Shared)},
-        Block{panels, scale, 1 / scale, loss.terms.log_q, partials});
+    LaunchSweep(context, StatesBlock<Loop>{loop, scale, 1 / scale, partials});
     ForEachRow(context, loss.row_terms.rows(), loss.states.cols(),
                make(SweptRows{panels, partials, static_cast<RowTerms*>(loss.row_terms.raw()),
                               Panel(states_gradient)}));

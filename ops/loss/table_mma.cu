@@ -3,7 +3,7 @@
 // sweep subtracts them from the softmax before it rounds. A last one adds up an item's slots.
 #include <cub/block/block_scan.cuh>
 
-#include "reel/ops/loss/sweep.cuh"
+#include "reel/ops/loss/sweep_loops.cuh"
 
 namespace reel::internal {
 namespace {
@@ -31,6 +31,11 @@ struct alignas(8) Target {
 // For each tile of rows, its targets in buckets of a warp's items. The order within a bucket varies
 // from run to run, and has no effect.
 struct Buckets {
+  explicit Buckets(const SweptLoss& loss)
+      : starts(loss.target_starts),
+        targets(static_cast<Target*>(loss.sorted_targets.raw())),
+        tile_targets(kSide * static_cast<int>(loss.terms.ids.cols)) {}
+
   __device__ Target* Targets(int tile) const { return targets + int64_t{tile} * tile_targets; }
 
   Matrix<int32_t> starts;
@@ -170,45 +175,45 @@ class TargetStream {
   int2 later_;
 };
 
-template <int kTiles>
+template <typename Loop>
 struct TableBlock {
-  using Loop = Sweep<kTiles>;
-
   struct Shared : Loop::Shared {
-    RowTerms terms[Loop::kStages][kSide];
-    WarpScores scratch[Loop::kThreads / kWarpSize];
+    WarpScores scratch[Loop::kGroupRows / kWarpRows];
+  };
+
+  // The notes are the rows' RowTerms.
+  struct Weigher {
+    __device__ void Weigh(int tile, const float* notes, Fragment& scores) {
+      targets.MoveTo(tile);
+      const auto* rows = reinterpret_cast<const RowTerms*>(notes);
+      scores.ForEach([&](float& score, int, int col) {
+        score = rows[col].pull * Exp2(fmaf(score, scale, -rows[col].log_sum));
+      });
+      targets.SubtractFrom(scores, tile, scratch);
+    }
+
+    template <typename Sums>
+    __device__ static void Settle(Sums& /*sums*/) {}
+    __device__ static void Finish() {}
+
+    float scale;
+    WarpScores& scratch;
+    TargetStream targets;
   };
 
   __device__ void operator()() const {
     auto& shared = DynamicShared<Shared, kSomeGpus>();
-    const int warp = static_cast<int>(threadIdx.x) / kWarpSize;
-    for (int group = 0; group < kGroups; ++group) shared.scratch[warp].Mine(group) = {};
-
-    const auto load_terms = [&](int tile) {
-      // The last loaders, as the first ones load the mask.
-      const int row = 2 * (Loop::kLoaders - 1 - static_cast<int>(threadIdx.x));
-      if (row < kSide)
-        StartCopy(&shared.terms[Loop::StageOf(tile)][row], row_terms + tile * kSide + row);
-    };
-    panels.shares.ForEachPart([&](int group, int begin, int end, int slot) {
-      TargetStream targets(buckets, group * Loop::kGroupRows / kWarpRows + warp, begin, end);
-      Loop::Run(panels, shared, group, begin, end, slot, load_terms,
-                [&](int tile, Fragment& scores, Loop::Sums& /*sums*/) {
-                  targets.MoveTo(tile);
-                  const RowTerms* rows = shared.terms[Loop::StageOf(tile)];
-                  scores.ForEach([&](float& score, int, int col) {
-                    score = rows[col].pull * Exp2(fmaf(score, scale, -rows[col].log_sum));
-                  });
-                  targets.SubtractFrom(scores, tile, shared.scratch[warp]);
-                  return scores.Rounded();
-                });
+    loop.Run(shared, [&](const Shares::Part& part) {
+      const int warp = Uniform(static_cast<int>(threadIdx.x) / kWarpSize);
+      for (int group = 0; group < kGroups; ++group) shared.scratch[warp].Mine(group) = {};
+      const int bucket = part.group * Loop::kGroupRows / kWarpRows + warp;
+      return Weigher{scale, shared.scratch[warp], {buckets, bucket, part.begin, part.end}};
     });
   }
 
-  SweepPanels panels;
+  Loop loop;
   // From scores to logits in base 2.
   float scale;
-  const RowTerms* row_terms;
   Buckets buckets;
 };
 
@@ -235,36 +240,31 @@ struct ItemFinisher {
 // Of the two sweeps, this one needs more shared memory.
 bool FitsSweeps(const CudaContext& context, int64_t dim) {
   size_t bytes = 0;
-  WithRowTiles(dim, [&]<int kTiles>() { bytes = sizeof(typename TableBlock<kTiles>::Shared); });
+  WithRowTiles(
+      dim, [&]<int kTiles>() { bytes = sizeof(typename TableBlock<PlainSweep<kTiles>>::Shared); });
   return dim <= kMostRowTiles * kSide && std::cmp_less_equal(bytes, context.shared_bytes());
+}
+
+void SortTargets(CudaContext& context, SweptLoss& loss) {
+  const int64_t tiles = CeilDiv(loss.states.rows(), kSide);
+  const int64_t items = RoundUp(loss.table.rows(), kSide);
+  loss.target_starts = loss.states.EmptyLike({tiles, items / kWarpRows + 1}, DType::kI32);
+  loss.sorted_targets =
+      loss.states.EmptyLike({tiles, kSide * loss.terms.ids.cols, sizeof(Target)}, DType::kU8);
+  ForEachBlock<TargetSorter::kThreads>(
+      context, {tiles, CeilDiv(items, TargetSorter::kItems), TargetSorter::kThreads},
+      TargetSorter{loss.terms, Buckets(loss)});
 }
 
 void SweepRows(CudaContext& context, const SweptLoss& loss, const Tensor& factor,
                const Gradient::Destination& table_gradient) {
-  const int64_t tiles = CeilDiv(loss.states.rows(), kSide);
-  // Candidates are nobody's targets, so they get no bucket.
-  const bool has_targets = loss.terms.log_q == nullptr;
-  const int64_t items = has_targets ? RoundUp(loss.table.rows(), kSide) : 0;
-  const int64_t tile_targets = has_targets ? kSide * loss.terms.ids.cols : 0;
-  const Tensor starts = factor.EmptyLike({tiles, items / kWarpRows + 1}, DType::kI32);
-  const Tensor targets = factor.EmptyLike({tiles, tile_targets, sizeof(Target)}, DType::kU8);
-  const Buckets buckets = {Matrix<int32_t>(starts), static_cast<Target*>(targets.raw()),
-                           static_cast<int>(tile_targets)};
-  ForEachBlock<TargetSorter::kThreads>(
-      context, {tiles, CeilDiv(items, TargetSorter::kItems), TargetSorter::kThreads},
-      TargetSorter{loss.terms, buckets});
-
-  WithRowTiles(loss.states.cols(), [&]<int kTiles>() {
-    using Block = TableBlock<kTiles>;
-    Tensor sums;
-    const SweepPanels panels =
-        PlanSweep<kTiles>(context, loss.table, loss.states, loss.hidden_by_item, sums);
-    ForEachBlock<Block::Loop::kThreads, Block::Loop::kResident>(
-        context, {panels.shares.blocks(), 1, Block::Loop::kThreads, sizeof(typename Block::Shared)},
-        Block{panels, static_cast<float>(loss.terms.scale) * kLog2E,
-              static_cast<const RowTerms*>(loss.row_terms.raw()), buckets});
+  const SweepInputs inputs = {loss.table, loss.states, loss.hidden_by_item,
+                              loss.row_terms.data<float>(), sizeof(RowTerms) / sizeof(float)};
+  WithSweep(context, inputs, [&]<typename Loop>(const Loop& loop) {
+    LaunchSweep(context, TableBlock<Loop>{loop, static_cast<float>(loss.terms.scale) * kLog2E,
+                                          Buckets(loss)});
     ForEachPack(context, Extent(loss.table),
-                ItemFinisher{panels, factor.data<float>(), loss.terms.log_q,
+                ItemFinisher{loop.panels, factor.data<float>(), loss.terms.log_q,
                              FloatMatrix(table_gradient.tensor), table_gradient.add});
   });
 }

@@ -1,7 +1,11 @@
+// The norms that RowSteps cannot take, which are mostly those of f32 tables.
+//
 // Up to a warp shares a row. If that gives each thread one aligned pack, the row stays in
 // registers. Otherwise they pass over it several times, all but the first in L1. Bound by memory.
 #include "reel/core/internal/aligned_matrix.cuh"
 #include "reel/core/internal/launch.cuh"
+#include "reel/ops/internal/mma/panel.h"
+#include "reel/ops/internal/row_steps.h"
 #include "reel/ops/norm/norm_kernels.h"
 
 namespace reel::internal {
@@ -84,6 +88,13 @@ struct ShortRow {
 
 void Normalize(CudaContext& context, NormRule rule, const Tensor& x, const Tensor& dy,
                const Gradient::Update& out) {
+  if (x.size() > 0 && x.cols() <= RowSteps::kMostNormCols &&
+      std::ranges::all_of(std::array{x, dy, out.before, out.after}, Panel::Fits)) {
+    const RowSteps steps = {.x = x, .norm = rule};
+    dy.defined() ? ApplyStepsBackward(context, steps, dy, {out})
+                 : ApplySteps(context, steps, out.after);
+    return;
+  }
   if (FitsRegisters({x, dy, out.before, out.after})) {
     ForEachRow(
         context, x.rows(), x.cols(),

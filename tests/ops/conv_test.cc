@@ -132,11 +132,13 @@ TEST(DynamicConvCudaTest, KernelsMadeOnChipMatchStoredOnes) {
   REEL_SKIP_WITHOUT(Device::Cuda());
   Context context({.device = Device::Cuda(), .check_memory = true});
   const ContextScope scope(context);
-  for (const DynamicConvOptions& options :
-       std::vector<DynamicConvOptions>{{32, 1}, {32, 4}, {96, 3}, {128, 4}, {256, 2}}) {
+  for (const DynamicConvOptions& options : std::vector<DynamicConvOptions>{
+           {32, 1}, {32, 4}, {96, 3}, {128, 4}, {256, 2}, {192, 4}, {352, 3}, {512, 4}}) {
     SCOPED_TRACE(options.dim);
     std::vector<int64_t> lengths = {1, 59, 0, 2, 3, 130, 61, 4};
     if (options.dim == 32 && options.width == 4) lengths = LengthsAtTileEdges(Device::Cuda());
+    // With so many rows, a block takes all channels.
+    if (options.dim == 192 || options.dim == 352) lengths.insert(lengths.end(), 90, 97);
     const DynamicConv conv(options);
     for (const auto& [name, weight] : conv.Weights())
       weight.CopyFrom(RandomNormal(weight.shape(), 0.2));

@@ -65,7 +65,7 @@ TEST(CoverageTest, EveryPublicOpThatHasAGradientHasACase) {
       // They throw where a tape would need one.
       "AddPositionsFrom", "CachedAttention", "DynamicConvolveStep", "SetRows",
       // They are for optimizers, or take no tensor.
-      "CanBroadcast", "ClipByNorm", "DecayedRows", "KeepsScoresOnChip", "MergeRows",
+      "CanBroadcast", "ClipByNorm", "DecayedRows", "KeepsScoresOnChip", "MergeRows", "RoundTable",
       "RowAdamWUpdate", "SettleDecay"};
   Names missing = PublicOps();
   EXPECT_THAT(missing, ::testing::IsSupersetOf(without_gradient));

@@ -26,7 +26,8 @@ std::vector<OpCase> LazyCases(const Formula& formula, const std::vector<int>& un
                                        {"Odd", {{3, 7}, 2}, 5, 3},
                                        {"Narrow", {{70, 0, 61}, 5}, 40, 264},
                                        {"OneStrip", {{64}, 0}, 128, 32},
-                                       {"TwoStrips", {{50, 20}, 1}, 200, 72}};
+                                       {"TwoStrips", {{50, 20}, 1}, 200, 72},
+                                       {"Wide", {{9, 20}, 1}, 520, 136}};
   std::vector<OpCase> cases;
   cases.reserve(all.size());
   for (const auto& [name, batch, in, out] : all) {
@@ -76,7 +77,15 @@ constexpr auto kTwoUses = [](auto&& x, const OpArguments& in) {
 constexpr auto kComputedWeight = [](auto&& x, const OpArguments& in) {
   return ApplyLinear(std::forward<decltype(x)>(x), Silu(in[1]), Scale(in[2], 2));
 };
+constexpr auto kNoLayer = [](auto&& x, const OpArguments& in) {
+  return in[0] + ApplyDropout(in[3] * Silu(LayerNorm(std::forward<decltype(x)>(x))), 0.2);
+};
+constexpr auto kDroppedAfter = [](auto&& x, const OpArguments& in) {
+  return in[4] + ApplyDropout(ApplyLinear(std::forward<decltype(x)>(x), in[1], in[2]), 0.3);
+};
 
+REEL_TEST_CASES(LazyNoLayer, OpTest, LazyCases(kNoLayer, {1, 2, 4}));
+REEL_TEST_CASES(LazyDroppedAfter, OpTest, LazyCases(kDroppedAfter, {3}));
 REEL_TEST_CASES(LazyPlain, OpTest, LazyCases(kPlain, {3, 4}));
 REEL_TEST_CASES(LazyProjection, OpTest, LazyCases(kProjection, {2, 3, 4}));
 REEL_TEST_CASES(LazyGatedNorm, OpTest, LazyCases(kGatedNorm, {}));
@@ -92,7 +101,7 @@ TEST(LazyCudaTest, ManyBranchesAreFusedAndMatchTheirParts) {
   REEL_SKIP_WITHOUT(Device::Cuda());
   Context context({.device = Device::Cuda(), .precision = DType::kBF16, .check_memory = true});
   const ContextScope scope(context);
-  constexpr int kBranches = 17;
+  constexpr int kBranches = 20;
   constexpr int64_t kRows = 10'001;
   std::vector<Tensor> leaves;
   for (int branch = 0; branch < kBranches; ++branch) {
@@ -132,6 +141,61 @@ TEST(LazyCudaTest, ManyBranchesAreFusedAndMatchTheirParts) {
                          "LayerNorm+Linear", "SwiGlu+Dropout+Linear+Add", "LinearWeights", "Add"));
   const std::vector<Tensor> separate = results.operator()<Tensor>();
   for (size_t i = 0; i < fused.size(); ++i) EXPECT_THAT(fused[i], IsNear(separate[i], 1.5e-2)) << i;
+}
+
+// With rows enough for Hopper's wide kernels, at widths on both sides of each of their limits.
+class ManyRowsCudaTest : public ::testing::TestWithParam<std::array<int64_t, 3>> {};
+
+INSTANTIATE_TEST_SUITE_P(Lazy, ManyRowsCudaTest,
+                         ::testing::Values(std::array<int64_t, 3>{6001, 128, 272},
+                                           std::array<int64_t, 3>{9100, 200, 48},
+                                           std::array<int64_t, 3>{18'500, 256, 1024},
+                                           std::array<int64_t, 3>{6500, 520, 528},
+                                           std::array<int64_t, 3>{6200, 1032, 1040}));
+
+TEST_P(ManyRowsCudaTest, FusedLayersMatchTheirPartsInF32) {
+  REEL_SKIP_WITHOUT(Device::Cuda());
+  Context context({.device = Device::Cuda(), .check_memory = true});
+  const ContextScope scope(context);
+  const auto [rows, in, out] = GetParam();
+  // As for the cases above, and then the weight of a second layer.
+  OpArguments narrow;
+  OpArguments wide;
+  for (const Shape& shape : {Shape{rows, in}, Shape{out, in}, Shape{out}, Shape{rows, in},
+                             Shape{rows, out}, Shape{in, out / 2}}) {
+    const bool is_rows = shape.rows() == rows;
+    const Tensor values = RandomNormal(shape, is_rows ? 1 : 1 / std::sqrt(in)).To(DType::kBF16);
+    wide.inputs.push_back(values.To(DType::kF32));
+    narrow.inputs.push_back(is_rows ? values : wide.inputs.back());
+  }
+  const auto check = [&](const char* name, const auto& formula) {
+    const auto results = [&]<typename Rows>(const OpArguments& args) {
+      const NoiseScope noise(3);
+      Tape tape;
+      for (const Tensor& input : args.inputs) tape.Watch(input);
+      std::vector<Tensor> all = {formula(Rows(args[0]), args)};
+      tape.Backward(all[0], args[all[0].cols() == in ? 3 : 4].Detach());
+      for (const Tensor& input : args.inputs) all.push_back(tape.GradientOf(input));
+      return all;
+    };
+    const std::vector<Tensor> fused = results.template operator()<Lazy>(narrow);
+    const std::vector<Tensor> again = results.template operator()<Lazy>(narrow);
+    const std::vector<Tensor> separate = results.template operator()<Tensor>(wide);
+    for (size_t i = 0; i < fused.size(); ++i) {
+      EXPECT_THAT(fused[i], IsNear(separate[i], 1.5e-2)) << name << i;
+      EXPECT_THAT(again[i], IsIdenticalTo(fused[i])) << name << i;
+    }
+    const NoiseScope noise(3);
+    EXPECT_THAT(Tensor(formula(Lazy(narrow[0]), narrow)), IsIdenticalTo(fused[0])) << name;
+  };
+  check("projection ", kProjection);
+  check("gated norm ", kGatedNorm);
+  check("every step ", kEveryStep);
+  check("dropped after ", kDroppedAfter);
+  check("two layers ", [](auto&& x, const OpArguments& args) {
+    auto hidden = ApplyLinear(LayerNorm(std::forward<decltype(x)>(x)), args[1], args[2]);
+    return args[0] + ApplyLinear(ApplyDropout(SwiGlu(std::move(hidden)), 0.2), args[5]);
+  });
 }
 
 REEL_TEST_ON_EACH_DEVICE(LazyTest);

@@ -1,5 +1,6 @@
 #include "reel/ops/linear/linear.h"
 
+#include "reel/ops/elementwise/elementwise.h"
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -26,6 +27,32 @@ std::vector<OpCase> LinearCases(bool bias) {
 
 REEL_TEST_OP(Linear, LinearCases(true));
 REEL_TEST_OP(LinearWithoutBias, LinearCases(false));
+
+// Their weights' gradients share a launch, and have more squares than the GPU takes at once.
+TEST(LinearCudaTest, ManyLargeLayersInBf16MatchF32) {
+  REEL_SKIP_WITHOUT(Device::Cuda());
+  Context context({.device = Device::Cuda(), .check_memory = true});
+  const ContextScope scope(context);
+  const Tensor x = RandomNormal({2000, 1016}).To(DType::kBF16);
+  const Tensor seed = RandomNormal({2000, 1000}).To(DType::kBF16);
+  std::vector<Tensor> leaves;
+  for (int layer = 0; layer < 5; ++layer)
+    leaves.insert(leaves.end(), {Tensor::Zeros({1000, 1016}, DType::kF32), RandomNormal({1000})});
+  const auto gradients = [&](DType dtype) {
+    Tape tape;
+    for (const Tensor& leaf : leaves) tape.Watch(leaf);
+    Tensor sum = Tensor::Zeros(seed.shape(), dtype);
+    for (size_t i = 0; i < leaves.size(); i += 2)
+      sum = Scale(sum, 2) + ApplyLinear(x.To(dtype), leaves[i], leaves[i + 1]);
+    tape.Backward(sum, seed.To(dtype));
+    std::vector<Tensor> all = leaves;
+    for (Tensor& leaf : all) leaf = tape.GradientOf(leaf);
+    return all;
+  };
+  const std::vector<Tensor> narrow = gradients(DType::kBF16);
+  const std::vector<Tensor> wide = gradients(DType::kF32);
+  for (size_t i = 0; i < wide.size(); ++i) EXPECT_THAT(narrow[i], IsNear(wide[i], 1e-4)) << i;
+}
 
 TEST(LinearTest, Gradients) {
   Linear linear({.in = 5, .out = 3});

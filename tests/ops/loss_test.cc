@@ -129,6 +129,7 @@ REEL_TEST_CASES(SweptLoss, OpTest,
                              LossCase({"TwoTilesWide", {{5, 130}, 70}, 104}, 129, 17, true),
                              LossCase({"FourTilesWide", {{70}, 0}, 256}, 70, 2, true),
                              LossCase({"ThreeTilesWide", {{3, 4}, 1}, 136}, 64, 1, true),
+                             LossCase({"Stored", {{30, 7}, 2}, 264}, 301, 40, true),
                              LossCase({"LongTargetList", {{30, 40}, 1}, 8}, 50,
                                       SparseTargets::kMaxEntries, true)}));
 
@@ -142,7 +143,7 @@ REEL_TEST_CASES(SweptSample, OpTest,
                 (std::vector{LossCase({"OneTileWide", {{100, 30, 7}, 3}, 64}, 200, 3, false, 150),
                              LossCase({"TwoTilesWide", {{5, 130}, 70}, 104}, 129, 17, true, 70),
                              LossCase({"FourTilesWide", {{70}, 0}, 256}, 70, 2, true, 64),
-                             LossCase({"TooWide", {{9}, 1}, 264}, 20, 3, true, 9),
+                             LossCase({"Stored", {{9}, 1}, 264}, 20, 3, true, 9),
                              LossCase({"OneCandidate", {{30, 40}, 1}, 8}, 3, 5, true, 1)}));
 
 // A problem whose rows are visits, each of its input and the item before that, and whose targets
@@ -245,6 +246,7 @@ REEL_TEST_CASES(ListedLossOfAnyKind, OpTest,
                              ListedCase({"AllListed", {{3}, 1}, 8}, 3, 40, false),
                              ListedCase({"LongLists", {{3, 4}, 1}, 64}, 900, 600, false),
                              ListedCase({"SweptWithoutSeen", {{5, 70}, 9}, 104}, 200, 17, true),
+                             ListedCase({"Stored", {{5, 20}, 9}, 264}, 70, 17, true),
                              ListedCase({"SweptSample", {{5, 70}, 9}, 64}, 200, 17, true, 70)}));
 
 REEL_TEST_ON_EACH_DEVICE(LossTest);
@@ -371,7 +373,9 @@ TEST(LossCudaTest, SweepsInBf16MatchTilesInF32) {
       {{"Many rows", {std::vector<int64_t>(110, 171), 40}, 64}, 700, 0},
       {{"Wide", {std::vector<int64_t>(100, 6), 1}, 256}, 4200, 0},
       {{"Many candidates", {{150, 0, 90, 200}, 9}, 128}, 40'001, 9000},
-      {{"Many rows of a sample", {std::vector<int64_t>(110, 171), 40}, 64}, 700, 300}};
+      {{"Many rows of a sample", {std::vector<int64_t>(110, 171), 40}, 64}, 700, 300},
+      {{"Stored", {std::vector<int64_t>(60, 150), 7}, 320}, 16'003, 0},
+      {{"Stored sample", {std::vector<int64_t>(60, 150), 7}, 320}, 3000, 700}};
   for (const auto& [shape, items, candidates] : sizes) {
     SCOPED_TRACE(shape.name);
     Problem problem(shape, items, 5, items);
@@ -395,6 +399,35 @@ TEST(LossCudaTest, SweepsInBf16MatchTilesInF32) {
     EXPECT_THAT(swept[1], IsNear(tiled[1], 1e-2));
     EXPECT_THAT(swept[2], IsNear(tiled[2], 4e-3));
     EXPECT_THAT(results(states)[2], IsIdenticalTo(swept[2]));
+  }
+}
+
+// Logits that lie hundreds apart are beyond the range of stored weights, both above a row's first
+// target and below it. The weights of the first row cancel.
+TEST(LossCudaTest, ExtremeRowsInBf16MatchF32) {
+  REEL_SKIP_WITHOUT(Device::Cuda());
+  Context context({.device = Device::Cuda(), .check_memory = true});
+  const ContextScope scope(context);
+  const TestShape shape = {.batch = {{40, 30}, 2}, .dim = 264};
+  for (const int64_t candidates : {0, 200}) {
+    Problem problem(shape, 300, 3, 300);
+    problem.DrawCandidates(candidates);
+    problem.weights[2] = -problem.weights[0];
+    const Tensor states = RandomNormal({shape.rows(), shape.dim}).To(DType::kBF16);
+    const Tensor table = RandomNormal({300, shape.dim}).To(DType::kBF16).To(DType::kF32);
+    const LinearSoftmaxLossOptions options = {
+        3, {Tensor::Of(problem.inputs), SegmentsOf({40, 30}, 2)}, problem.Sample()};
+    const auto results = [&](const Tensor& rows) {
+      return Differentiate(rows, table, [&] {
+        return LinearSoftmaxLoss(rows, table, problem.Targets(), Tensor::Of(problem.row_weights),
+                                 options);
+      });
+    };
+    const std::vector<Tensor> narrow = results(states);
+    const std::vector<Tensor> wide = results(states.To(DType::kF32));
+    EXPECT_THAT(narrow[0], IsNear(wide[0], 2e-5));
+    EXPECT_THAT(narrow[1], IsNear(wide[1], 1e-2));
+    EXPECT_THAT(narrow[2], IsNear(wide[2], 1e-2));
   }
 }
 

@@ -1,5 +1,6 @@
 #include "reel/ops/norm/norm.h"
 
+#include "reel/ops/elementwise/elementwise.h"
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -53,6 +54,37 @@ TEST(AffineLayerNormTest, StartsAsPlainLayerNormAndHasGradients) {
   const Tensor x = RandomNormal({3, 6});
   EXPECT_THAT(norm(x), IsIdenticalTo(LayerNorm(x, 1e-5)));
   EXPECT_THAT(GradCheck(norm, x), Passes());
+}
+
+// In bf16 a GPU has one kernel for each pass, whose blocks take many rows in the backward one.
+TEST(AffineLayerNormCudaTest, Bf16MatchesF32) {
+  REEL_SKIP_WITHOUT(Device::Cuda());
+  Context context({.device = Device::Cuda(), .check_memory = true});
+  const ContextScope scope(context);
+  for (const Shape& shape :
+       {Shape{3, 8}, Shape{9001, 128}, Shape{70, 200}, Shape{2500, 264}, Shape{1200, 1024}}) {
+    const AffineLayerNorm norm({.dim = shape.cols()});
+    for (const auto& [name, weight] : norm.Weights()) weight.CopyFrom(RandomNormal(weight.shape()));
+    const Tensor rows = RandomNormal(shape).To(DType::kBF16);
+    const Tensor seed = RandomNormal(shape).To(DType::kBF16);
+    const auto run = [&](DType dtype) {
+      TensorMap results = norm.Weights();
+      const Tensor x = results["x"] = rows.To(dtype);
+      Tape tape;
+      for (const auto& [name, tensor] : results) tape.Watch(tensor);
+      const Tensor out = norm(x) + x;
+      tape.Backward(out, seed.To(dtype));
+      for (auto& [name, tensor] : results) tensor = tape.GradientOf(tensor);
+      results["out"] = out;
+      return results;
+    };
+    const TensorMap wide = run(DType::kF32);
+    const TensorMap again = run(DType::kBF16);
+    for (const auto& [name, tensor] : run(DType::kBF16)) {
+      EXPECT_THAT(tensor, IsNear(wide.at(name), 1e-2)) << name << shape;
+      EXPECT_THAT(tensor, IsIdenticalTo(again.at(name))) << name << shape;
+    }
+  }
 }
 
 }  // namespace

@@ -68,12 +68,6 @@ struct Operand {
     pairs[2 * step + 1][1] = words.w;
   }
 
-  // Zeroes the halves that are not to be kept.
-  __device__ void KeepRows(const bool (&keeps)[2]) {
-    ForEachPair(
-        [&](int group, int half) { pairs[group][half] = keeps[half] ? pairs[group][half] : 0; });
-  }
-
   // Element by element.
   __device__ Operand operator*(const Operand& other) const {
     Operand product;
@@ -142,18 +136,17 @@ struct Fragment {
 
   // Sets to `filler` the columns whose bits are set in `hidden[half]`.
   __device__ void Mask(const uint64_t (&hidden)[2], float filler) {
+    // With all of a thread's bits in one word, an instruction turns a byte of them into predicates.
+    uint32_t mine = 0;
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const uint32_t words[] = {static_cast<uint32_t>(hidden[half]) >> Col(0),
-                                static_cast<uint32_t>(hidden[half] >> 32) >> Col(0)};
+    for (int word = 0; word < 4; ++word)
+      mine |= (static_cast<uint32_t>(hidden[word / 2] >> word % 2 * 32) >> Col(0) & 0x03030303)
+              << 2 * word;
+    asm("" : "+r"(mine));
 #pragma unroll
-      for (int group = 0; group < kGroups; ++group) {
-#pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          if ((words[group / 4] & 1U << (group % 4 * 8 + i)) != 0)
-            values[group][2 * half + i] = filler;
-        }
-      }
+    for (int bit = 0; bit < 32; ++bit) {
+      const int word = bit % 8 / 2;
+      if ((mine & 1U << bit) != 0) values[word % 2 * 4 + bit / 8][word / 2 * 2 + bit % 2] = filler;
     }
   }
 

@@ -6,7 +6,7 @@ namespace reel::internal {
 
 // A softmax over rows that arrive a block at a time. Weights are 2^(logit - shift), with logits in
 // base 2, and must fit a T. A row's shift moves only when one of its own logits exceeds it by far,
-// so no row's rounding depends on another. The three ways to weigh differ in when they look for
+// so no row's rounding depends on another. The two ways to weigh differ in when they look for
 // that.
 template <typename T = BFloat16>
 class OnlineSoftmax {
@@ -19,26 +19,6 @@ class OnlineSoftmax {
     MoveShifts<1>(&scores);
     ScaleRows(sums, decay_);
     return Exponentiate(scores, total_);
-  }
-
-  // The same for long rows, in more registers. It searches for the largest logits only if the
-  // weights show that it must, and then computes those again.
-  template <int kCount>
-  __device__ Operand WeighLong(Fragment& scores, Fragment (&sums)[kCount]) {
-#pragma unroll 1
-    for (bool searches = is_new_;; searches = true) {
-      if (searches) {
-        MoveShifts<1>(&scores);
-        ScaleRows(sums, decay_);
-      }
-      float added[2] = {};
-      const Operand weights = Exponentiate(scores, added);
-      if (!searches && Ballot(fmaxf(added[0], added[1]) > (1 << (kHeadroom - 1))) != 0) continue;
-      total_[0] += added[0];
-      total_[1] += added[1];
-      is_new_ = false;
-      return weights;
-    }
   }
 
   // Turns scores into weights where they are, while the tensor cores still have the earlier weights
@@ -54,6 +34,9 @@ class OnlineSoftmax {
         total_[half] += score;
       });
     }
+  }
+  __device__ void WeighInPlace(Fragment& scores) {
+    WeighInPlace(reinterpret_cast<Fragment(&)[1]>(scores));
   }
   template <int kCount>
   __device__ void Decay(Fragment (&sums)[kCount]) const {
@@ -123,7 +106,6 @@ class OnlineSoftmax {
   float total_[2] = {};
   // What the latest move of the shifts multiplied the earlier weights by.
   float decay_[2] = {};
-  bool is_new_ = true;
   bool moved_ = false;
 };
 

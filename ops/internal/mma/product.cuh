@@ -66,9 +66,10 @@ __device__ void StartProduct(Fragment& sum, const Operand& a, const Tile& b, boo
     const int depth = step * kStepDepth;
 #pragma unroll
     for (int col = 0; col < kSide; col += 16) {
-      const uint4 right = kReading == kAsStored
-                              ? b.TransposedBlocks(depth + lane % 16, col + lane / 16 * 8)
-                              : b.Blocks(col + lane % 8 + lane / 16 * 8, depth + lane / 8 % 2 * 8);
+      const uint4 right =
+          kReading == kAsStored
+              ? Tile::TransposedBlocks(b.At(depth + lane % 16, col + lane / 16 * 8))
+              : Tile::Blocks(b.At(col + lane % 8 + lane / 16 * 8, depth + lane / 8 % 2 * 8));
       MultiplyAdd<T>(sum.values[col / 8], a.Step(step), right.x, right.y);
       MultiplyAdd<T>(sum.values[col / 8 + 1], a.Step(step), right.z, right.w);
     }

@@ -33,6 +33,18 @@ __device__ inline void StartCopy(void* target, const void* source, bool inside =
                : "memory");
 }
 
+// The same for one value of 4 or 8 bytes.
+template <typename T>
+__device__ void StartCopyOf(T& target, const T* source, bool inside = true) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(SharedAddress(&target)),
+               "l"(source), "n"(sizeof(T)), "r"(inside ? int{sizeof(T)} : 0)
+               : "memory");
+}
+
+__device__ inline void PrefetchToL2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // Ends a batch of this thread's copies.
 __device__ inline void CommitLoads() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
@@ -93,42 +105,52 @@ class alignas(1024) Tile {
   }
 
   // A warp's rows, or those so many `below` them. The last row stands in for any further ones.
-  __device__ Operand AsOperand(int below = 0) const {
-    const int row = std::min(WarpRow() + Lane() % 16 + below, kSide - 1);
+  __device__ Operand AsOperand(int below = 0) const { return AsOperand(below, true, nullptr); }
+
+  // Each thread names row OperandRow() of the result. If it is not `kept`, it is read from `zeros`.
+  __device__ static int OperandRow() { return WarpRow() + Lane() % 16; }
+  __device__ Operand AsOperand(int below, bool kept, const void* zeros) const {
+    const int row = std::min(OperandRow() + below, kSide - 1);
     Operand operand;
 #pragma unroll
     for (int step = 0; step < kSteps; ++step)
-      operand.SetStep(step, Blocks(row, step * kStepDepth + Lane() / 16 * 8));
+      operand.SetStep(step, Blocks(kept ? At(row, step * kStepDepth + Lane() / 16 * 8) : zeros));
     return operand;
   }
 
   __device__ Fragment Get() const { return Fragment::Of(AsOperand()); }
 
-  __device__ Operand TransposedAsOperand() const {
+  // Column i of the result is the chunk at `source(i, col)`, by default this tile's.
+  template <typename Source>
+  __device__ static Operand TransposedAsOperand(const Source& source) {
     Operand operand;
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      operand.SetStep(step, TransposedBlocks(step * kStepDepth + Lane() % 8 + Lane() / 16 * 8,
-                                             WarpRow() + Lane() / 8 % 2 * 8));
+      operand.SetStep(step,
+                      TransposedBlocks(source(step * kStepDepth + Lane() % 8 + Lane() / 16 * 8,
+                                              WarpRow() + Lane() / 8 % 2 * 8)));
     }
     return operand;
   }
+  __device__ Operand TransposedAsOperand() const {
+    return TransposedAsOperand([&](int row, int col) { return At(row, col); });
+  }
 
   // Four 8 x 8 blocks. Lanes 8b to 8b + 7 name the rows of block b.
-  __device__ uint4 Blocks(int row, int col) const {
+  __device__ static uint4 Blocks(const void* row) {
     uint4 blocks;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(blocks.x), "=r"(blocks.y), "=r"(blocks.z), "=r"(blocks.w)
-                 : "r"(SharedAddress(At(row, col)))
+                 : "r"(SharedAddress(row))
                  : "memory");
     return blocks;
   }
 
-  __device__ uint4 TransposedBlocks(int row, int col) const {
+  __device__ static uint4 TransposedBlocks(const void* row) {
     uint4 blocks;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(blocks.x), "=r"(blocks.y), "=r"(blocks.z), "=r"(blocks.w)
-                 : "r"(SharedAddress(At(row, col)))
+                 : "r"(SharedAddress(row))
                  : "memory");
     return blocks;
   }

@@ -21,7 +21,16 @@ class Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
   }
 
-  // The same, and the phase also waits for copies of so many bytes.
+  // On this barrier's twin in block number `block` of the cluster.
+  __device__ void ArriveIn(unsigned block) {
+    asm volatile(
+        "{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1;"
+        "mbarrier.arrive.shared::cluster.b64 _, [twin]; }" ::"r"(address()),
+        "r"(block)
+        : "memory");
+  }
+
+  // Arrives, and the phase also waits for copies of so many bytes.
   __device__ void ArriveExpecting(int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
                  "r"(bytes)
@@ -75,19 +84,31 @@ class Ring {
 
   // Every reader calls this. One lane for each warp is no faster, and racecheck cannot follow that.
   __device__ void Release(unsigned use) { empty_[Stage(use)].Arrive(); }
+  // Where the writer is in another block of the cluster.
+  __device__ void ReleaseTo(unsigned block, unsigned use) { empty_[Stage(use)].ArriveIn(block); }
 
  private:
   Barrier full_[kStages];
   Barrier empty_[kStages];
 };
 
-// Starts copying an array. Its size and both addresses are multiples of 16 bytes.
+// A barrier for all threads of a cluster, after which they may use each other's Barriers.
+__device__ inline void SyncCluster() {
+  asm volatile(
+      "fence.mbarrier_init.release.cluster;"
+      "barrier.cluster.arrive.relaxed.aligned;"
+      "barrier.cluster.wait.aligned;" ::
+          : "memory");
+}
+
+// Starts copying into an array. The size and both addresses are multiples of 16 bytes.
 template <typename T, int kCount>
-__device__ void StartBulkCopy(T (&target)[kCount], const T* source, Barrier& arrival) {
+__device__ void StartBulkCopy(T (&target)[kCount], const T* source, Barrier& arrival,
+                              int count = kCount) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
           "r"(SharedAddress(target)),
-      "l"(source), "n"(sizeof(target)), "r"(arrival.address())
+      "l"(source), "r"(count * int{sizeof(T)}), "r"(arrival.address())
       : "memory");
 }
 
@@ -96,10 +117,12 @@ __device__ void StartBulkCopy(T (&target)[kCount], const T* source, Barrier& arr
 class TileMap {
  public:
   TileMap() = default;
-  TileMap(const Panel& panel, int heads);
+  // A load brings `height` rows of a tile's width.
+  TileMap(const Panel& panel, int heads, int height = kSide);
 
   // The tile whose corner is at (row, col) of a head.
-  __device__ void StartLoad(Tile& tile, int head, int row, int col, Barrier& arrival) const {
+  template <typename Rows>
+  __device__ void StartLoad(Rows& tile, int head, int row, int col, Barrier& arrival) const {
     asm volatile(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
         "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(SharedAddress(&tile)),
@@ -107,7 +130,19 @@ class TileMap {
         : "memory");
   }
 
-  // Brings the same tile as far as L2.
+  // The same into both blocks of a cluster of two, at the same places in each.
+  __device__ void StartLoadForPair(Tile& tile, int row, int col, Barrier& arrival) const {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        ".multicast::cluster [%0], [%1, {%2, 0, %3}], [%4], %5;" ::"r"(SharedAddress(&tile)),
+        "l"(&map_), "r"(col), "r"(row), "r"(arrival.address()), "h"(uint16_t{0b11})
+        : "memory");
+  }
+
+  // Brings the map itself into the accelerator's cache.
+  __device__ void Warm() const { asm volatile("prefetch.tensormap [%0];" ::"l"(&map_) : "memory"); }
+
+  // Brings a tile as far as L2.
   __device__ void Prefetch(int head, int row, int col) const {
     asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map_),
                  "r"(col), "r"(head), "r"(row)

@@ -23,13 +23,13 @@ EncodeMap FindEncoder() {
 
 }  // namespace
 
-TileMap::TileMap(const Panel& panel, int heads) {
+TileMap::TileMap(const Panel& panel, int heads, int height) {
   static const EncodeMap encode = FindEncoder();
   const auto head_dim = static_cast<cuuint64_t>(panel.cols / heads);
   const cuuint64_t sizes[] = {head_dim, static_cast<cuuint64_t>(heads),
                               static_cast<cuuint64_t>(panel.rows)};
   const cuuint64_t strides[] = {head_dim * sizeof(BFloat16), panel.stride * sizeof(BFloat16)};
-  const cuuint32_t box[] = {kSide, 1, kSide};
+  const cuuint32_t box[] = {kSide, 1, static_cast<cuuint32_t>(height)};
   const cuuint32_t steps[] = {1, 1, 1};
   const CUresult status =
       encode(&map_, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, std::size(sizes), panel.data, sizes, strides,

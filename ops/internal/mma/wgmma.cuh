@@ -15,6 +15,13 @@ namespace reel::internal {
 // How the right factor of a product is read from its tile.
 enum Reading : bool { kAsStored, kTransposed };
 
+// The sums of 64 x 136 values, laid out as a Fragment is.
+struct LongFragment {
+  static constexpr int kCols = 136;
+
+  float values[kCols / 8][4];
+};
+
 namespace wgmma {
 
 // Keeps the compiler from moving any use of these registers past this point.
@@ -25,6 +32,13 @@ __device__ inline void Pin(Operand& operand) {
   ForEachPair([&](int group, int half) {
     asm volatile("" : "+r"(operand.pairs[group][half])::"memory");
   });
+}
+__device__ inline void Pin(LongFragment& fragment) {
+#pragma unroll
+  for (auto& group : fragment.values) {
+#pragma unroll
+    for (float& value : group) asm volatile("" : "+f"(value)::"memory");
+  }
 }
 template <typename T, int kCount>
 __device__ void Pin(T (&all)[kCount]) {
@@ -56,8 +70,8 @@ __device__ void Await(Registers&... registers) {
 
 // Tells wgmma where the part of a tile from (row, col) on lies, and that its neighbour to the right
 // is so many tiles further. It counts in chunks.
-template <int kTilesToRight = 0>
-__device__ uint64_t Describe(const Tile& tile, int row, int col) {
+template <int kTilesToRight = 0, typename Rows>
+__device__ uint64_t Describe(const Rows& tile, int row, int col) {
   constexpr uint32_t kEightRows = 8 * Tile::kRowChunks;
   constexpr uint32_t kToRight = kTilesToRight * kSide * Tile::kRowChunks;
   constexpr uint64_t kSwizzled = uint64_t{1} << 62;
@@ -75,6 +89,7 @@ __device__ uint64_t Describe(const Tile& tile, int row, int col) {
 #define REEL_SIXTY REEL_THIRTY(, 1, 2) REEL_THIRTY(3, 4, 5)
 #define REEL_NAMES_64 REEL_THIRTY(, 1, 2) "%30, %31"
 #define REEL_NAMES_128 REEL_SIXTY "%60, %61, %62, %63"
+#define REEL_NAMES_136 REEL_NAMES_128 ", %64, %65, %66, %67"
 #define REEL_NAMES_256            \
   REEL_SIXTY REEL_THIRTY(6, 7, 8) \
       REEL_THIRTY(9, 10, 11) "%120, %121, %122, %123, %124, %125, %126, %127"
@@ -117,6 +132,15 @@ __device__ void Issue(Fragment* sums, Left left, uint64_t right, int add) {
     REEL_WGMMA(256, "bf16", "%128", "%129", "%130", "%131", "%132", "%133", "%134")
   }
 }
+
+// One instruction of sum += left · rightᵀ. Both factors are descriptions.
+template <int kLeftRunsDown>
+__device__ void Issue(LongFragment& sum, uint64_t left, uint64_t right, int add) {
+  asm volatile(REEL_TEXT(136, "bf16", "%68", "%69, %70, add, 1, 1, %71, 0")
+               : REEL_GROUPS(sum.values), REEL_GROUPS((sum.values + kGroups)),
+                 REEL_GROUP(sum.values[2 * kGroups])
+               : "r"(add), "l"(left), "l"(right), "n"(kLeftRunsDown));
+}
 // NOLINTEND(bugprone-macro-parentheses, bugprone-branch-clone)
 
 #undef REEL_WGMMA
@@ -127,6 +151,7 @@ __device__ void Issue(Fragment* sums, Left left, uint64_t right, int add) {
 #undef REEL_GROUPS
 #undef REEL_GROUP
 #undef REEL_NAMES_256
+#undef REEL_NAMES_136
 #undef REEL_NAMES_128
 #undef REEL_NAMES_64
 #undef REEL_SIXTY

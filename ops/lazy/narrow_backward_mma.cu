@@ -1,8 +1,8 @@
-// The gradients of a fused layer's inputs; layer.cuh has the tiling. A step multiplies the incoming
-// gradient of 64 outputs. For a SiLU after the product it first computes their sums again, which is
-// cheaper than having saved them. The last steps bring what the way back from the product needs.
-// Bound by memory.
-#include "reel/ops/lazy/layer.cuh"
+// The gradients of a narrow layer's inputs; narrow.cuh has the tiling. A step multiplies the
+// incoming gradient of 64 outputs. For a SiLU after the product it first computes their sums again,
+// which is cheaper than having saved them. The last steps bring what the way back from the product
+// needs. Bound by memory.
+#include "reel/ops/lazy/narrow.cuh"
 
 namespace reel::internal {
 namespace {
@@ -119,8 +119,7 @@ struct BackwardBlock : LayerPanels {
           [&](float& sum, int, int col) { sum = SiluAt(sum + shared.bias[stage][col]).slope(); });
       slopes *= shared.dout[stage].Get();
       Operand incoming = slopes.Rounded();
-      if (dsums)
-        shared.dout[stage].StoreVia(incoming, dsums.From(first, (step - 1) * kSide), Reuse::kNone);
+      shared.dout[stage].StoreVia(incoming, dsums.From(first, (step - 1) * kSide), Reuse::kNone);
       Multiply(incoming, shared.strips[stage], sums);
     }
   }
@@ -178,8 +177,8 @@ struct BackwardBlock : LayerPanels {
 
 }  // namespace
 
-void ApplyFusedBackward(CudaContext& context, const FusedLayer& layer,
-                        const FusedGradients& gradients) {
+void ApplyNarrowBackward(CudaContext& context, const FusedLayer& layer,
+                         const LayerGradients& gradients) {
   const LayerPanels panels(layer);
   Tail tail;
   if (panels.norm || panels.silu || panels.factor) tail.x = tail.Add(panels.x);

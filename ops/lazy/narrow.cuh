@@ -1,14 +1,13 @@
-// What the two passes of a fused layer share. A block is one team, and owns a strip of 64 rows of
+// What the two passes of a narrow layer share. A block is one team, and owns a strip of 64 rows of
 // its result. All that it reads arrives in tiles, and the steps around the product work on whole
 // fragments. Which steps there are is a branch that a whole grid takes alike.
 #pragma once
 
 #include "reel/core/internal/launch.cuh"
-#include "reel/ops/dropout/dropout_kernels.h"
-#include "reel/ops/internal/mma/activations.cuh"
 #include "reel/ops/internal/mma/pipeline.cuh"
 #include "reel/ops/internal/mma/product.cuh"
-#include "reel/ops/lazy/fused_linear_kernels.h"
+#include "reel/ops/internal/row_steps.cuh"
+#include "reel/ops/lazy/layer_kernels.h"
 
 namespace reel::internal {
 
@@ -82,29 +81,16 @@ class RowDropout {
 };
 
 // A FusedLayer as kernels read it.
-struct LayerPanels {
+struct LayerPanels : StepPanels {
   explicit LayerPanels(const FusedLayer& layer)
-      : x(layer.x),
-        factor(layer.factor),
+      : StepPanels(layer.steps),
         weight(layer.weight),
         multiplied(layer.multiplied),
         bias(layer.bias.data<float>()),
-        epsilon(static_cast<float>(layer.norm_epsilon.value_or(0))),
-        kept(static_cast<float>(1 / (1 - layer.dropout_rate.value_or(0)))),
-        norm(layer.norm_epsilon.has_value()),
-        silu(layer.silu),
-        silu_after(layer.silu_after) {
-    if (layer.noise) mask.emplace(*layer.noise, layer.dropout_rate.value_or(0));
-  }
+        silu_after(layer.silu_after) {}
 
-  Panel x, factor, weight, multiplied;
+  Panel weight, multiplied;
   const float* bias;
-  std::optional<DropoutMask> mask;
-  // Zero for no norm.
-  float epsilon;
-  float kept;
-  bool norm;
-  bool silu;
   bool silu_after;
 };
 

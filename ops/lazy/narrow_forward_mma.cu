@@ -1,8 +1,8 @@
-// A fused layer's forward pass; layer.cuh has the tiling. A step takes 64 inputs through the steps
-// before the product, and multiplies them. A last one brings the residual. Rows of no more than a
-// strip stay where they are, prepared, while the block goes through several strips of outputs.
-// Bound by memory.
-#include "reel/ops/lazy/layer.cuh"
+// A narrow layer's forward pass; narrow.cuh has the tiling. A step takes 64 inputs through the
+// steps before the product, and multiplies them. A last one brings the residual. Rows of no more
+// than a strip stay where they are, prepared, while the block goes through several strips of
+// outputs. Bound by memory.
+#include "reel/ops/lazy/narrow.cuh"
 
 namespace reel::internal {
 namespace {
@@ -116,7 +116,7 @@ struct ForwardBlock : LayerPanels {
 
 }  // namespace
 
-void ApplyFused(CudaContext& context, const FusedLayer& layer, const Tensor& out) {
+void ApplyNarrow(CudaContext& context, const FusedLayer& layer, const Tensor& out) {
   constexpr int64_t kMostSpan = 4 * kStripCols;
   const LayerPanels panels(layer);
   const int64_t row_tiles = CeilDiv(out.rows(), kSide);
@@ -128,7 +128,7 @@ void ApplyFused(CudaContext& context, const FusedLayer& layer, const Tensor& out
       context, {row_tiles * blocks_across, 1, kTeamThreads, sizeof(ForwardShared)},
       ForwardBlock{
           panels, Panel(layer.residual), Panel(out),
-          layer.MultipliesX() ? Panel() : panels.multiplied,
+          layer.steps.ChangeX() ? panels.multiplied : Panel(),
           stays || panels.norm ? kForwardStages : static_cast<int>(CeilDiv(panels.x.cols, kSide)),
           static_cast<int>(span), static_cast<unsigned>(blocks_across)});
 }
