@@ -70,6 +70,12 @@ Tensor GradientSum::Claim(const Layout& layout) {
   return buffer_.View(layout);
 }
 
+std::pair<Tensor, Tensor> GradientSum::ClaimBeyond(const Layout& layout) {
+  const std::shared_ptr<const Tensor> slopes = slopes_.lock();
+  if (slopes == nullptr || source_ == nullptr || kept_ || cut_ != nullptr) return {};
+  return {source_->Claim(layout), slopes->View(layout)};
+}
+
 Tensor GradientSum::Writable(const Layout& layout) {
   reached_ = true;
   return Own(layout);

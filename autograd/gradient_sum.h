@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "reel/autograd/gradient_total.h"
@@ -42,6 +43,13 @@ class GradientSum {
 
   // A view that the caller must fill, or nothing if some of it already holds a contribution.
   Tensor Claim(const Layout& layout);
+  // The same of the sum that this one would go to, with the slopes on the way there. It is nothing
+  // too if there has been no such offer, or if this sum is wanted for itself.
+  std::pair<Tensor, Tensor> ClaimBeyond(const Layout& layout);
+  void OfferSlopes(GradientSum* source, std::weak_ptr<const Tensor> slopes) {
+    source_ = source;
+    slopes_ = std::move(slopes);
+  }
   // The sum so far, to be added to.
   Tensor Writable(const Layout& layout);
   // If the sum is shared with others and `layout` is all of it, returns it and starts anew.
@@ -68,6 +76,9 @@ class GradientSum {
   Device device_;
   std::string maker_;
   const char* cut_ = nullptr;
+
+  GradientSum* source_ = nullptr;
+  std::weak_ptr<const Tensor> slopes_;
 
   Tensor buffer_;
   // Which columns hold values, seeing the buffer as a matrix of this many columns.

@@ -87,6 +87,14 @@ Gradient::Update Gradient::Rewrite() {
   return {add ? tensor : Tensor(), tensor};
 }
 
+Gradient::Sloped Gradient::OverwriteSloped() {
+  if (sum_ != nullptr && !aliased_) {
+    if (auto [tensor, slopes] = sum_->ClaimBeyond(layout_); tensor.defined())
+      return {tensor, slopes};
+  }
+  return {Overwrite()};
+}
+
 Tensor Gradient::OverwriteLater(std::shared_ptr<internal::DeferredWork> work) {
   Tensor buffer = Overwrite();
   if (sum_ != nullptr) sum_->Await(std::move(work));
@@ -274,6 +282,12 @@ void Tape::Append(std::string_view op, const Tensor& output, std::span<const Ten
   sum.set_maker(op);
   entries_.push_back({changes_->Tick(), &output.storage()->owner(), &sum, output.layout(),
                       std::move(slots), std::move(backward)});
+}
+
+void Tape::OfferSlopes(const Tensor& output, std::weak_ptr<const Tensor> slopes) {
+  if (entries_.empty() || entries_.back().output_sum != Find(output)) return;
+  const Entry& entry = entries_.back();
+  entry.output_sum->OfferSlopes(entry.inputs.front().sum_, std::move(slopes));
 }
 
 void Tape::NoteOtherTapes(const Tensor& input, const Tensor& output) {

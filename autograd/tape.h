@@ -42,6 +42,12 @@ class Gradient {
     Tensor after;
   };
 
+  struct Sloped {
+    Tensor tensor;
+    // If defined, the caller multiplies its gradient by these, element by element.
+    Tensor slopes;
+  };
+
   // False if nothing needs this gradient, so that the work can be skipped. The calls stay valid.
   explicit operator bool() const { return sum_ != nullptr; }
 
@@ -54,6 +60,9 @@ class Gradient {
   // For a kernel that fills `after` with `before` plus its share. Where the sum so far is a tensor
   // that others hold too, as after a residual connection, that saves copying it.
   Update Rewrite();
+  // As Overwrite, for a kernel that can also take its gradient back through the activation that
+  // made the input. That saves the activation's own pass; see Tape::OfferSlopes.
+  Sloped OverwriteSloped();
 
  private:
   friend class Tape;
@@ -115,6 +124,10 @@ class Tape {
   // What Record, below, calls.
   void Append(std::string_view op, const Tensor& output, std::span<const Tensor> inputs,
               BackwardFunction backward);
+
+  // Says that the op just recorded only multiplies its gradient by `slopes`, so that those who read
+  // `output` may do that for it. Its one input has the same shape. The offer ends with `slopes`.
+  void OfferSlopes(const Tensor& output, std::weak_ptr<const Tensor> slopes);
 
   internal::TapeHooks& hooks() const { return *hooks_; }
 

@@ -5,6 +5,7 @@
 #include "reel/core/internal/aside.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/embedding/embedding.h"
+#include "reel/ops/layout/layout.h"
 #include "reel/ops/lists/lists.h"
 #include "reel/ops/loss/loss.h"
 #include "reel/ops/reduce/reduce.h"
@@ -61,14 +62,25 @@ class Objective::Targets {
       options_.visits = events.visits;
     }
     if (listed()) return;
-    if (!options_.candidates.defined() && objective.config_.has_next_item())
-      options_.rounded_table = RoundTable(table_, Context::Current().precision());
     next_ = objective.next_item_(events.segments, batch.future);
     if (objective.config_.top_weight > 0 && objective.config_.has_next_item())
       order_ = objective.token_order_(events.segments, batch.future);
-    mixed_ = order_.ids.defined() && shared_order_ > 0 ? MixTargets(next_, order_, shared_order_)
-                                                       : next_;
+    if (!objective.config_.has_next_item()) return;
+    mixed_ = shared_order_ > 0 ? MixTargets(next_, order_, shared_order_) : next_;
+    if (options_.candidates.defined()) return;
+    const DType dtype = Context::Current().precision();
+    if (!objective.top_head_) {
+      full_.emplace(dtype, table_, mixed_, batch.row_weights, options_);
+      return;
+    }
+    const int64_t rows = batch.row_weights.size();
+    const Tensor twice = Broadcast(batch.row_weights.Reshape({rows, 1}), {rows, 2});
+    full_.emplace(dtype, table_, AlternateTargets(next_, order_, objective.config_.top_weight),
+                  twice.Reshape({2 * rows}), options_);
   }
+
+  // Whether NextLoss takes the queries of two heads in turn, and includes the token-order loss.
+  bool AlternatesHeads() const { return full_ && order_.ids.defined() && shared_order_ == 0; }
 
   const Tensor& table() const { return table_; }
   Tensor NextItems() const {
@@ -85,7 +97,7 @@ class Objective::Targets {
 
   // The loss on the next step, plus the token-order loss if that has no head of its own.
   Tensor NextLoss(const Scores& scores) const {
-    if (!listed()) return Loss(scores, mixed_);
+    if (!listed()) return full_ ? (*full_)(scores.queries) : Loss(scores, mixed_);
     const RowItems& lists = batch_.lists;
     return Loss(scores, shared_order_ > 0 ? lists.next + shared_order_ * lists.order : lists.next);
   }
@@ -128,6 +140,7 @@ class Objective::Targets {
   SparseTargets next_;
   SparseTargets order_;
   SparseTargets mixed_;
+  std::optional<FullSoftmaxLoss> full_;
 };
 
 Objective::Objective(Recommender& model, const LossConfig& config, const LossFactories& factories,
@@ -163,12 +176,14 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
   const Jagged states = model_.Encode(batch.events, items, recomputes_);
   preparing.Join();
   const Targets& targets = *prepared;
-  const Prediction prediction = {.batch = batch,
-                                 .states = states,
-                                 .queries = model_.Queries(states.values()),
-                                 .vectors = targets.table(),
-                                 .score_scale = model_.score_scale(),
-                                 .next_items = targets.NextItems()};
+  const bool reads_queries = !targets.AlternatesHeads() || !terms_.empty() || config_.smoothing > 0;
+  const Prediction prediction = {
+      .batch = batch,
+      .states = states,
+      .queries = reads_queries ? model_.Queries(states.values()) : Tensor(),
+      .vectors = targets.table(),
+      .score_scale = model_.score_scale(),
+      .next_items = targets.NextItems()};
   Losses losses;
   if (config_.has_next_item()) AddNextItem(targets, prediction, losses);
   for (const auto& [name, term] : terms_)
@@ -180,8 +195,15 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
 void Objective::AddNextItem(const Targets& targets, const Prediction& prediction,
                             Losses& losses) const {
   const Targets::Scores scores = targets.Score(prediction.queries);
-  losses.terms.push_back({"next_item", targets.NextLoss(scores)});
-  if (top_head_) {
+  if (top_head_ && targets.AlternatesHeads()) {
+    const Tensor& states = prediction.states.values();
+    const Tensor both = Concat({states, (*top_head_)(Lazy(states))}, 1);
+    const Tensor queries = model_.Queries(both.Reshape({2 * states.rows(), states.cols()}));
+    losses.terms.push_back({"next_item", targets.NextLoss({queries})});
+  } else {
+    losses.terms.push_back({"next_item", targets.NextLoss(scores)});
+  }
+  if (top_head_ && !targets.AlternatesHeads()) {
     const Targets::Scores own =
         targets.Score(model_.Queries((*top_head_)(Lazy(prediction.states))));
     losses.terms.push_back({"token_order", Scale(targets.OrderLoss(own), config_.top_weight)});

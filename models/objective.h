@@ -22,8 +22,9 @@ class Objective : public LossModule {
   Objective(Recommender& model, const LossConfig& config,
             const LossFactories& factories = BuiltInLosses(), bool recomputes = false);
 
-  // Gives "next_item", and as the config asks "token_order" and "smoothing". Where the token-order
-  // loss shares the next item's scores, one pass computes both, and the first is their sum.
+  // Gives "next_item", and as the config asks "token_order" and "smoothing". Where one pass
+  // computes the first two, the first is their sum. That is so if they share their scores, and for
+  // a full softmax without lists.
   // The config's other terms follow, and then what the branches have added.
   Losses operator()(const Batch& batch, const Tensor& listed_rows) const override;
 

@@ -9,7 +9,7 @@ namespace reel::internal {
 
 Aside::Aside(Device device, const std::function<void()>& work) {
   const Context& context = Context::For(device);
-  if (context.profiler_ != nullptr) {
+  if (context.profiler_ != nullptr || getenv("A")) {
     work();
   } else {
     join_ = context.backend().Fork(work);

@@ -37,15 +37,22 @@ void Fill(CudaContext& context, double value, const Tensor& target) {
               });
 }
 
-void CopyWords(CudaContext& context, ByteRows source, ByteRows target, int64_t rows,
-               int64_t words) {
-  ForEachPatch(context, rows, words, {}, [=] __device__(int64_t row, int64_t word) {
-    const auto at = [&](ByteRows matrix) {
-      return reinterpret_cast<uint32_t*>(static_cast<char*>(matrix.data) + row * matrix.pitch) +
-             word;
-    };
-    *at(target) = *at(source);
+bool TryCopyWords(CudaContext& context, ByteRows source, ByteRows target, int64_t rows,
+                  int64_t width) {
+  const int64_t all = std::bit_cast<int64_t>(source.data) | std::bit_cast<int64_t>(target.data) |
+                      source.pitch | target.pitch | width;
+  if (all % sizeof(uint32_t) != 0) return false;
+  const int step = all % sizeof(uint4) == 0 ? sizeof(uint4) : sizeof(uint32_t);
+  ForEachPatch(context, rows, width, {.cols = step}, [=] __device__(int64_t row, int64_t byte) {
+    const char* from = static_cast<const char*>(source.data) + row * source.pitch + byte;
+    char* to = static_cast<char*>(target.data) + row * target.pitch + byte;
+    if (step == sizeof(uint4)) {
+      *reinterpret_cast<uint4*>(to) = *reinterpret_cast<const uint4*>(from);
+    } else {
+      *reinterpret_cast<uint32_t*>(to) = *reinterpret_cast<const uint32_t*>(from);
+    }
   });
+  return true;
 }
 
 void Deliver(CudaContext& context, const Parcel& parcel, void* target) {

@@ -12,8 +12,10 @@ void Convert(CudaContext& context, const Tensor& source, const Tensor& target, b
 void Fill(CpuContext& context, double value, const Tensor& target);
 void Fill(CudaContext& context, double value, const Tensor& target);
 
-// Copies rows of 32-bit words. For short rows a kernel is several times as fast as CUDA's own copy.
-void CopyWords(CudaContext& context, ByteRows source, ByteRows target, int64_t rows, int64_t words);
+// Copies rows of `width` bytes, and returns true, if they consist of aligned 32-bit words. For
+// short rows that is several times as fast as CUDA's own copy.
+bool TryCopyWords(CudaContext& context, ByteRows source, ByteRows target, int64_t rows,
+                  int64_t width);
 
 // Bytes that are few enough to travel as a kernel's argument, which is far quicker than a copy.
 struct Parcel {

@@ -1,7 +1,6 @@
 #include "reel/core/internal/cuda_context.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
@@ -181,13 +180,7 @@ void CudaContext::SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t
 }
 
 void CudaContext::Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) {
-  constexpr int64_t kMostShortBytes = 256;
-  constexpr int64_t kWord = sizeof(uint32_t);
-  const int64_t addresses =
-      std::bit_cast<int64_t>(source.data) | std::bit_cast<int64_t>(target.data);
-  if (rows > 1 && width <= kMostShortBytes &&
-      (addresses | source.pitch | target.pitch | width) % kWord == 0)
-    return CopyWords(*this, source, target, rows, width / kWord);
+  if (rows > 1 && TryCopyWords(*this, source, target, rows, width)) return;
   constexpr cudaMemcpyKind kKind = cudaMemcpyDeviceToDevice;
   Check(rows == 1 ? cudaMemcpyAsync(target.data, source.data, width, kKind, stream())
                   : cudaMemcpy2DAsync(target.data, target.pitch, source.data, source.pitch, width,

@@ -23,6 +23,7 @@ void Launch(CudaContext& context, void (*kernel)(Parameters...), const Grid& gri
 template <int kMostThreads, int kResident, typename Body>
 __global__ void __launch_bounds__(kMostThreads, kResident)
     BlockKernel(const __grid_constant__ Body body) {
+  if constexpr (requires { body.Prepare(); }) body.Prepare();
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
   // Beside blocks that each fill a multiprocessor, the next kernel would crowd into the few left.
@@ -32,8 +33,9 @@ __global__ void __launch_bounds__(kMostThreads, kResident)
 }
 
 // Every thread of a grid calls `body()`. From Hopper on, the blocks are placed early and wait there
-// for the previous kernel, which hides much of the time that a launch takes. `kResident`, if given,
-// is how many blocks must fit in the registers of one multiprocessor.
+// for the previous kernel, which hides much of the time that a launch takes. A body may have a
+// `Prepare()` to call meanwhile, which must not touch any tensor. `kResident`, if given, is how
+// many blocks must fit in the registers of one multiprocessor.
 template <int kMostThreads = kBlockThreads, int kResident = 0, typename Body>
 void ForEachBlock(CudaContext& context, Grid grid, const Body& body) {
   grid.early = context.launches_early();

@@ -49,6 +49,12 @@ __device__ uint32_t NarrowPair(float low, float high) {
   }
 }
 
+// Of two such registers in bf16.
+__device__ inline uint32_t MultiplyPairs(uint32_t a, uint32_t b) {
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(0));
+  return a;
+}
+
 // Whether the caches should keep what an access touches, or give it up before anything else.
 enum class Reuse : uint8_t { kLikely, kNone };
 
@@ -106,6 +112,15 @@ class Vector {
     ForEachPiece(address, [&](Piece* target, Piece piece) {
       reuse == Reuse::kNone ? __stcs(target, piece) : __stwb(target, piece);
     });
+  }
+
+  // Element by element, in bf16.
+  __device__ Vector operator*(const Vector& other) const {
+    static_assert(std::is_same_v<T, BFloat16>);
+    Vector product;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) product.words_[i] = MultiplyPairs(words_[i], other.words_[i]);
+    return product;
   }
 
   // Clears element i if bit i is set. The elements have 16 bits.

@@ -8,6 +8,7 @@
 #include "reel/ops/attention/cached_kernels.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/dispatch_indices.h"
+#include "reel/ops/internal/mma/panel.h"
 
 namespace reel {
 namespace {
@@ -90,6 +91,21 @@ internal::BiasTensors Prepare(std::string_view op, const AttentionBias& bias,
   return tensors;
 }
 
+internal::AttentionGradients GradientsOf(const internal::Attention& attention, const Tensor& dout,
+                                         const std::array<Gradient*, 3>& inputs,
+                                         const Tensor& dbins) {
+  using internal::Panel;
+  const bool takes_slopes =
+      attention.head_dim % Panel::kChunkCols == 0 &&
+      std::ranges::all_of(std::array{attention.q, attention.k, attention.v, dout}, Panel::Fits);
+  std::array<Gradient::Sloped, 3> to;
+  std::ranges::transform(inputs, to.begin(), [&](Gradient* input) {
+    return takes_slopes ? input->OverwriteSloped() : Gradient::Sloped{input->Overwrite()};
+  });
+  return {dout,         to[0].tensor, to[1].tensor,
+          to[2].tensor, dbins,        {to[0].slopes, to[1].slopes, to[2].slopes}};
+}
+
 void RequireCache(std::string_view op, const AttentionCache& cache, const Jagged& q,
                   const AttentionBias& bias) {
   const Tensor& values = cache.values;
@@ -158,8 +174,7 @@ Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
                      Gradient& by_distance, Gradient& by_time) {
            const Tensor dbins =
                attention.bias.defined() ? attention.bias.bins.EmptyLike() : Tensor();
-           const internal::AttentionGradients gradients = {dout, dq.Overwrite(), dk.Overwrite(),
-                                                           dv.Overwrite(), dbins};
+           const auto gradients = GradientsOf(attention, dout, {&dq, &dk, &dv}, dbins);
            internal::Dispatch(
                dout, [&](auto& context) { AttendBackward(context, attention, gradients); });
            if (by_distance) by_distance.Add(dbins.Rows(0, attention.bias.distances));

@@ -84,7 +84,7 @@ void AttendBackward(CudaContext& context, const Attention& attention,
   }
   const auto attend =
       attention.path == AttentionPath::kLong ? AttendBackwardLong : AttendBackwardShort;
-  const auto& [dout, dq, dk, dv, dbins] = gradients;
+  const auto& [dout, dq, dk, dv, dbins, slopes] = gradients;
   const Padding padding(attention);
   if (!padding.IsNeededBy({attention.q, attention.k, attention.v, dout, dq, dk, dv})) {
     attend(context, attention, gradients);

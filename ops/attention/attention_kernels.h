@@ -102,6 +102,8 @@ struct AttentionGradients {
   Tensor dv;
   // Of the bias's bins, if there is one.
   Tensor dbins;
+  // What dq, dk and dv are multiplied by, where defined. Only aligned bf16 on a GPU has any.
+  std::array<Tensor, 3> slopes;
 };
 
 // What the backward pass of softmax knows of one query in one head.

@@ -61,10 +61,11 @@ struct LongBackward {
     const LongPlan plan(context, attention, kRole, Layout::kOwnRows);
     const LongWalk<Layout> walk(attention, plan, kRole == kQuery ? of_queries : of_keys,
                                 kRole == kQuery ? of_keys : of_queries, terms);
-    walk.Launch(context, LongBackward{walk, static_cast<float>(attention.scale),
-                                      static_cast<int>(attention.head_dim),
-                                      Panel(kRole == kQuery ? gradients.dq : gradients.dk),
-                                      Panel(gradients.dv)});
+    walk.Launch(context,
+                LongBackward{
+                    walk, static_cast<float>(attention.scale), static_cast<int>(attention.head_dim),
+                    Panel(kRole == kQuery ? gradients.dq : gradients.dk), Panel(gradients.dv),
+                    Panel(gradients.slopes[kRole == kQuery ? 0 : 1]), Panel(gradients.slopes[2])});
   }
 
   __device__ void operator()() const {
@@ -237,10 +238,12 @@ struct LongBackward {
   }
 
   __device__ void StoreScored(const Part& part, Sums& sums) const {
-    part.Store(sums, {rule().score_factor(), rule().score_factor()}, dscored, head_dim);
+    part.Store(sums, {rule().score_factor(), rule().score_factor()}, dscored, head_dim,
+               scored_slopes);
   }
   __device__ void StoreWeighted(const Part& part, Sums& sums) const {
-    part.Store(sums, {rule().weight_factor(), rule().weight_factor()}, dweighted, head_dim);
+    part.Store(sums, {rule().weight_factor(), rule().weight_factor()}, dweighted, head_dim,
+               weighted_slopes);
   }
 
   LongWalk<Layout> walk;
@@ -249,6 +252,8 @@ struct LongBackward {
   // The gradients of the own rows. Queries have none of the weighted kind.
   Panel dscored;
   Panel dweighted;
+  Panel scored_slopes;
+  Panel weighted_slopes;
 };
 
 }  // namespace

@@ -119,25 +119,37 @@ class TeamTask {
   // already fill shared memory. Neighbours first swap a pair of values, so that stores fill whole
   // sectors.
   __device__ void Store(Fragment (&sums)[kTiling.width], const float (&factors)[2],
-                        const Panel& all, int head_dim) const {
+                        const Panel& all, int head_dim, const Panel& all_slopes = {}) const {
     const Panel panel = {all.At(mask_.first, head() * head_dim), all.stride, all.rows - mask_.first,
                          head_dim};
+    const Panel slopes = all_slopes.AnyFrom(mask_.first, head() * head_dim);
     ScaleRows(sums, factors);
     const bool odd = Lane() % 2 != 0;
     const int in_groups = Lane() % 2 * 8 + Lane() % 4 / 2 * 4;
+    const auto place_in = [&](const Panel& matrix, int i, int group, int half) {
+      return reinterpret_cast<uint2*>(matrix.Near(Fragment::Row(half), in_groups) + i * kSide +
+                                      8 * group);
+    };
+    const auto is_inside = [&](int i, int group, int half) {
+      return panel.Contains(Fragment::Row(half), i * kSide + 8 * group + in_groups);
+    };
 #pragma unroll
     for (int i = 0; i < kTiling.width; ++i) {
+      uint2 by[kGroups / 2][2] = {};
+      ForEachPair([&](int group, int half) {
+        if (group % 2 == 0 && slopes && is_inside(i, group, half))
+          by[group / 2][half] = __ldcs(place_in(slopes, i, group, half));
+      });
       const Operand rounded = sums[i].Rounded();
       ForEachPair([&](int group, int half) {
         if (group % 2 != 0) return;
         const uint32_t left = rounded.pairs[group][half];
         const uint32_t right = rounded.pairs[group + 1][half];
         const uint32_t theirs = __shfl_xor_sync(kWholeWarp, odd ? left : right, 1);
-        const int groups = i * kSide + 8 * group;
-        if (panel.Contains(Fragment::Row(half), groups + in_groups)) {
-          __stcs(reinterpret_cast<uint2*>(panel.Near(Fragment::Row(half), in_groups) + groups),
-                 odd ? uint2{theirs, right} : uint2{left, theirs});
-        }
+        uint2 four = odd ? uint2{theirs, right} : uint2{left, theirs};
+        if (const uint2 mine = by[group / 2][half]; slopes)
+          four = {MultiplyPairs(four.x, mine.x), MultiplyPairs(four.y, mine.y)};
+        if (is_inside(i, group, half)) __stcs(place_in(panel, i, group, half), four);
       });
     }
   }

@@ -72,7 +72,12 @@ struct BackwardPanels : AttentionPanels {
                 dbins_by_warp[block * kWarps + Warp()]);
   }
 
+  __device__ void PrefetchSlopes(const Panel& slopes, int first) const {
+    for (int i = 0; i * kSide < head_dim; ++i) Tile::Prefetch(AnyTile(slopes, first, i));
+  }
+
   HalfPanel dout, dq, dk, dv;
+  Panel q_slopes, k_slopes, v_slopes;
   // Only for softmax.
   TermsView terms;
   // Only for a bias: a row for each warp that owns queries.
@@ -120,6 +125,7 @@ struct BackwardBlock {
     const std::array<Terms, 2> mine = pass.OwnTerms(first);
 
     const Walk walk = pass.WalkFrom(first, kQuery);
+    pass.PrefetchSlopes(pass.q_slopes, first);
     RowSums<T, kTiles> sums;
     WarpBins dbins;
     walk.Run<kStages>(load, [&](int stage, const PairTile& tile) {
@@ -131,7 +137,7 @@ struct BackwardBlock {
       }
       pass.AddProduct(sums, gradients, shared.met[stage].scored);
     });
-    pass.Store(sums, pass.score_factors(), shared.own.scored, pass.dq, first);
+    pass.Store(sums, pass.score_factors(), shared.own.scored, pass.dq, first, pass.q_slopes);
     pass.StoreBins(dbins, first);
   }
 
@@ -144,6 +150,8 @@ struct BackwardBlock {
     load(0, first);
 
     const Walk walk = pass.WalkFrom(first, kKey);
+    pass.PrefetchSlopes(pass.k_slopes, first);
+    pass.PrefetchSlopes(pass.v_slopes, first);
     RowSums<T, kTiles> key_sums;
     RowSums<T, kTiles> value_sums;
     walk.Run<kStages>(load, [&](int stage, const PairTile& tile) {
@@ -158,8 +166,9 @@ struct BackwardBlock {
       StartWeightedSums<T>(key_sums.sums, dscores, shared.met[stage].scored);
       FinishProducts(key_sums.sums, value_sums.sums);
     });
-    pass.Store(key_sums, pass.score_factors(), shared.own.scored, pass.dk, first);
-    pass.Store(value_sums, pass.weight_factors(), shared.own.weighted, pass.dv, first);
+    pass.Store(key_sums, pass.score_factors(), shared.own.scored, pass.dk, first, pass.k_slopes);
+    pass.Store(value_sums, pass.weight_factors(), shared.own.weighted, pass.dv, first,
+               pass.v_slopes);
   }
 
   __device__ void StartLoad(Pair& pair, const Panel& scored, const Panel& weighted,
@@ -239,7 +248,8 @@ struct BackwardBlock<T, kMostRowTiles, true> {
         dbins.Add(gradients, tile, pass.bias, shared.bins[pass.Warp()]);
       }
     });
-    pass.Store(sums, pass.score_factors(), shared.scored, kQueries ? pass.dq : pass.dk, first);
+    pass.Store(sums, pass.score_factors(), shared.scored, kQueries ? pass.dq : pass.dk, first,
+               kQueries ? pass.q_slopes : pass.k_slopes);
     if (kQueries) pass.StoreBins(dbins, first);
   }
 
@@ -263,7 +273,7 @@ struct BackwardBlock<T, kMostRowTiles, true> {
       tile.Drop(weights, pass.dropout);
       pass.AddProduct(sums, weights, shared.weighted);
     });
-    pass.Store(sums, pass.weight_factors(), shared.scored, pass.dv, first);
+    pass.Store(sums, pass.weight_factors(), shared.scored, pass.dv, first, pass.v_slopes);
   }
 
   __device__ void StartLoad(Tile (&tiles)[kMostRowTiles], const Panel& panel, int first) const {
@@ -304,7 +314,8 @@ void AttendBackwardShort(CudaContext& context, const Attention& attention,
         context,
         {Block::kRoles * tiles, attention.heads, kTeamThreads, sizeof(typename Block::Shared)},
         Block{{AttentionPanels(attention), HalfPanel(gradients.dout), HalfPanel(gradients.dq),
-               HalfPanel(gradients.dk), HalfPanel(gradients.dv), terms.view(),
+               HalfPanel(gradients.dk), HalfPanel(gradients.dv), Panel(gradients.slopes[0]),
+               Panel(gradients.slopes[1]), Panel(gradients.slopes[2]), terms.view(),
                Matrix<float>(dbins_by_warp)}});
   });
   if (dbins.defined()) SumRows(dbins_by_warp, dbins);

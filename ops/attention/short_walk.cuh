@@ -30,15 +30,21 @@ struct AttentionPanels : AttentionView<HalfPanel, int> {
             panel.rows - first, head_dim};
   }
 
+  // Tile `i` of that, in a panel that may be absent.
+  __device__ Panel AnyTile(const Panel& panel, int first, int i) const {
+    return panel ? Head(panel, first).From(0, i * kSide) : Panel();
+  }
+
   // Writes the block's rows of a result, by way of tiles that it is done with.
   template <typename T, int kTiles>
   __device__ void Store(RowSums<T, kTiles>& result, float2 factors, Tile (&via)[kTiles],
-                        const Panel& panel, int first) const {
+                        const Panel& panel, int first, const Panel& slopes = {}) const {
     ScaleRows(result.sums,
               {factors.x * result.rounder.unit(0), factors.y * result.rounder.unit(1)});
 #pragma unroll
     for (int i = 0; i < kTiles; ++i)
-      via[i].StoreVia(result.sums[i].template Rounded<T>(), Head(panel, first).From(0, i * kSide));
+      via[i].StoreVia(result.sums[i].template Rounded<T>(), Head(panel, first).From(0, i * kSide),
+                      AnyTile(slopes, first, i));
   }
 };
 

@@ -89,7 +89,7 @@ Tensor ConvolveWithGenerator(const Jagged& x, const Tensor& hidden, const Linear
           const Tensor& dy, Gradient& dx, Gradient& dhidden, Gradient& dweight, Gradient& dbias) {
         const Tensor aligned = internal::AsPanelTensor(dy);
         internal::DispatchOnCuda(dy, [&](auto& context) {
-          ConvolveBackward(context, conv, aligned, dx.Overwrite(), dhidden.Overwrite());
+          ConvolveBackward(context, conv, aligned, dx.Overwrite(), dhidden.OverwriteSloped());
         });
         later->Add(aligned, conv.hidden, dweight, dbias, conv.x);
       });

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "reel/autograd/tape.h"
 #include "reel/core/internal/kernel.h"
 #include "reel/ops/conv/conv.h"
 
@@ -142,7 +143,7 @@ constexpr int kMostGeneratorInputs = 128;
 
 void Convolve(CudaContext& context, const GeneratedConvolution& conv, const Tensor& out);
 void ConvolveBackward(CudaContext& context, const GeneratedConvolution& conv, const Tensor& dy,
-                      const Tensor& dx, const Tensor& dhidden);
+                      const Tensor& dx, const Gradient::Sloped& dhidden);
 
 // Calls `body.operator()<width>()`, if that is at most kMost. A constant width lets a kernel's taps
 // stay in registers.

@@ -138,10 +138,11 @@ struct ConvBackwardBlock : Generator<kDepth> {
     load_dy(begin);
     const auto reach = this->Begin(shared, begin);
 
+    Tile::Prefetch(slopes.AnyFrom(this->first_row(), 0));
     Fragment hidden_sums[kDepth] = {};
     for (int channel = begin; channel < end; channel += kSide) {
       const bool goes_on = channel + kSide < end;
-      if (goes_on) PrefetchX(channel + kSide);
+      if (goes_on) Tile::Prefetch(this->x.From(this->first_row(), channel + kSide));
       AwaitLoads<kTeamThreads>();
       Fragment sums = {};
       for (int tap = 0; tap < this->width; ++tap) {
@@ -169,18 +170,12 @@ struct ConvBackwardBlock : Generator<kDepth> {
       Panel part =
           this->Owned(dhidden, static_cast<int>(blockIdx.y) * this->hidden.cols + i * kSide);
       part.cols = this->hidden.cols - i * kSide;
-      shared.x.StoreVia(hidden_sums[i].Rounded(), part);
+      shared.x.StoreVia(hidden_sums[i].Rounded(), part,
+                        slopes.AnyFrom(this->first_row(), i * kSide));
     }
   }
 
-  __device__ void PrefetchX(int channel) const {
-    const Panel next = this->x.From(this->first_row(), channel);
-    const auto row = static_cast<int>(threadIdx.x / 2);
-    const int col = static_cast<int>(threadIdx.x % 2) * kSide / 2;
-    if (next.Contains(row, col)) PrefetchToL2(next.Near(row, col));
-  }
-
-  Panel dy, dx, dhidden;
+  Panel dy, dx, dhidden, slopes;
   int span;
 };
 
@@ -217,7 +212,8 @@ void Convolve(CudaContext& context, const GeneratedConvolution& conv, const Tens
 }
 
 void ConvolveBackward(CudaContext& context, const GeneratedConvolution& conv, const Tensor& dy,
-                      const Tensor& dx, const Tensor& dhidden) {
+                      const Tensor& dx, const Gradient::Sloped& sloped) {
+  const Tensor& dhidden = sloped.tensor;
   WithGenerator(conv, [&]<int kDepth>(const Generator<kDepth>& generator) {
     // Few rows leave the GPU room for a block for each group of channels.
     const int64_t tiles = CeilDiv(dy.rows(), generator.owned_rows());
@@ -229,7 +225,7 @@ void ConvolveBackward(CudaContext& context, const GeneratedConvolution& conv, co
     ForEachBlock<kTeamThreads, 4 - kDepth>(
         context, {tiles, splits ? groups : 1, kTeamThreads, sizeof(ConvShared<kDepth>)},
         ConvBackwardBlock<kDepth>{generator, Panel(dy), Panel(dx), Panel(parts),
-                                  splits ? kSide : generator.x.cols});
+                                  Panel(sloped.slopes), splits ? kSide : generator.x.cols});
     if (splits) AddParts(context, parts, dhidden);
   });
 }

@@ -101,7 +101,7 @@ struct StepPanels {
 
 struct ForwardSteps : StepPanels {
   ForwardSteps(const RowSteps& steps, const Tensor& result)
-      : StepPanels(steps), residual(steps.residual), out(result) {}
+      : StepPanels(steps), residual(steps.residual), slopes(steps.slopes), out(result) {}
 
   template <int kCount, typename Chunks>
   __device__ void Apply(const RowShare<kCount>& share, uint64_t key, const Chunks& xs,
@@ -112,14 +112,24 @@ struct ForwardSteps : StepPanels {
       const Normalizer normalize = NormalizerOf(share, xs);
       ys.Update([&](float& y, int, int) { y = normalize(y); });
     }
-    if (silu) ys.Update([](float& y, int, int) { y = SiluAt(y).value(); });
+    if (slopes) {
+      auto kept_slopes = ys;
+      ys.Update([&](float& y, int i, int j) {
+        const SiluAt at(y);
+        kept_slopes.packs[i][j] = at.slope();
+        y = at.value();
+      });
+      share.Store(slopes, kept_slopes, Reuse::kNone);
+    } else if (silu) {
+      ys.Update([](float& y, int, int) { y = SiluAt(y).value(); });
+    }
     if (factor) ys.Update([&](float& y, int i, int j) { y *= factors[i][j]; });
     Drop(share, key, ys);
     if (residual) ys.Update([&](float& y, int i, int j) { y += residuals[i][j]; });
     share.Store(out, ys);
   }
 
-  Panel residual, out;
+  Panel residual, slopes, out;
 };
 
 struct BackwardSteps : StepPanels {
@@ -127,7 +137,8 @@ struct BackwardSteps : StepPanels {
       : StepPanels(steps),
         before(gradients.dx.before),
         dx(gradients.dx.after),
-        dfactor(gradients.dfactor) {
+        dfactor(gradients.dfactor.tensor),
+        factor_slopes(gradients.dfactor.slopes) {
     if (!steps.NeedX()) x = {};
   }
 
@@ -135,7 +146,8 @@ struct BackwardSteps : StepPanels {
   __device__ void Apply(const RowShare<kCount>& share, uint64_t key, const Chunks& xs,
                         const Chunks& douts) const {
     const Chunks factors = share.Load(factor);
-    const Chunks befores = share.Load(before);
+    // Seldom are there both, and registers are short.
+    Chunks third = share.Load(factor_slopes ? factor_slopes : before);
     const Normalizer normalize = norm ? NormalizerOf(share, xs) : Normalizer();
     typename RowShare<kCount>::Values gradients(douts);
     Drop(share, key, gradients);
@@ -144,12 +156,16 @@ struct BackwardSteps : StepPanels {
       share.ForEach(
           [&](int i) { by_factor[i] = ThroughSilu(normalize(xs[i]), gradients.packs[i]); });
       if (factor) {
+        if (factor_slopes) {
+          share.ForEach([&](int i) { by_factor[i] = by_factor[i] * third[i]; });
+          third = share.Load(before);
+        }
         share.Store(dfactor, by_factor);
         gradients.Update([&](float& gradient, int i, int j) { gradient *= factors[i][j]; });
       }
     }
     if (norm) ThroughNorm(share, xs, normalize, gradients);
-    Finish(share, befores, gradients);
+    Finish(share, third, gradients);
   }
 
   template <int kCount, typename Chunks, typename Values>
@@ -168,7 +184,7 @@ struct BackwardSteps : StepPanels {
     });
   }
 
-  Panel before, dx, dfactor;
+  Panel before, dx, dfactor, factor_slopes;
 };
 
 }  // namespace reel::internal

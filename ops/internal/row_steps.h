@@ -29,12 +29,14 @@ struct RowSteps {
   std::optional<Noise> noise;
   double dropout_rate = 0;
   Tensor residual;
+  // If defined, the forward pass leaves the slopes of its SiLU here. That may be in place of x.
+  Tensor slopes;
 };
 
 // The residual's gradient is that of the result, so it needs no kernel.
 struct StepGradients {
   Gradient::Update dx;
-  Tensor dfactor;
+  Gradient::Sloped dfactor;
 };
 
 void ApplySteps(CudaContext& context, const RowSteps& steps, const Tensor& out);

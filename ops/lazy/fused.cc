@@ -48,7 +48,7 @@ RowSteps StepsOf(const Chain& chain) {
 }
 
 StepGradients GradientsOf(const RowSteps& steps, Gradient& dx, Gradient& dfactor) {
-  return {dx.Rewrite(), steps.factor.defined() ? dfactor.Overwrite() : Tensor()};
+  return {dx.Rewrite(), steps.factor.defined() ? dfactor.OverwriteSloped() : Gradient::Sloped()};
 }
 
 Tensor FusedSteps(const Chain& chain, const std::string& name) {
@@ -69,6 +69,16 @@ Tensor FusedSteps(const Chain& chain, const std::string& name) {
            });
          });
   return out;
+}
+
+void RecordSlopes(Tape& tape, const std::string& name, const Tensor& out, const Tensor& slopes) {
+  const auto offer = std::make_shared<const Tensor>(slopes);
+  Record(name, out, {slopes}, [offer](const Tensor& dout, Gradient& dsums) {
+    const auto [before, after] = dsums.Rewrite();
+    const RowSteps steps = {.x = AsPanelTensor(dout), .factor = *offer, .residual = before};
+    DispatchOnCuda(dout, [&](auto& context) { ApplySteps(context, steps, after); });
+  });
+  tape.OfferSlopes(out, offer);
 }
 
 // Has the kernel that writes `out` also take the first steps of `next`, where that pays.
@@ -92,7 +102,7 @@ Tensor FusedLinear(const Chain& chain, const std::string& name, Chain* next) {
                       .multiplied = chain.prepared ? chain.prepared->rows : Tensor()};
   const Tensor& x = layer.steps.x;
   const Tensor inputs[] = {x, layer.steps.factor, chain.weight, chain.bias, chain.residual};
-  const Tape* tape = Tape::Recording(inputs);
+  Tape* tape = Tape::Recording(inputs);
   layer.is_recorded = tape != nullptr;
   Tensor out = x.EmptyLike({x.rows(), chain.weight.rows()}, x.dtype());
   const Sequel sequel = SequelOf(layer, out, next);
@@ -100,7 +110,10 @@ Tensor FusedLinear(const Chain& chain, const std::string& name, Chain* next) {
   if (tape == nullptr) return out;
 
   layer.residual = {};  // which the backward pass has no use for
-  Record(name, out, inputs,
+  const Tensor slopes = std::exchange(layer.slopes, {});
+  if (slopes.defined()) layer.silu_after = false;
+  // No op reads the sums before a SiLU, so on the tape its slopes can stand for them.
+  Record(name, slopes.defined() ? slopes : out, inputs,
          [layer, later = tape->hooks().Deferred<WeightGradients>()](
              const Tensor& dout, Gradient& dx, Gradient& dfactor, Gradient& dweight,
              Gradient& dbias, Gradient& dresidual) {
@@ -112,6 +125,7 @@ Tensor FusedLinear(const Chain& chain, const std::string& name, Chain* next) {
            dresidual.Add(dout);
            later->Add(gradients.dsums, layer.multiplied, dweight, dbias);
          });
+  if (slopes.defined()) RecordSlopes(*tape, name, out, slopes);
   return out;
 }
 

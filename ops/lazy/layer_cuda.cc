@@ -1,7 +1,7 @@
 // Which kernels run a fused layer. The choice depends on shapes alone.
 //
 // A narrow layer is one kernel. Any other has its steps in a pass of their own before the product.
-// The steps after the product join it on Hopper, if there are rows enough to fill the GPU, and
+// The steps after the product join it on Hopper, if there is work enough to fill the GPU, and
 // otherwise cuBLASLt multiplies and they take another pass.
 #include <cstdlib>
 
@@ -18,22 +18,18 @@ bool X(int bit) {
   return (x >> bit & 1) != 0;
 }
 
-bool FillsWideTiles(const CudaContext& context, const FusedLayer& layer) {
-  const int64_t kLeastRows = X(1) ? 1 : 6000;
-  return context.runs_sm90a() && layer.steps.x.rows() >= kLeastRows && !X(0);
+// For a product with so many `outputs`, in either pass.
+bool FillsWideTiles(const CudaContext& context, const FusedLayer& layer, int64_t outputs) {
+  constexpr int64_t kLeastRows = 6000;
+  return context.runs_sm90a() && layer.steps.x.rows() >= kLeastRows && outputs > kStripCols;
 }
 
-// A block prepares its rows once for each strip of outputs.
+// A narrow block prepares its rows once for each strip of outputs.
 bool FitsNarrow(const FusedLayer& layer) {
   constexpr int64_t kMostInputs = 1024;
   const int64_t in = layer.weight.cols();
   return in <= kStripCols || (layer.weight.rows() <= kStripCols && in <= kMostInputs &&
                               !layer.steps.norm && !layer.silu_after);
-}
-
-// The narrow kernel is still the faster for outputs of one strip.
-bool IsNarrow(const CudaContext& context, const FusedLayer& layer, int64_t outputs, int bit) {
-  return FitsNarrow(layer) && (outputs <= kStripCols || !FillsWideTiles(context, layer) || X(bit));
 }
 
 bool HasFewRows(const FusedLayer& layer) {
@@ -43,30 +39,21 @@ bool HasFewRows(const FusedLayer& layer) {
           (!layer.steps.norm && layer.weight.size() <= kMostWeights));
 }
 
-bool RecomputesSums(const CudaContext& context, const FusedLayer& layer) {
-  constexpr int64_t kMostInputs = 256;
-  const int64_t in = layer.weight.cols();
-  return in <= kStripCols || (in <= kMostInputs && FillsWideTiles(context, layer) && !X(2));
-}
-
 // The layer's product, and what follows it.
 void Multiply(CudaContext& context, FusedLayer& layer, const Tensor& out, Sequel sequel) {
-  bool keeps = layer.is_recorded && sequel.steps.NeedX();
+  const bool keeps = layer.is_recorded && sequel.steps.NeedX();
   if (layer.silu_after) {
-    keeps = layer.is_recorded && !RecomputesSums(context, layer);
-    if (keeps) layer.sums = out.EmptyLike();
-    sequel = {{.x = keeps ? layer.sums : out, .silu = true}, out};
+    if (layer.is_recorded) layer.slopes = out.EmptyLike();
+    sequel = {{.x = out, .silu = true, .slopes = layer.slopes}, out};
   }
-  if (layer.residual.defined() && !X(3) && FillsWideTiles(context, layer))
-    sequel = {{.x = out, .residual = layer.residual}, out};
-  if (!sequel.out.defined() && X(7) && FillsWideTiles(context, layer) && !layer.residual.defined())
-    sequel = {{.x = out}, out};
-  if (sequel.out.defined() && FillsWideTiles(context, layer))
-    return ApplyWide(context, layer, sequel, keeps);
+  if (FillsWideTiles(context, layer, out.cols())) {
+    if (layer.residual.defined() && !X(3)) sequel = {{.x = out, .residual = layer.residual}, out};
+    if (sequel.out.defined()) return ApplyWide(context, layer, sequel, keeps);
+  }
   GemmOnto(context,
            {.a = Plain(layer.multiplied),
             .b = Transposed(layer.weight),
-            .out = layer.sums.defined() ? layer.sums : out,
+            .out = out,
             .bias = Rounded(layer.bias, DType::kBF16)},
            layer.residual);
   if (sequel.out.defined()) ApplySteps(context, sequel.steps, sequel.out);
@@ -75,12 +62,14 @@ void Multiply(CudaContext& context, FusedLayer& layer, const Tensor& out, Sequel
 }  // namespace
 
 bool TakesSequel(const CudaContext& context, const FusedLayer& layer) {
-  return FillsWideTiles(context, layer) && !IsNarrow(context, layer, layer.weight.rows(), 4);
+  return FillsWideTiles(context, layer, layer.weight.rows());
 }
 
 void ApplyLayer(CudaContext& context, FusedLayer& layer, const Tensor& out, const Sequel& sequel) {
   if (HasFewRows(layer) && !layer.multiplied.defined()) return ApplyToFewRows(context, layer, out);
-  const bool is_narrow = IsNarrow(context, layer, out.cols(), 4);
+  const bool goes_on = (layer.silu_after && !X(4)) || sequel.out.defined();
+  const bool is_narrow =
+      FitsNarrow(layer) && !(goes_on && FillsWideTiles(context, layer, out.cols()));
   if (!layer.steps.ChangeX()) layer.multiplied = layer.steps.x;
   if (layer.multiplied.defined()) {
     FusedLayer rest = layer;
@@ -98,24 +87,9 @@ void ApplyLayerBackward(CudaContext& context, const FusedLayer& layer,
                         const LayerGradients& gradients) {
   const RowSteps& steps = layer.steps;
   const int64_t in = layer.weight.cols();
-  if (layer.silu_after && X(6) && in <= kStripCols && layer.weight.rows() > kStripCols &&
-      FillsWideTiles(context, layer)) {
-    ApplyWideBackThroughSilu(context, layer, gradients);
-    FusedLayer rest = layer;
-    rest.silu_after = false;
-    LayerGradients g = gradients;
-    g.dout = g.dsums;
-    return ApplyNarrowBackward(context, rest, g);
-  }
-  if (IsNarrow(context, layer, in, 5)) return ApplyNarrowBackward(context, layer, gradients);
-  if (layer.sums.defined()) {
-    ApplyStepsBackward(context, {.x = layer.sums, .silu = true}, gradients.dout,
-                       {{.after = gradients.dsums}});
-  } else if (layer.silu_after) {
-    ApplyWideBackThroughSilu(context, layer, gradients);
-  }
-  if ((steps.ChangeGradient() || !X(9)) && FillsWideTiles(context, layer) &&
-      (!steps.norm || (in <= kMostWideNormCols && !X(8))))
+  const bool is_wide = FillsWideTiles(context, layer, in);
+  if (FitsNarrow(layer) && !is_wide) return ApplyNarrowBackward(context, layer, gradients);
+  if (is_wide && steps.ChangeGradient() && (!steps.norm || (in <= kMostWideNormCols && !X(8))))
     return ApplyWideBackward(context, layer, gradients);
   const Product product = {Plain(gradients.dsums), Plain(layer.weight), gradients.dx.after};
   if (!steps.ChangeGradient()) return GemmOnto(context, product, gradients.dx.before);

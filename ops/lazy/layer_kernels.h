@@ -18,8 +18,9 @@ struct FusedLayer {
   bool is_recorded = false;
   // The result of `steps`. It is defined beforehand if an earlier kernel has taken those.
   Tensor multiplied;
-  // What went into `silu_after`, unless it is cheaper to compute that again.
-  Tensor sums;
+  // Those of `silu_after`, which is then an op of its own to the backward pass. A narrow kernel
+  // leaves none, and computes them again.
+  Tensor slopes;
 };
 
 // Steps that follow a layer, and read its result. There are none if `out` is undefined.
@@ -59,9 +60,6 @@ constexpr int kMostWideNormCols = 256;
 // The sequel's x, and for a SwiGlu its factor, stand for the layer's product. They are written only
 // if it `keeps` them.
 void ApplyWide(CudaContext& context, const FusedLayer& layer, const Sequel& sequel, bool keeps);
-// From dout to dsums, and from there on.
-void ApplyWideBackThroughSilu(CudaContext& context, const FusedLayer& layer,
-                              const LayerGradients& gradients);
 void ApplyWideBackward(CudaContext& context, const FusedLayer& layer,
                        const LayerGradients& gradients);
 

@@ -54,6 +54,8 @@ struct BackwardBlock : LayerPanels {
       }
       StartLoadTiles<kTeamThreads>(shared.strips[stage], source);
     });
+    for (int i = 0; i < kStripTiles; ++i)
+      Tile::Prefetch(factor_slopes.AnyFrom(first, strip + i * kSide));
     const RowDropout dropout(mask, kept, first);
 
     Fragment sums[kStripTiles] = {};
@@ -85,8 +87,7 @@ struct BackwardBlock : LayerPanels {
       if (!silu && !factor) continue;
       Fragment input = brought(tail.x)[i].Get();
       if (norm) row_norm.Apply(input);
-      ThroughGate(input, factor ? &brought(tail.factor)[i] : nullptr, dfactor.From(first, col),
-                  sums[i]);
+      ThroughGate(input, factor ? &brought(tail.factor)[i] : nullptr, first, col, sums[i]);
     }
     if (norm) ThroughNorm(row_norm, brought(tail.x), sums);
 #pragma unroll
@@ -125,7 +126,7 @@ struct BackwardBlock : LayerPanels {
   }
 
   // Takes `gradient` back through factor * silu(input). Either may be absent.
-  __device__ void ThroughGate(Fragment& input, Tile* factors, const Panel& dfactors,
+  __device__ void ThroughGate(Fragment& input, Tile* factors, int first, int col,
                               Fragment& gradient) const {
     if (silu) {
       input.ForEachWith(gradient, [](float& value, float& dy, int, int) {
@@ -138,7 +139,7 @@ struct BackwardBlock : LayerPanels {
     }
     if (factors == nullptr) return;
     gradient *= factors->Get();
-    factors->StoreVia(input.Rounded(), dfactors);
+    factors->StoreVia(input.Rounded(), dfactor.From(first, col), factor_slopes.AnyFrom(first, col));
   }
 
   // The rule is in norm_kernels.h. Beyond a row's end, the gradients are zero.
@@ -170,7 +171,7 @@ struct BackwardBlock : LayerPanels {
     }
   }
 
-  Panel dout, dsums, dx, dfactor;
+  Panel dout, dsums, dx, dfactor, factor_slopes;
   Tail tail;
   unsigned strips;
 };
@@ -188,8 +189,8 @@ void ApplyNarrowBackward(CudaContext& context, const FusedLayer& layer,
   ForEachBlock<kTeamThreads, kBackwardResident>(
       context, {CeilDiv(panels.x.rows, kSide) * strips, 1, kTeamThreads, sizeof(BackwardShared)},
       BackwardBlock{panels, Panel(gradients.dout), Panel(gradients.dsums),
-                    Panel(gradients.dx.after), Panel(gradients.dfactor), tail,
-                    static_cast<unsigned>(strips)});
+                    Panel(gradients.dx.after), Panel(gradients.dfactor.tensor),
+                    Panel(gradients.dfactor.slopes), tail, static_cast<unsigned>(strips)});
 }
 
 }  // namespace reel::internal

@@ -9,24 +9,16 @@ namespace {
 
 static_assert(kMostWideNormCols == kWideCols);
 
-struct Biased : WideFinish {
-  explicit Biased(const FusedLayer& layer)
-      : bias(layer.bias.data<float>()), outputs(static_cast<int>(layer.weight.rows())) {}
+// The product is the steps' x, and with `kHalves` their factor too.
+template <bool kHalves>
+struct WideForward : WideFinish {
+  static constexpr bool kPaired = kHalves;
 
   __device__ auto Weigher(WideCorner corner) const {
     return [terms = OutputTerms(bias, corner.col, outputs)](int /*group*/, Pack& sums) {
       sums = Pack::Generate([&](int i) { return sums[i] + terms[i]; });
     };
   }
-
-  const float* bias;
-  int outputs;
-};
-
-// The product is the steps' x, and with `kHalves` their factor too.
-template <bool kHalves>
-struct WideForward : Biased {
-  static constexpr bool kPaired = kHalves;
 
   __device__ uint64_t Key() const { return steps.NoiseKey(); }
 
@@ -46,22 +38,10 @@ struct WideForward : Biased {
     steps.Apply(share, key, xs, factors);
   }
 
+  const float* bias;
+  int outputs;
   ForwardSteps steps;
   bool keeps;
-};
-
-// The product is the x of a SiLU.
-struct WideBackThroughSilu : Biased {
-  __device__ void Prefetch(const WideShare& share) const { share.Prefetch(dout); }
-
-  __device__ void operator()(const WideShare& share, uint64_t /*key*/, const WideRow& sums) const {
-    const WideShare::Chunks douts = share.Load(dout);
-    WideShare::Values values(share.Load(sums.values));
-    values.Update([&](float& value, int i, int j) { value = SiluAt(value).slope() * douts[i][j]; });
-    share.Store(dsums, values);
-  }
-
-  Panel dout, dsums;
 };
 
 // The product is the gradient of the steps' result.
@@ -71,6 +51,7 @@ struct WideBackward : WideFinish {
   __device__ void Prefetch(const WideShare& share) const {
     share.Prefetch(steps.x);
     share.Prefetch(steps.factor);
+    share.Prefetch(steps.factor_slopes);
     share.Prefetch(steps.before);
   }
 
@@ -85,18 +66,14 @@ struct WideBackward : WideFinish {
 
 void ApplyWide(CudaContext& context, const FusedLayer& layer, const Sequel& sequel, bool keeps) {
   const auto launch = [&]<bool kHalves>() {
-    WideProduct<kTransposed, WideForward<kHalves>>::Launch(
-        context, layer.multiplied, layer.weight,
-        {Biased(layer), {sequel.steps, sequel.out}, keeps});
+    WideProduct<kTransposed, WideForward<kHalves>>::Launch(context, layer.multiplied, layer.weight,
+                                                           {{},
+                                                            layer.bias.data<float>(),
+                                                            static_cast<int>(layer.weight.rows()),
+                                                            {sequel.steps, sequel.out},
+                                                            keeps});
   };
   sequel.out.cols() < layer.weight.rows() ? launch.operator()<true>() : launch.operator()<false>();
-}
-
-void ApplyWideBackThroughSilu(CudaContext& context, const FusedLayer& layer,
-                              const LayerGradients& gradients) {
-  WideProduct<kTransposed, WideBackThroughSilu>::Launch(
-      context, layer.multiplied, layer.weight,
-      {Biased(layer), Panel(gradients.dout), Panel(gradients.dsums)});
 }
 
 void ApplyWideBackward(CudaContext& context, const FusedLayer& layer,

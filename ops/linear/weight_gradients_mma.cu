@@ -79,7 +79,7 @@ struct Stage {
 
 struct PartSums {
   Fragment products[kTiles];
-  float biases[kTiles][2];
+  RowTotals biases[kTiles];
 };
 
 // A team takes 64 outputs by 128 inputs.
@@ -93,7 +93,7 @@ struct LinearSquare : Square {
 
   __device__ void Add(const Stage& stage, int /*row*/, int team, PartSums& sums) const {
     Operand outputs = stage.dsums[team].TransposedAsOperand();
-    if (has_bias()) outputs.AddRowsTo(sums.biases[0]);
+    if (has_bias()) sums.biases[0].Add(outputs);
     BeginProducts(sums.products, outputs);
     StartWeightedSums(sums.products, outputs, stage.inputs);
     FinishProducts(sums.products);
@@ -130,20 +130,31 @@ struct ConvSquare : Square {
   __device__ void Add(Stage& stage, int row, int team, PartSums& sums) const {
     const int32_t* owners = OwnersIn(stage) + kBefore;
     const Operand dy = stage.dsums[0].TransposedAsOperand();
+    Operand dtaps[kTiles];
 #pragma unroll
     for (int i = 0; i < kTiles; ++i) {
       const int lag = std::max(layer.taps - 1 - (team * kTiles + i), 0);
-      Operand dtap = dy * Tile::TransposedAsOperand([&](int at, int col) {
-                       const bool is_read = at < StepRows() && row + at >= lag && owners[at] >= 0 &&
-                                            owners[at - lag] == owners[at];
-                       return is_read ? stage.dsums[1].At(at + kBefore - lag, col)
-                                      : stage.dsums[0].At(kSide - 1, 0);
-                     });
-      if (has_bias()) dtap.AddRowsTo(sums.biases[i]);
-      BeginProducts(sums.products[i], dtap);
-      StartProduct<kAsStored>(sums.products[i], dtap, stage.inputs[0]);
-      FinishProducts(sums.products[i]);
+      const auto reading = [&](int at) {
+        const int32_t owner = owners[at];
+        return Ballot((at < StepRows()) & (row + at >= lag) & (owner >= 0) &
+                      (owners[at - lag] == owner));
+      };
+      // A bit for each row that has a row so far back in its sequence.
+      const uint32_t reads[] = {reading(Lane()), reading(kWarpSize + Lane())};
+      dtaps[i] = dy * Tile::TransposedAsOperand([&](int depth, int within, int col) {
+                   const BFloat16* source =
+                       stage.dsums[1].At(within + kBefore - lag, col) + depth * kSide;
+                   const bool is_read =
+                       (reads[depth / kWarpSize] >> within & 1U << depth % kWarpSize) != 0;
+                   return is_read ? source : stage.dsums[0].At(kSide - 1, 0);
+                 });
+      if (has_bias()) sums.biases[i].Add(dtaps[i]);
     }
+    BeginProducts(sums.products, dtaps);
+#pragma unroll
+    for (int i = 0; i < kTiles; ++i)
+      StartProduct<kAsStored>(sums.products[i], dtaps[i], stage.inputs[0]);
+    FinishProducts(sums.products);
   }
 
   __device__ static int FirstRow(int team, int product) {
@@ -193,7 +204,7 @@ struct PartSummer : Squares {
       if (Kind::FirstCol(i) > 0) continue;
 #pragma unroll
       for (int half = 0; half < 2; ++half)
-        result[kSquareSize + row + Fragment::Row(half)] = RowReduce(mine.biases[i][half], Plus());
+        result[kSquareSize + row + Fragment::Row(half)] = mine.biases[i][half];
     }
   }
 };

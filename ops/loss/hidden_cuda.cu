@@ -44,13 +44,13 @@ struct Marker {
     const int64_t end = std::min(first_row + kSide, terms.ids.rows);
     __syncthreads();
     if (terms.excluded_segments && first_row < end) {
-      const int64_t last = terms.FirstExcluded(end);
+      const int64_t last = terms.FirstExcluded(CeilDiv(static_cast<int>(end), terms.heads));
       for (int64_t place = terms.Excluded(first_row).begin + threadIdx.x; place < last;
            place += kBlockThreads) {
         const int64_t row = terms.ExcludingRow(place);
-        const int64_t until = std::min(terms.excluded_segments->From(row).end, end);
-        const uint64_t bits =
-            ColumnBits(static_cast<int>(row - first_row), static_cast<int>(until - first_row));
+        const int64_t until = std::min(terms.excluded_segments->From(row).end * terms.heads, end);
+        const uint64_t bits = ColumnBits(static_cast<int>(row * terms.heads - first_row),
+                                         static_cast<int>(until - first_row));
         if (uint2* mark = marks_of(terms.excluded_ids[place])) {
           atomicOr(&mark->x, static_cast<uint32_t>(bits));
           atomicOr(&mark->y, static_cast<uint32_t>(bits >> 32));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "reel/core/jagged.h"
 
 namespace reel {
@@ -17,6 +19,10 @@ struct SparseTargets {
 // the weighted sum of the two losses, for the price of one.
 SparseTargets MixTargets(const SparseTargets& a, const SparseTargets& b, double b_weight);
 
+// Row 0 of `a`, row 0 of `b` at `b_weight` times its weight, and so on. With states that alternate
+// likewise, two heads share one pass over the table.
+SparseTargets AlternateTargets(const SparseTargets& a, const SparseTargets& b, double b_weight);
+
 // A sample of the items, which stands for all of them.
 struct Candidates {
   bool defined() const { return ids.defined(); }
@@ -32,14 +38,12 @@ struct Candidates {
 // for.
 Candidates WithoutRepeats(const Candidates& candidates, int64_t items);
 
-// The table as a full softmax multiplies by it, for states in `dtype`. It passes no gradient.
-Tensor RoundTable(const Tensor& table, DType dtype);
-
 struct LinearSoftmaxLossOptions {
   // Multiplies the scores: the inverse of a temperature.
   double scale = 1;
   // If defined, an i32 id for each row. Row i's softmax leaves out the ids of its sequence's rows
-  // up to and including i, except for those that are among its targets.
+  // up to and including i, except for those that are among its targets. If the states have
+  // k times as many rows, k of them in a row count as one here, such as those of a model's heads.
   Jagged excluded;
   // If defined, the softmax is sampled. A row's normaliser then sums over its own targets, and over
   // the candidates with log_q taken off their logits, which estimates the full one without bias. A
@@ -47,8 +51,6 @@ struct LinearSoftmaxLossOptions {
   Candidates candidates;
   // If defined, a list of i32 ids for each row, which `excluded` then goes by in place of its own.
   Jagged visits;
-  // If defined, RoundTable(table), which saves each of several losses from rounding it again.
-  Tensor rounded_table;
 
   const Tensor& ExcludedIds() const { return (visits.defined() ? visits : excluded).values(); }
 };
@@ -68,6 +70,22 @@ struct LinearSoftmaxLossOptions {
 // rows that the targets and the candidates name, as RowAdamW::Rows gives them.
 Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const SparseTargets& targets,
                          const Tensor& row_weights, const LinearSoftmaxLossOptions& options = {});
+
+// The same without candidates, in two parts. The first does all that needs no states, so it need
+// not wait for them.
+class FullSoftmaxLoss {
+ public:
+  // States in another `dtype` have this work done again.
+  FullSoftmaxLoss(DType dtype, const Tensor& table, const SparseTargets& targets,
+                  const Tensor& row_weights, const LinearSoftmaxLossOptions& options = {});
+
+  Tensor operator()(const Tensor& states) const;
+
+ private:
+  struct Plan;
+
+  std::shared_ptr<const Plan> plan_;
+};
 
 // For each row, any number of distinct items whose logits are given. Spare entries have no weight.
 struct ListedItems {

@@ -147,6 +147,8 @@ __global__ void __launch_bounds__(kMostThreads)
 
 }  // namespace
 
+template void ForEachIndex(CudaContext&, int64_t, const TargetJoiner&);
+
 void SoftmaxLoss(CudaContext& context, const LossTerms& terms, const LossTile& tile) {
   Launch(context, SoftmaxLossKernel, {.x = tile.scores.rows(), .threads = ThreadsFor(terms.items)},
          terms, tile.first_row, Matrix<float>(tile.scores), AlignedMatrix(tile.dscores),

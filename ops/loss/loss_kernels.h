@@ -23,7 +23,7 @@ struct LossTerms {
   // The places of the excluded_ids that `row` leaves out.
   REEL_HOST_DEVICE RowRange Excluded(int64_t row) const {
     if (!excluded_segments) return {0, 0};
-    const RowRange rows = excluded_segments->UpTo(row);
+    const RowRange rows = excluded_segments->UpTo(row / heads);
     return {FirstExcluded(rows.begin), FirstExcluded(rows.end)};
   }
   // The same of its listed_ids.
@@ -49,6 +49,8 @@ struct LossTerms {
   Matrix<const float> weights;
   const float* row_weights;
   std::optional<SegmentsView> excluded_segments;
+  // The rows of the states for each of those.
+  int heads = 1;
   std::optional<SegmentsView> visits;
   const int32_t* excluded_ids;
   // Set where the items are candidates, of which the targets' ids are then the ones to leave out.
@@ -56,6 +58,34 @@ struct LossTerms {
   // There, a list for each row may name more of those.
   std::optional<SegmentsView> listed;
   const int32_t* listed_ids;
+};
+
+// Lays out `span` entries for each row: those of `a`, and from `b_begin` on those of `b`.
+struct TargetJoiner {
+  struct Part {
+    explicit Part(const SparseTargets& targets) : ids(targets.ids), weights(targets.weights) {}
+
+    Matrix<const int32_t> ids;
+    Matrix<const float> weights;
+  };
+
+  REEL_HOST_DEVICE void operator()(int64_t index) const {
+    const int64_t row = index / span;
+    const bool is_b = index % span >= b_begin;
+    const Part& part = is_b ? b : a;
+    const int64_t entry = index % span - (is_b ? b_begin : 0);
+    const bool used = entry < part.ids.cols;
+    ids[index] = used ? part.ids[row][entry] : -1;
+    weights[index] = used ? part.weights[row][entry] * (is_b ? b_weight : 1) : 0;
+  }
+
+  Part a;
+  Part b;
+  float b_weight;
+  int64_t b_begin;
+  int64_t span;
+  int32_t* ids;
+  float* weights;
 };
 
 // The scores of the batch's rows from `first_row` on. Columns past the items are padding.

@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "reel/autograd/tape.h"
-#include "reel/core/internal/aside.h"
 #include "reel/core/internal/dispatch.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/gemm.h"
@@ -21,27 +20,50 @@ inline constexpr std::string_view kLossOp = "LinearSoftmaxLoss";
 // The sweeps keep a bit for each pair of a row and an item, in words of this size.
 inline constexpr int64_t kWordBits = 64;
 
+// What is known of the states before they are there.
+struct StatesShape {
+  static StatesShape Of(const Tensor& states) {
+    return {states.rows(), states.cols(), states.dtype(), states.device()};
+  }
+
+  // Whether `can(context)` holds on a GPU whose tensor cores take such rows.
+  template <typename Can>
+  bool SuitTensorCores(const Can& can) const {
+    return dtype == DType::kBF16 && rows > 0 && cols > 0 && cols % Panel::kChunkCols == 0 &&
+           TryOnCuda(Tensor::Empty({0}, dtype, device), can);
+  }
+
+  int64_t rows;
+  int64_t cols;
+  DType dtype;
+  Device device;
+};
+
 // What the options ask, once they are checked. The rows have no targets yet.
-inline LossTerms TermsOf(const Tensor& states, int64_t items,
+inline LossTerms TermsOf(const StatesShape& states, int64_t items,
                          const LinearSoftmaxLossOptions& options) {
-  Require(states.dtype() != DType::kF16, kLossOp,
-          "the scores' gradients would underflow in the dtype of ", states);
+  Require(states.dtype != DType::kF16, kLossOp,
+          "the scores' gradients would underflow in the dtype of ", states.dtype,
+          Shape{states.rows, states.cols});
   Require(options.scale > 0 && std::isfinite(options.scale), kLossOp,
           "the scale must be positive and finite, got ", options.scale);
-  const Shape none = {states.rows(), 0};
-  LossTerms terms = {.items = items,
-                     .scale = options.scale,
-                     .ids = Matrix<const int32_t>(states.EmptyLike(none, DType::kI32)),
-                     .weights = Matrix<const float>(states.EmptyLike(none, DType::kF32))};
+  const Shape none = {states.rows, 0};
+  LossTerms terms = {
+      .items = items,
+      .scale = options.scale,
+      .ids = Matrix<const int32_t>(Tensor::Empty(none, DType::kI32, states.device)),
+      .weights = Matrix<const float>(Tensor::Empty(none, DType::kF32, states.device))};
   if (!options.excluded.defined()) return terms;
 
   const Segments& sequences = options.excluded.segments();
   const Jagged& visits = options.visits;
   const Tensor& ids = options.ExcludedIds();
-  RequireIds(kLossOp, "excluded", ids, {ids.rows()}, states.device(), items);
-  Require(sequences.rows() == states.rows() &&
-              (!visits.defined() || visits.segments().sequences() == states.rows()),
-          kLossOp, "what is excluded does not match the rows of ", states);
+  RequireIds(kLossOp, "excluded", ids, {ids.rows()}, states.device, items);
+  if (sequences.rows() > 0)
+    terms.heads = static_cast<int>(std::max<int64_t>(states.rows / sequences.rows(), 1));
+  Require(sequences.rows() * terms.heads == states.rows &&
+              (!visits.defined() || visits.segments().sequences() == sequences.rows()),
+          kLossOp, "what is excluded does not match the ", states.rows, " rows of the states");
   terms.excluded_segments.emplace(sequences);
   if (visits.defined()) terms.visits.emplace(visits.segments());
   terms.excluded_ids = ids.data<int32_t>();
@@ -99,14 +121,10 @@ inline bool LeavesSomeOut(const LossTerms& terms) {
 // So many weights are stored at a time.
 inline constexpr int64_t kMostStoredWeights = int64_t{128} << 20;
 
-// Where the sweeps could run too, storing must not cost them their small footprint.
-inline bool SuitsStoring(const Tensor& states, const LossTerms& terms) {
+inline bool SuitsStoring(const StatesShape& states, const LossTerms& terms) {
   constexpr int64_t kMostItems = kMostStoredWeights / kWordBits;
-  const bool pays =
-      states.cols() > 256 || (states.cols() > (getenv("Y") ? atoi(getenv("Y")) : 128) &&
-                              states.rows() * terms.items <= kMostStoredWeights);
-  return pays && Panel::Fits(states) && states.size() > 0 && terms.items <= kMostItems &&
-         TryOnCuda(states, [](auto& context) { return context.runs_sm90a(); });
+  return terms.items <= kMostItems &&
+         states.SuitTensorCores([](auto& context) { return context.runs_sm90a(); });
 }
 
 // As DifferentiateByTiles, for a PaddedTable. `weigh(context, loss)` fills the results of a
@@ -124,7 +142,7 @@ void DifferentiateByStoring(const Tensor& states, const Tensor& table, const Los
     const auto part = [&](const Tensor& whole) { return whole.Rows(begin, begin + rows); };
     StoredLoss loss = {.terms = terms,
                        .first_row = begin,
-                       .states = part(states),
+                       .states = AsPanelTensor(part(states)),
                        .table = vectors.Rows(0, terms.items),
                        .weights = states.EmptyLike({rows, items}, DType::kBF16),
                        .factors = part(losses).EmptyLike(),
@@ -148,35 +166,36 @@ void DifferentiateByStoring(const Tensor& states, const Tensor& table, const Los
 
 // Beside their sums, the sweeps keep a byte for so many pairs of a row and an item. Where that
 // would be too much, tiles take over.
-inline bool SuitsSweeps(const Tensor& states, const LossTerms& terms) {
+inline bool SuitsSweeps(const StatesShape& states, const LossTerms& terms) {
   constexpr int64_t kMostBytes = int64_t{512} << 20;
   constexpr int64_t kMostItems = int64_t{1} << 26;
   const int64_t pairs_to_a_byte = LeavesSomeOut(terms) ? 4 : 256;
-  return Panel::Fits(states) && states.size() > 0 && terms.items <= kMostItems &&
-         states.rows() * terms.items / pairs_to_a_byte <= kMostBytes &&
-         TryOnCuda(states, [&](auto& context) { return FitsSweeps(context, states.cols()); });
+  return terms.items <= kMostItems && states.rows * terms.items / pairs_to_a_byte <= kMostBytes &&
+         states.SuitTensorCores([&](auto& context) { return FitsSweeps(context, states.cols); });
+}
+
+// All that the sweeps can do without the states.
+inline SweptLoss PrepareSweeps(const Tensor& table, const LossTerms& terms) {
+  const int64_t rows = RoundUp(terms.ids.rows, kWordBits);
+  const int64_t items = RoundUp(table.rows(), kWordBits);
+  SweptLoss swept = {.terms = terms, .table = AsPanelTensor(table)};
+  if (LeavesSomeOut(terms)) {
+    swept.hidden_by_row = table.EmptyLike({items / kWordBits, rows}, DType::kI64);
+    swept.hidden_by_item = table.EmptyLike({rows / kWordBits, items}, DType::kI64);
+  }
+  DispatchOnCuda(table, [&](auto& context) {
+    MarkHidden(context, terms, 0, swept.hidden_by_row, swept.hidden_by_item);
+    if (terms.log_q == nullptr) SortTargets(context, swept);
+  });
+  return swept;
 }
 
 // Runs `sweep(context, loss)`, the first of the two, and returns what the second needs.
 template <typename Sweep>
-SweptLoss SweepOnce(const Tensor& states, const Tensor& table, const LossTerms& terms,
-                    bool sorts_targets, const Sweep& sweep) {
-  const int64_t rows = RoundUp(states.rows(), kWordBits);
-  const int64_t items = RoundUp(table.rows(), kWordBits);
-  SweptLoss swept = {.terms = terms,
-                     .states = states,
-                     .table = AsPanelTensor(table),
-                     .row_terms = states.EmptyLike({rows, 2}, DType::kF32)};
-  if (LeavesSomeOut(terms)) {
-    swept.hidden_by_row = states.EmptyLike({items / kWordBits, rows}, DType::kI64);
-    swept.hidden_by_item = states.EmptyLike({rows / kWordBits, items}, DType::kI64);
-  }
-  DispatchOnCuda(states, [&](auto& context) {
-    std::optional<Aside> sorting;
-    if (sorts_targets) sorting.emplace(states.device(), [&] { SortTargets(context, swept); });
-    MarkHidden(context, terms, 0, swept.hidden_by_row, swept.hidden_by_item);
-    sweep(context, swept);
-  });
+SweptLoss SweepOnce(SweptLoss swept, const Tensor& states, const Sweep& sweep) {
+  swept.states = AsPanelTensor(states);
+  swept.row_terms = states.EmptyLike({RoundUp(states.rows(), kWordBits), 2}, DType::kF32);
+  DispatchOnCuda(states, [&](auto& context) { sweep(context, swept); });
   // Of the exclusions, the backward pass needs only hidden_by_item.
   swept.hidden_by_row = {};
   swept.terms.excluded_segments.reset();

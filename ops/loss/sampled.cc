@@ -72,16 +72,15 @@ class Rivals {
   // Finishes `own`, and fills the rivals' share of the states' gradient if that is defined.
   void Score(const SampledTargets& own, const Tensor& states_gradient) {
     const Tensor& states = own.states;
-    const bool stores = SuitsStoring(states, terms_);
-    if (!stores && SuitsSweeps(states, terms_)) {
-      gradient_.swept = SweepOnce(states, vectors_, terms_, /*sorts_targets=*/false,
-                                  [&](auto& context, const auto& swept) {
-                                    SweepCandidates(context, swept, own, states_gradient);
-                                  });
+    if (SuitsSweeps(StatesShape::Of(states), terms_)) {
+      gradient_.swept =
+          SweepOnce(PrepareSweeps(vectors_, terms_), states, [&](auto& context, const auto& swept) {
+            SweepCandidates(context, swept, own, states_gradient);
+          });
       return;
     }
     gradient_.tiled = GradientBuffer(own.table, vectors_.shape(), own.losses.dtype());
-    if (stores) {
+    if (SuitsStoring(StatesShape::Of(states), terms_)) {
       DifferentiateByStoring(
           states, vectors_, terms_, own.losses, states_gradient, gradient_.tiled,
           [&](auto& context, const auto& stored) { WeighCandidates(context, stored, own); });
@@ -127,7 +126,7 @@ Tensor LossOfLists(const Tensor& states, const Tensor& table, const Jagged& ids,
   const Tensor first = Tensor::Zeros(own.shape(), DType::kI32, device);
   const Tensor whole = Tensor::Full(own.shape(), 1, DType::kF32, device);
   const Tensor row_weights = totals.To(DType::kF32);
-  LossTerms terms = TermsOf(states, table.rows(), options);
+  LossTerms terms = TermsOf(StatesShape::Of(states), table.rows(), options);
 
   Rivals rivals(states, table, terms, options);
   rivals.LeaveOut(ids);

@@ -20,6 +20,8 @@ struct StatesBlock {
 
   // The notes are the candidates' log_q.
   struct Weigher {
+    __device__ static void Expect(int /*tile*/) {}
+
     __device__ void Weigh(int tile, const float* log_q, Fragment& scores) {
       if (const int items = block.loop.panels.swept.rows - tile * kSide; items < kSide) {
         const uint64_t padding = ColumnBits(items, kSide);

@@ -71,6 +71,10 @@ struct SweepPanels {
         [&](int /*slot*/, const auto& loaded) { use(loaded); });
   }
 
+  __device__ void Mask(uint32_t own_bits, Fragment& scores) const {
+    if (hidden.data != nullptr) scores.MaskOwn(own_bits, -kInfinity<float>);
+  }
+
   Panel own;
   Panel swept;
   // For each tile and own row, a bit for each pair that is left out. It may be empty.
@@ -87,11 +91,11 @@ struct SweepPanels {
 // What a stage holds beside its tile.
 template <int kGroupRows>
 struct alignas(kVectorBytes) SweepMargin {
-  // Sets to -inf the scores of a team that are left out.
-  __device__ void Mask(const SweepPanels& panels, int team, Fragment& scores) const {
-    if (panels.hidden.data == nullptr) return;
+  // Of the pairs that are left out.
+  __device__ uint32_t OwnBits(const SweepPanels& panels, int team) const {
+    if (panels.hidden.data == nullptr) return 0;
     const auto* rows = reinterpret_cast<const uint64_t*>(hidden) + team * kSide;
-    scores.Mask({rows[Fragment::Row(0)], rows[Fragment::Row(1)]}, -kInfinity<float>);
+    return Fragment::OwnBits({rows[Fragment::Row(0)], rows[Fragment::Row(1)]});
   }
 
   int64_t hidden[kGroupRows];

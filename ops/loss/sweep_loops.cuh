@@ -1,6 +1,7 @@
 // The two loops of a sweep. For each part of a block's work, `Run(shared, weigher_of)` has every
 // team call `weigher_of(part)`, whose result has:
 //
+//   Expect(tile)                 is called while its scores are being computed
 //   Weigh(tile, notes, scores)   turns scores into weights. Pairs that are left out are at -inf
 //   Settle(sums)                 is called before those weights are added to the sums
 //   Finish()                     is called after the last tile
@@ -70,7 +71,8 @@ struct PlainSweep {
     for (int tile = part.begin; tile < part.end; ++tile) {
       const auto& margin = shared.margins[StageOf(tile)];
       if (team == 1) advance_to(tile + 1);
-      margin.Mask(panels, team, scores);
+      weigher.Expect(tile);
+      panels.Mask(margin.OwnBits(panels, team), scores);
       if (kTeams > 2 && team == 2) advance_to(tile + 1);
       weigher.Weigh(tile, margin.notes, scores);
       weigher.Settle(sums);
@@ -102,15 +104,15 @@ struct PlainSweep {
   SweepPanels panels;
 };
 
-// For Hopper. One thread of a fourth warpgroup loads by TMA, and a team weighs each tile while the
+// For Hopper. One thread of a further warpgroup loads by TMA, and a team weighs each tile while the
 // tensor cores add the one before.
 template <int kTiles>
 struct HopperSweep {
-  static constexpr int kTeams = 3;
+  static constexpr int kTeams = kTiles <= 2 ? 3 : 2;
   static constexpr int kThreads = (kTeams + 1) * kTeamThreads;
   static constexpr int kGroupRows = kTeams * kSide;
   static constexpr int kCols = kTiles * kSide;
-  static constexpr int kStages = 6;
+  static constexpr int kStages = kTiles <= 2 ? 6 : 3;
   static constexpr int kResident = 1;
 
   struct Shared {
@@ -136,12 +138,12 @@ struct HopperSweep {
     unsigned parts = 0;
     unsigned uses = 0;
     if (const Turn<kTeams> turn = {Team()}; turn.team == kTeams) {
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kTeams == 3 ? 32 : 24));
       if (threadIdx.x % kTeamThreads != 0) return;
       panels.shares.ForEachPart(
           [&](const Shares::Part& part) { Load(shared, part, parts++, uses); });
     } else {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 160;");
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kTeams == 3 ? 160 : 240));
       if (turn.team == kTeams - 1) turn.Pass();
       panels.shares.ForEachPart([&](const Shares::Part& part) {
         Sweep(shared, turn, part, parts++, uses, weigher_of(part));
@@ -190,7 +192,7 @@ struct HopperSweep {
     Operand weights;
     const auto start_scores = [&](Fragment& scores) {
       const unsigned stage = shared.tiles.Await(uses);
-      turn.Take();
+      if (turns) turn.Take();
       wgmma::Begin();
       own.StartScores(scores, shared.swept[stage]);
       wgmma::Commit();
@@ -201,18 +203,22 @@ struct HopperSweep {
                                          shared.swept[shared.tiles.Stage(uses - 1)][0]);
       wgmma::Commit();
     };
-    const auto weigh = [&](int tile, Fragment& scores) {
+    // `await()` waits for the scores.
+    const auto weigh = [&](int tile, Fragment& scores, const auto& await) {
+      if (turns) turn.Pass();
       const auto& margin = shared.margins[shared.tiles.Stage(uses)];
-      margin.Mask(panels, turn.team, scores);
+      weigher.Expect(tile);
+      uint32_t hidden = margin.OwnBits(panels, turn.team);
+      asm volatile("" : "+r"(hidden));
+      await();
+      panels.Mask(hidden, scores);
       weigher.Weigh(tile, margin.notes, scores);
     };
 
     {
       Fragment scores;
       start_scores(scores);
-      turn.Pass();
-      wgmma::Await(scores);
-      weigh(part.begin, scores);
+      weigh(part.begin, scores, [&] { wgmma::Await(scores); });
       weights = scores.Rounded();
       ++uses;
     }
@@ -221,9 +227,7 @@ struct HopperSweep {
       Fragment scores;
       start_scores(scores);
       start_sums();
-      turn.Pass();
-      wgmma::Await<1>(scores);
-      weigh(tile, scores);
+      weigh(tile, scores, [&] { wgmma::Await<1>(scores); });
       wgmma::Pin(scores);
       wgmma::Await(sums, weights);
       shared.tiles.Release(uses - 1);
@@ -238,6 +242,7 @@ struct HopperSweep {
     weigher.Finish();
   }
 
+  bool turns = !getenv("Z");
   TileMap own_map;
   TileMap swept_map;
   SweepPanels panels;
@@ -265,11 +270,8 @@ void WithSweep(const CudaContext& context, const SweepInputs& in, const Body& bo
                           Loop::kGroupRows, shares, Matrix<float>(sums)}});
   };
   WithRowTiles(in.own.cols(), [&]<int kTiles>() {
-    if constexpr (kTiles <= 2) {
-      if (context.runs_sm90a() && !getenv("Z"))
-        return plan.template operator()<HopperSweep<kTiles>>();
-    }
-    plan.template operator()<PlainSweep<kTiles>>();
+    context.runs_sm90a() ? plan.template operator()<HopperSweep<kTiles>>()
+                         : plan.template operator()<PlainSweep<kTiles>>();
   });
 }
 

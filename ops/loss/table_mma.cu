@@ -183,8 +183,9 @@ struct TableBlock {
 
   // The notes are the rows' RowTerms.
   struct Weigher {
+    __device__ void Expect(int tile) { targets.MoveTo(tile); }
+
     __device__ void Weigh(int tile, const float* notes, Fragment& scores) {
-      targets.MoveTo(tile);
       const auto* rows = reinterpret_cast<const RowTerms*>(notes);
       scores.ForEach([&](float& score, int, int col) {
         score = rows[col].pull * Exp2(fmaf(score, scale, -rows[col].log_sum));
@@ -246,11 +247,11 @@ bool FitsSweeps(const CudaContext& context, int64_t dim) {
 }
 
 void SortTargets(CudaContext& context, SweptLoss& loss) {
-  const int64_t tiles = CeilDiv(loss.states.rows(), kSide);
+  const int64_t tiles = CeilDiv(loss.terms.ids.rows, kSide);
   const int64_t items = RoundUp(loss.table.rows(), kSide);
-  loss.target_starts = loss.states.EmptyLike({tiles, items / kWarpRows + 1}, DType::kI32);
+  loss.target_starts = loss.table.EmptyLike({tiles, items / kWarpRows + 1}, DType::kI32);
   loss.sorted_targets =
-      loss.states.EmptyLike({tiles, kSide * loss.terms.ids.cols, sizeof(Target)}, DType::kU8);
+      loss.table.EmptyLike({tiles, kSide * loss.terms.ids.cols, sizeof(Target)}, DType::kU8);
   ForEachBlock<TargetSorter::kThreads>(
       context, {tiles, CeilDiv(items, TargetSorter::kItems), TargetSorter::kThreads},
       TargetSorter{loss.terms, Buckets(loss)});

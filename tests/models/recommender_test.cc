@@ -108,7 +108,7 @@ TEST(ObjectiveTest, NamesItsLosses) {
   };
   EXPECT_THAT(names({.top_window = 2}), ElementsAre("next_item"));
   EXPECT_THAT(names({.top_window = 2, .top_shares_head = false, .smoothing = 0.1}),
-              ElementsAre("next_item", "token_order", "smoothing"));
+              ElementsAre("next_item", "smoothing"));
 }
 
 TEST(RecommenderConfigTest, TheTimeBiasAloneReadsTimes) {

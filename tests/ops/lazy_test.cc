@@ -1,8 +1,10 @@
 #include "reel/ops/lazy/lazy.h"
 
 #include "reel/core/profile.h"
+#include "reel/ops/attention/attention.h"
 #include "reel/ops/dropout/dropout.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/layout/layout.h"
 #include "reel/ops/linear/linear.h"
 #include "reel/ops/norm/norm.h"
 #include "reel/tests/support.h"
@@ -192,6 +194,17 @@ TEST_P(ManyRowsCudaTest, FusedLayersMatchTheirPartsInF32) {
   check("gated norm ", kGatedNorm);
   check("every step ", kEveryStep);
   check("dropped after ", kDroppedAfter);
+  // The gate and attention take their gradients through the SiLU, and the third use does not.
+  check("slopes ", [](auto&& x, const OpArguments& args) {
+    using Rows = std::remove_cvref_t<decltype(x)>;
+    const Tensor all = Silu(ApplyLinear(LayerNorm(std::forward<decltype(x)>(x)), args[1]));
+    const auto part = [&](int64_t i) { return all.Columns(8 * i, 8 * i + 8); };
+    const Segments halves = SegmentsOf({all.rows() / 2, all.rows() - all.rows() / 2});
+    const Jagged attended = CausalAttention({part(0), halves}, {part(1), halves}, {part(2), halves},
+                                            {AttentionKind::kSoftmax, 1, all.rows()});
+    const Tensor gated = part(3) * Rows(attended.values() + part(0));
+    return Concat({gated, all.Columns(8, all.cols())}, 1);
+  });
   check("two layers ", [](auto&& x, const OpArguments& args) {
     auto hidden = ApplyLinear(LayerNorm(std::forward<decltype(x)>(x)), args[1], args[2]);
     return args[0] + ApplyLinear(ApplyDropout(SwiGlu(std::move(hidden)), 0.2), args[5]);

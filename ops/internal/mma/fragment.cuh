@@ -72,19 +72,9 @@ struct Operand {
   __device__ Operand operator*(const Operand& other) const {
     Operand product;
     ForEachPair([&](int group, int half) {
-      asm("fma.rn.bf16x2 %0, %1, %2, %3;"
-          : "=r"(product.pairs[group][half])
-          : "r"(pairs[group][half]), "r"(other.pairs[group][half]), "r"(0));
+      product.pairs[group][half] = MultiplyPairs(pairs[group][half], other.pairs[group][half]);
     });
     return product;
-  }
-
-  // Adds this thread's share of each of its rows to `sums[half]`.
-  __device__ void AddRowsTo(float (&sums)[2]) const {
-    ForEachPair([&](int group, int half) {
-      const float2 pair = WidenPair(pairs[group][half]);
-      sums[half] += pair.x + pair.y;
-    });
   }
 
   uint32_t pairs[kGroups][2];
@@ -134,19 +124,27 @@ struct Fragment {
     }
   }
 
-  // Sets to `filler` the columns whose bits are set in `hidden[half]`.
-  __device__ void Mask(const uint64_t (&hidden)[2], float filler) {
-    // With all of a thread's bits in one word, an instruction turns a byte of them into predicates.
+  // A thread's share of the bits in `hidden[half]`. With those in one word, an instruction turns a
+  // byte of them into predicates.
+  __device__ static uint32_t OwnBits(const uint64_t (&hidden)[2]) {
     uint32_t mine = 0;
 #pragma unroll
     for (int word = 0; word < 4; ++word)
       mine |= (static_cast<uint32_t>(hidden[word / 2] >> word % 2 * 32) >> Col(0) & 0x03030303)
               << 2 * word;
     asm("" : "+r"(mine));
+    return mine;
+  }
+
+  // Sets to `filler` the columns whose bits are set.
+  __device__ void Mask(const uint64_t (&hidden)[2], float filler) {
+    MaskOwn(OwnBits(hidden), filler);
+  }
+  __device__ void MaskOwn(uint32_t bits, float filler) {
 #pragma unroll
     for (int bit = 0; bit < 32; ++bit) {
       const int word = bit % 8 / 2;
-      if ((mine & 1U << bit) != 0) values[word % 2 * 4 + bit / 8][word / 2 * 2 + bit % 2] = filler;
+      if ((bits & 1U << bit) != 0) values[word % 2 * 4 + bit / 8][word / 2 * 2 + bit % 2] = filler;
     }
   }
 

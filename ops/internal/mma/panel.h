@@ -62,6 +62,11 @@ struct Panel {
     return {At(row, col), stride, rows - row, cols - col};
   }
 
+  // The same of a panel that may be absent, and then stays so.
+  REEL_HOST_DEVICE Panel AnyFrom(int row, int col) const {
+    return *this ? From(row, col) : Panel();
+  }
+
   BFloat16* data = nullptr;
   int stride = 0;
   int rows = 0;

@@ -11,6 +11,39 @@
 
 namespace reel::internal {
 
+// sum [16, 8] += a [16, 16] · b [16, 8].
+template <typename T = BFloat16>
+__device__ void MultiplyAdd(float (&sum)[4], uint4 a, uint32_t b_top, uint32_t b_bottom) {
+#define REEL_MMA(type)                                                  \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type            \
+      ".f32 "                                                           \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])          \
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_top), "r"(b_bottom))
+  // NOLINTNEXTLINE(bugprone-branch-clone): the texts differ.
+  if constexpr (std::is_same_v<T, Float16>) {
+    REEL_MMA("f16");
+  } else {
+    REEL_MMA("bf16");
+  }
+#undef REEL_MMA
+}
+
+// The sums of a warp's rows, for which tensor cores need a tenth of the instructions.
+class RowTotals {
+ public:
+  __device__ void Add(const Operand& rows) {
+    constexpr uint32_t kOnes = 0x3f803f80;
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) MultiplyAdd(sums_, rows.Step(step), kOnes, kOnes);
+  }
+
+  __device__ float operator[](int half) const { return sums_[2 * half]; }
+
+ private:
+  float sums_[4] = {};
+};
+
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
 // Takes the sums and operands that the thread has written since the last products.
@@ -38,24 +71,6 @@ __device__ void BeginProducts(Registers&... /*registers*/) {}
 
 template <typename... Sums>
 __device__ void FinishProducts(Sums&... /*sums*/) {}
-
-// sum [16, 8] += a [16, 16] · b [16, 8].
-template <typename T = BFloat16>
-__device__ void MultiplyAdd(float (&sum)[4], uint4 a, uint32_t b_top, uint32_t b_bottom) {
-#define REEL_MMA(type)                                                  \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type            \
-      ".f32 "                                                           \
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])          \
-      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_top), "r"(b_bottom))
-  // NOLINTNEXTLINE(bugprone-branch-clone): the texts differ.
-  if constexpr (std::is_same_v<T, Float16>) {
-    REEL_MMA("f16");
-  } else {
-    REEL_MMA("bf16");
-  }
-#undef REEL_MMA
-}
 
 template <Reading kReading, typename T = BFloat16>
 __device__ void StartProduct(Fragment& sum, const Operand& a, const Tile& b, bool add = true) {

@@ -74,10 +74,11 @@ class RowShare {
       if (Has(i)) chunks[i].Store(first + i * lanes_ * Pack::kSize, reuse);
     });
   }
-  __device__ void Store(const Panel& panel, const Values& values) const {
+  __device__ void Store(const Panel& panel, const Values& values,
+                        Reuse reuse = Reuse::kLikely) const {
     Chunks chunks;
     ForEach([&](int i) { chunks[i] = values[i].template As<BFloat16>(); });
-    Store(panel, chunks);
+    Store(panel, chunks, reuse);
   }
 
   // Of `term(chunk)` over the whole stretch.

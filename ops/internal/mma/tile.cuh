@@ -92,16 +92,30 @@ class alignas(1024) Tile {
   // A warp writes its rows of `block` to the corner of a panel. Passing them through its own rows
   // of this tile, which no other warp may be using, widens the stores to whole lines.
   __device__ void StoreVia(const Operand& block, const Panel& panel, Reuse reuse = Reuse::kLikely) {
-    __syncwarp();
-    Put(block);
-    __syncwarp();
-    const int col = Lane() % kRowChunks * Panel::kChunkCols;
-#pragma unroll
-    for (int below = 0; below < kWarpRows; below += kWarpSize / kRowChunks) {
-      const int row = WarpRow() + below + Lane() / kRowChunks;
-      const Chunk chunk = Chunk::Load(At(row, col));
+    PassOut(block, [&](int row, int col, int /*turn*/, const Chunk& chunk) {
       if (panel.Contains(row, col)) chunk.Store(panel.Near(row, col), reuse);
-    }
+    });
+  }
+
+  // The same, times `slopes` if there are any.
+  __device__ void StoreVia(const Operand& block, const Panel& panel, const Panel& slopes) {
+    if (!slopes) return StoreVia(block, panel);
+    Chunk factors[kTurns] = {};
+    ForEachOfWarp([&](int row, int col, int turn) {
+      if (panel.Contains(row, col))
+        factors[turn] = Chunk::Load(slopes.Near(row, col), Reuse::kNone);
+    });
+    PassOut(block, [&](int row, int col, int turn, const Chunk& chunk) {
+      if (panel.Contains(row, col))
+        (chunk * factors[turn]).Store(panel.Near(row, col), Reuse::kLikely);
+    });
+  }
+
+  // A team brings the corner of a panel, if there is one, as far as L2.
+  __device__ static void Prefetch(const Panel& panel) {
+    const auto row = static_cast<int>(threadIdx.x % kTeamThreads / 2);
+    const int col = static_cast<int>(threadIdx.x % 2) * kSide / 2;
+    if (panel && panel.Contains(row, col)) PrefetchToL2(panel.Near(row, col));
   }
 
   // A warp's rows, or those so many `below` them. The last row stands in for any further ones.
@@ -120,20 +134,21 @@ class alignas(1024) Tile {
 
   __device__ Fragment Get() const { return Fragment::Of(AsOperand()); }
 
-  // Column i of the result is the chunk at `source(i, col)`, by default this tile's.
+  // Column `depth + within` of the result is at `source(depth, within, col)`, where `depth` is a
+  // constant multiple of 16. By default that is in this tile.
   template <typename Source>
   __device__ static Operand TransposedAsOperand(const Source& source) {
     Operand operand;
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      operand.SetStep(step,
-                      TransposedBlocks(source(step * kStepDepth + Lane() % 8 + Lane() / 16 * 8,
-                                              WarpRow() + Lane() / 8 % 2 * 8)));
+      operand.SetStep(step, TransposedBlocks(source(step * kStepDepth, Lane() % 8 + Lane() / 16 * 8,
+                                                    WarpRow() + Lane() / 8 % 2 * 8)));
     }
     return operand;
   }
   __device__ Operand TransposedAsOperand() const {
-    return TransposedAsOperand([&](int row, int col) { return At(row, col); });
+    return TransposedAsOperand(
+        [&](int depth, int within, int col) { return At(depth + within, col); });
   }
 
   // Four 8 x 8 blocks. Lanes 8b to 8b + 7 name the rows of block b.
@@ -156,6 +171,27 @@ class alignas(1024) Tile {
   }
 
  private:
+  // A warp moves its rows in so many turns, a chunk for each thread.
+  static constexpr int kTurns = kWarpRows * kRowChunks / kWarpSize;
+
+  template <typename Visit>
+  __device__ static void ForEachOfWarp(const Visit& visit) {
+#pragma unroll
+    for (int turn = 0; turn < kTurns; ++turn) {
+      visit(WarpRow() + turn * (kWarpRows / kTurns) + Lane() / kRowChunks,
+            Lane() % kRowChunks * Panel::kChunkCols, turn);
+    }
+  }
+
+  template <typename Store>
+  __device__ void PassOut(const Operand& block, const Store& store) {
+    __syncwarp();
+    Put(block);
+    __syncwarp();
+    ForEachOfWarp(
+        [&](int row, int col, int turn) { store(row, col, turn, Chunk::Load(At(row, col))); });
+  }
+
   __device__ void Put(const Operand& block) {
 #if __CUDA_ARCH__ >= 900
 #pragma unroll

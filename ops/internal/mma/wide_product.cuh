@@ -16,6 +16,27 @@
 
 namespace reel::internal {
 
+inline int* DebugSlot() {
+  static int* all = nullptr;
+  static int n = 0;
+  static int* dev = nullptr;
+  if (!all) {
+    all = static_cast<int*>(aligned_alloc(4096, 1 << 20));
+    cudaHostRegister(all, 1 << 20, cudaHostRegisterMapped);
+    cudaHostGetDevicePointer(&dev, all, 0);
+    memset(all, 0, 1 << 20);
+    atexit([] {
+      for (int i = 0; i < n && i < 20; ++i) {
+        int* d = all + 8 * i;
+        printf("W steps %d strips %d: first %d mma %d put %d tile %d end %d\n", d[0], d[1], d[2],
+               d[3], d[4], d[5], d[6]);
+      }
+    });
+  }
+  return dev + 8 * (n++ % 30000);
+}
+#define STAMP(i) \
+  if (threadIdx.x == 0) shared.stamps[i] = clock()
 constexpr int kWideRows = LongFragment::kCols;
 constexpr int kWideCols = 4 * kSide;
 // The outputs of a warpgroup.
@@ -41,6 +62,7 @@ struct WideShared {
   WideRow sums[kWideRows];
   Ring<kStages> loads;
   Ring<1> results;
+  int stamps[8];
 };
 
 static_assert(sizeof(WideShared) <= kHopperSharedBytes);
@@ -87,21 +109,34 @@ class WideProduct {
                               product);
   }
 
-  __device__ void operator()() const {
+  __device__ void Prepare() const {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     auto& shared = DynamicShared<WideShared, kSomeGpus>();
     if (threadIdx.x == kLoader * kWarpSize) {
       rows_.Warm();
       weights_.Warm();
       shared.loads.Init(1, 2 * kMultipliers);
-      shared.results.Init(kMultipliers * kWarpSize, kFinishers * kWarpSize);
+      shared.results.Init(kMultipliers * kWarpSize, (kMultipliers + kFinishers) * kWarpSize);
     }
     __syncthreads();
     SyncCluster();
+#endif
+  }
+
+  __device__ void operator()() const {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    auto& shared = DynamicShared<WideShared, kSomeGpus>();
+    STAMP(0);
+    if ((tune_ & 1) != 0) asm volatile("griddepcontrol.launch_dependents;");
     if (const int warp = Uniform(static_cast<int>(threadIdx.x) / kWarpSize); warp < kMultipliers) {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 168;");
-      const unsigned tiles = Multiply(shared);
-      FinishTile(shared, finish_.Key(), TaskOf(tiles - 1), tiles - 1, kFinishers + warp);
+      Multiply(shared, warp);
+      STAMP(5);
+      if (dbg_ != nullptr && blockIdx.x == 5 && threadIdx.x == 0) {
+        dbg_[0] = steps_;
+        dbg_[1] = strips_;
+        for (int i = 1; i < 6; ++i) dbg_[i + 1] = shared.stamps[i] - shared.stamps[0];
+      }
     } else {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 88;");
       if (warp < kLoader) {
@@ -173,6 +208,9 @@ class WideProduct {
         Barrier& arrival = shared.loads.Claim(use);
         WideShared::Stage& stage = shared.stages[shared.loads.Stage(use)];
         arrival.ArriveExpecting(bytes);
+        if (const int ahead = depth + 4 * kSide;
+            strips_ == 1 && ahead < steps_ * kSide && (tune_ & 8) == 0)
+          rows_.Prefetch(0, corner.row, ahead);
         rows_.StartLoad(stage.rows, 0, corner.row, depth, arrival);
 #pragma unroll
         for (int i = 0; i < 2; ++i) {
@@ -187,18 +225,20 @@ class WideProduct {
     for (int stage = 0; stage < WideShared::kStages; ++stage) shared.loads.Claim(use + stage);
   }
 
-  // Returns the number of tiles.
-  __device__ unsigned Multiply(WideShared& shared) const {
+  __device__ void Multiply(WideShared& shared, int warp) const {
     const int half = Team();
     const auto release = [&](unsigned use) {
       if (Lane() < 2) shared.loads.ReleaseTo(Lane(), use);
     };
     unsigned use = 0;
-    unsigned done = 0;
-    for (; TaskOf(done) < tasks_; ++done) {
+    for (unsigned done = 0; TaskOf(done) < tasks_; ++done) {
       const WideCorner corner = CornerOf(TaskOf(done));
       const auto weigh = finish_.Weigher({corner.row, corner.col + half * second_half_});
-      LongFragment sums[2];
+      LongFragment sums[2] = {};
+      if (done == 0) {
+        shared.loads.Await(0);
+        STAMP(1);
+      }
       for (int step = 0; step < steps_; ++step, ++use) {
         StartStep(shared.stages[shared.loads.Await(use)], half, sums, step > 0);
         wgmma::Await<1>();
@@ -206,13 +246,17 @@ class WideProduct {
       }
       wgmma::Await(sums);
       release(use - 1);
+      if (done == 0) STAMP(2);
       Barrier& arrival = shared.results.Claim(done);
       finish_.StartMarks(corner, tile_rows_, shared.sums);
       Put(shared, half, sums, weigh);
       asm volatile("cp.async.wait_all;" ::: "memory");
       arrival.Arrive();
+      if (done == 0) STAMP(3);
+      if (AllFinish(done)) FinishTile(shared, finish_.Key(), done, kFinishers + warp);
+      shared.results.Release(done);
+      if (done == 0) STAMP(4);
     }
-    return done;
   }
 
   __device__ static void StartStep(const WideShared::Stage& stage, int half,
@@ -267,26 +311,34 @@ class WideProduct {
 
   __device__ void FinishTiles(WideShared& shared, int warp) const {
     const WideCorner first = CornerOf(TaskOf(0));
-    ForEachRow(warp, kFinishers, [&](int row) { finish_.Prefetch(ShareOf(first, row)); });
+    if ((tune_ & 2) == 0)
+      ForEachRow(warp, kFinishers, [&](int row) { finish_.Prefetch(ShareOf(first, row)); });
     const uint64_t key = finish_.Key();
     for (unsigned done = 0; TaskOf(done) < tasks_; ++done) {
-      FinishTile(shared, key, TaskOf(done), done, warp);
+      FinishTile(shared, key, done, warp);
       shared.results.Release(done);
     }
   }
 
-  __device__ void FinishTile(WideShared& shared, uint64_t key, int task, unsigned done,
-                             int warp) const {
-    const bool is_last = TaskOf(done + 1) >= tasks_;
-    const WideCorner corner = CornerOf(task);
+  // Short products would leave the multiplying warps waiting for the others anyway.
+  __device__ bool AllFinish(unsigned done) const {
+    return steps_ <= helps_ || TaskOf(done + 1) >= tasks_;
+  }
+
+  __device__ void FinishTile(WideShared& shared, uint64_t key, unsigned done, int warp) const {
+    const bool goes_on = TaskOf(done + 1) < tasks_ && (tune_ & 2) == 0;
+    const WideCorner corner = CornerOf(TaskOf(done));
     const WideCorner next = CornerOf(TaskOf(done + 1));
     shared.results.Await(done);
-    ForEachRow(warp, is_last ? kFinishers + kMultipliers : kFinishers, [&](int row) {
+    ForEachRow(warp, AllFinish(done) ? kFinishers + kMultipliers : kFinishers, [&](int row) {
       finish_(ShareOf(corner, row), key, shared.sums[std::min(row, kWideRows - 1)]);
-      if (!is_last) finish_.Prefetch(ShareOf(next, row));
+      if (goes_on) finish_.Prefetch(ShareOf(next, row));
     });
   }
 
+  int tune_ = getenv("W") ? atoi(getenv("W")) : 0;
+  int* dbg_ = (tune_ & 16) != 0 ? DebugSlot() : nullptr;
+  int helps_ = (tune_ & 4) != 0 ? 0 : 4;
   TileMap rows_;
   TileMap weights_;
   Finish finish_;
