@@ -31,22 +31,40 @@ KERNELS = {
 
 @dataclass(frozen=True)
 class Recipe:
-    # Its name in datasets/.
+    # Their names in configs/ and datasets/.
+    config: str
     log: str
-    # What makes torch_recommender.py the model of the config with the recipe's name.
+    dim: int
+    # What else makes torch_recommender.py the same model.
     peer: str
 
 
+ML_1M = "blocks=3 ffn=2 cosine=0.07 dropout=0.3 anchor=none"
 RECIPES = {
-    "ml-1m": Recipe("ml-1m.txt", "dim=128 blocks=3 ffn=2 cosine=0.07 dropout=0.3 anchor=none"),
+    "ml-100k": Recipe("ml-100k", "ml-100k.tsv", 64, "max_len=50 batch=32 cosine=0.07"),
+    "ml-1m": Recipe("ml-1m", "ml-1m.txt", 128, ML_1M),
     "beauty": Recipe(
+        "beauty",
         "beauty.txt",
-        "dim=256 max_len=50 batch=256 cosine=0.06 dropout=0.6 anchor=none"
-        " top_head=shared top_weight=1",
+        256,
+        "max_len=50 batch=256 cosine=0.06 dropout=0.6 anchor=none top_head=shared top_weight=1",
     ),
-    "ml-100k": Recipe("ml-100k.tsv", "max_len=50 batch=32 cosine=0.07"),
+    "ml-1m-best": Recipe(
+        "ml-1m-best",
+        "ml-1m.txt",
+        256,
+        "blocks=5 heads=4 ffn=2 cosine=0.065 dropout=0.5 anchor=none top_head=shared",
+    ),
+    "ml-1m-512": Recipe("ml-1m", "ml-1m.txt", 512, ML_1M),
 }
-GROUPS = [*KERNELS, *RECIPES]
+
+LARGE = "hstu-large"
+LARGE_LOG = "users=128 items=100000 every_item=true events=524672 min_len=4099 max_len=4099"
+LARGE_ROWS, LARGE_LENGTH, LARGE_DIM, LARGE_BLOCKS = 131072, 4096, 1024, 8
+# A block has 5 * dim^2 weights. Attention's backward pass counts as 2.5 forward ones.
+LARGE_FLOP = LARGE_BLOCKS * LARGE_ROWS * LARGE_DIM * (30 * LARGE_DIM + 3.5 * 2 * LARGE_LENGTH)
+
+GROUPS = [*KERNELS, *RECIPES, LARGE]
 
 
 def run(*command: object) -> list[Record]:
@@ -97,20 +115,46 @@ def compare_kernels(groups: Sequence[str], build: Path, upstream: Path | None) -
     ]
 
 
+def train(build: Path, config: str, log: Path, *keys: str) -> Record:
+    """The metrics of a run."""
+    with tempfile.TemporaryDirectory() as output:
+        places = f"data.path={log}", f"output={output}"
+        run(build / "reel", "train", ROOT / "configs" / f"{config}.yaml", *places, *keys)
+        metrics: Record = json.loads((Path(output) / "metrics.json").read_text())
+    return metrics
+
+
 def compare_epochs(name: str, log: Path, build: Path, on_gpu: bool) -> list[str]:
     """The row of one recipe."""
-    epochs = 7 if on_gpu else 3
-    with tempfile.TemporaryDirectory() as output:
-        device = "cuda" if on_gpu else "cpu"
-        keys = f"data.path={log}", f"output={output}", f"train.epochs={epochs}", f"device={device}"
-        run(build / "reel", "train", ROOT / "configs" / f"{name}.yaml", *keys)
-        metrics = json.loads((Path(output) / "metrics.json").read_text())
+    recipe = RECIPES[name]
+    epochs, device = (7, "cuda") if on_gpu else (3, "cpu")
+    keys = f"model.dim={recipe.dim}", f"train.epochs={epochs}", f"device={device}"
+    metrics = train(build, recipe.config, log, *keys)
     # Each is PyTorch's faster variant on its device.
     variant = "attention=softmax" if on_gpu else "mode=eager"
-    settings = f"{RECIPES[name].peer} mask_seen=1 {variant} epochs={epochs} eval_every={epochs}"
+    settings = f"dim={recipe.dim} {recipe.peer} mask_seen=1 {variant}"
+    length = f"epochs={epochs}", f"eval_every={epochs}"
     ours = metrics["epoch_seconds"]
-    peer = run_python("torch_recommender.py", log, *settings.split())[0]["epoch_s"]
-    return [f"`{name}`", metrics["device"], f"{ours:.3g}", f"{peer:.3g}", f"{peer / ours:.2f}×"]
+    peer = run_python("torch_recommender.py", log, *settings.split(), *length)[0]["epoch_s"]
+    times = [f"{ours:.3g}", f"{peer:.3g}", f"{peer / ours:.2f}×"]
+    return [f"`{recipe.config}`", str(recipe.dim), metrics["device"], *times]
+
+
+def compare_large_steps(build: Path) -> None:
+    """Prints their table."""
+
+    def row(log: Path, heads: int) -> list[str]:
+        metrics = train(build, LARGE, log, f"model.heads={heads}", "train.epochs=7", "device=cuda")
+        ours = metrics["epoch_seconds"] / metrics["steps_per_epoch"]
+        peer = run_python("torch_large.py", heads)[0]["step_s"]
+        rate = f"{LARGE_FLOP / ours / 1e12:.0f}"
+        times = [f"{1000 * ours:.0f}", rate, f"{1000 * peer:.0f}", f"{peer / ours:.2f}×"]
+        return [f"`{LARGE}`, {heads} heads", str(LARGE_DIM), *times]
+
+    with tempfile.NamedTemporaryFile(suffix=".csv") as log:
+        subprocess.run([build / "reel", "generate", *LARGE_LOG.split()], stdout=log, check=True)
+        rows = [row(Path(log.name), heads) for heads in (4, 8)]
+    print_table(["step", "dim", "Reel, ms", "TFLOP/s", "PyTorch, ms", "speed-up"], rows)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -147,11 +191,15 @@ def main() -> None:
         if not on_gpu and name != "ml-100k":
             skipped.append(f"{name}, which needs a GPU")
         elif not log.is_file():
-            skipped.append(f"{name}, which needs {log}: run scripts/fetch-data {name}")
+            skipped.append(f"{name}, which needs {log}: run scripts/fetch-data {log.stem}")
         else:
             epochs.append(compare_epochs(name, log, arguments.build, on_gpu))
     if epochs:
-        print_table(["epoch", "device", "Reel, s", "PyTorch, s", "speed-up"], epochs)
+        print_table(["epoch", "dim", "device", "Reel, s", "PyTorch, s", "speed-up"], epochs)
+    if LARGE in groups and on_gpu:
+        compare_large_steps(arguments.build)
+    elif LARGE in groups:
+        skipped.append(f"{LARGE}, which needs a GPU")
     for what in skipped:
         print(f"Skipped {what}.")
 

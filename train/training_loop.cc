@@ -205,7 +205,8 @@ class TrainingLoop {
     const TraceScope trace("epoch");
     Clock::time_point start = Clock::now();
     const int64_t tokens_before = position_.tokens;
-    const std::vector<BatchPlan> plans = Plan(position_.epochs + 1);
+    const std::vector<BatchPlan> plans =
+        next_plans_.empty() ? Plan(position_.epochs + 1) : std::exchange(next_plans_, {});
     // Reading the losses waits for a GPU, so there it is done seldom. Meanwhile the host packs the
     // next batches while the device works.
     const int64_t most_pending = CurrentDevice().is_cuda() ? TrainingStep::kMostPending : 1;
@@ -219,6 +220,8 @@ class TrainingLoop {
         REEL_RETURN_IF_ERROR(CheckAllReached(optimizer_, steps_taken_, ranks_));
       const bool pause = !last && PauseIsDue();
       if (step_.pending() < most_pending && !last && !pause) continue;
+      // While a GPU works off the last steps.
+      if (last && position_.epochs + 1 < last_epoch_) next_plans_ = Plan(position_.epochs + 2);
       REEL_RETURN_IF_ERROR(CollectLosses(last));
       REEL_RETURN_IF_ERROR(Notify(options_.on_progress, Progress(position_.epochs + 1)));
       if (!pause) continue;
@@ -387,6 +390,8 @@ class TrainingLoop {
   int64_t steps_per_epoch_;
   // The share of all tokens that is done after each step whose loss has not been read.
   std::vector<double> pending_done_;
+  // Those of the next epoch, if they have been drawn.
+  std::vector<BatchPlan> next_plans_;
   std::vector<double> epoch_seconds_;
   // By this process.
   int64_t steps_taken_ = 0;

@@ -8,12 +8,15 @@
 namespace reel::internal {
 
 Aside::Aside(Device device, const std::function<void()>& work) {
-  const Context& context = Context::For(device);
-  if (context.profiler_ != nullptr || getenv("A")) {
-    work();
+  if (Overlaps(device)) {
+    join_ = Context::For(device).backend().Fork(work);
   } else {
-    join_ = context.backend().Fork(work);
+    work();
   }
+}
+
+bool Aside::Overlaps(Device device) {
+  return device.is_cuda() && Context::For(device).profiler_ == nullptr;
 }
 
 void Aside::Join() noexcept {

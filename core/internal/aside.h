@@ -23,6 +23,9 @@ class Aside {
   Aside(const Aside&) = delete;
   Aside& operator=(const Aside&) = delete;
 
+  // Whether work would run beside other work, and not take its turn.
+  static bool Overlaps(Device device);
+
   void Join() noexcept;
 
  private:

@@ -85,7 +85,7 @@ Tensor ConvolveWithGenerator(const Jagged& x, const Tensor& hidden, const Linear
   if (tape == nullptr) return out;
   Record(
       kName, out, inputs,
-      [conv, later = tape->hooks().Deferred<internal::WeightGradients>()](
+      [conv, later = internal::WeightGradients::Of(*tape)](
           const Tensor& dy, Gradient& dx, Gradient& dhidden, Gradient& dweight, Gradient& dbias) {
         const Tensor aligned = internal::AsPanelTensor(dy);
         internal::DispatchOnCuda(dy, [&](auto& context) {

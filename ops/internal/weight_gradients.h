@@ -1,9 +1,12 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "reel/autograd/tape.h"
+#include "reel/core/internal/aside.h"
 #include "reel/core/internal/kernel.h"
 #include "reel/core/internal/tape_hooks.h"
 
@@ -24,6 +27,7 @@ struct WeightGradient {
 //
 // A small layer keeps a GPU busy only if its rows are cut into so many parts that adding those up
 // costs more than the products. So such layers wait for each other, and share a launch.
+// Once the last is there, that runs beside what is left of the backward pass.
 class WeightGradients final : public DeferredWork {
  public:
   // As many as a kernel's arguments have room for.
@@ -31,6 +35,9 @@ class WeightGradients final : public DeferredWork {
 
   // Whether a layer with these parameters can take part, on rows that fit a Panel.
   static bool Suits(const Tensor& weight, const Tensor& bias);
+
+  // Those of `tape`, which then expect one more call of Add.
+  static std::shared_ptr<WeightGradients> Of(const Tape& tape);
 
   // The way of any other layer, on either device.
   static void WriteAtOnce(const Tensor& dsums, const Tensor& inputs, Gradient& dweight,
@@ -43,7 +50,12 @@ class WeightGradients final : public DeferredWork {
   void Finish() override;
 
  private:
+  void Launch() const;
+
   std::vector<WeightGradient> layers_;
+  int expected_ = 0;
+  // Whether `layers_` have been launched.
+  std::optional<Aside> aside_;
 };
 
 void WriteWeightGradients(CudaContext& context, std::span<const WeightGradient> layers);

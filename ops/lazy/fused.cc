@@ -114,9 +114,9 @@ Tensor FusedLinear(const Chain& chain, const std::string& name, Chain* next) {
   if (slopes.defined()) layer.silu_after = false;
   // No op reads the sums before a SiLU, so on the tape its slopes can stand for them.
   Record(name, slopes.defined() ? slopes : out, inputs,
-         [layer, later = tape->hooks().Deferred<WeightGradients>()](
-             const Tensor& dout, Gradient& dx, Gradient& dfactor, Gradient& dweight,
-             Gradient& dbias, Gradient& dresidual) {
+         [layer, later = WeightGradients::Of(*tape)](const Tensor& dout, Gradient& dx,
+                                                     Gradient& dfactor, Gradient& dweight,
+                                                     Gradient& dbias, Gradient& dresidual) {
            const Tensor aligned = AsPanelTensor(dout);
            const LayerGradients gradients = {GradientsOf(layer.steps, dx, dfactor), aligned,
                                              layer.silu_after ? dout.EmptyLike() : aligned};

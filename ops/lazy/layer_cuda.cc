@@ -3,8 +3,6 @@
 // A narrow layer is one kernel. Any other has its steps in a pass of their own before the product.
 // The steps after the product join it on Hopper, if there is work enough to fill the GPU, and
 // otherwise cuBLASLt multiplies and they take another pass.
-#include <cstdlib>
-
 #include "reel/core/internal/cuda_context.h"
 #include "reel/core/internal/tape_hooks.h"
 #include "reel/ops/internal/gemm.h"
@@ -12,11 +10,6 @@
 
 namespace reel::internal {
 namespace {
-
-bool X(int bit) {
-  static const int x = getenv("X") ? atoi(getenv("X")) : 0;
-  return (x >> bit & 1) != 0;
-}
 
 // For a product with so many `outputs`, in either pass.
 bool FillsWideTiles(const CudaContext& context, const FusedLayer& layer, int64_t outputs) {
@@ -47,7 +40,7 @@ void Multiply(CudaContext& context, FusedLayer& layer, const Tensor& out, Sequel
     sequel = {{.x = out, .silu = true, .slopes = layer.slopes}, out};
   }
   if (FillsWideTiles(context, layer, out.cols())) {
-    if (layer.residual.defined() && !X(3)) sequel = {{.x = out, .residual = layer.residual}, out};
+    if (layer.residual.defined()) sequel = {{.x = out, .residual = layer.residual}, out};
     if (sequel.out.defined()) return ApplyWide(context, layer, sequel, keeps);
   }
   GemmOnto(context,
@@ -67,7 +60,7 @@ bool TakesSequel(const CudaContext& context, const FusedLayer& layer) {
 
 void ApplyLayer(CudaContext& context, FusedLayer& layer, const Tensor& out, const Sequel& sequel) {
   if (HasFewRows(layer) && !layer.multiplied.defined()) return ApplyToFewRows(context, layer, out);
-  const bool goes_on = (layer.silu_after && !X(4)) || sequel.out.defined();
+  const bool goes_on = layer.silu_after || sequel.out.defined();
   const bool is_narrow =
       FitsNarrow(layer) && !(goes_on && FillsWideTiles(context, layer, out.cols()));
   if (!layer.steps.ChangeX()) layer.multiplied = layer.steps.x;
@@ -89,7 +82,8 @@ void ApplyLayerBackward(CudaContext& context, const FusedLayer& layer,
   const int64_t in = layer.weight.cols();
   const bool is_wide = FillsWideTiles(context, layer, in);
   if (FitsNarrow(layer) && !is_wide) return ApplyNarrowBackward(context, layer, gradients);
-  if (is_wide && steps.ChangeGradient() && (!steps.norm || (in <= kMostWideNormCols && !X(8))))
+  const bool goes_on = steps.ChangeGradient() || gradients.dx.before.defined();
+  if (is_wide && goes_on && (!steps.norm || in <= kMostWideNormCols))
     return ApplyWideBackward(context, layer, gradients);
   const Product product = {Plain(gradients.dsums), Plain(layer.weight), gradients.dx.after};
   if (!steps.ChangeGradient()) return GemmOnto(context, product, gradients.dx.before);

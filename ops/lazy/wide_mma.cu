@@ -22,11 +22,6 @@ struct WideForward : WideFinish {
 
   __device__ uint64_t Key() const { return steps.NoiseKey(); }
 
-  __device__ void Prefetch(const WideShare& share) const {
-    share.Prefetch(steps.residual);
-    if (!kPaired) share.Prefetch(steps.factor);
-  }
-
   __device__ void operator()(const WideShare& share, uint64_t key, const WideRow& sums) const {
     const WideShare::Chunks xs = share.Load(sums.values);
     const WideShare::Chunks factors =
@@ -46,14 +41,9 @@ struct WideForward : WideFinish {
 
 // The product is the gradient of the steps' result.
 struct WideBackward : WideFinish {
-  __device__ uint64_t Key() const { return steps.NoiseKey(); }
+  static constexpr int kEffort = 1152;
 
-  __device__ void Prefetch(const WideShare& share) const {
-    share.Prefetch(steps.x);
-    share.Prefetch(steps.factor);
-    share.Prefetch(steps.factor_slopes);
-    share.Prefetch(steps.before);
-  }
+  __device__ uint64_t Key() const { return steps.NoiseKey(); }
 
   __device__ void operator()(const WideShare& share, uint64_t key, const WideRow& sums) const {
     steps.Apply(share, key, share.Load(steps.x), share.Load(sums.values));

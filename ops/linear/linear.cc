@@ -38,7 +38,7 @@ Tensor ApplyLinear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   std::shared_ptr<WeightGradients> later;
   if (tape != nullptr && x.rows() > 0 && internal::Panel::Fits(x) &&
       WeightGradients::Suits(weight, bias))
-    later = tape->hooks().Deferred<WeightGradients>();
+    later = WeightGradients::Of(*tape);
   Record(kOp, y, {x, weight, bias},
          [x, rounded, later](const Tensor& dy, Gradient& dx, Gradient& dweight, Gradient& dbias) {
            if (dx) {

@@ -1,7 +1,5 @@
 #include "reel/ops/internal/weight_gradients.h"
 
-#include <utility>
-
 #include "reel/core/internal/dispatch.h"
 #include "reel/core/profile.h"
 #include "reel/ops/internal/gemm.h"
@@ -39,25 +37,38 @@ bool WeightGradients::Suits(const Tensor& weight, const Tensor& bias) {
          (!bias.defined() || (bias.shape() == Shape{weight.rows()} && fits(bias)));
 }
 
+std::shared_ptr<WeightGradients> WeightGradients::Of(const Tape& tape) {
+  auto work = tape.hooks().Deferred<WeightGradients>();
+  ++work->expected_;
+  return work;
+}
+
 void WeightGradients::Add(const Tensor& dsums, const Tensor& inputs, Gradient& dweight,
                           Gradient& dbias, const Jagged& convolved) {
-  if (!dweight && !dbias) return;
-  if (!convolved.defined() && FillsGpuAlone(dsums, inputs))
-    return WriteAtOnce(dsums, inputs, dweight, dbias);
-  // Here, where the tape notices if they have been changed, and knows whose they are.
-  inputs.raw();
-  convolved.values().raw();
-  if (layers_.size() == kMostAtOnce) Finish();
-  const Tensor weights = OverwriteLater(dweight);
-  const Tensor biases = dbias ? OverwriteLater(dbias) : Tensor();
-  layers_.push_back({AsPanelTensor(dsums), inputs, weights, biases, convolved});
+  if (!convolved.defined() && FillsGpuAlone(dsums, inputs)) {
+    WriteAtOnce(dsums, inputs, dweight, dbias);
+  } else if (dweight || dbias) {
+    // Here, where the tape notices if they have been changed, and knows whose they are.
+    inputs.raw();
+    convolved.values().raw();
+    if (layers_.size() == kMostAtOnce) Finish();
+    const Tensor weights = OverwriteLater(dweight);
+    const Tensor biases = dbias ? OverwriteLater(dbias) : Tensor();
+    layers_.push_back({AsPanelTensor(dsums), inputs, weights, biases, convolved});
+  }
+  if (--expected_ == 0 && !layers_.empty() && Aside::Overlaps(dsums.device()) && !getenv("A"))
+    aside_.emplace(dsums.device(), [&] { Launch(); });
 }
 
 void WeightGradients::Finish() {
-  if (layers_.empty()) return;
+  if (!aside_ && !layers_.empty()) Launch();
+  aside_.reset();
+  layers_.clear();
+}
+
+void WeightGradients::Launch() const {
   const TraceScope trace("LinearWeights", Pass::kBackward);
-  const std::vector<WeightGradient> layers = std::exchange(layers_, {});
-  DispatchOnCuda(layers[0].dsums, [&](auto& context) { WriteWeightGradients(context, layers); });
+  DispatchOnCuda(layers_[0].dsums, [&](auto& context) { WriteWeightGradients(context, layers_); });
 }
 
 }  // namespace reel::internal

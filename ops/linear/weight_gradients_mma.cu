@@ -48,7 +48,8 @@ struct Square {
   int input;
 };
 
-// The first squares fill whole rounds of the GPU's blocks. Only the others are cut into parts.
+// The first squares fill whole rounds of the GPU's blocks, and only the others are cut into parts.
+// Those of convolutions come last. They take longer, so each comes twice and gets twice the parts.
 struct Squares {
   __device__ Square At(int square) const {
     int index = 0;
@@ -58,13 +59,21 @@ struct Squares {
     return {layer, place / layer.across() * layer.side(), place % layer.across() * layer.side()};
   }
 
-  __device__ int PartsOf(int square) const { return square < whole ? 1 : parts; }
-  // Which is also the number of its block.
-  __host__ __device__ int Place(int square, int part) const { return square + part * cut; }
+  __device__ int PartsOf(int square) const {
+    return square < whole ? 1 : parts * (square < linear ? 1 : 2);
+  }
+  // The block that sums a part.
+  __device__ int Place(int square, int part) const {
+    return square < linear ? square + part * cut
+                           : square + part % 2 * (count - linear) + part / 2 * cut;
+  }
   __device__ float* Sums(int place) const { return sums + int64_t{place} * kPartSize; }
 
   Layer layers[WeightGradients::kMostAtOnce];
   int whole = 0;
+  int linear = 0;
+  int count = 0;
+  // With the doubles.
   int cut = 0;
   int parts = 1;
   float* sums = nullptr;
@@ -168,19 +177,21 @@ struct PartSummer : Squares {
 
   __device__ void operator()() const {
     const auto place = static_cast<int>(blockIdx.x);
-    const int part = place < whole ? 0 : (place - whole) / cut;
-    const int index = place - part * cut;
+    const int round = place < whole ? 0 : (place - whole) / cut;
+    const int turn = place - round * cut;
+    const int index = turn < count ? turn : turn - (count - linear);
+    const int part = index < linear ? round : 2 * round + (turn < count ? 0 : 1);
     const Square square = At(index);
     square.layer.convolved ? Sum(ConvSquare{square}, part, PartsOf(index))
                            : Sum(LinearSquare{square}, part, PartsOf(index));
   }
 
   template <typename Kind>
-  __device__ void Sum(const Kind& square, int part, int count) const {
+  __device__ void Sum(const Kind& square, int part, int of) const {
     auto& stages = DynamicShared<Shared>();
     const int64_t steps = CeilDiv(square.layer.dsums.rows, Kind::StepRows());
-    const auto begin = static_cast<int>(steps * part / count);
-    const auto end = static_cast<int>(steps * (part + 1) / count);
+    const auto begin = static_cast<int>(steps * part / of);
+    const auto end = static_cast<int>(steps * (part + 1) / of);
     const int team = Team();
     const auto start = [&](int step) {
       if (step < end) square.StartLoad(stages[step % kStages], step * Kind::StepRows());
@@ -212,35 +223,49 @@ struct PartSummer : Squares {
 // Blocks along x take the squares.
 struct PartAdder : Squares {
   static constexpr int kCols = 4;
+  // Each block takes so many stretches of a square.
+  static constexpr int kStretches = 4;
+  static constexpr int kBlocks = kSquareSize / (kStretches * kBlockThreads * kCols);
   using Values = Vector<float, kCols>;
 
   __device__ void operator()() const {
     const auto index = static_cast<int>(blockIdx.x);
     const Square square = At(index);
     const Layer& layer = square.layer;
-    const auto at = static_cast<int>(blockIdx.y * blockDim.x + threadIdx.x) * kCols;
-    const bool is_bias = at >= kSquareSize;
-    const int output = square.OutputOf(is_bias ? at - kSquareSize : at / layer.side());
-    const int input = square.input + at % layer.side();
-    if (output < 0 || (is_bias ? !square.has_bias() : input >= layer.inputs.cols)) return;
+    const auto thread = static_cast<int>(threadIdx.x);
+    const int first = (static_cast<int>(blockIdx.y) * kStretches * kBlockThreads + thread) * kCols;
+    const bool has_bias = blockIdx.y == 0 && square.has_bias() && square.OutputOf(thread) >= 0;
 
-    Values sum = {};
-    ForEachLoaded<6>(
-        0, PartsOf(index), [&](int part) { return Values::Load(Sums(Place(index, part)) + at); },
-        [&](int, const Values& part) {
-          sum = Values::Generate([&](int i) { return sum[i] + part[i]; });
-        });
-    if (!is_bias)
-      return sum.Store(layer.dweight + output * layer.inputs.cols + input, Reuse::kLikely);
+    Values totals[kStretches] = {};
+    float bias = 0;
+#pragma unroll 3
+    for (int part = 0; part < PartsOf(index); ++part) {
+      const float* values = Sums(Place(index, part));
+      if (has_bias) bias += values[kSquareSize + thread];
 #pragma unroll
-    for (int i = 0; i < kCols; ++i) layer.dbias[output + i * layer.taps] = sum[i];
+      for (int i = 0; i < kStretches; ++i) {
+        const Values more = Values::Load(values + first + i * kBlockThreads * kCols);
+        totals[i] = Values::Generate([&](int j) { return totals[i][j] + more[j]; });
+      }
+    }
+    if (has_bias) layer.dbias[square.OutputOf(thread)] = bias;
+#pragma unroll
+    for (int i = 0; i < kStretches; ++i) {
+      const int at = first + i * kBlockThreads * kCols;
+      const int output = square.OutputOf(at / layer.side());
+      const int input = square.input + at % layer.side();
+      if (output >= 0 && input < layer.inputs.cols)
+        totals[i].Store(layer.dweight + output * layer.inputs.cols + input, Reuse::kLikely);
+    }
   }
 };
+
+static_assert(kPartSize == kSquareSize + kBlockThreads);
 
 // Into how many parts to cut so many squares, which take turns at `slots`.
 int BestParts(int64_t squares, int64_t slots, int64_t rows) {
   // As the rows that a block would sum meanwhile: to start a part, to store it and to read it back.
-  constexpr int64_t kRowsForAPart = 10 * kSide;
+  constexpr int64_t kRowsForAPart = 6 * kSide;
   const auto cost = [&](int64_t parts) {
     return CeilDiv(squares * parts, slots) * (rows / parts + kRowsForAPart);
   };
@@ -254,9 +279,12 @@ int BestParts(int64_t squares, int64_t slots, int64_t rows) {
 
 }  // namespace
 
-void WriteWeightGradients(CudaContext& context, std::span<const WeightGradient> layers) {
+void WriteWeightGradients(CudaContext& context, std::span<const WeightGradient> given) {
+  std::vector<WeightGradient> layers(given.begin(), given.end());
+  std::ranges::stable_partition(layers,
+                                [](const WeightGradient& one) { return !one.convolved.defined(); });
   Squares squares;
-  int count = 0;
+  int& count = squares.count;
   int64_t most_rows = 0;
   for (size_t i = 0; i < layers.size(); ++i) {
     const auto& [dsums, inputs, dweight, dbias, convolved] = layers[i];
@@ -272,19 +300,20 @@ void WriteWeightGradients(CudaContext& context, std::span<const WeightGradient> 
              .taps = static_cast<int>(dweight.rows() / dsums.cols())};
     count += static_cast<int>(CeilDiv(dsums.cols(), layer.side())) * layer.across();
     layer.end_square = count;
+    if (!convolved.defined()) squares.linear = count;
     most_rows = std::max(most_rows, dsums.rows());
   }
   const int slots = kResident * context.multiprocessors();
-  squares.cut = count % slots;
-  squares.whole = count - squares.cut;
+  const int turns = 2 * count - squares.linear;
+  squares.whole = std::min(turns - turns % slots, squares.linear);
+  squares.cut = turns - squares.whole;
   squares.parts = BestParts(squares.cut, slots, most_rows);
-  const int blocks = squares.Place(squares.whole, squares.parts);
+  const int blocks = squares.whole + squares.cut * squares.parts;
   const Tensor sums = layers[0].dweight.EmptyLike({blocks, kPartSize}, DType::kF32);
   squares.sums = sums.data<float>();
   ForEachBlock<kThreads, kResident>(context, {blocks, 1, kThreads, sizeof(PartSummer::Shared)},
                                     PartSummer{squares});
-  ForEachBlock(context, {count, CeilDiv(kPartSize, kBlockThreads * PartAdder::kCols)},
-               PartAdder{squares});
+  ForEachBlock(context, {count, PartAdder::kBlocks}, PartAdder{squares});
 }
 
 }  // namespace reel::internal

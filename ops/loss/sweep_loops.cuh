@@ -192,7 +192,7 @@ struct HopperSweep {
     Operand weights;
     const auto start_scores = [&](Fragment& scores) {
       const unsigned stage = shared.tiles.Await(uses);
-      if (turns) turn.Take();
+      turn.Take();
       wgmma::Begin();
       own.StartScores(scores, shared.swept[stage]);
       wgmma::Commit();
@@ -205,7 +205,7 @@ struct HopperSweep {
     };
     // `await()` waits for the scores.
     const auto weigh = [&](int tile, Fragment& scores, const auto& await) {
-      if (turns) turn.Pass();
+      turn.Pass();
       const auto& margin = shared.margins[shared.tiles.Stage(uses)];
       weigher.Expect(tile);
       uint32_t hidden = margin.OwnBits(panels, turn.team);
@@ -242,7 +242,6 @@ struct HopperSweep {
     weigher.Finish();
   }
 
-  bool turns = !getenv("Z");
   TileMap own_map;
   TileMap swept_map;
   SweepPanels panels;

@@ -58,15 +58,6 @@ class RowShare {
     return panel ? LoadFrom(panel.At(row_, Col(0))) : Chunks{};
   }
 
-  // Brings what Load will want as far as L2.
-  __device__ void Prefetch(const Panel& panel) const {
-    if (!panel) return;
-    const BFloat16* first = panel.At(row_, Col(0));
-    ForEach([&](int i) {
-      if (Has(i)) PrefetchToL2(first + i * lanes_ * Pack::kSize);
-    });
-  }
-
   __device__ void Store(const Panel& panel, const Chunks& chunks,
                         Reuse reuse = Reuse::kLikely) const {
     BFloat16* first = panel.At(row_, Col(0));

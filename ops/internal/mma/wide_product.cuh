@@ -2,12 +2,15 @@
 //
 // A block stays on its multiprocessor and takes one tile of up to 136 rows by 256 outputs after
 // another. One thread loads by TMA. Two warpgroups multiply, 128 outputs each, and leave their sums
-// in shared memory as bf16. The other warps finish those rows during the next tile's products, and
-// at the last tile all warps help them. Two blocks form a cluster, and share each load of weights.
+// in shared memory as bf16. The other warps finish those rows during the next tile's products. If
+// those are short, and at the last tile, all warps help. Two blocks form a cluster, and share each
+// load of weights.
 //
 // The product is computed transposed, so that the rows are the dimension that wgmma takes in steps
 // of 8. A tile can then have as many rows as divide the work evenly among the multiprocessors.
 #pragma once
+
+#include <cmath>
 
 #include "reel/core/internal/launch.cuh"
 #include "reel/ops/internal/mma/row_share.cuh"
@@ -16,27 +19,6 @@
 
 namespace reel::internal {
 
-inline int* DebugSlot() {
-  static int* all = nullptr;
-  static int n = 0;
-  static int* dev = nullptr;
-  if (!all) {
-    all = static_cast<int*>(aligned_alloc(4096, 1 << 20));
-    cudaHostRegister(all, 1 << 20, cudaHostRegisterMapped);
-    cudaHostGetDevicePointer(&dev, all, 0);
-    memset(all, 0, 1 << 20);
-    atexit([] {
-      for (int i = 0; i < n && i < 20; ++i) {
-        int* d = all + 8 * i;
-        printf("W steps %d strips %d: first %d mma %d put %d tile %d end %d\n", d[0], d[1], d[2],
-               d[3], d[4], d[5], d[6]);
-      }
-    });
-  }
-  return dev + 8 * (n++ % 30000);
-}
-#define STAMP(i) \
-  if (threadIdx.x == 0) shared.stamps[i] = clock()
 constexpr int kWideRows = LongFragment::kCols;
 constexpr int kWideCols = 4 * kSide;
 // The outputs of a warpgroup.
@@ -62,7 +44,6 @@ struct WideShared {
   WideRow sums[kWideRows];
   Ring<kStages> loads;
   Ring<1> results;
-  int stamps[8];
 };
 
 static_assert(sizeof(WideShared) <= kHopperSharedBytes);
@@ -80,6 +61,9 @@ struct WideCorner {
 struct WideFinish {
   // If so, a tile has 128 outputs of the first half, and beside them those of the second.
   static constexpr bool kPaired = false;
+  // Left alone, the finishing warps take as long over a tile as the products do over so many
+  // inputs.
+  static constexpr int kEffort = 512;
 
   // A multiplying thread calls this before a tile. The result may change its 8 sums of each group
   // of 8 rows.
@@ -90,8 +74,6 @@ struct WideFinish {
   __device__ static void StartMarks(WideCorner /*corner*/, int /*count*/, WideRow* /*rows*/) {}
   // What a finishing thread fetches once.
   __device__ static uint64_t Key() { return 0; }
-  // For a row of the next tile.
-  __device__ static void Prefetch(const WideShare& /*share*/) {}
 };
 
 // The product is rows · weightsᵀ, or with kAsStored rows · weights.
@@ -126,21 +108,15 @@ class WideProduct {
   __device__ void operator()() const {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     auto& shared = DynamicShared<WideShared, kSomeGpus>();
-    STAMP(0);
-    if ((tune_ & 1) != 0) asm volatile("griddepcontrol.launch_dependents;");
     if (const int warp = Uniform(static_cast<int>(threadIdx.x) / kWarpSize); warp < kMultipliers) {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 168;");
       Multiply(shared, warp);
-      STAMP(5);
-      if (dbg_ != nullptr && blockIdx.x == 5 && threadIdx.x == 0) {
-        dbg_[0] = steps_;
-        dbg_[1] = strips_;
-        for (int i = 1; i < 6; ++i) dbg_[i + 1] = shared.stamps[i] - shared.stamps[0];
-      }
     } else {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 88;");
       if (warp < kLoader) {
-        FinishTiles(shared, warp - kMultipliers);
+        const uint64_t key = finish_.Key();
+        for (unsigned done = 0; TaskOf(done) < tasks_; ++done)
+          FinishTile(shared, key, done, warp - kMultipliers);
       } else if (Lane() == 0) {
         Load(shared);
       }
@@ -160,6 +136,7 @@ class WideProduct {
   static constexpr int kTileCols = Finish::kPaired ? kWideHalf : kWideCols;
   // The threads that finish a row.
   static constexpr int kLanes = kTileCols / (2 * Pack::kSize);
+  static constexpr int kWarpRowsAtOnce = kWarpSize / kLanes;
 
   WideProduct(const CudaContext& context, const Panel& rows, const Panel& weights,
               const Finish& finish)
@@ -178,6 +155,11 @@ class WideProduct {
     tile_rows_ = static_cast<int>(CeilDiv(rows.rows, 2 * pairs));
     pairs_ = static_cast<int>(CeilDiv(rows.rows, 2 * tile_rows_));
     tasks_ = pairs_ * strips_;
+    // So that both kinds of warps are ready for the next tile's sums together.
+    const double left_over = std::max(
+        1 - static_cast<double>(rows.cols) / (Finish::kEffort * ((tune_ & 1) != 0 ? 2 : 1)), 0.0);
+    shared_rounds_ = static_cast<int>(
+        std::lround(left_over * tile_rows_ / ((kFinishers + kMultipliers) * kWarpRowsAtOnce)));
     across_ = outputs <= rows.rows;
     rows_ = {rows, 1, tile_rows_};
     weights_ = {weights, 1};
@@ -235,10 +217,6 @@ class WideProduct {
       const WideCorner corner = CornerOf(TaskOf(done));
       const auto weigh = finish_.Weigher({corner.row, corner.col + half * second_half_});
       LongFragment sums[2] = {};
-      if (done == 0) {
-        shared.loads.Await(0);
-        STAMP(1);
-      }
       for (int step = 0; step < steps_; ++step, ++use) {
         StartStep(shared.stages[shared.loads.Await(use)], half, sums, step > 0);
         wgmma::Await<1>();
@@ -246,16 +224,12 @@ class WideProduct {
       }
       wgmma::Await(sums);
       release(use - 1);
-      if (done == 0) STAMP(2);
       Barrier& arrival = shared.results.Claim(done);
       finish_.StartMarks(corner, tile_rows_, shared.sums);
       Put(shared, half, sums, weigh);
       asm volatile("cp.async.wait_all;" ::: "memory");
       arrival.Arrive();
-      if (done == 0) STAMP(3);
-      if (AllFinish(done)) FinishTile(shared, finish_.Key(), done, kFinishers + warp);
-      shared.results.Release(done);
-      if (done == 0) STAMP(4);
+      FinishTile(shared, finish_.Key(), done, kFinishers + warp);
     }
   }
 
@@ -295,50 +269,26 @@ class WideProduct {
     }
   }
 
-  __device__ WideShare ShareOf(const WideCorner& corner, int row) const {
-    const bool is_live = row < tile_rows_ && corner.row + row < row_count_;
-    return {kLanes, corner.row + row, corner.col, is_live ? cols_ : 0};
-  }
-
-  // Calls `visit(row)` for the rows of a tile that fall to this thread, of one of `warps`.
-  template <typename Visit>
-  __device__ void ForEachRow(int warp, int warps, const Visit& visit) const {
-    constexpr int kAtOnce = kWarpSize / kLanes;
-#pragma unroll 1
-    for (int first = warp * kAtOnce; first < tile_rows_; first += warps * kAtOnce)
-      visit(first + Lane() / kLanes);
-  }
-
-  __device__ void FinishTiles(WideShared& shared, int warp) const {
-    const WideCorner first = CornerOf(TaskOf(0));
-    if ((tune_ & 2) == 0)
-      ForEachRow(warp, kFinishers, [&](int row) { finish_.Prefetch(ShareOf(first, row)); });
-    const uint64_t key = finish_.Key();
-    for (unsigned done = 0; TaskOf(done) < tasks_; ++done) {
-      FinishTile(shared, key, done, warp);
-      shared.results.Release(done);
-    }
-  }
-
-  // Short products would leave the multiplying warps waiting for the others anyway.
-  __device__ bool AllFinish(unsigned done) const {
-    return steps_ <= helps_ || TaskOf(done + 1) >= tasks_;
-  }
-
+  // The warps take the rows of a tile in rounds. The multiplying ones have no part in the later
+  // rounds, during which they are at the next tile.
   __device__ void FinishTile(WideShared& shared, uint64_t key, unsigned done, int warp) const {
-    const bool goes_on = TaskOf(done + 1) < tasks_ && (tune_ & 2) == 0;
+    constexpr int kSharedRows = (kFinishers + kMultipliers) * kWarpRowsAtOnce;
     const WideCorner corner = CornerOf(TaskOf(done));
-    const WideCorner next = CornerOf(TaskOf(done + 1));
-    shared.results.Await(done);
-    ForEachRow(warp, AllFinish(done) ? kFinishers + kMultipliers : kFinishers, [&](int row) {
-      finish_(ShareOf(corner, row), key, shared.sums[std::min(row, kWideRows - 1)]);
-      if (goes_on) finish_.Prefetch(ShareOf(next, row));
-    });
+    const int shared_end = TaskOf(done + 1) < tasks_ ? shared_rounds_ * kSharedRows : kWideRows;
+    const int end = warp < kFinishers ? tile_rows_ : std::min(tile_rows_, shared_end);
+    int first = warp * kWarpRowsAtOnce;
+    if (warp < kFinishers || first < end) shared.results.Await(done);
+#pragma unroll 1
+    for (; first < end; first += first < shared_end ? kSharedRows : kFinishers * kWarpRowsAtOnce) {
+      const int row = first + Lane() / kLanes;
+      const bool is_live = row < tile_rows_ && corner.row + row < row_count_;
+      finish_(WideShare(kLanes, corner.row + row, corner.col, is_live ? cols_ : 0), key,
+              shared.sums[std::min(row, kWideRows - 1)]);
+    }
+    shared.results.Release(done);
   }
 
   int tune_ = getenv("W") ? atoi(getenv("W")) : 0;
-  int* dbg_ = (tune_ & 16) != 0 ? DebugSlot() : nullptr;
-  int helps_ = (tune_ & 4) != 0 ? 0 : 4;
   TileMap rows_;
   TileMap weights_;
   Finish finish_;
@@ -349,6 +299,7 @@ class WideProduct {
   // How many outputs the second warpgroup's lie after the first's.
   int second_half_ = 0;
   int tile_rows_ = 0;
+  int shared_rounds_ = 0;
   int strips_ = 0;
   int pairs_ = 0;
   int tasks_ = 0;
