@@ -157,6 +157,7 @@ void Tape::Backward(const Tensor& output, const Tensor& seed) {
           " needs a seed of its shape, got ", seed);
   const Tensor start =
       seed.defined() ? seed : Tensor::Full(output.shape(), 1, output.dtype(), output.device());
+  if (!seed.defined()) hooks_->NoteOne(start);
   changes_->Close();
   Propagate({&output, 1}, {&start, 1});
 }

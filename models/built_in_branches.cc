@@ -53,7 +53,7 @@ class ConvolvingBranch : public Branch {
  public:
   explicit ConvolvingBranch(Conv conv) : conv_(std::move(conv)) {}
 
-  Jagged Forward(const Jagged& x) const final { return Finish(x, conv_(LayerNorm(x))); }
+  Jagged Forward(const Jagged& x) const final { return Finish(x, conv_(LayerNorm(Lazy(x)))); }
 
   std::optional<BranchCache> NewCache(int64_t slots, DType dtype) const final {
     return BranchCache{conv_.NewCache(slots, dtype)};
@@ -87,7 +87,7 @@ class ConvBranch final : public ConvolvingBranch<Conv> {
     if (config.static_conv) return {.squares = 1, .kept = 4 + width, .passing = width};
     // Fused with their generator, the kernels are not stored.
     const bool fused =
-        precision == DType::kBF16 && config.dim % 32 == 0 && config.dim <= 256 && width <= 4;
+        precision == DType::kBF16 && config.dim % 32 == 0 && config.dim <= 512 && width <= 4;
     return {.squares = 1.25 + width / 4, .kept = 4.5 + (fused ? 0 : width), .passing = width};
   }
 
@@ -122,7 +122,9 @@ class FilterBranch final : public ConvolvingBranch<StaticConv> {
         dropout_(config.dropout) {}
 
  private:
-  Jagged Finish(const Jagged& x, const Jagged& mixed) const override { return x + dropout_(mixed); }
+  Jagged Finish(const Jagged& x, const Jagged& mixed) const override {
+    return x + dropout_(Lazy(mixed));
+  }
 
   Dropout dropout_;
 };
@@ -202,9 +204,9 @@ class AttendingBranch : public Branch {
 class AttentionBranch final : public AttendingBranch {
  public:
   static Footprint FootprintOf(const ModelConfig& config, DType precision) {
-    // Fused with its layer, the activation keeps no input.
-    const bool fused = precision == DType::kBF16 && config.dim % 8 == 0 && config.dim <= 128;
-    return {.squares = 5, .kept = fused ? 8.0 : 13.0, .passing = 4};
+    // Fused, the norm and the gate keep nothing of their own.
+    const bool fused = precision == DType::kBF16 && config.dim % 8 == 0;
+    return {.squares = 5, .kept = fused ? 12.0 : 13.0, .passing = 4};
   }
 
   explicit AttentionBranch(const ModelConfig& config)
@@ -287,7 +289,7 @@ class PlainAttentionBranch final : public AttendingBranch {
 
   Jagged Finish(const Jagged& /*x*/, const Jagged& residual,
                 const Jagged& attended) const override {
-    return residual + dropout_(project_(attended));
+    return residual + dropout_(project_(Lazy(attended)));
   }
 
   void DeclareLayers(Members& members) override {
@@ -352,7 +354,7 @@ class PlainFeedForwardBranch final : public RowwiseBranch {
   Jagged Forward(const Jagged& x) const override {
     const Jagged residual = norm_.Residual(x);
     const Jagged hidden = first_(norm_.Normed(residual));
-    return residual + dropout_(second_(dropout_(Relu(hidden))));
+    return residual + dropout_(second_(dropout_(Lazy(Relu(hidden)))));
   }
 
  private:

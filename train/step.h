@@ -40,7 +40,7 @@ struct StepOptions {
 class TrainingStep {
  public:
   // How many steps may be queued before TakeLosses must be called.
-  static constexpr int64_t kMostPending = 64;
+  static constexpr int64_t kMostPending = 128;
 
   // `objective` and `optimizer` must outlive this.
   TrainingStep(const LossModule& objective, AdamW& optimizer, StepOptions options);

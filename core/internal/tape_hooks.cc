@@ -32,6 +32,13 @@ void TapeHooks::FinishDeferred() const {
   for (const auto& [kind, work] : deferred_) work->Finish();
 }
 
+bool IsKnownAsOne(const Tensor& gradient) {
+  for (const TapeHooks* hooks = innermost_hooks; hooks != nullptr; hooks = hooks->outer_) {
+    if (hooks->one_.defined() && hooks->one_.storage() == gradient.storage()) return true;
+  }
+  return false;
+}
+
 void Freeze(const Tensor& weight) {
   const Context& context = Context::Current();
   context.backend().frozen()[weight.storage()] = WholeOf(weight).To(context.precision());

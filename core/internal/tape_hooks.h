@@ -38,7 +38,13 @@ class TapeHooks {
   // Offers a copy of a whole watched tensor in a narrower dtype, so that ops need not each make
   // their own. Neither may change until the backward pass is over, which ends the offer.
   void OfferRounded(const Tensor& tensor, const Tensor& rounded);
-  void EndOffers() { rounded_.clear(); }
+  void EndOffers() {
+    rounded_.clear();
+    one_ = {};
+  }
+
+  // Says that a gradient is the scalar 1.
+  void NoteOne(const Tensor& seed) { one_ = seed; }
 
   // The tape's one instance of a kind of DeferredWork.
   template <typename Work>
@@ -51,11 +57,16 @@ class TapeHooks {
 
  private:
   friend Tensor Rounded(const Tensor& tensor, DType dtype);
+  friend bool IsKnownAsOne(const Tensor& gradient);
 
   TapeHooks* outer_;
+  Tensor one_;
   std::unordered_map<const Storage*, Tensor> rounded_;
   std::map<std::type_index, std::shared_ptr<DeferredWork>> deferred_;
 };
+
+// Whether a gradient is the seed of a tape in scope, so that an op need not multiply by it.
+bool IsKnownAsOne(const Tensor& gradient);
 
 // Rounds a weight that will not change again to the current context's precision, so that ops need
 // not at every call. The context keeps both.

@@ -9,6 +9,7 @@
 #include "reel/ops/conv/conv_kernels.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/lazy_chain.h"
 #include "reel/ops/internal/mma/panel.h"
 #include "reel/ops/internal/weight_gradients.h"
 
@@ -149,6 +150,14 @@ Jagged DynamicConv::operator()(const Jagged& x, const Jagged& source,
   if (!cache.values.defined() && !cache.slots.defined() && FusesGenerator(x.values(), expand_))
     return x.With(Activate(ConvolveWithGenerator(x, Hidden(source.values()), expand_)));
   return x.With(Activate(DynamicConvolve(x, KernelsFor(source.values()), cache).values()));
+}
+
+Jagged DynamicConv::operator()(Lazy x) const {
+  const auto [rows, hidden] = internal::Chain::WithHidden(
+      std::move(x), reduce_.weight(),
+      [&](const Tensor& like) { return FusesGenerator(like, expand_); });
+  if (!hidden.defined()) return (*this)(rows);
+  return rows.With(Activate(ConvolveWithGenerator(rows, hidden, expand_)));
 }
 
 Tensor DynamicConv::Step(const Tensor& x, const Tensor& source, const ConvCache& cache) const {

@@ -54,6 +54,8 @@ class DynamicConv : public Module {
     return (*this)(x, x, cache);
   }
   Jagged operator()(const Jagged& x, const Jagged& source, const ConvCache& cache = {}) const;
+  // After a LayerNorm, the generator shares its kernels with that.
+  Jagged operator()(Lazy x) const;
 
   Tensor Step(const Tensor& x, const ConvCache& cache) const { return Step(x, x, cache); }
   Tensor Step(const Tensor& x, const Tensor& source, const ConvCache& cache) const;

@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
+
+#include <absl/functional/function_ref.h>
 
 #include "reel/ops/internal/row_steps.h"
 #include "reel/ops/lazy/lazy.h"
@@ -27,6 +30,12 @@ struct Chain {
   static Stage Reached(const Lazy& lazy) {
     return lazy.chain_ ? lazy.chain_->reached : Stage::kInput;
   }
+
+  // Returns the value of `lazy`, and the SiLU of its product with `weight`, from shared kernels.
+  // Both must then go into one op, which gives each a gradient. If `accepts(rows like the first)`
+  // is false or the kernels cannot take them, the second is undefined.
+  static std::pair<Jagged, Tensor> WithHidden(Lazy lazy, const Tensor& weight,
+                                              absl::FunctionRef<bool(const Tensor&)> accepts);
 
   // Uses the chain up. If `next` will take the result, it may be prepared along the way.
   Tensor Run(Chain* next = nullptr);
@@ -59,6 +68,8 @@ bool FusesRest(const Chain& chain);
 
 // A chain of which they take everything, as one op.
 Tensor Fused(const Chain& chain, Chain* next);
+// The same for one without an end other than a SiLU, as Chain::WithHidden returns it.
+std::pair<Tensor, Tensor> FusedWithRows(const Chain& chain);
 
 // The same on the CPU, where only a single row outside training gains by it.
 bool FusesOneRow(const Chain& chain);

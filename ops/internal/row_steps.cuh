@@ -142,14 +142,16 @@ struct BackwardSteps : StepPanels {
     if (!steps.NeedX()) x = {};
   }
 
+  // Without a factor, `more` may add to the gradient in `douts`.
   template <int kCount, typename Chunks>
   __device__ void Apply(const RowShare<kCount>& share, uint64_t key, const Chunks& xs,
-                        const Chunks& douts) const {
-    const Chunks factors = share.Load(factor);
+                        const Chunks& douts, const Panel& more = {}) const {
+    const Chunks factors = share.Load(more ? more : factor);
     // Seldom are there both, and registers are short.
     Chunks third = share.Load(factor_slopes ? factor_slopes : before);
     const Normalizer normalize = norm ? NormalizerOf(share, xs) : Normalizer();
     typename RowShare<kCount>::Values gradients(douts);
+    if (more) gradients.Update([&](float& gradient, int i, int j) { gradient += factors[i][j]; });
     Drop(share, key, gradients);
     if (silu || factor) {
       Chunks by_factor;

@@ -71,16 +71,6 @@ Tensor FusedSteps(const Chain& chain, const std::string& name) {
   return out;
 }
 
-void RecordSlopes(Tape& tape, const std::string& name, const Tensor& out, const Tensor& slopes) {
-  const auto offer = std::make_shared<const Tensor>(slopes);
-  Record(name, out, {slopes}, [offer](const Tensor& dout, Gradient& dsums) {
-    const auto [before, after] = dsums.Rewrite();
-    const RowSteps steps = {.x = AsPanelTensor(dout), .factor = *offer, .residual = before};
-    DispatchOnCuda(dout, [&](auto& context) { ApplySteps(context, steps, after); });
-  });
-  tape.OfferSlopes(out, offer);
-}
-
 // Has the kernel that writes `out` also take the first steps of `next`, where that pays.
 Sequel SequelOf(const FusedLayer& layer, const Tensor& out, Chain* next) {
   if (next == nullptr || next->norm_epsilon) return {};
@@ -93,41 +83,90 @@ Sequel SequelOf(const FusedLayer& layer, const Tensor& out, Chain* next) {
   return steps.ChangeX() ? Sequel{steps, next->prepared->rows} : Sequel();
 }
 
-Tensor FusedLinear(const Chain& chain, const std::string& name, Chain* next) {
-  FusedLayer layer = {.steps = chain.prepared ? chain.prepared->steps : StepsOf(chain),
-                      .weight = Rounded(chain.weight, DType::kBF16),
-                      .bias = chain.bias,
-                      .silu_after = chain.silu_after,
-                      .residual = chain.residual,
-                      .multiplied = chain.prepared ? chain.prepared->rows : Tensor()};
-  const Tensor& x = layer.steps.x;
-  const Tensor inputs[] = {x, layer.steps.factor, chain.weight, chain.bias, chain.residual};
-  Tape* tape = Tape::Recording(inputs);
-  layer.is_recorded = tape != nullptr;
-  Tensor out = x.EmptyLike({x.rows(), chain.weight.rows()}, x.dtype());
-  const Sequel sequel = SequelOf(layer, out, next);
-  DispatchOnCuda(out, [&](auto& context) { ApplyLayer(context, layer, out, sequel); });
-  if (tape == nullptr) return out;
+// The forward pass of a chain with a layer, and what its backward pass needs.
+class FusedLinear {
+ public:
+  // With `keeps_rows`, it writes those that it multiplies even where no tape needs them.
+  FusedLinear(const Chain& chain, Chain* next, bool keeps_rows = false)
+      : layer_{.steps = chain.prepared ? chain.prepared->steps : StepsOf(chain),
+               .weight = Rounded(chain.weight, DType::kBF16),
+               .bias = chain.bias,
+               .silu_after = chain.silu_after,
+               .residual = chain.residual,
+               .multiplied = chain.prepared ? chain.prepared->rows : Tensor()},
+        inputs_{layer_.steps.x, layer_.steps.factor, chain.weight, chain.bias, chain.residual},
+        tape_(Tape::Recording(inputs_)),
+        out_(chain.x.EmptyLike({chain.x.rows(), chain.weight.rows()}, chain.x.dtype())) {
+    layer_.is_recorded = tape_ != nullptr || keeps_rows;
+    const Sequel sequel = SequelOf(layer_, out_, next);
+    DispatchOnCuda(out_, [&](auto& context) { ApplyLayer(context, layer_, out_, sequel); });
+    layer_.residual = {};  // which the backward pass has no use for
+    slopes_ = std::exchange(layer_.slopes, {});
+    if (slopes_.defined()) layer_.silu_after = false;
+  }
 
-  layer.residual = {};  // which the backward pass has no use for
-  const Tensor slopes = std::exchange(layer.slopes, {});
-  if (slopes.defined()) layer.silu_after = false;
+  Tensor Record(const std::string& name) const {
+    if (tape_ == nullptr) return out_;
+    reel::Record(name, Sums(), inputs_,
+                 [backward = Backward()](const Tensor& dout, auto&... gradients) {
+                   backward(dout, {}, gradients...);
+                 });
+    return RecordSilu(name);
+  }
+
+  // The multiplied rows are a result too. Their op comes first on the tape, and so can go back from
+  // both results at once.
+  std::pair<Tensor, Tensor> RecordWithRows(const std::string& name) const {
+    if (tape_ == nullptr) return {layer_.multiplied, out_};
+    const auto dout = std::make_shared<Tensor>();
+    reel::Record(name, layer_.multiplied, inputs_,
+                 [backward = Backward(), dout](const Tensor& drows, auto&... gradients) {
+                   backward(*dout, AsPanelTensor(drows), gradients...);
+                 });
+    reel::Record(name, Sums(), {layer_.multiplied},
+                 [dout](const Tensor& dy, Gradient& /*drows*/) { *dout = dy; });
+    return {layer_.multiplied, RecordSilu(name)};
+  }
+
+ private:
   // No op reads the sums before a SiLU, so on the tape its slopes can stand for them.
-  Record(name, slopes.defined() ? slopes : out, inputs,
-         [layer, later = WeightGradients::Of(*tape)](const Tensor& dout, Gradient& dx,
-                                                     Gradient& dfactor, Gradient& dweight,
-                                                     Gradient& dbias, Gradient& dresidual) {
-           const Tensor aligned = AsPanelTensor(dout);
-           const LayerGradients gradients = {GradientsOf(layer.steps, dx, dfactor), aligned,
-                                             layer.silu_after ? dout.EmptyLike() : aligned};
-           DispatchOnCuda(dout,
-                          [&](auto& context) { ApplyLayerBackward(context, layer, gradients); });
-           dresidual.Add(dout);
-           later->Add(gradients.dsums, layer.multiplied, dweight, dbias);
-         });
-  if (slopes.defined()) RecordSlopes(*tape, name, out, slopes);
-  return out;
-}
+  const Tensor& Sums() const { return slopes_.defined() ? slopes_ : out_; }
+
+  struct Pass {
+    void operator()(const Tensor& dout, const Tensor& dmultiplied, Gradient& dx, Gradient& dfactor,
+                    Gradient& dweight, Gradient& dbias, Gradient& dresidual) const {
+      const Tensor aligned = AsPanelTensor(dout);
+      const LayerGradients gradients = {GradientsOf(layer.steps, dx, dfactor), aligned,
+                                        layer.silu_after ? dout.EmptyLike() : aligned, dmultiplied};
+      DispatchOnCuda(dout, [&](auto& context) { ApplyLayerBackward(context, layer, gradients); });
+      dresidual.Add(dout);
+      later->Add(gradients.dsums, layer.multiplied, dweight, dbias);
+    }
+
+    FusedLayer layer;
+    std::shared_ptr<WeightGradients> later;
+  };
+
+  Pass Backward() const { return {layer_, WeightGradients::Of(*tape_)}; }
+
+  Tensor RecordSilu(const std::string& name) const {
+    if (!slopes_.defined()) return out_;
+    const auto offer = std::make_shared<const Tensor>(slopes_);
+    reel::Record(name, out_, {slopes_}, [offer](const Tensor& dout, Gradient& dsums) {
+      const auto [before, after] = dsums.Rewrite();
+      const RowSteps steps = {.x = AsPanelTensor(dout), .factor = *offer, .residual = before};
+      DispatchOnCuda(dout, [&](auto& context) { ApplySteps(context, steps, after); });
+    });
+    tape_->OfferSlopes(out_, offer);
+    return out_;
+  }
+
+  FusedLayer layer_;
+  Tensor inputs_[5];
+  Tape* tape_;
+  Tensor out_;
+  Tensor slopes_;
+};
 
 }  // namespace
 
@@ -156,7 +195,13 @@ Tensor Fused(const Chain& chain, Chain* next) {
   const std::string name = NameOf(chain);
   if (name.empty()) return chain.x;
   const TraceScope trace(name);
-  return chain.weight.defined() ? FusedLinear(chain, name, next) : FusedSteps(chain, name);
+  return chain.weight.defined() ? FusedLinear(chain, next).Record(name) : FusedSteps(chain, name);
+}
+
+std::pair<Tensor, Tensor> FusedWithRows(const Chain& chain) {
+  const std::string name = NameOf(chain);
+  const TraceScope trace(name);
+  return FusedLinear(chain, nullptr, /*keeps_rows=*/true).RecordWithRows(name);
 }
 
 }  // namespace reel::internal

@@ -88,7 +88,7 @@ void ApplyLayerBackward(CudaContext& context, const FusedLayer& layer,
   const Product product = {Plain(gradients.dsums), Plain(layer.weight), gradients.dx.after};
   if (!steps.ChangeGradient()) return GemmOnto(context, product, gradients.dx.before);
   const Tensor dmultiplied = layer.multiplied.EmptyLike();
-  Gemm({product.a, product.b, dmultiplied});
+  GemmOnto(context, {product.a, product.b, dmultiplied}, gradients.dmultiplied);
   ApplyStepsBackward(context, steps, dmultiplied, gradients);
 }
 

@@ -33,6 +33,8 @@ struct LayerGradients : StepGradients {
   Tensor dout;
   // With silu_after it receives the gradient of the product, and otherwise it is dout.
   Tensor dsums;
+  // What other readers of the multiplied rows add to their gradient, if the steps have no factor.
+  Tensor dmultiplied;
 };
 
 // Whether the layer's kernel gains by taking a sequel.

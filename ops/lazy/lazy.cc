@@ -42,6 +42,20 @@ Chain& Chain::Extend(Lazy& lazy, Stage first, Stage last) {
   return *chain;
 }
 
+std::pair<Jagged, Tensor> Chain::WithHidden(Lazy lazy, const Tensor& weight,
+                                            absl::FunctionRef<bool(const Tensor&)> accepts) {
+  if (Reached(lazy) == Stage::kNorm && lazy.segments_.defined() && lazy.chain_->source == nullptr) {
+    const Chain& normed = *lazy.chain_;
+    const Chain chain = {
+        .x = normed.x, .norm_epsilon = normed.norm_epsilon, .weight = weight, .silu_after = true};
+    if (FusesNorm(chain) && FusesRest(chain) && accepts(chain.x)) {
+      auto [rows, hidden] = FusedWithRows(chain);
+      return {Jagged(std::move(rows), lazy.segments_), std::move(hidden)};
+    }
+  }
+  return {Jagged(std::move(lazy)), Tensor()};
+}
+
 Tensor Chain::Run(Chain* next) {
   if (source != nullptr) x = std::exchange(source, nullptr)->Run(this);
   if (FusesOneRow(*this)) return FusedOneRow(*this);

@@ -19,7 +19,8 @@ struct BackwardShared {
   float bias[kBackwardStages][kSide];
 };
 
-// What the last steps bring, and which of them brings what: x, a factor, and what dx held.
+// What the last steps bring, and which of them brings what: x, a factor or more of the
+// gradient, and what dx held.
 struct Tail {
   int Add(const Panel& panel) {
     panels[count] = panel;
@@ -30,6 +31,7 @@ struct Tail {
   int count = 0;
   int x = -1;
   int factor = -1;
+  int more = -1;
   int before = -1;
 };
 
@@ -83,6 +85,7 @@ struct BackwardBlock : LayerPanels {
 #pragma unroll
     for (int i = 0; i < kStripTiles; ++i) {
       const int col = strip + i * kSide;
+      if (tail.more >= 0) sums[i] += brought(tail.more)[i].Get();
       dropout.Apply(sums[i], col);
       if (!silu && !factor) continue;
       Fragment input = brought(tail.x)[i].Get();
@@ -184,6 +187,7 @@ void ApplyNarrowBackward(CudaContext& context, const FusedLayer& layer,
   Tail tail;
   if (panels.norm || panels.silu || panels.factor) tail.x = tail.Add(panels.x);
   if (panels.factor) tail.factor = tail.Add(panels.factor);
+  if (gradients.dmultiplied.defined()) tail.more = tail.Add(Panel(gradients.dmultiplied));
   if (gradients.dx.before.defined()) tail.before = tail.Add(Panel(gradients.dx.before));
   const int64_t strips = CeilDiv(panels.x.cols, kStripCols);
   ForEachBlock<kTeamThreads, kBackwardResident>(

@@ -46,10 +46,11 @@ struct WideBackward : WideFinish {
   __device__ uint64_t Key() const { return steps.NoiseKey(); }
 
   __device__ void operator()(const WideShare& share, uint64_t key, const WideRow& sums) const {
-    steps.Apply(share, key, share.Load(steps.x), share.Load(sums.values));
+    steps.Apply(share, key, share.Load(steps.x), share.Load(sums.values), more);
   }
 
   BackwardSteps steps;
+  Panel more;
 };
 
 }  // namespace
@@ -68,8 +69,9 @@ void ApplyWide(CudaContext& context, const FusedLayer& layer, const Sequel& sequ
 
 void ApplyWideBackward(CudaContext& context, const FusedLayer& layer,
                        const LayerGradients& gradients) {
-  WideProduct<kAsStored, WideBackward>::Launch(context, gradients.dsums, layer.weight,
-                                               {{}, {layer.steps, gradients}});
+  WideProduct<kAsStored, WideBackward>::Launch(
+      context, gradients.dsums, layer.weight,
+      {{}, {layer.steps, gradients}, Panel(gradients.dmultiplied)});
 }
 
 }  // namespace reel::internal

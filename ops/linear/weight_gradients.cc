@@ -56,7 +56,7 @@ void WeightGradients::Add(const Tensor& dsums, const Tensor& inputs, Gradient& d
     const Tensor biases = dbias ? OverwriteLater(dbias) : Tensor();
     layers_.push_back({AsPanelTensor(dsums), inputs, weights, biases, convolved});
   }
-  if (--expected_ == 0 && !layers_.empty() && Aside::Overlaps(dsums.device()) && !getenv("A"))
+  if (--expected_ == 0 && !layers_.empty() && Aside::Overlaps(dsums.device()))
     aside_.emplace(dsums.device(), [&] { Launch(); });
 }
 

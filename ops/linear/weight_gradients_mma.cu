@@ -67,7 +67,7 @@ struct Squares {
     return square < linear ? square + part * cut
                            : square + part % 2 * (count - linear) + part / 2 * cut;
   }
-  __device__ float* Sums(int place) const { return sums + int64_t{place} * kPartSize; }
+  __device__ float* Sums(int place) const { return sums + int64_t{place - whole} * kPartSize; }
 
   Layer layers[WeightGradients::kMostAtOnce];
   int whole = 0;
@@ -206,6 +206,7 @@ struct PartSummer : Squares {
       square.Add(stages[step % kStages], step * Kind::StepRows(), team, mine);
     }
 
+    if (static_cast<int>(blockIdx.x) < whole) return WriteWhole(square, team, mine);
     float* result = Sums(static_cast<int>(blockIdx.x));
     const int side = square.layer.side();
 #pragma unroll
@@ -218,45 +219,55 @@ struct PartSummer : Squares {
         result[kSquareSize + row + Fragment::Row(half)] = mine.biases[i][half];
     }
   }
+
+  __device__ static void WriteWhole(const Square& square, int team, const PartSums& sums) {
+    const Layer& layer = square.layer;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int output = square.output + team * kSide + Fragment::Row(half);
+      if (output >= layer.dsums.cols) continue;
+      if (square.has_bias() && Lane() % 4 == 0) layer.dbias[output] = sums.biases[0][half];
+#pragma unroll
+      for (int group = 0; group < kTiles * kGroups; ++group) {
+        const int input = square.input + Fragment::Col(group);
+        if (input < layer.inputs.cols) {
+          *reinterpret_cast<float2*>(layer.dweight + output * layer.inputs.cols + input) =
+              sums.products[group / kGroups].Pair(group % kGroups, half);
+        }
+      }
+    }
+  }
 };
 
-// Blocks along x take the squares.
+// Blocks along x take the squares that were cut.
 struct PartAdder : Squares {
   static constexpr int kCols = 4;
-  // Each block takes so many stretches of a square.
-  static constexpr int kStretches = 4;
-  static constexpr int kBlocks = kSquareSize / (kStretches * kBlockThreads * kCols);
+  static constexpr int kBlocks = kSquareSize / (kBlockThreads * kCols);
   using Values = Vector<float, kCols>;
 
   __device__ void operator()() const {
-    const auto index = static_cast<int>(blockIdx.x);
+    const int index = whole + static_cast<int>(blockIdx.x);
     const Square square = At(index);
     const Layer& layer = square.layer;
     const auto thread = static_cast<int>(threadIdx.x);
-    const int first = (static_cast<int>(blockIdx.y) * kStretches * kBlockThreads + thread) * kCols;
+    const int at = (static_cast<int>(blockIdx.y) * kBlockThreads + thread) * kCols;
     const bool has_bias = blockIdx.y == 0 && square.has_bias() && square.OutputOf(thread) >= 0;
 
-    Values totals[kStretches] = {};
+    Values total = {};
     float bias = 0;
-#pragma unroll 3
-    for (int part = 0; part < PartsOf(index); ++part) {
+    const auto load = [&](int part) {
       const float* values = Sums(Place(index, part));
-      if (has_bias) bias += values[kSquareSize + thread];
-#pragma unroll
-      for (int i = 0; i < kStretches; ++i) {
-        const Values more = Values::Load(values + first + i * kBlockThreads * kCols);
-        totals[i] = Values::Generate([&](int j) { return totals[i][j] + more[j]; });
-      }
-    }
+      return std::pair(Values::Load(values + at), has_bias ? values[kSquareSize + thread] : 0);
+    };
+    ForEachLoaded<6>(0, PartsOf(index), load, [&](int, const auto& part) {
+      total = Values::Generate([&](int i) { return total[i] + part.first[i]; });
+      bias += part.second;
+    });
     if (has_bias) layer.dbias[square.OutputOf(thread)] = bias;
-#pragma unroll
-    for (int i = 0; i < kStretches; ++i) {
-      const int at = first + i * kBlockThreads * kCols;
-      const int output = square.OutputOf(at / layer.side());
-      const int input = square.input + at % layer.side();
-      if (output >= 0 && input < layer.inputs.cols)
-        totals[i].Store(layer.dweight + output * layer.inputs.cols + input, Reuse::kLikely);
-    }
+    const int output = square.OutputOf(at / layer.side());
+    const int input = square.input + at % layer.side();
+    if (output >= 0 && input < layer.inputs.cols)
+      total.Store(layer.dweight + output * layer.inputs.cols + input, Reuse::kLikely);
   }
 };
 
@@ -304,16 +315,20 @@ void WriteWeightGradients(CudaContext& context, std::span<const WeightGradient> 
     most_rows = std::max(most_rows, dsums.rows());
   }
   const int slots = kResident * context.multiprocessors();
+  // One slot in so many stays free for the rest of the backward pass.
+  constexpr int kLeftFree = 12;
   const int turns = 2 * count - squares.linear;
   squares.whole = std::min(turns - turns % slots, squares.linear);
   squares.cut = turns - squares.whole;
-  squares.parts = BestParts(squares.cut, slots, most_rows);
+  squares.parts = BestParts(squares.cut, slots - (getenv("A") ? 0 : slots / kLeftFree), most_rows);
   const int blocks = squares.whole + squares.cut * squares.parts;
-  const Tensor sums = layers[0].dweight.EmptyLike({blocks, kPartSize}, DType::kF32);
+  const Tensor sums = layers[0].dweight.EmptyLike({blocks - squares.whole, kPartSize}, DType::kF32);
   squares.sums = sums.data<float>();
   ForEachBlock<kThreads, kResident>(context, {blocks, 1, kThreads, sizeof(PartSummer::Shared)},
                                     PartSummer{squares});
-  ForEachBlock(context, {count, PartAdder::kBlocks}, PartAdder{squares});
+  // Placed early, its blocks would take the room that is left for the rest of the backward pass.
+  Launch(context, BlockKernel<kBlockThreads, 0, PartAdder>,
+         {count - squares.whole, PartAdder::kBlocks}, PartAdder{squares});
 }
 
 }  // namespace reel::internal

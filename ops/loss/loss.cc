@@ -141,7 +141,7 @@ Tensor FullSoftmaxLoss::operator()(const Tensor& states) const {
   Tensor loss = internal::SumOfLosses(losses);
   Record(kLossOp, loss, {states, table},
          [states_gradient, table_gradient](const Tensor& dy, Gradient& dstates, Gradient& dtable) {
-           if (dstates) internal::Contribute(states_gradient, dy, dstates.OverwriteOrAdd());
+           internal::Contribute(states_gradient, dy, dstates);
            if (dtable) table_gradient.Write(dy, dtable.OverwriteOrAdd());
          });
   return loss;

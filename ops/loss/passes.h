@@ -7,6 +7,7 @@
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/dispatch.h"
+#include "reel/core/internal/tape_hooks.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/gemm.h"
 #include "reel/ops/internal/mma/panel.h"
@@ -80,6 +81,11 @@ inline void Contribute(const Tensor& gradient, const Tensor& factor,
   const Tensor unpadded = gradient.Rows(0, to.tensor.rows());
   Dispatch(gradient,
            [&](auto& context) { ScaleInto(context, unpadded, factor, to.tensor, to.add); });
+}
+
+inline void Contribute(const Tensor& gradient, const Tensor& factor, Gradient& to) {
+  if (!to) return;
+  IsKnownAsOne(factor) ? to.Add(gradient) : Contribute(gradient, factor, to.OverwriteOrAdd());
 }
 
 inline Tensor SumOfLosses(const Tensor& losses) {

@@ -148,7 +148,7 @@ Tensor LossOfLists(const Tensor& states, const Tensor& table, const Jagged& ids,
   Record(kLossOp, loss, {states, table, own},
          [=, slopes = target.slopes, items = table.rows()](const Tensor& dy, Gradient& dstates,
                                                            Gradient& dtable, Gradient& down) {
-           if (dstates) Contribute(states_gradient, dy, dstates.OverwriteOrAdd());
+           Contribute(states_gradient, dy, dstates);
            if (down) Contribute(slopes, dy * temperature, down.OverwriteOrAdd());
            if (!dtable) return;
            const Tensor rows = dy.EmptyLike({rivals.size(), states.cols()}, dy.dtype());

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/norm/norm.h"
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -137,7 +139,7 @@ TEST(DynamicConvCudaTest, KernelsMadeOnChipMatchStoredOnes) {
     SCOPED_TRACE(options.dim);
     std::vector<int64_t> lengths = {1, 59, 0, 2, 3, 130, 61, 4};
     if (options.dim == 32 && options.width == 4) lengths = LengthsAtTileEdges(Device::Cuda());
-    // With so many rows, a block takes all channels.
+    // With so many rows, a block takes several tiles.
     if (options.dim == 192 || options.dim == 352) lengths.insert(lengths.end(), 90, 97);
     const DynamicConv conv(options);
     for (const auto& [name, weight] : conv.Weights())
@@ -161,6 +163,35 @@ TEST(DynamicConvCudaTest, KernelsMadeOnChipMatchStoredOnes) {
     EXPECT_THAT(on_chip.at("out"), IsIdenticalTo(stored.at("out")));
     for (const auto& [name, tensor] : on_chip)
       EXPECT_THAT(tensor, IsNear(stored.at(name), 8e-3)) << name;
+  }
+}
+
+// Rows enough for the wide kernels at 256, and too few at the others.
+TEST(DynamicConvCudaTest, AfterALazyNormMatchesItsParts) {
+  REEL_SKIP_WITHOUT(Device::Cuda());
+  Context context({.device = Device::Cuda(), .check_memory = true});
+  const ContextScope scope(context);
+  for (const auto& [dim, longest] : {std::pair(96, 70), {256, 70}, {256, 7000}, {512, 7000}}) {
+    const DynamicConv conv({.dim = dim});
+    for (const auto& [name, weight] : conv.Weights())
+      weight.CopyFrom(RandomNormal(weight.shape(), 1 / std::sqrt(dim)));
+    const Jagged rows = RandomJagged({3, 0, longest, 20}, dim, 2);
+    const Jagged x = rows.With(rows.values().To(DType::kBF16));
+    const Tensor seed = RandomNormal(x.values().shape()).To(DType::kBF16);
+    const auto run = [&]<typename Rows>() {
+      TensorMap results = conv.Weights();
+      results["x"] = x.values();
+      Tape tape;
+      for (const auto& [name, tensor] : results) tape.Watch(tensor);
+      const Tensor out = conv(LayerNorm(Rows(x))).values() + x.values();
+      tape.Backward(out, seed);
+      for (auto& [name, tensor] : results) tensor = tape.GradientOf(tensor);
+      results["out"] = out;
+      return results;
+    };
+    const TensorMap separate = run.template operator()<Jagged>();
+    for (const auto& [name, tensor] : run.template operator()<Lazy>())
+      EXPECT_THAT(tensor, IsNear(separate.at(name), 1e-2)) << name << dim << " " << longest;
   }
 }
 

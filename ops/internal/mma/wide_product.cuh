@@ -156,8 +156,7 @@ class WideProduct {
     pairs_ = static_cast<int>(CeilDiv(rows.rows, 2 * tile_rows_));
     tasks_ = pairs_ * strips_;
     // So that both kinds of warps are ready for the next tile's sums together.
-    const double left_over = std::max(
-        1 - static_cast<double>(rows.cols) / (Finish::kEffort * ((tune_ & 1) != 0 ? 2 : 1)), 0.0);
+    const double left_over = std::max(1 - static_cast<double>(rows.cols) / Finish::kEffort, 0.0);
     shared_rounds_ = static_cast<int>(
         std::lround(left_over * tile_rows_ / ((kFinishers + kMultipliers) * kWarpRowsAtOnce)));
     across_ = outputs <= rows.rows;
@@ -190,9 +189,6 @@ class WideProduct {
         Barrier& arrival = shared.loads.Claim(use);
         WideShared::Stage& stage = shared.stages[shared.loads.Stage(use)];
         arrival.ArriveExpecting(bytes);
-        if (const int ahead = depth + 4 * kSide;
-            strips_ == 1 && ahead < steps_ * kSide && (tune_ & 8) == 0)
-          rows_.Prefetch(0, corner.row, ahead);
         rows_.StartLoad(stage.rows, 0, corner.row, depth, arrival);
 #pragma unroll
         for (int i = 0; i < 2; ++i) {
@@ -288,7 +284,6 @@ class WideProduct {
     shared.results.Release(done);
   }
 
-  int tune_ = getenv("W") ? atoi(getenv("W")) : 0;
   TileMap rows_;
   TileMap weights_;
   Finish finish_;
