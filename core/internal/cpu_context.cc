@@ -2,9 +2,11 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdlib>
 #include <cstring>
 #include <exception>
 #include <new>
+#include <string_view>
 #include <vector>
 
 #include <omp.h>
@@ -37,6 +39,21 @@ std::byte* Row(ByteRows rows, int64_t row) {
 }
 
 }  // namespace
+
+bool UsesAvx512() {
+#ifdef __x86_64__
+  static const bool uses = [] {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): Reel sets none.
+    const char* most_bits = std::getenv("REEL_MAX_VECTOR_BITS");
+    return (most_bits == nullptr || std::string_view(most_bits) != "256") &&
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw");
+  }();
+  return uses;
+#else
+  return false;
+#endif
+}
 
 CpuContext::CpuContext(const ContextOptions& options)
     : DeviceContext(HostMemory(), options),

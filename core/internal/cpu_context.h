@@ -7,6 +7,10 @@
 
 namespace reel::internal {
 
+// Whether kernels use AVX-512. REEL_MAX_VECTOR_BITS=256 keeps them to AVX2 on a processor that has
+// both, so that it can test the code that others run.
+bool UsesAvx512();
+
 // Runs every op at once, on a team of OpenMP threads.
 class CpuContext final : public DeviceContext {
  public:

@@ -34,24 +34,38 @@ void WithStorageType(DType dtype, const Body& body) {
 }
 
 #ifdef __x86_64__
-// Flattening compiles `body`, and all that it calls, a second time for AVX2.
+#define REEL_AVX512 gnu::target("avx512f,avx512vl,avx512dq,avx512bw,avx2,fma,f16c")
+
+// Flattening compiles `body`, and all that it calls, again for AVX2 and for AVX-512.
 template <typename Body>
 [[gnu::target("avx2,fma"), gnu::flatten]] void RunWithAvx2(const Body& body, int64_t begin,
                                                            int64_t end) {
   for (int64_t index = begin; index < end; ++index) body(index);
   __builtin_ia32_sfence();  // for any stores that went around the cache
 }
+
+template <typename Body>
+[[REEL_AVX512, gnu::flatten]] void RunWithAvx512(const Body& body, int64_t begin, int64_t end) {
+  for (int64_t index = begin; index < end; ++index) body(index);
+  __builtin_ia32_sfence();
+}
 #endif
 
 template <typename Body>
 void RunVectorized(const Body& body, int64_t begin, int64_t end) {
 #ifdef __x86_64__
+  if (UsesAvx512()) return RunWithAvx512(body, begin, end);
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     RunWithAvx2(body, begin, end);
     return;
   }
 #endif
   for (int64_t index = begin; index < end; ++index) body(index);
+}
+
+// One of the `parts` ranges of nearly equal size that make up [0, count).
+inline RowRange EvenPart(int64_t count, int64_t parts, int64_t part) {
+  return {count * part / parts, count * (part + 1) / parts};
 }
 
 // Calls `body(index)` for each index in [0, count), on the context's threads and with the widest
@@ -68,7 +82,8 @@ void ParallelFor(const CpuContext& context, int64_t count, int64_t cost, const B
     return;
   }
   context.RunOnThreads(chunks, [&](int64_t chunk) {
-    RunVectorized(body, count * chunk / chunks, count * (chunk + 1) / chunks);
+    const RowRange indices = EvenPart(count, chunks, chunk);
+    RunVectorized(body, indices.begin, indices.end);
   });
 }
 
@@ -100,12 +115,34 @@ void AddScaled(const T* source, T factor, int64_t count, T* target) {
   for (int64_t i = 0; i < count; ++i) target[i] += factor * source[i];
 }
 
+// target = factor * source.
+template <typename T>
+void CopyScaled(const T* source, T factor, int64_t count, T* target) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) target[i] = factor * source[i];
+}
+
+// The sum of `term(i)` over [0, count). An OpenMP reduction would add up its lanes one after
+// another, which takes longer than all the rest of a short row.
+template <typename Term>
+auto SumOfTerms(int64_t count, const Term& term) {
+  constexpr int kLanes = 16;
+  decltype(term(0)) sums[kLanes] = {};
+  decltype(term(0)) rest = 0;
+  const int64_t whole = count / kLanes * kLanes;
+  for (int64_t first = 0; first < whole; first += kLanes) {
+#pragma omp simd
+    for (int i = 0; i < kLanes; ++i) sums[i] += term(first + i);
+  }
+  for (int64_t i = whole; i < count; ++i) rest += term(i);
+#pragma omp simd
+  for (int i = 0; i < 4; ++i) sums[i] = (sums[i] + sums[i + 4]) + (sums[i + 8] + sums[i + 12]);
+  return (sums[0] + sums[2]) + (sums[1] + sums[3]) + rest;
+}
+
 template <typename T>
 T Dot(const T* a, const T* b, int64_t count) {
-  T sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < count; ++i) sum += a[i] * b[i];
-  return sum;
+  return SumOfTerms(count, [=](int64_t i) { return a[i] * b[i]; });
 }
 
 // The largest of `values`, or -inf if there are none.

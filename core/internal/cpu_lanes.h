@@ -128,6 +128,16 @@ class EightLanes {
     }
   }
 
+  // These two touch only the first `count` floats, or kCols if that is fewer. The other lanes load
+  // as zeros.
+  [[REEL_AVX2]] static EightLanes LoadFirst(int64_t count, const float* address) {
+    return count >= kCols ? Load(address) : EightLanes(_mm256_maskload_ps(address, First(count)));
+  }
+  [[REEL_AVX2]] void StoreFirst(int64_t count, float* address) const {
+    count >= kCols ? Store(address, Route::kCached)
+                   : _mm256_maskstore_ps(address, First(count), values_);
+  }
+
   [[REEL_AVX2]] EightLanes operator+(const EightLanes& other) const {
     return EightLanes(values_ + other.values_);
   }
@@ -164,6 +174,11 @@ class EightLanes {
  private:
   [[REEL_AVX2]] explicit EightLanes(const __m256& values) : values_(values) {}
 
+  [[REEL_AVX2]] static __m256i First(int64_t count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)),
+                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  }
+
   // Halves are numbered through the vectors of `from`.
   template <int kLower, int kUpper, typename Vectors>
   [[REEL_AVX2]] static EightLanes PickHalves(const Vectors& from) {
@@ -193,6 +208,47 @@ class EightLanes {
   }
 
   __m256 values_;
+};
+
+// Sixteen floats, with what a matrix product needs of the above.
+class SixteenLanes {
+ public:
+  static constexpr int kCols = 16;
+
+  // NOLINTNEXTLINE(modernize-use-equals-default)
+  [[REEL_AVX512]] SixteenLanes(const SixteenLanes& other) : values_(other.values_) {}
+  SixteenLanes& operator=(const SixteenLanes&) = default;
+
+  [[REEL_AVX512]] static SixteenLanes Of(double value) {
+    return SixteenLanes(_mm512_set1_ps(static_cast<float>(value)));
+  }
+  [[REEL_AVX512]] static SixteenLanes Load(const float* address) {
+    return SixteenLanes(_mm512_loadu_ps(address));
+  }
+  [[REEL_AVX512]] void Store(float* address, Route route) const {
+    route == Route::kStreamed ? _mm512_stream_ps(address, values_)
+                              : _mm512_storeu_ps(address, values_);
+  }
+  [[REEL_AVX512]] static SixteenLanes LoadFirst(int64_t count, const float* address) {
+    return SixteenLanes(_mm512_maskz_loadu_ps(First(count), address));
+  }
+  [[REEL_AVX512]] void StoreFirst(int64_t count, float* address) const {
+    _mm512_mask_storeu_ps(address, First(count), values_);
+  }
+
+  [[REEL_AVX512]] SixteenLanes operator+(const SixteenLanes& other) const {
+    return SixteenLanes(values_ + other.values_);
+  }
+  [[REEL_AVX512]] SixteenLanes PlusProduct(const SixteenLanes& a, const SixteenLanes& b) const {
+    return SixteenLanes(_mm512_fmadd_ps(a.values_, b.values_, values_));
+  }
+
+ private:
+  [[REEL_AVX512]] explicit SixteenLanes(const __m512& values) : values_(values) {}
+
+  static __mmask16 First(int64_t count) { return (1U << std::min<int64_t>(count, kCols)) - 1; }
+
+  __m512 values_;
 };
 
 inline bool HasEightLanes() {
