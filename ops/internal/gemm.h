@@ -1,4 +1,5 @@
-// Plain matrix products: oneDNN on the CPU, cuBLASLt on a GPU. Sums are f32 or better.
+// Plain matrix products: cuBLASLt on a GPU, and on the CPU oneDNN, or for small ones Reel's own
+// kernels. Sums are f32 or better.
 #pragma once
 
 #include "reel/core/internal/kernel.h"
@@ -47,6 +48,11 @@ void Gemm(CudaContext& context, const Product& product);
 // A block of a row-major matrix in host memory.
 template <typename T>
 struct HostBlock {
+  // The part from an element on. A transposed block counts rows and columns as a product sees them.
+  HostBlock From(int64_t row, int64_t col) const {
+    return {data + (transposed ? col * stride + row : row * stride + col), stride, transposed};
+  }
+
   T* data;
   int64_t stride;
   bool transposed = false;

@@ -8,6 +8,8 @@
 #include "reel/core/internal/cpu_kernel.h"
 #include "reel/ops/internal/few_rows_cpu.h"
 #include "reel/ops/internal/gemm.h"
+#include "reel/ops/internal/shared_sum_cpu.h"
+#include "reel/ops/internal/small_gemm_cpu.h"
 
 namespace reel::internal {
 namespace {
@@ -31,10 +33,67 @@ void MultiplyEach(CpuContext& context, const Product& product) {
   });
 }
 
+// For ParallelFor: a vector of products takes about as long as one element of a pass.
+int64_t CostOf(GemmSize size) { return size.rows * size.cols * size.depth / 16; }
+
+// Threads divide the rows of the result, or its columns if there are too few of those.
+void DivideResult(CpuContext& context, const SmallProduct& product) {
+  constexpr int64_t kStep = 16;
+  constexpr int64_t kEnoughRows = 64;
+  // So that a part's rows of the left factor stay in the cache from one panel to the next.
+  constexpr int64_t kMostRows = 768;
+  const int64_t rows = product.size.rows;
+  const int64_t cols = product.size.cols;
+  const bool by_rows = rows >= std::min(cols, kEnoughRows * context.threads());
+  const int64_t length = by_rows ? rows : cols;
+  const int64_t steps = CeilDiv(length, kStep);
+  const int64_t parts = std::min(steps, RoundUp(CeilDiv(rows, kMostRows), context.threads()));
+  ParallelFor(context, parts, CostOf(product.size) / parts, [&](int64_t part) {
+    const auto [begin, end] = EvenPart(steps, parts, part);
+    const RowRange own = {begin * kStep, std::min(end * kStep, length)};
+    SmallGemm(by_rows ? product.Part(own, {0, cols}) : product.Part({0, rows}, own));
+  });
+}
+
+void DivideDepth(CpuContext& context, const SmallProduct& product, const SharedSum<float>& sum) {
+  ParallelFor(context, sum.shares(), CostOf(product.size) / sum.shares(), [&](int64_t share) {
+    SmallProduct part = product.Terms(EvenPart(product.size.depth, sum.shares(), share));
+    part.out = sum[share];
+    if (share > 0) part.start = {};
+    SmallGemm(part);
+  });
+  sum.Finish();
+}
+
+bool TrySmallGemm(CpuContext& context, const Product& product) {
+  const GemmSize size = {product.a.rows(), product.b.cols(), product.a.cols()};
+  if (product.out.dtype() != DType::kF32 || !SuitsSmallGemm(size)) return false;
+  const Matrix<float> out(product.out);
+  const Matrix<const float> start(product.add ? product.out : product.bias);
+  const SmallProduct small = {.size = size,
+                              .a = BlockOf<float>(product.a),
+                              .b = BlockOf<float>(product.b),
+                              .out = {out.data, out.stride},
+                              .start = {start.data, start.stride}};
+  // A weight's gradient is far smaller than its factors, so it is what passes between the threads.
+  constexpr int64_t kLeastDepthOfShare = 64;
+  if (product.a.transposed &&
+      size.depth >= 4 * std::max({size.rows, size.cols, kLeastDepthOfShare})) {
+    DivideDepth(context, small, {context, product.out, size.depth / kLeastDepthOfShare});
+  } else {
+    DivideResult(context, small);
+  }
+  return true;
+}
+
 }  // namespace
 
 void HostGemm(GemmSize size, HostBlock<const float> a, HostBlock<const float> b,
               HostBlock<float> out, bool add) {
+  if (SuitsSmallGemm(size)) {
+    SmallGemm({size, a, b, out, {add ? out.data : nullptr, out.stride}});
+    return;
+  }
   const dnnl_status_t status = dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N',
                                           size.rows, size.cols, size.depth, 1, a.data, a.stride,
                                           b.data, b.stride, add ? 1 : 0, out.data, out.stride);
@@ -67,7 +126,8 @@ HostGemmThreads::HostGemmThreads(const CpuContext& context) : outer_(omp_get_max
 HostGemmThreads::~HostGemmThreads() { omp_set_num_threads(outer_); }
 
 void Gemm(CpuContext& context, const Product& product) {
-  if (!product.a.batched() && TryFewRows(context, product)) return;
+  if (!product.a.batched() && (TryFewRows(context, product) || TrySmallGemm(context, product)))
+    return;
   const HostGemmThreads threads(context);
   WithFloatType(product.out.dtype(), [&]<typename T>() {
     if (product.a.batched()) return MultiplyEach<T>(context, product);
