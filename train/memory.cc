@@ -124,7 +124,11 @@ double LossBytes(const RunConfig& config, int64_t items, const Batcher& batcher,
       batcher.room().entries > 0 ? 0 : Real(std::min<int64_t>(config.loss.window(), 24));
   // An id and a weight for each target, as they are made and as the loss takes them.
   const double lists = ListBytes(config, batcher) + 16 * rows * targets;
-  if (config.sampled != Toggle::kOn) return lists + ScoreBytes(config, rows, Real(items));
+  if (config.sampled != Toggle::kOn) {
+    const int64_t blocks =
+        targets > 0 ? BytesOfScoreBlocks(batcher.capacity().rows, items, config.model.dim) : 0;
+    return lists + (blocks > 0 ? Real(blocks) : ScoreBytes(config, rows, Real(items)));
+  }
   // The step copies the rows that it lists, and each target of a row has a gradient of its own.
   const double listed = 4 * Real(batcher.most_listed()) * Real(config.model.dim);
   const int64_t batches = ranks.size() * config.train.accumulate;

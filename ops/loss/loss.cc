@@ -5,6 +5,7 @@
 
 #include "reel/core/profile.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/loss/blocks_cpu.h"
 #include "reel/ops/loss/passes.h"
 
 namespace reel {
@@ -46,6 +47,10 @@ Tensor FullLoss(const Tensor& states, const Tensor& table, const internal::LossT
         SweepOnce(states, table, terms, [&](auto& context, const auto& laid_out) {
           SweepTable(context, laid_out, losses, states_gradient);
         });
+  } else if (SuitsBlocks(states, terms)) {
+    table_gradient.tiled = internal::GradientBuffer(table, table.shape(), sum_type);
+    internal::DifferentiateByBlocks(
+        {terms, states, table.To(states.dtype()), losses, states_gradient, table_gradient.tiled});
   } else {
     const internal::ScoreTiles tiles(states, table);
     table_gradient.tiled = internal::GradientBuffer(table, tiles.table().shape(), sum_type);

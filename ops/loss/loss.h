@@ -82,4 +82,8 @@ Tensor ListedSoftmaxLoss(const Tensor& states, const Tensor& table, const Listed
 // does so only for small ones.
 bool KeepsScoresOnChip(int64_t dim);
 
+// On the CPU, a full softmax over a small table takes no tiles. Each thread then has a block of
+// scores and a gradient of the table. These are their bytes in f32, or 0 where it takes tiles.
+int64_t BytesOfScoreBlocks(int64_t rows, int64_t items, int64_t dim);
+
 }  // namespace reel

@@ -120,6 +120,7 @@ REEL_TEST_CASES(ListNetWithoutSeen, OpTest,
                 OnEachShape([](const TestShape& shape) { return LossCase(shape, 13, 6, true); }));
 REEL_TEST_CASES(LargeLoss, OpTest,
                 (std::vector{LossCase({"Catalogue", {{100, 30}, 3}, 2}, 9001, 3, true),
+                             LossCase({"BeyondTheCpuCache", {{6, 3}, 1}, 2}, 33001, 3, true),
                              LossCase({"TargetList", {{3, 4}, 1}, 4}, 50,
                                       SparseTargets::kMaxEntries, true)}));
 
@@ -300,7 +301,7 @@ TEST_P(LossTest, ASampleOfEveryItemIsTheFullSoftmax) {
 }
 
 TEST_P(LossTest, SeveralTilesGiveTheSumOfSingleOnes) {
-  constexpr int64_t kItems = 8201;
+  constexpr int64_t kItems = 33001;
   constexpr int64_t kRows = 1100;
   constexpr int64_t kRowsInOneTile = 110;
   const Problem problem({.batch = {{kRows}}}, kItems, 3);
