@@ -10,24 +10,27 @@
 namespace reel::internal {
 namespace {
 
-constexpr int64_t kTileRows = 64;
+constexpr int64_t kTileRows = 32;
+// The rows of a tile are padded to whole vectors, since the odd end of a short row would take
+// longer than all the rest.
+constexpr int kPadding = 16;
 
 // Queries [first, first + count) of one head of one sequence.
 struct QueryTile {
   int64_t keys() const { return first + count - sequence_begin; }
+  int64_t stride() const { return RoundUp(keys(), kPadding); }
   // Query `i` of the tile sees so many of the first keys, and its own.
   int64_t history(int64_t i) const { return std::min(first + i, first_target) - sequence_begin; }
   int64_t own(int64_t i) const { return first + i - sequence_begin; }
 
-  // Calls `work(count)` with the keys that query `i` sees at the front of each of its `rows`, and
-  // then zeroes the others.
-  template <typename T, size_t kRows, typename Work>
-  void OnVisible(int64_t i, T* const (&rows)[kRows], const Work& work) const {
-    for (T* row : rows) row[history(i)] = row[own(i)];
-    work(history(i) + 1);
-    for (T* row : rows) {
-      std::fill(row + history(i) + 1, row + keys(), 0);
-      std::swap(row[history(i)], row[own(i)]);
+  // Calls `visit(place in the row, whether it is a key that query i sees)`, on the padding too.
+  template <typename Visit>
+  void ForEachPlace(int64_t i, const Visit& visit) const {
+    for (int64_t begin = 0; begin < stride(); begin += kPadding) {
+      const auto seen = static_cast<int>(history(i) - begin);
+      const auto own_key = static_cast<int>(own(i) - begin);
+#pragma omp simd
+      for (int j = 0; j < kPadding; ++j) visit(begin + j, j < seen || j == own_key);
     }
   }
 
@@ -37,6 +40,8 @@ struct QueryTile {
   int64_t first_target;
   int64_t first;
   int64_t count;
+  // Whether it ends its sequence.
+  bool last;
 };
 
 template <typename T>
@@ -47,43 +52,29 @@ class TiledAttention {
         scale_(static_cast<T>(attention.scale)),
         log_sums_(attention.log_sums),
         bias_(attention.bias),
-        dropout_(attention),
-        weights_(Scratch()) {}
+        dropout_(attention) {}
 
   void Forward(CpuContext& context) const {
-    ForEachTile(context, [&](const QueryTile& tile) {
-      T* weights = BiasedScores(tile);
-      for (int64_t i = 0; i < tile.count; ++i) {
-        T* row = weights + i * tile.keys();
-        tile.OnVisible(i, {row}, [&](int64_t count) {
-          Weigh(row, count, log_sums_[tile.first + i][tile.head]);
-        });
-      }
+    ForEachTile(context, [&](const QueryTile& tile, T* weights, T* /*unused*/) {
+      WriteBiasedScores(tile, weights);
+      for (int64_t i = 0; i < tile.count; ++i) Weigh(tile, i, weights + i * tile.stride());
       Drop(tile, weights);
       CombineKeys(tile, weights, attention_.v, attention_.out);
     });
   }
 
   void Backward(CpuContext& context, const AttentionGradients& gradients) const {
-    const Tensor scratch = Scratch();
     const Tensor dbins_by_task =
         Tensor::Zeros({attention_.heads * attention_.segments.sequences(), bias_.bins()},
                       DTypeOf<T>(), Device::Cpu());
-    ForEachTile(context, [&](const QueryTile& tile) {
-      T* weights = BiasedScores(tile);
-      T* dscores = Scores(tile, gradients.dout, attention_.v, scratch);
+    ForEachTile(context, [&](const QueryTile& tile, T* weights, T* dscores) {
+      WriteBiasedScores(tile, weights);
+      WriteScores(tile, gradients.dout, attention_.v, dscores);
       Drop(tile, dscores);
-      for (int64_t i = 0; i < tile.count; ++i) {
-        T* row = weights + i * tile.keys();
-        T* drow = dscores + i * tile.keys();
-        tile.OnVisible(i, {row, drow}, [&](int64_t count) {
-          if (attention_.kind == AttentionKind::kHstu) {
-            DifferentiateRow<AttentionKind::kHstu>({}, count, row, drow);
-          } else {
-            DifferentiateRow<AttentionKind::kSoftmax>(
-                TermsOf(tile.first + i, tile.head, gradients.dout), count, row, drow);
-          }
-        });
+      if (attention_.kind == AttentionKind::kHstu) {
+        DifferentiateTile<AttentionKind::kHstu>(tile, gradients.dout, weights, dscores);
+      } else {
+        DifferentiateTile<AttentionKind::kSoftmax>(tile, gradients.dout, weights, dscores);
       }
       CombineKeys(tile, dscores, attention_.k, gradients.dq);
       AddToKeys(tile, dscores, attention_.q, gradients.dk);
@@ -95,26 +86,43 @@ class TiledAttention {
   }
 
  private:
-  // Each task owns kTileRows values for each row of its sequence.
-  Tensor Scratch() const {
-    return attention_.q.EmptyLike({attention_.heads, attention_.q.rows(), kTileRows}, DTypeOf<T>());
-  }
-
+  // Calls `visit(tile, room for its scores, as much again)`. Each thread takes the tasks in its
+  // share of the rows, which the ops before have left in its cache.
   template <typename Visit>
   void ForEachTile(CpuContext& context, const Visit& visit) const {
     const HostGemmThreads threads(context);
     const Sight sight = attention_.sight();
     const SegmentsView& segments = sight.segments();
     const int64_t heads = attention_.heads;
-    // Heads outermost, so that the empty sequences at the end of a batch fall to every thread.
-    ParallelFor(context, heads * segments.sequences(), kTileRows * attention_.head_dim,
-                [&](int64_t task) {
-                  const RowRange rows = segments.Sequence(task % segments.sequences());
-                  for (int64_t first = rows.begin; first < rows.end; first += kTileRows) {
-                    visit({task, task / segments.sequences(), rows.begin, sight.FirstTarget(first),
-                           first, std::min(kTileRows, rows.end - first)});
-                  }
-                });
+    int64_t longest = 0;
+    for (int64_t b = 0; b < segments.sequences(); ++b)
+      longest = std::max(longest, segments.Sequence(b).size());
+    const int64_t room = kTileRows * RoundUp(longest, kPadding);
+    const int64_t shares = context.threads();
+    const Tensor scratch = attention_.q.EmptyLike({shares, 2 * room}, DTypeOf<T>());
+    const Matrix<T> by_share(scratch);
+    const int64_t head_rows = heads * segments.live_rows();
+
+    ParallelFor(context, shares, head_rows * attention_.head_dim / shares, [&](int64_t share) {
+      const RowRange own = EvenPart(head_rows, shares, share);
+      for (int64_t task = 0; task < segments.sequences() * heads; ++task) {
+        const RowRange rows = segments.Sequence(task / heads);
+        const int64_t head = task % heads;
+        if (!own.Contains(rows.begin * heads + head * rows.size() + rows.size() / 2)) continue;
+        for (int64_t index = CeilDiv(rows.size(), kTileRows); index-- > 0;) {
+          const int64_t first = rows.begin + index * kTileRows;
+          const int64_t end = std::min(first + kTileRows, rows.end);
+          visit({.task = task,
+                 .head = head,
+                 .sequence_begin = rows.begin,
+                 .first_target = sight.FirstTarget(first),
+                 .first = first,
+                 .count = end - first,
+                 .last = end == rows.end},
+                by_share[share], by_share[share] + room);
+        }
+      }
+    });
   }
 
   template <typename U>
@@ -123,15 +131,13 @@ class TiledAttention {
     return {Matrix<U>(tensor)[row] + head * attention_.head_dim, tensor.row_stride(), transposed};
   }
 
-  // by_query · by_keyᵀ, in the task's part of `scratch`.
-  T* Scores(const QueryTile& tile, const Tensor& by_query, const Tensor& by_key,
-            const Tensor& scratch) const {
-    T* scores = Matrix<T>(scratch)[tile.head] + tile.sequence_begin * kTileRows;
+  // scores = by_query · by_keyᵀ.
+  void WriteScores(const QueryTile& tile, const Tensor& by_query, const Tensor& by_key,
+                   T* scores) const {
     HostGemm({tile.count, tile.keys(), attention_.head_dim},
              Head<const T>(by_query, tile.first, tile.head),
-             Head<const T>(by_key, tile.sequence_begin, tile.head, true), {scores, tile.keys()},
+             Head<const T>(by_key, tile.sequence_begin, tile.head, true), {scores, tile.stride()},
              false);
-    return scores;
   }
 
   // Calls `visit(place among the tile's scores, query, key)` for each pair that counts.
@@ -139,18 +145,17 @@ class TiledAttention {
   static void ForEachPair(const QueryTile& tile, const Visit& visit) {
     for (int64_t i = 0; i < tile.count; ++i) {
       for (int64_t j = 0; j < tile.history(i); ++j)
-        visit(i * tile.keys() + j, tile.first + i, tile.sequence_begin + j);
-      visit(i * tile.keys() + tile.own(i), tile.first + i, tile.first + i);
+        visit(i * tile.stride() + j, tile.first + i, tile.sequence_begin + j);
+      visit(i * tile.stride() + tile.own(i), tile.first + i, tile.first + i);
     }
   }
 
-  T* BiasedScores(const QueryTile& tile) const {
-    T* scores = Scores(tile, attention_.q, attention_.k, weights_);
-    if (!bias_.defined()) return scores;
+  void WriteBiasedScores(const QueryTile& tile, T* scores) const {
+    WriteScores(tile, attention_.q, attention_.k, scores);
+    if (!bias_.defined()) return;
     ForEachPair(tile, [&](int64_t at, int64_t query, int64_t key) {
       scores[at] += bias_.Term(query, key);
     });
-    return scores;
   }
 
   void Drop(const QueryTile& tile, T* pairs) const {
@@ -171,31 +176,34 @@ class TiledAttention {
   // by_query = pairs · by_key.
   void CombineKeys(const QueryTile& tile, const T* pairs, const Tensor& by_key,
                    const Tensor& by_query) const {
-    HostGemm({tile.count, attention_.head_dim, tile.keys()}, {pairs, tile.keys()},
+    HostGemm({tile.count, attention_.head_dim, tile.keys()}, {pairs, tile.stride()},
              Head<const T>(by_key, tile.sequence_begin, tile.head),
              Head<T>(by_query, tile.first, tile.head), false);
   }
 
-  // by_key += pairsᵀ · by_query.
+  // by_key += pairsᵀ · by_query. A sequence's last tile comes first, and overwrites all its keys.
   void AddToKeys(const QueryTile& tile, const T* pairs, const Tensor& by_query,
                  const Tensor& by_key) const {
-    HostGemm({tile.keys(), attention_.head_dim, tile.count}, {pairs, tile.keys(), true},
+    HostGemm({tile.keys(), attention_.head_dim, tile.count}, {pairs, tile.stride(), true},
              Head<const T>(by_query, tile.first, tile.head),
-             Head<T>(by_key, tile.sequence_begin, tile.head), true);
+             Head<T>(by_key, tile.sequence_begin, tile.head), !tile.last);
   }
 
-  // Turns one query's scores into its weights.
-  void Weigh(T* scores, int64_t count, T& log_sum) const {
+  // Turns the scores of query `i` into its weights.
+  void Weigh(const QueryTile& tile, int64_t i, T* row) const {
     const T scale = scale_;
     if (attention_.kind == AttentionKind::kHstu) {
-#pragma omp simd
-      for (int64_t j = 0; j < count; ++j) scores[j] = scale * SiluValue(scores[j]);
+      tile.ForEachPlace(i, [=](int64_t j, bool seen) {
+        const T weight = scale * SiluValue(row[j]);
+        row[j] = seen ? weight : 0;
+      });
       return;
     }
-    const T peak = scale * Largest(scores, count);
-    const T sum = Exponentiate(scores, count, scale, peak);
-    Rescale(scores, count, 1 / sum);
-    log_sum = peak + std::log(sum);
+    tile.ForEachPlace(i, [=](int64_t j, bool seen) { row[j] = seen ? row[j] : -kInfinity<T>; });
+    const T peak = scale * Largest(row, tile.stride());
+    const T sum = Exponentiate(row, tile.stride(), scale, peak);
+    Rescale(row, tile.stride(), 1 / sum);
+    log_sums_[tile.first + i][tile.head] = peak + std::log(sum);
   }
 
   QueryTerms<T> TermsOf(int64_t row, int64_t head, const Tensor& dout) const {
@@ -203,15 +211,20 @@ class TiledAttention {
                                       Head<const T>(dout, row, head).data, attention_.head_dim)};
   }
 
-  // Turns one query's scores into weights, and the weights' gradients into the scores'.
+  // Turns the scores into weights, and the weights' gradients into the scores'.
   template <AttentionKind kKind>
-  void DifferentiateRow(QueryTerms<T> query, int64_t visible, T* __restrict weights,
-                        T* __restrict dscores) const {
-    const T scale = scale_;
-    for (int64_t j = 0; j < visible; ++j) {
-      const PairTerms<T> pair = Differentiate<kKind>(weights[j], dscores[j], scale, query);
-      weights[j] = pair.weight;
-      dscores[j] = pair.dscore;
+  void DifferentiateTile(const QueryTile& tile, const Tensor& dout, T* weights, T* dscores) const {
+    for (int64_t i = 0; i < tile.count; ++i) {
+      const QueryTerms<T> query = kKind == AttentionKind::kSoftmax
+                                      ? TermsOf(tile.first + i, tile.head, dout)
+                                      : QueryTerms<T>();
+      T* row = weights + i * tile.stride();
+      T* drow = dscores + i * tile.stride();
+      tile.ForEachPlace(i, [=, scale = scale_](int64_t j, bool seen) {
+        const auto [weight, dscore] = Differentiate<kKind>(row[j], drow[j], scale, query);
+        row[j] = seen ? weight : 0;
+        drow[j] = seen ? dscore : 0;
+      });
     }
   }
 
@@ -220,7 +233,6 @@ class TiledAttention {
   Matrix<T> log_sums_;
   BiasView<T> bias_;
   WeightDropout<T> dropout_;
-  Tensor weights_;
 };
 
 void ZeroSpareRows(const Segments& segments, const Tensor& tensor) {
@@ -237,9 +249,8 @@ void Attend(CpuContext& context, const Attention& attention) {
 
 void AttendBackward(CpuContext& context, const Attention& attention,
                     const AttentionGradients& gradients) {
-  ZeroSpareRows(attention.segments, gradients.dq);
-  gradients.dk.SetZero();
-  gradients.dv.SetZero();
+  for (const Tensor& gradient : {gradients.dq, gradients.dk, gradients.dv})
+    ZeroSpareRows(attention.segments, gradient);
   WithFloatType(attention.q.dtype(),
                 [&]<typename T>() { TiledAttention<T>(attention).Backward(context, gradients); });
 }
