@@ -10,8 +10,11 @@ void Gather(CpuContext& context, const Tensor& table, const Tensor& ids, double 
     const Matrix<const T> from(table);
     const Matrix<T> to(out);
     ParallelFor(context, to.rows, to.cols, [&](int64_t row) {
-      std::fill_n(to[row], to.cols, 0);
-      if (wanted[row] >= 0) AddScaled(from[wanted[row]], static_cast<T>(scale), to.cols, to[row]);
+      if (wanted[row] >= 0) {
+        CopyScaled(from[wanted[row]], static_cast<T>(scale), to.cols, to[row]);
+      } else {
+        std::fill_n(to[row], to.cols, 0);
+      }
     });
   });
 }

@@ -18,13 +18,14 @@ void SumBlocks(CpuContext& context, const RowSum& task) {
   const int64_t blocks = CeilDiv(task.matrix.rows(), kBlockRows);
   const Tensor partial =
       blocks > 1 ? sum.EmptyLike({blocks, task.matrix.cols()}, sum.dtype()) : sum;
-  partial.SetZero();
+  if (blocks == 0) sum.SetZero();
   WithFloatType(task.matrix.dtype(), [&]<typename T>() {
     const Matrix<const T> in(task.matrix);
     const Matrix<const T> factors(task.factors);
     const Matrix<T> out(partial);
     ParallelFor(context, blocks, kBlockRows * in.cols, [&](int64_t block) {
       const int64_t end = std::min(in.rows, (block + 1) * kBlockRows);
+      std::fill_n(out[block], in.cols, 0);
       for (int64_t row = block * kBlockRows; row < end; ++row) {
         if (factors.data != nullptr) {
           AddProducts(in[row], factors[row], in.cols, out[block]);

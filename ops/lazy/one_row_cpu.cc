@@ -24,7 +24,8 @@ bool Is(const Tensor& tensor, const Shape& shape) {
 
 void ApplyLayerNorm(float* values, int64_t count, double epsilon) {
   const double weight = 1 / static_cast<double>(count);
-  const NormalizedRow normalized({weight, weight, epsilon}, values, count);
+  const NormalizedRow normalized =
+      NormalizedRows({weight, weight, epsilon}, values, 0, 1, count)[0];
   for (int64_t i = 0; i < count; ++i) values[i] = normalized[i];
 }
 

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "reel/core/internal/cpu_kernel.h"
 #include "reel/ops/internal/normalized_row_cpu.h"
 #include "reel/ops/norm/norm_kernels.h"
@@ -5,25 +7,31 @@
 namespace reel::internal {
 namespace {
 
+// What a row's gradient has in common, since each of its values moves the mean and the variance.
 template <typename T>
-void BackwardRow(NormRule rule, NormalizedRow<T> y, const T* dy, int64_t dim, const T* before,
-                 T* dx) {
-  T sum = 0;
-  T along_y = 0;
-#pragma omp simd reduction(+ : sum, along_y)
-  for (int64_t i = 0; i < dim; ++i) {
-    sum += dy[i];
-    along_y += dy[i] * y[i];
-  }
-  const T shift = sum * static_cast<T>(rule.mean_weight);
-  const T slope = along_y * static_cast<T>(rule.square_weight);
+struct SharedGradient {
+  T shift;
+  T slope;
+};
+
+template <typename T>
+SharedGradient<T> SharedGradientOf(NormRule rule, NormalizedRow<T> y, const T* dy, int64_t dim) {
+  const T sum = SumOfTerms(dim, [=](int64_t i) { return dy[i]; });
+  const T along_y = SumOfTerms(dim, [=](int64_t i) { return dy[i] * y[i]; });
+  return {.shift = sum * static_cast<T>(rule.mean_weight),
+          .slope = along_y * static_cast<T>(rule.square_weight)};
+}
+
+// after[i] = term(i), plus before[i] if that is given.
+template <typename T, typename Term>
+void UpdateRow(const T* before, T* after, int64_t dim, const Term& term) {
   if (before == nullptr) {
-    std::fill_n(dx, dim, 0);
-  } else if (before != dx) {
-    std::copy_n(before, dim, dx);
+#pragma omp simd
+    for (int64_t i = 0; i < dim; ++i) after[i] = term(i);
+    return;
   }
 #pragma omp simd
-  for (int64_t i = 0; i < dim; ++i) dx[i] += y.factor() * (dy[i] - shift - y[i] * slope);
+  for (int64_t i = 0; i < dim; ++i) after[i] = before[i] + term(i);
 }
 
 }  // namespace
@@ -35,13 +43,25 @@ void Normalize(CpuContext& context, NormRule rule, const Tensor& x, const Tensor
     const Matrix<const T> incoming(dy);
     const Matrix<const T> before(out.before);
     const Matrix<T> after(out.after);
-    ParallelFor(context, in.rows, in.cols, [&](int64_t row) {
-      const NormalizedRow y(rule, in[row], in.cols);
+    const int64_t dim = in.cols;
+    static constexpr int64_t kGroup = NormalizedRows<T>::kMost;
+    ParallelFor(context, CeilDiv(in.rows, kGroup), kGroup * dim, [&](int64_t group) {
+      const int64_t first = group * kGroup;
+      const int64_t count = std::min(kGroup, in.rows - first);
+      const NormalizedRows ys(rule, in[first], in.stride, count, dim);
       if (incoming.data == nullptr) {
-        T* to = after[row];
-        for (int64_t i = 0; i < in.cols; ++i) to[i] = y[i];
-      } else {
-        BackwardRow(rule, y, incoming[row], in.cols, before[row], after[row]);
+        for (int64_t r = 0; r < count; ++r)
+          UpdateRow<T>(nullptr, after[first + r], dim, [y = ys[r]](int64_t i) { return y[i]; });
+        return;
+      }
+      std::array<SharedGradient<T>, kGroup> shared;
+      for (int64_t r = 0; r < count; ++r)
+        shared[r] = SharedGradientOf(rule, ys[r], incoming[first + r], dim);
+      for (int64_t r = 0; r < count; ++r) {
+        UpdateRow(before[first + r], after[first + r], dim,
+                  [y = ys[r], own = incoming[first + r], all = shared[r]](int64_t i) {
+                    return y.factor * (own[i] - all.shift - y[i] * all.slope);
+                  });
       }
     });
   });
