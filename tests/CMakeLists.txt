@@ -57,6 +57,10 @@ reel_add_tests(stored LIBRARIES reel::train)
 reel_add_tests(fuzz SHARDS 2 SOURCES fuzz/targets.cc LIBRARIES reel::train)
 reel_add_tests(cli SHARDS 4 SOURCES cli/program.cc LIBRARIES reel::reel nlohmann_json::nlohmann_json)
 
+# The kernels that a processor without AVX-512 runs.
+add_test(NAME ops.Avx2 COMMAND ops_tests --gtest_brief=1 --gtest_filter=*Cpu*)
+set_tests_properties(ops.Avx2 PROPERTIES LABELS ops ENVIRONMENT REEL_MAX_VECTOR_BITS=256)
+
 add_dependencies(cli_tests reel_cli)
 target_sources(train_tests PRIVATE ${alone})
 
