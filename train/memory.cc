@@ -39,6 +39,8 @@ double ScoreBytes(const RunConfig& config, double rows, double items) {
   const double bits = masks ? rows * items / 4 : 0;
   if (KeepsScoresOnChip(config.model.dim) && bits <= 512 * kMebibyte)
     return bits + 4 * rows * Real(config.model.dim);
+  if (Context::Current().precision() == DType::kBF16 && config.model.dim % 8 == 0)
+    return 2 * std::min(rows * items, 128 * kMebibyte);
   const double tile = CurrentDevice().is_cuda()
                           ? std::clamp(1024 * items, 8 * kMebibyte, 128 * kMebibyte)
                           : kMebibyte;
@@ -124,7 +126,12 @@ double LossBytes(const RunConfig& config, int64_t items, const Batcher& batcher,
       batcher.room().entries > 0 ? 0 : Real(std::min<int64_t>(config.loss.window(), 24));
   // An id and a weight for each target, as they are made and as the loss takes them.
   const double lists = ListBytes(config, batcher) + 16 * rows * targets;
-  if (config.sampled != Toggle::kOn) return lists + ScoreBytes(config, rows, Real(items));
+  if (config.sampled != Toggle::kOn) {
+    const int64_t heads = config.loss.top_weight > 0 && !config.loss.top_shares_head ? 2 : 1;
+    const int64_t scored = heads * batcher.capacity().rows;
+    const int64_t blocks = targets > 0 ? BytesOfScoreBlocks(scored, items, config.model.dim) : 0;
+    return lists + (blocks > 0 ? Real(blocks) : ScoreBytes(config, Real(scored), Real(items)));
+  }
   // The step copies the rows that it lists, and each target of a row has a gradient of its own.
   const double listed = 4 * Real(batcher.most_listed()) * Real(config.model.dim);
   const int64_t batches = ranks.size() * config.train.accumulate;

@@ -5,6 +5,7 @@
 
 #include "reel/core/profile.h"
 #include "reel/ops/internal/dispatch_indices.h"
+#include "reel/ops/loss/blocks_cpu.h"
 #include "reel/ops/loss/passes.h"
 
 namespace reel {
@@ -132,6 +133,9 @@ Tensor FullSoftmaxLoss::operator()(const Tensor& states) const {
   } else if (SuitsStoring(shape, terms)) {
     DifferentiateByStoring(states, rounded, terms, losses, states_gradient, table_gradient.tiled,
                            [](auto& context, const auto& stored) { WeighItems(context, stored); });
+  } else if (SuitsBlocks(states, terms)) {
+    internal::DifferentiateByBlocks(
+        {terms, states, rounded, losses, states_gradient, table_gradient.tiled});
   } else {
     internal::DifferentiateByTiles(
         states, {states, rounded}, losses, states_gradient, table_gradient.tiled,
