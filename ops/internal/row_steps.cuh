@@ -99,13 +99,14 @@ struct StepPanels {
   bool silu;
 };
 
+// Apply returns its result, and also stores that if there is an `out`.
 struct ForwardSteps : StepPanels {
   ForwardSteps(const RowSteps& steps, const Tensor& result)
       : StepPanels(steps), residual(steps.residual), slopes(steps.slopes), out(result) {}
 
   template <int kCount, typename Chunks>
-  __device__ void Apply(const RowShare<kCount>& share, uint64_t key, const Chunks& xs,
-                        const Chunks& factors) const {
+  __device__ Chunks Apply(const RowShare<kCount>& share, uint64_t key, const Chunks& xs,
+                          const Chunks& factors) const {
     const Chunks residuals = share.Load(residual);
     typename RowShare<kCount>::Values ys(xs);
     if (norm) {
@@ -126,7 +127,9 @@ struct ForwardSteps : StepPanels {
     if (factor) ys.Update([&](float& y, int i, int j) { y *= factors[i][j]; });
     Drop(share, key, ys);
     if (residual) ys.Update([&](float& y, int i, int j) { y += residuals[i][j]; });
-    share.Store(out, ys);
+    const Chunks result = ys.Rounded();
+    if (out) share.Store(out, result);
+    return result;
   }
 
   Panel residual, slopes, out;

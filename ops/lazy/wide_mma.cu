@@ -1,4 +1,4 @@
-// A layer's product with the steps that follow it, in either pass; wide_product.cuh has the tiling.
+// A layer's product with the steps around it, in either pass; wide_product.cuh has the tiling.
 // Bound by memory up to 256 inputs, and by the tensor cores from 512 on.
 #include "reel/ops/internal/mma/wide_product.cuh"
 #include "reel/ops/internal/row_steps.cuh"
@@ -7,11 +7,11 @@
 namespace reel::internal {
 namespace {
 
-static_assert(kMostWideNormCols == kWideCols);
+static_assert(kMostWideRowCols == kWideCols);
 
 // The product is the steps' x, and with `kHalves` their factor too.
 template <bool kHalves>
-struct WideForward : WideFinish {
+struct WideForward : WideWork {
   static constexpr bool kPaired = kHalves;
 
   __device__ auto Weigher(WideCorner corner) const {
@@ -39,8 +39,26 @@ struct WideForward : WideFinish {
   bool keeps;
 };
 
+// The same after the layer's own steps.
+template <bool kHalves>
+struct WideLayer : WideForward<kHalves> {
+  static constexpr bool kMakesRows = true;
+  using Loads = std::array<WideShare::Chunks, 2>;
+
+  __device__ uint64_t RowsKey() const { return first.NoiseKey(); }
+  __device__ Loads Fetch(const WideShare& share) const {
+    return {share.Load(first.x), share.Load(first.factor)};
+  }
+  __device__ WideShare::Chunks Make(const WideShare& share, uint64_t key,
+                                    const Loads& loads) const {
+    return first.Apply(share, key, loads[0], loads[1]);
+  }
+
+  ForwardSteps first;
+};
+
 // The product is the gradient of the steps' result.
-struct WideBackward : WideFinish {
+struct WideBackward : WideWork {
   static constexpr int kEffort = 1152;
 
   __device__ uint64_t Key() const { return steps.NoiseKey(); }
@@ -57,12 +75,18 @@ struct WideBackward : WideFinish {
 
 void ApplyWide(CudaContext& context, const FusedLayer& layer, const Sequel& sequel, bool keeps) {
   const auto launch = [&]<bool kHalves>() {
-    WideProduct<kTransposed, WideForward<kHalves>>::Launch(context, layer.multiplied, layer.weight,
-                                                           {{},
-                                                            layer.bias.data<float>(),
-                                                            static_cast<int>(layer.weight.rows()),
-                                                            {sequel.steps, sequel.out},
-                                                            keeps});
+    const WideForward<kHalves> after = {{},
+                                        layer.bias.data<float>(),
+                                        static_cast<int>(layer.weight.rows()),
+                                        {sequel.steps, sequel.out},
+                                        keeps};
+    if (layer.steps.ChangeX()) {
+      WideProduct<kTransposed, WideLayer<kHalves>>::Launch(
+          context, layer.steps.x, layer.weight, {after, {layer.steps, layer.multiplied}});
+    } else {
+      WideProduct<kTransposed, WideForward<kHalves>>::Launch(context, layer.steps.x, layer.weight,
+                                                             after);
+    }
   };
   sequel.out.cols() < layer.weight.rows() ? launch.operator()<true>() : launch.operator()<false>();
 }

@@ -74,7 +74,7 @@ struct ShiftChooser : StoredRows {
   Matrix<const float> scores;
 };
 
-struct WeightWriter : WideFinish {
+struct WeightWriter : WideWork {
   // A warp holds the shifts of a tile's rows, two neighbours of every 64 in each thread.
   __device__ auto Weigher(WideCorner corner) const {
     constexpr int kPairs = CeilDiv(kWideRows, kSide);

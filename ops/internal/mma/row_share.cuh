@@ -27,6 +27,12 @@ class RowShare {
       });
     }
 
+    __device__ Chunks Rounded() const {
+      Chunks chunks;
+      ForEach([&](int i) { chunks[i] = packs[i].template As<BFloat16>(); });
+      return chunks;
+    }
+
     __device__ const Pack& operator[](int i) const { return packs[i]; }
 
     Pack packs[kCount];
@@ -67,9 +73,7 @@ class RowShare {
   }
   __device__ void Store(const Panel& panel, const Values& values,
                         Reuse reuse = Reuse::kLikely) const {
-    Chunks chunks;
-    ForEach([&](int i) { chunks[i] = values[i].template As<BFloat16>(); });
-    Store(panel, chunks, reuse);
+    Store(panel, values.Rounded(), reuse);
   }
 
   // Of `term(chunk)` over the whole stretch.

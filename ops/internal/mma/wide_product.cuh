@@ -1,66 +1,26 @@
 // A matrix product for Hopper whose result goes on, row by row, without leaving the chip.
 //
-// A block stays on its multiprocessor and takes one tile of up to 136 rows by 256 outputs after
-// another. One thread loads by TMA. Two warpgroups multiply, 128 outputs each, and leave their sums
-// in shared memory as bf16. The other warps finish those rows during the next tile's products. If
-// those are short, and at the last tile, all warps help. Two blocks form a cluster, and share each
-// load of weights.
-//
-// The product is computed transposed, so that the rows are the dimension that wgmma takes in steps
-// of 8. A tile can then have as many rows as divide the work evenly among the multiprocessors.
+// A block stays on its multiprocessor and takes one tile of wide_tiles.cuh after another. One
+// thread loads by TMA. Two warpgroups multiply, 128 outputs each, and leave their sums in shared
+// memory as bf16. The other warps finish those rows during the next tile's products. If those are
+// short, and at the last tile, all warps help.
 #pragma once
 
 #include <cmath>
 
 #include "reel/core/internal/launch.cuh"
-#include "reel/ops/internal/mma/row_share.cuh"
-#include "reel/ops/internal/mma/tma.cuh"
-#include "reel/ops/internal/mma/wgmma.cuh"
+#include "reel/ops/internal/mma/wide_tiles.cuh"
 
 namespace reel::internal {
 
-constexpr int kWideRows = LongFragment::kCols;
-constexpr int kWideCols = 4 * kSide;
-// The outputs of a warpgroup.
-constexpr int kWideHalf = kWideCols / 2;
-
-// One row of a tile's result. An odd number of chunks spreads a column over all banks.
-struct alignas(kVectorBytes) WideRow {
-  BFloat16 values[kWideCols];
-  // What a multiplying thread may leave for the finishing ones: a bit for each value.
-  int64_t marks[kWideCols / kSide];
-  Chunk padding;
-};
-
-struct WideShared {
-  static constexpr int kStages = 3;
-
-  struct Stage {
-    Tile weights[2][2];
-    BFloat16 rows[kWideRows][kSide];
-  };
-
-  Stage stages[kStages];
-  WideRow sums[kWideRows];
-  Ring<kStages> loads;
-  Ring<1> results;
-};
-
-static_assert(sizeof(WideShared) <= kHopperSharedBytes);
-
-using WideShare = RowShare<2>;
-
-// Of a tile, or for a warpgroup of its half.
-struct WideCorner {
-  int row;
-  int col;
-};
-
-// What becomes of the product. A kind of it hides those of these members that it needs, and adds
-// `operator()(share, key, row)`, which finishes a WideRow.
-struct WideFinish {
+// What goes on around the product. A kind of it hides those of these members that it needs, and
+// adds `operator()(share, key, row)`, which finishes a WideRow.
+struct WideWork {
   // If so, a tile has 128 outputs of the first half, and beside them those of the second.
   static constexpr bool kPaired = false;
+  // If so, there are up to 256 inputs, and the block makes its rows itself. `Fetch(share)` starts
+  // the loads for one, and `Make(share, key, loads)` returns it, where `key` is `RowsKey()`.
+  static constexpr bool kMakesRows = false;
   // Left alone, the finishing warps take as long over a tile as the products do over so many
   // inputs.
   static constexpr int kEffort = 512;
@@ -72,33 +32,34 @@ struct WideFinish {
   }
   // After the tile, it may start copies into the rows' marks.
   __device__ static void StartMarks(WideCorner /*corner*/, int /*count*/, WideRow* /*rows*/) {}
-  // What a finishing thread fetches once.
+  // What a finishing thread fetches once for many rows.
   __device__ static uint64_t Key() { return 0; }
 };
 
 // The product is rows · weightsᵀ, or with kAsStored rows · weights.
-template <Reading kReading, typename Finish>
+template <Reading kReading, typename Work>
 class WideProduct {
  public:
+  // If the work makes the rows, `rows` only gives their shape.
   static void Launch(CudaContext& context, const Tensor& rows, const Tensor& weights,
-                     const Finish& finish) {
-    const WideProduct product(context, Panel(rows), Panel(weights), finish);
+                     const Work& work) {
+    const WideProduct product(context, Panel(rows), Panel(weights), work);
     ForEachBlock<kThreads, 1>(context,
-                              {.x = 2 * std::min(product.tasks_, context.multiprocessors() / 2),
+                              {.x = product.tiles_.blocks(),
                                .threads = kThreads,
-                               .shared_bytes = sizeof(WideShared),
+                               .shared_bytes = sizeof(Shared),
                                .cluster = 2},
                               product);
   }
 
   __device__ void Prepare() const {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-    auto& shared = DynamicShared<WideShared, kSomeGpus>();
-    if (threadIdx.x == kLoader * kWarpSize) {
+    auto& shared = DynamicShared<Shared, kSomeGpus>();
+    if (threadIdx.x == kWorkers * kWarpSize) {
       rows_.Warm();
       weights_.Warm();
       shared.loads.Init(1, 2 * kMultipliers);
-      shared.results.Init(kMultipliers * kWarpSize, (kMultipliers + kFinishers) * kWarpSize);
+      shared.results.Init(kMultipliers * kWarpSize, kWorkers * kWarpSize);
     }
     __syncthreads();
     SyncCluster();
@@ -107,16 +68,15 @@ class WideProduct {
 
   __device__ void operator()() const {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-    auto& shared = DynamicShared<WideShared, kSomeGpus>();
+    auto& shared = DynamicShared<Shared, kSomeGpus>();
     if (const int warp = Uniform(static_cast<int>(threadIdx.x) / kWarpSize); warp < kMultipliers) {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 168;");
-      Multiply(shared, warp);
+      unsigned use = 0;
+      Run(shared, kFinishers + warp, [&](unsigned done) { Multiply(shared, done, use); });
     } else {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 88;");
-      if (warp < kLoader) {
-        const uint64_t key = finish_.Key();
-        for (unsigned done = 0; TaskOf(done) < tasks_; ++done)
-          FinishTile(shared, key, done, warp - kMultipliers);
+      if (warp < kWorkers) {
+        Run(shared, warp - kMultipliers, [](unsigned /*done*/) {});
       } else if (Lane() == 0) {
         Load(shared);
       }
@@ -127,119 +87,145 @@ class WideProduct {
   }
 
  private:
-  // In warps.
+  // In warps. One more loads.
   static constexpr int kMultipliers = 8;
   static constexpr int kFinishers = 7;
-  static constexpr int kLoader = kMultipliers + kFinishers;
-  static constexpr int kThreads = (kLoader + 1) * kWarpSize;
+  static constexpr int kWorkers = kMultipliers + kFinishers;
+  static constexpr int kThreads = (kWorkers + 1) * kWarpSize;
 
-  static constexpr int kTileCols = Finish::kPaired ? kWideHalf : kWideCols;
-  // The threads that finish a row.
+  static constexpr int kTileCols = Work::kPaired ? kWideHalf : kWideCols;
+  // The threads that finish a row, and the rows that a warp finishes at once.
   static constexpr int kLanes = kTileCols / (2 * Pack::kSize);
-  static constexpr int kWarpRowsAtOnce = kWarpSize / kLanes;
+  static constexpr int kAtOnce = kWarpSize / kLanes;
 
-  WideProduct(const CudaContext& context, const Panel& rows, const Panel& weights,
-              const Finish& finish)
-      : finish_(finish),
+  using Shared = WideShared<Work::kMakesRows>;
+
+  WideProduct(const CudaContext& context, const Panel& rows, const Panel& weights, const Work& work)
+      : weights_(weights, 1),
+        work_(work),
         row_count_(rows.rows),
-        steps_(static_cast<int>(CeilDiv(rows.cols, kSide))) {
-    const auto outputs = static_cast<int>(
-        RoundUp(kReading == kTransposed ? weights.rows : weights.cols, Pack::kSize));
-    cols_ = Finish::kPaired ? outputs / 2 : outputs;
-    second_half_ = Finish::kPaired ? cols_ : kWideHalf;
-    strips_ = static_cast<int>(CeilDiv(cols_, kTileCols));
-    // A task is a pair of tiles, one above the other. They get shorter until the last round is
-    // full.
-    const int64_t fewest = CeilDiv(rows.rows, 2 * kWideRows) * strips_;
-    const int64_t pairs = RoundUp(fewest, context.multiprocessors() / 2) / strips_;
-    tile_rows_ = static_cast<int>(CeilDiv(rows.rows, 2 * pairs));
-    pairs_ = static_cast<int>(CeilDiv(rows.rows, 2 * tile_rows_));
-    tasks_ = pairs_ * strips_;
+        inputs_(rows.cols),
+        cols_(static_cast<int>(
+                  RoundUp(kReading == kTransposed ? weights.rows : weights.cols, Pack::kSize)) /
+              (Work::kPaired ? 2 : 1)),
+        tiles_(rows.rows, cols_, context.multiprocessors()) {
+    rows_ = {rows, 1, tiles_.height()};
     // So that both kinds of warps are ready for the next tile's sums together.
-    const double left_over = std::max(1 - static_cast<double>(rows.cols) / Finish::kEffort, 0.0);
-    shared_rounds_ = static_cast<int>(
-        std::lround(left_over * tile_rows_ / ((kFinishers + kMultipliers) * kWarpRowsAtOnce)));
-    across_ = outputs <= rows.rows;
-    rows_ = {rows, 1, tile_rows_};
-    weights_ = {weights, 1};
+    const double left_over = std::max(1 - static_cast<double>(inputs_) / Work::kEffort, 0.0);
+    shared_rounds_ =
+        static_cast<int>(std::lround(left_over * tiles_.height() / (kWorkers * kAtOnce)));
   }
 
-  // The task that this block takes after so many.
-  __device__ static int TaskOf(unsigned done) {
-    return static_cast<int>(blockIdx.x / 2 + done * (gridDim.x / 2));
+  // The first output of one of the two warpgroups.
+  __device__ int HalfOf(const WideCorner& corner, int half) const {
+    return corner.col + half * (Work::kPaired ? cols_ : kWideHalf);
   }
 
-  // The tasks that run together go through the smaller matrix, which stays in L2.
-  __device__ WideCorner CornerOf(int task) const {
-    const unsigned inner = across_ ? strips_ : pairs_;
-    const auto slow = static_cast<int>(task / inner);
-    const auto fast = static_cast<int>(task % inner);
-    return {(2 * (across_ ? slow : fast) + static_cast<int>(blockIdx.x % 2)) * tile_rows_,
-            (across_ ? fast : slow) * kTileCols};
-  }
-
-  __device__ void Load(WideShared& shared) const {
+  __device__ void Load(Shared& shared) const {
     const auto half = static_cast<int>(blockIdx.x % 2);
-    const auto bytes = static_cast<int>(sizeof(WideShared::Stage::weights) +
-                                        tile_rows_ * kSide * sizeof(BFloat16));
+    const auto bytes =
+        static_cast<int>(sizeof(shared.weights[0]) +
+                         (Work::kMakesRows ? 0 : tiles_.height() * sizeof(shared.rows[0][0])));
     unsigned use = 0;
-    for (unsigned done = 0; TaskOf(done) < tasks_; ++done) {
-      const WideCorner corner = CornerOf(TaskOf(done));
-      for (int depth = 0; depth < steps_ * kSide; depth += kSide, ++use) {
+    for (unsigned done = 0; tiles_.Has(done); ++done) {
+      const WideCorner corner = tiles_.CornerOf(done);
+      for (int depth = 0; depth < inputs_; depth += kSide, ++use) {
         Barrier& arrival = shared.loads.Claim(use);
-        WideShared::Stage& stage = shared.stages[shared.loads.Stage(use)];
+        const unsigned stage = shared.loads.Stage(use);
         arrival.ArriveExpecting(bytes);
-        rows_.StartLoad(stage.rows, 0, corner.row, depth, arrival);
+        if (!Work::kMakesRows) rows_.StartLoad(shared.rows[stage], 0, corner.row, depth, arrival);
 #pragma unroll
         for (int i = 0; i < 2; ++i) {
-          const int output = corner.col + half * second_half_ + i * kSide;
-          weights_.StartLoadForPair(stage.weights[half][i],
+          const int output = HalfOf(corner, half) + i * kSide;
+          weights_.StartLoadForPair(shared.weights[stage][half][i],
                                     kReading == kTransposed ? output : depth,
                                     kReading == kTransposed ? depth : output, arrival);
         }
       }
     }
     // The block must outlast what its partner sends it.
-    for (int stage = 0; stage < WideShared::kStages; ++stage) shared.loads.Claim(use + stage);
+    for (int stage = 0; stage < Shared::kStages; ++stage) shared.loads.Claim(use + stage);
   }
 
-  __device__ void Multiply(WideShared& shared, int warp) const {
-    const int half = Team();
-    const auto release = [&](unsigned use) {
-      if (Lane() < 2) shared.loads.ReleaseTo(Lane(), use);
-    };
-    unsigned use = 0;
-    for (unsigned done = 0; TaskOf(done) < tasks_; ++done) {
-      const WideCorner corner = CornerOf(TaskOf(done));
-      const auto weigh = finish_.Weigher({corner.row, corner.col + half * second_half_});
-      LongFragment sums[2] = {};
-      for (int step = 0; step < steps_; ++step, ++use) {
-        StartStep(shared.stages[shared.loads.Await(use)], half, sums, step > 0);
-        wgmma::Await<1>();
-        if (step > 0) release(use - 1);
+  // The finishing warps are workers 0 to 6.
+  template <typename Multiply>
+  __device__ void Run(Shared& shared, int worker, const Multiply& multiply) const {
+    for (unsigned done = 0; tiles_.Has(done); ++done) {
+      if constexpr (Work::kMakesRows) {
+        if (tiles_.HasNewRows(done)) {
+          const int first = tiles_.CornerOf(done).row;
+          inputs_ <= kWideHalf ? MakeRows<8>(shared, worker, first)
+                               : MakeRows<16>(shared, worker, first);
+          asm volatile(
+              "fence.proxy.async.shared::cta; barrier.sync 1, %0;" ::"n"(kWorkers * kWarpSize)
+              : "memory");
+        }
       }
-      wgmma::Await(sums);
-      release(use - 1);
-      Barrier& arrival = shared.results.Claim(done);
-      finish_.StartMarks(corner, tile_rows_, shared.sums);
-      Put(shared, half, sums, weigh);
-      asm volatile("cp.async.wait_all;" ::: "memory");
-      arrival.Arrive();
-      FinishTile(shared, finish_.Key(), done, kFinishers + warp);
+      multiply(done);
+      Finish(shared, worker, done);
     }
   }
 
-  __device__ static void StartStep(const WideShared::Stage& stage, int half,
-                                   LongFragment (&sums)[2], bool add) {
+  // Of columns [begin, end) of a row of the tile whose first is `first`.
+  __device__ WideShare ShareOf(int lanes, int first, int row, int begin, int end) const {
+    return {lanes, first + row, begin, row < tiles_.height() && first + row < row_count_ ? end : 0};
+  }
+
+  template <int kSharers>
+  __device__ void MakeRows(Shared& shared, int worker, int first) const {
+    constexpr int kEach = kWarpSize / kSharers;
+    const uint64_t key = work_.RowsKey();
+    int row = worker * kEach + Lane() / kSharers;
+    auto next = work_.Fetch(ShareOf(kSharers, first, row, 0, inputs_));
+#pragma unroll 1
+    for (int top = worker * kEach; top < tiles_.height();
+         top += kWorkers * kEach, row += kWorkers * kEach) {
+      const auto loads = std::exchange(
+          next, work_.Fetch(ShareOf(kSharers, first, row + kWorkers * kEach, 0, inputs_)));
+      const WideShare share = ShareOf(kSharers, first, row, 0, inputs_);
+      const WideShare::Chunks made = work_.Make(share, key, loads);
+      // Beyond a row's end they are finite, and the weights there are zero.
+      WideShare::ForEach([&](int i) {
+        const auto chunk = static_cast<unsigned>(share.Offset(i)) / Pack::kSize;
+        shared.rows[chunk / Tile::kRowChunks][row][(chunk ^ row) % Tile::kRowChunks] = made[i];
+      });
+    }
+  }
+
+  __device__ void Multiply(Shared& shared, unsigned done, unsigned& use) const {
+    const int half = Team();
+    const auto release = [&] {
+      if (Lane() < 2) shared.loads.ReleaseTo(Lane(), use - 1);
+    };
+    const WideCorner corner = tiles_.CornerOf(done);
+    const auto weigh = work_.Weigher({corner.row, HalfOf(corner, half)});
+    LongFragment sums[2] = {};
+    for (int step = 0; step * kSide < inputs_; ++step, ++use) {
+      const unsigned stage = shared.loads.Await(use);
+      StartStep(shared.weights[stage][half], shared.rows[Work::kMakesRows ? step : stage], sums);
+      wgmma::Await<1>();
+      if (step > 0) release();
+    }
+    wgmma::Await(sums);
+    release();
+    Barrier& arrival = shared.results.Claim(done);
+    work_.StartMarks(corner, tiles_.height(), shared.sums);
+    Put(shared, half, sums, weigh);
+    asm volatile("cp.async.wait_all;" ::: "memory");
+    arrival.Arrive();
+  }
+
+  __device__ static void StartStep(const Tile (&weights)[2], const Shared::Rows& rows,
+                                   LongFragment (&sums)[2]) {
     constexpr int kDown = kReading == kAsStored ? 1 : 0;
     wgmma::Begin(sums);
 #pragma unroll
     for (int depth = 0; depth < kSide; depth += kStepDepth) {
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
-        wgmma::Issue<kDown>(
-            sums[i], wgmma::Describe(stage.weights[half][i], kDown * depth, (1 - kDown) * depth),
-            wgmma::Describe(stage.rows, 0, depth), add || depth > 0 ? 1 : 0);
+        wgmma::Issue<kDown>(sums[i],
+                            wgmma::Describe(weights[i], kDown * depth, (1 - kDown) * depth),
+                            wgmma::Describe(rows, 0, depth), 1);
       }
     }
     wgmma::Commit();
@@ -247,7 +233,7 @@ class WideProduct {
 
   // Transposes the sums into shared memory.
   template <typename Weigh>
-  __device__ static void Put(WideShared& shared, int half, const LongFragment (&sums)[2],
+  __device__ static void Put(Shared& shared, int half, const LongFragment (&sums)[2],
                              const Weigh& weigh) {
     const int block = Lane() / 8;
     const int col = half * kWideHalf + block / 2 * kSide + WarpRow() + block % 2 * 8;
@@ -267,56 +253,34 @@ class WideProduct {
 
   // The warps take the rows of a tile in rounds. The multiplying ones have no part in the later
   // rounds, during which they are at the next tile.
-  __device__ void FinishTile(WideShared& shared, uint64_t key, unsigned done, int warp) const {
-    constexpr int kSharedRows = (kFinishers + kMultipliers) * kWarpRowsAtOnce;
-    const WideCorner corner = CornerOf(TaskOf(done));
-    const int shared_end = TaskOf(done + 1) < tasks_ ? shared_rounds_ * kSharedRows : kWideRows;
-    const int end = warp < kFinishers ? tile_rows_ : std::min(tile_rows_, shared_end);
-    int first = warp * kWarpRowsAtOnce;
-    if (warp < kFinishers || first < end) shared.results.Await(done);
+  __device__ void Finish(Shared& shared, int worker, unsigned done) const {
+    constexpr int kSharedRows = kWorkers * kAtOnce;
+    const WideCorner corner = tiles_.CornerOf(done);
+    const bool goes_on = tiles_.Has(done + 1) && !(Work::kMakesRows && tiles_.HasNewRows(done + 1));
+    const int shared_end = goes_on ? shared_rounds_ * kSharedRows : kWideRows;
+    const int end = std::min(tiles_.height(), worker < kFinishers ? int{kWideRows} : shared_end);
+    if (end > 0) {
+      const uint64_t key = work_.Key();
+      shared.results.Await(done);
 #pragma unroll 1
-    for (; first < end; first += first < shared_end ? kSharedRows : kFinishers * kWarpRowsAtOnce) {
-      const int row = first + Lane() / kLanes;
-      const bool is_live = row < tile_rows_ && corner.row + row < row_count_;
-      finish_(WideShare(kLanes, corner.row + row, corner.col, is_live ? cols_ : 0), key,
-              shared.sums[std::min(row, kWideRows - 1)]);
+      for (int top = worker * kAtOnce; top < end;
+           top += top < shared_end ? kSharedRows : kFinishers * kAtOnce) {
+        const int row = top + Lane() / kLanes;
+        work_(ShareOf(kLanes, corner.row, row, corner.col, cols_), key, shared.sums[row]);
+      }
     }
     shared.results.Release(done);
   }
 
   TileMap rows_;
   TileMap weights_;
-  Finish finish_;
+  Work work_;
   int row_count_;
-  int steps_;
+  int inputs_;
   // If the outputs are paired, that is of one half.
-  int cols_ = 0;
-  // How many outputs the second warpgroup's lie after the first's.
-  int second_half_ = 0;
-  int tile_rows_ = 0;
+  int cols_;
+  WideTiles<kTileCols, Work::kMakesRows> tiles_;
   int shared_rounds_ = 0;
-  int strips_ = 0;
-  int pairs_ = 0;
-  int tasks_ = 0;
-  bool across_ = false;
-};
-
-// A value for each of the four outputs of a multiplying thread, and zero beyond `count`.
-class OutputTerms {
- public:
-  __device__ OutputTerms(const float* terms, int first, int count) {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int output = first + i / 2 * kSide + Fragment::Row(i % 2);
-      terms_[i] = terms != nullptr && output < count ? terms[output] : 0;
-    }
-  }
-
-  // That of sum `i` of a group.
-  __device__ float operator[](int i) const { return terms_[i / 2]; }
-
- private:
-  float terms_[4] = {};
 };
 
 }  // namespace reel::internal
