@@ -170,10 +170,12 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
   const ItemEncoder items =
       listed_rows.defined() ? model_.items().Over(batch.listed, listed_rows) : model_.items();
   const AddedLosses added;
+  Jagged inputs = model_.Inputs(batch.events, items);
+  // No sooner: a graph that forks at its very start stands still for some microseconds.
   std::unique_ptr<const Targets> prepared;
   internal::Aside preparing(batch.row_weights.device(),
                             [&] { prepared = std::make_unique<Targets>(*this, batch, items); });
-  const Jagged states = model_.Encode(batch.events, items, recomputes_);
+  const Jagged states = model_.EncodeInputs(std::move(inputs), batch.events, recomputes_);
   preparing.Join();
   const Targets& targets = *prepared;
   const bool reads_queries = !targets.AlternatesHeads() || !terms_.empty() || config_.smoothing > 0;

@@ -18,8 +18,8 @@ constexpr int kMostLag = kMostGeneratedWidth - 1;
 // `kDepth` tiles hold a row of the layer's inputs. Blocks along x take the channels.
 template <int kDepth, bool kBackward>
 struct Generator {
-  static constexpr int kStages = 2 / kDepth;
-  static constexpr int kResident = kDepth == 1 && !kBackward ? 3 : 2;
+  static constexpr int kStages = kDepth == 1 && !kBackward ? 2 : 1;
+  static constexpr int kResident = kDepth == 1 ? 3 : 2;
 
   struct Stage {
     Tile hidden[kDepth];
@@ -78,6 +78,7 @@ struct Generator {
     });
     for (int step = 0; first_of(step) < x.rows; ++step, pipeline.Release()) {
       const int stage = pipeline.Await();
+      if (kStages == 1) Tile::Prefetch(x.From(first_of(step + 1), channel()));
       const int32_t* mine = shared.owners[stage] + kMostLag + Tile::OperandRow();
       const int row = first_of(step) + Tile::OperandRow();
       compute(first_of(step), shared.stages[stage], [&, owner = *mine](int distance) {
@@ -159,12 +160,11 @@ struct ConvBackwardBlock : Generator<kDepth, true> {
     auto& shared = DynamicShared<typename ConvBackwardBlock::Shared>();
     this->ForEachTile(shared, [&](int first, auto& stage, const auto& is_near) {
       auto& [xs, dys] = stage.rows;
-      const Operand incoming = dys.AsOperand();
       Fragment sums = {};
       Fragment hidden_sums[kDepth] = {};
       for (int tap = 0; tap < this->width; ++tap) {
         const int lag = this->width - 1 - tap;
-        Operand dtap = xs.AsOperand(tap, is_near(-lag), &shared.zeros) * incoming;
+        Operand dtap = xs.AsOperand(tap, is_near(-lag), &shared.zeros) * dys.AsOperand();
         Operand inputs[kDepth];
 #pragma unroll
         for (int i = 0; i < kDepth; ++i) inputs[i] = stage.hidden[i].AsOperand(lag);
@@ -172,10 +172,9 @@ struct ConvBackwardBlock : Generator<kDepth, true> {
         BeginProducts(hidden_sums, dtap, inputs);
         StartScores(kernels, inputs, shared.weights[tap]);
         StartWeightedSums(hidden_sums, dtap, shared.weights[tap]);
-        const Operand later = dys.AsOperand(lag, is_near(lag), &shared.zeros);
         FinishProducts(hidden_sums, kernels);
         this->AddBias(shared, tap, kernels);
-        sums.AddProducts(later, kernels);
+        sums.AddProducts(dys.AsOperand(lag, is_near(lag), &shared.zeros), kernels);
       }
       __syncthreads();
       xs.StoreVia(sums.Rounded(), this->Owned(dx, first, this->channel()));

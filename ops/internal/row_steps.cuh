@@ -99,14 +99,13 @@ struct StepPanels {
   bool silu;
 };
 
-// Apply returns its result, and also stores that if there is an `out`.
 struct ForwardSteps : StepPanels {
   ForwardSteps(const RowSteps& steps, const Tensor& result)
       : StepPanels(steps), residual(steps.residual), slopes(steps.slopes), out(result) {}
 
   template <int kCount, typename Chunks>
-  __device__ Chunks Apply(const RowShare<kCount>& share, uint64_t key, const Chunks& xs,
-                          const Chunks& factors) const {
+  __device__ void Apply(const RowShare<kCount>& share, uint64_t key, const Chunks& xs,
+                        const Chunks& factors) const {
     const Chunks residuals = share.Load(residual);
     typename RowShare<kCount>::Values ys(xs);
     if (norm) {
@@ -127,9 +126,7 @@ struct ForwardSteps : StepPanels {
     if (factor) ys.Update([&](float& y, int i, int j) { y *= factors[i][j]; });
     Drop(share, key, ys);
     if (residual) ys.Update([&](float& y, int i, int j) { y += residuals[i][j]; });
-    const Chunks result = ys.Rounded();
-    if (out) share.Store(out, result);
-    return result;
+    share.Store(out, ys);
   }
 
   Panel residual, slopes, out;

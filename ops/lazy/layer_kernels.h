@@ -55,9 +55,9 @@ void ApplyNarrowBackward(CudaContext& context, const FusedLayer& layer,
 constexpr int64_t kMostFewRows = 8;
 void ApplyToFewRows(CudaContext& context, const FusedLayer& layer, const Tensor& out);
 
-// Hopper's wide kernels take a product and the steps after it. With up to so many columns they hold
-// whole rows, and can also take the steps before the product, and in the backward pass a norm.
-constexpr int kMostWideRowCols = 256;
+// Hopper's wide kernels take a product and the steps after it. A norm among those can have so many
+// columns.
+constexpr int kMostWideNormCols = 256;
 
 // The sequel's x, and for a SwiGlu its factor, stand for the layer's product. They are written only
 // if it `keeps` them.

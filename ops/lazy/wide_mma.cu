@@ -1,4 +1,4 @@
-// A layer's product with the steps around it, in either pass; wide_product.cuh has the tiling.
+// A layer's product with the steps that follow it, in either pass; wide_product.cuh has the tiling.
 // Bound by memory up to 256 inputs, and by the tensor cores from 512 on.
 #include "reel/ops/internal/mma/wide_product.cuh"
 #include "reel/ops/internal/row_steps.cuh"
@@ -7,7 +7,7 @@
 namespace reel::internal {
 namespace {
 
-static_assert(kMostWideRowCols == kWideCols);
+static_assert(kMostWideNormCols == kWideCols);
 
 // The product is the steps' x, and with `kHalves` their factor too.
 template <bool kHalves>
@@ -21,6 +21,7 @@ struct WideForward : WideWork {
   }
 
   __device__ uint64_t Key() const { return steps.NoiseKey(); }
+  __device__ void Prefetch(const WideShare& share) const { share.Prefetch(steps.residual); }
 
   __device__ void operator()(const WideShare& share, uint64_t key, const WideRow& sums) const {
     const WideShare::Chunks xs = share.Load(sums.values);
@@ -39,29 +40,17 @@ struct WideForward : WideWork {
   bool keeps;
 };
 
-// The same after the layer's own steps.
-template <bool kHalves>
-struct WideLayer : WideForward<kHalves> {
-  static constexpr bool kMakesRows = true;
-  using Loads = std::array<WideShare::Chunks, 2>;
-
-  __device__ uint64_t RowsKey() const { return first.NoiseKey(); }
-  __device__ Loads Fetch(const WideShare& share) const {
-    return {share.Load(first.x), share.Load(first.factor)};
-  }
-  __device__ WideShare::Chunks Make(const WideShare& share, uint64_t key,
-                                    const Loads& loads) const {
-    return first.Apply(share, key, loads[0], loads[1]);
-  }
-
-  ForwardSteps first;
-};
-
 // The product is the gradient of the steps' result.
 struct WideBackward : WideWork {
   static constexpr int kEffort = 1152;
 
   __device__ uint64_t Key() const { return steps.NoiseKey(); }
+
+  __device__ void Prefetch(const WideShare& share) const {
+    share.Prefetch(steps.x);
+    share.Prefetch(more ? more : steps.factor);
+    share.Prefetch(steps.factor_slopes ? steps.factor_slopes : steps.before);
+  }
 
   __device__ void operator()(const WideShare& share, uint64_t key, const WideRow& sums) const {
     steps.Apply(share, key, share.Load(steps.x), share.Load(sums.values), more);
@@ -75,18 +64,12 @@ struct WideBackward : WideWork {
 
 void ApplyWide(CudaContext& context, const FusedLayer& layer, const Sequel& sequel, bool keeps) {
   const auto launch = [&]<bool kHalves>() {
-    const WideForward<kHalves> after = {{},
-                                        layer.bias.data<float>(),
-                                        static_cast<int>(layer.weight.rows()),
-                                        {sequel.steps, sequel.out},
-                                        keeps};
-    if (layer.steps.ChangeX()) {
-      WideProduct<kTransposed, WideLayer<kHalves>>::Launch(
-          context, layer.steps.x, layer.weight, {after, {layer.steps, layer.multiplied}});
-    } else {
-      WideProduct<kTransposed, WideForward<kHalves>>::Launch(context, layer.steps.x, layer.weight,
-                                                             after);
-    }
+    WideProduct<kTransposed, WideForward<kHalves>>::Launch(context, layer.multiplied, layer.weight,
+                                                           {{},
+                                                            layer.bias.data<float>(),
+                                                            static_cast<int>(layer.weight.rows()),
+                                                            {sequel.steps, sequel.out},
+                                                            keeps});
   };
   sequel.out.cols() < layer.weight.rows() ? launch.operator()<true>() : launch.operator()<false>();
 }

@@ -315,18 +315,16 @@ void WriteWeightGradients(CudaContext& context, std::span<const WeightGradient> 
     most_rows = std::max(most_rows, dsums.rows());
   }
   const int slots = kResident * context.multiprocessors();
-  // One slot in so many stays free for the rest of the backward pass.
-  constexpr int kLeftFree = 12;
   const int turns = 2 * count - squares.linear;
   squares.whole = std::min(turns - turns % slots, squares.linear);
   squares.cut = turns - squares.whole;
-  squares.parts = BestParts(squares.cut, slots - (getenv("A") ? 0 : slots / kLeftFree), most_rows);
+  squares.parts = BestParts(squares.cut, slots, most_rows);
   const int blocks = squares.whole + squares.cut * squares.parts;
   const Tensor sums = layers[0].dweight.EmptyLike({blocks - squares.whole, kPartSize}, DType::kF32);
   squares.sums = sums.data<float>();
   ForEachBlock<kThreads, kResident>(context, {blocks, 1, kThreads, sizeof(PartSummer::Shared)},
                                     PartSummer{squares});
-  // Placed early, its blocks would take the room that is left for the rest of the backward pass.
+  // Placed early, its blocks would be in the way of the rest of the backward pass.
   Launch(context, BlockKernel<kBlockThreads, 0, PartAdder>,
          {count - squares.whole, PartAdder::kBlocks}, PartAdder{squares});
 }

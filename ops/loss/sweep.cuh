@@ -31,7 +31,7 @@ class Shares {
     const int64_t share = std::max(CeilDiv(groups * tiles, blocks), kLeastShare);
     // Blocks that keep to the bounds of groups fill fewer slots, and want the same tiles together.
     const int64_t even = share > tiles ? RoundUp(share, tiles) : CeilDiv(tiles, tiles / share);
-    share_ = static_cast<int>(even <= share + share / 40 ? even : share);
+    share_ = static_cast<int>(even <= share + share / 20 ? even : share);
   }
 
   int64_t blocks() const { return CeilDiv(int64_t{groups_} * tiles_, share_); }

@@ -139,8 +139,6 @@ TEST(DynamicConvCudaTest, KernelsMadeOnChipMatchStoredOnes) {
     SCOPED_TRACE(options.dim);
     std::vector<int64_t> lengths = {1, 59, 0, 2, 3, 130, 61, 4};
     if (options.dim == 32 && options.width == 4) lengths = LengthsAtTileEdges(Device::Cuda());
-    // With so many rows, a block takes several tiles.
-    if (options.dim == 192 || options.dim == 352) lengths.insert(lengths.end(), 90, 97);
     const DynamicConv conv(options);
     for (const auto& [name, weight] : conv.Weights())
       weight.CopyFrom(RandomNormal(weight.shape(), 0.2));
@@ -166,32 +164,33 @@ TEST(DynamicConvCudaTest, KernelsMadeOnChipMatchStoredOnes) {
   }
 }
 
-// Rows enough for the wide kernels at 256, and too few at the others.
-TEST(DynamicConvCudaTest, AfterALazyNormMatchesItsParts) {
+// With many rows a block takes several tiles, and Hopper its wide kernels. In f32 nothing is fused.
+TEST(DynamicConvCudaTest, AfterALazyNormMatchesItsPartsInF32) {
   REEL_SKIP_WITHOUT(Device::Cuda());
   Context context({.device = Device::Cuda(), .check_memory = true});
   const ContextScope scope(context);
-  for (const auto& [dim, longest] : {std::pair(96, 70), {256, 70}, {256, 7000}, {512, 7000}}) {
+  for (const auto& [dim, longest] :
+       {std::pair(96, 70), {256, 70}, {192, 9000}, {256, 7000}, {512, 7000}}) {
     const DynamicConv conv({.dim = dim});
     for (const auto& [name, weight] : conv.Weights())
       weight.CopyFrom(RandomNormal(weight.shape(), 1 / std::sqrt(dim)));
     const Jagged rows = RandomJagged({3, 0, longest, 20}, dim, 2);
-    const Jagged x = rows.With(rows.values().To(DType::kBF16));
-    const Tensor seed = RandomNormal(x.values().shape()).To(DType::kBF16);
-    const auto run = [&]<typename Rows>() {
+    const Tensor seed = RandomNormal(rows.values().shape()).To(DType::kBF16);
+    const auto run = [&]<typename Rows>(DType dtype) {
+      const Jagged x = rows.With(rows.values().To(DType::kBF16).To(dtype));
       TensorMap results = conv.Weights();
       results["x"] = x.values();
       Tape tape;
       for (const auto& [name, tensor] : results) tape.Watch(tensor);
       const Tensor out = conv(LayerNorm(Rows(x))).values() + x.values();
-      tape.Backward(out, seed);
+      tape.Backward(out, seed.To(dtype));
       for (auto& [name, tensor] : results) tensor = tape.GradientOf(tensor);
       results["out"] = out;
       return results;
     };
-    const TensorMap separate = run.template operator()<Jagged>();
-    for (const auto& [name, tensor] : run.template operator()<Lazy>())
-      EXPECT_THAT(tensor, IsNear(separate.at(name), 1e-2)) << name << dim << " " << longest;
+    const TensorMap separate = run.template operator()<Jagged>(DType::kF32);
+    for (const auto& [name, tensor] : run.template operator()<Lazy>(DType::kBF16))
+      EXPECT_THAT(tensor, IsNear(separate.at(name), 1.5e-2)) << name << dim << " " << longest;
   }
 }
 

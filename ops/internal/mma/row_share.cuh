@@ -64,6 +64,13 @@ class RowShare {
     return panel ? LoadFrom(panel.At(row_, Col(0))) : Chunks{};
   }
 
+  // Brings what Load will want as far as L2.
+  __device__ void Prefetch(const Panel& panel) const {
+    ForEach([&](int i) {
+      if (panel && Has(i)) PrefetchToL2(panel.At(row_, Col(i)));
+    });
+  }
+
   __device__ void Store(const Panel& panel, const Chunks& chunks,
                         Reuse reuse = Reuse::kLikely) const {
     BFloat16* first = panel.At(row_, Col(0));

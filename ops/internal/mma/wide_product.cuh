@@ -13,14 +13,11 @@
 
 namespace reel::internal {
 
-// What goes on around the product. A kind of it hides those of these members that it needs, and
+// What becomes of the product. A kind of it hides those of these members that it needs, and
 // adds `operator()(share, key, row)`, which finishes a WideRow.
 struct WideWork {
   // If so, a tile has 128 outputs of the first half, and beside them those of the second.
   static constexpr bool kPaired = false;
-  // If so, there are up to 256 inputs, and the block makes its rows itself. `Fetch(share)` starts
-  // the loads for one, and `Make(share, key, loads)` returns it, where `key` is `RowsKey()`.
-  static constexpr bool kMakesRows = false;
   // Left alone, the finishing warps take as long over a tile as the products do over so many
   // inputs.
   static constexpr int kEffort = 512;
@@ -34,13 +31,14 @@ struct WideWork {
   __device__ static void StartMarks(WideCorner /*corner*/, int /*count*/, WideRow* /*rows*/) {}
   // What a finishing thread fetches once for many rows.
   __device__ static uint64_t Key() { return 0; }
+  // Is called for the rows of a block's first tile, whose finish nothing else can hide.
+  __device__ static void Prefetch(const WideShare& /*share*/) {}
 };
 
 // The product is rows · weightsᵀ, or with kAsStored rows · weights.
 template <Reading kReading, typename Work>
 class WideProduct {
  public:
-  // If the work makes the rows, `rows` only gives their shape.
   static void Launch(CudaContext& context, const Tensor& rows, const Tensor& weights,
                      const Work& work) {
     const WideProduct product(context, Panel(rows), Panel(weights), work);
@@ -72,11 +70,15 @@ class WideProduct {
     if (const int warp = Uniform(static_cast<int>(threadIdx.x) / kWarpSize); warp < kMultipliers) {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 168;");
       unsigned use = 0;
-      Run(shared, kFinishers + warp, [&](unsigned done) { Multiply(shared, done, use); });
+      for (unsigned done = 0; tiles_.Has(done); ++done) {
+        Multiply(shared, warp, done, use);
+        Finish(shared, kFinishers + warp, done);
+      }
     } else {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 88;");
       if (warp < kWorkers) {
-        Run(shared, warp - kMultipliers, [](unsigned /*done*/) {});
+        PrefetchFirstTile(warp - kMultipliers);
+        for (unsigned done = 0; tiles_.Has(done); ++done) Finish(shared, warp - kMultipliers, done);
       } else if (Lane() == 0) {
         Load(shared);
       }
@@ -98,7 +100,7 @@ class WideProduct {
   static constexpr int kLanes = kTileCols / (2 * Pack::kSize);
   static constexpr int kAtOnce = kWarpSize / kLanes;
 
-  using Shared = WideShared<Work::kMakesRows>;
+  using Shared = WideShared;
 
   WideProduct(const CudaContext& context, const Panel& rows, const Panel& weights, const Work& work)
       : weights_(weights, 1),
@@ -110,6 +112,8 @@ class WideProduct {
               (Work::kPaired ? 2 : 1)),
         tiles_(rows.rows, cols_, context.multiprocessors()) {
     rows_ = {rows, 1, tiles_.height()};
+    prefetch_step_ =
+        static_cast<unsigned>(std::max<int64_t>(CeilDiv(inputs_, kSide) - Shared::kStages, 0));
     // So that both kinds of warps are ready for the next tile's sums together.
     const double left_over = std::max(1 - static_cast<double>(inputs_) / Work::kEffort, 0.0);
     shared_rounds_ =
@@ -124,8 +128,7 @@ class WideProduct {
   __device__ void Load(Shared& shared) const {
     const auto half = static_cast<int>(blockIdx.x % 2);
     const auto bytes =
-        static_cast<int>(sizeof(shared.weights[0]) +
-                         (Work::kMakesRows ? 0 : tiles_.height() * sizeof(shared.rows[0][0])));
+        static_cast<int>(sizeof(shared.weights[0]) + tiles_.height() * sizeof(shared.rows[0][0]));
     unsigned use = 0;
     for (unsigned done = 0; tiles_.Has(done); ++done) {
       const WideCorner corner = tiles_.CornerOf(done);
@@ -133,7 +136,7 @@ class WideProduct {
         Barrier& arrival = shared.loads.Claim(use);
         const unsigned stage = shared.loads.Stage(use);
         arrival.ArriveExpecting(bytes);
-        if (!Work::kMakesRows) rows_.StartLoad(shared.rows[stage], 0, corner.row, depth, arrival);
+        rows_.StartLoad(shared.rows[stage], 0, corner.row, depth, arrival);
 #pragma unroll
         for (int i = 0; i < 2; ++i) {
           const int output = HalfOf(corner, half) + i * kSide;
@@ -147,52 +150,22 @@ class WideProduct {
     for (int stage = 0; stage < Shared::kStages; ++stage) shared.loads.Claim(use + stage);
   }
 
-  // The finishing warps are workers 0 to 6.
-  template <typename Multiply>
-  __device__ void Run(Shared& shared, int worker, const Multiply& multiply) const {
-    for (unsigned done = 0; tiles_.Has(done); ++done) {
-      if constexpr (Work::kMakesRows) {
-        if (tiles_.HasNewRows(done)) {
-          const int first = tiles_.CornerOf(done).row;
-          inputs_ <= kWideHalf ? MakeRows<8>(shared, worker, first)
-                               : MakeRows<16>(shared, worker, first);
-          asm volatile(
-              "fence.proxy.async.shared::cta; barrier.sync 1, %0;" ::"n"(kWorkers * kWarpSize)
-              : "memory");
-        }
-      }
-      multiply(done);
-      Finish(shared, worker, done);
-    }
+  // Of a row of a tile.
+  __device__ WideShare ShareOf(const WideCorner& corner, int row) const {
+    const bool is_live = row < tiles_.height() && corner.row + row < row_count_;
+    return {kLanes, corner.row + row, corner.col, is_live ? cols_ : 0};
   }
 
-  // Of columns [begin, end) of a row of the tile whose first is `first`.
-  __device__ WideShare ShareOf(int lanes, int first, int row, int begin, int end) const {
-    return {lanes, first + row, begin, row < tiles_.height() && first + row < row_count_ ? end : 0};
-  }
-
-  template <int kSharers>
-  __device__ void MakeRows(Shared& shared, int worker, int first) const {
-    constexpr int kEach = kWarpSize / kSharers;
-    const uint64_t key = work_.RowsKey();
-    int row = worker * kEach + Lane() / kSharers;
-    auto next = work_.Fetch(ShareOf(kSharers, first, row, 0, inputs_));
+  // It waits for a word from the first multiplying warp, since the product's loads come first.
+  __device__ void PrefetchFirstTile(int worker) const {
+    asm volatile("barrier.sync 1, %0;" ::"n"((kFinishers + 1) * kWarpSize) : "memory");
+    const WideCorner corner = tiles_.CornerOf(0);
 #pragma unroll 1
-    for (int top = worker * kEach; top < tiles_.height();
-         top += kWorkers * kEach, row += kWorkers * kEach) {
-      const auto loads = std::exchange(
-          next, work_.Fetch(ShareOf(kSharers, first, row + kWorkers * kEach, 0, inputs_)));
-      const WideShare share = ShareOf(kSharers, first, row, 0, inputs_);
-      const WideShare::Chunks made = work_.Make(share, key, loads);
-      // Beyond a row's end they are finite, and the weights there are zero.
-      WideShare::ForEach([&](int i) {
-        const auto chunk = static_cast<unsigned>(share.Offset(i)) / Pack::kSize;
-        shared.rows[chunk / Tile::kRowChunks][row][(chunk ^ row) % Tile::kRowChunks] = made[i];
-      });
-    }
+    for (int top = worker * kAtOnce; top < tiles_.height() && tune_; top += kFinishers * kAtOnce)
+      work_.Prefetch(ShareOf(corner, top + Lane() / kLanes));
   }
 
-  __device__ void Multiply(Shared& shared, unsigned done, unsigned& use) const {
+  __device__ void Multiply(Shared& shared, int warp, unsigned done, unsigned& use) const {
     const int half = Team();
     const auto release = [&] {
       if (Lane() < 2) shared.loads.ReleaseTo(Lane(), use - 1);
@@ -202,7 +175,9 @@ class WideProduct {
     LongFragment sums[2] = {};
     for (int step = 0; step * kSide < inputs_; ++step, ++use) {
       const unsigned stage = shared.loads.Await(use);
-      StartStep(shared.weights[stage][half], shared.rows[Work::kMakesRows ? step : stage], sums);
+      StartStep(shared.weights[stage][half], shared.rows[stage], sums);
+      if (use == prefetch_step_ && warp == 0)
+        asm volatile("barrier.arrive 1, %0;" ::"n"((kFinishers + 1) * kWarpSize) : "memory");
       wgmma::Await<1>();
       if (step > 0) release();
     }
@@ -251,13 +226,12 @@ class WideProduct {
     }
   }
 
-  // The warps take the rows of a tile in rounds. The multiplying ones have no part in the later
-  // rounds, during which they are at the next tile.
+  // The warps take the rows of a tile in rounds, the finishing ones first. The multiplying ones
+  // have no part in the later rounds, during which they are at the next tile.
   __device__ void Finish(Shared& shared, int worker, unsigned done) const {
     constexpr int kSharedRows = kWorkers * kAtOnce;
     const WideCorner corner = tiles_.CornerOf(done);
-    const bool goes_on = tiles_.Has(done + 1) && !(Work::kMakesRows && tiles_.HasNewRows(done + 1));
-    const int shared_end = goes_on ? shared_rounds_ * kSharedRows : kWideRows;
+    const int shared_end = tiles_.Has(done + 1) ? shared_rounds_ * kSharedRows : kWideRows;
     const int end = std::min(tiles_.height(), worker < kFinishers ? int{kWideRows} : shared_end);
     if (end > 0) {
       const uint64_t key = work_.Key();
@@ -266,7 +240,7 @@ class WideProduct {
       for (int top = worker * kAtOnce; top < end;
            top += top < shared_end ? kSharedRows : kFinishers * kAtOnce) {
         const int row = top + Lane() / kLanes;
-        work_(ShareOf(kLanes, corner.row, row, corner.col, cols_), key, shared.sums[row]);
+        work_(ShareOf(corner, row), key, shared.sums[row]);
       }
     }
     shared.results.Release(done);
@@ -279,8 +253,11 @@ class WideProduct {
   int inputs_;
   // If the outputs are paired, that is of one half.
   int cols_;
-  WideTiles<kTileCols, Work::kMakesRows> tiles_;
+  WideTiles<kTileCols> tiles_;
   int shared_rounds_ = 0;
+  // By which the last loads of the first tile have begun.
+  unsigned prefetch_step_ = 0;
+  bool tune_ = !getenv("P");
 };
 
 }  // namespace reel::internal

@@ -27,22 +27,19 @@ struct alignas(kVectorBytes) WideRow {
   Chunk padding;
 };
 
-// With `kKeepsRows`, all of up to 256 inputs are there at once. Otherwise they come with the
-// weights.
-template <bool kKeepsRows>
 struct WideShared {
-  static constexpr int kStages = kKeepsRows ? 2 : 3;
+  static constexpr int kStages = 3;
   // Swizzled as a Tile is.
   using Rows = Chunk[kWideRows][Tile::kRowChunks];
 
   Tile weights[kStages][2][2];
-  alignas(sizeof(Tile) / 8) Rows rows[kKeepsRows ? kWideCols / kSide : kStages];
+  alignas(sizeof(Tile) / 8) Rows rows[kStages];
   WideRow sums[kWideRows];
   Ring<kStages> loads;
   Ring<1> results;
 };
 
-static_assert(sizeof(WideShared<false>) <= kHopperSharedBytes);
+static_assert(sizeof(WideShared) <= kHopperSharedBytes);
 
 // Of a tile, or for a warpgroup of its half.
 struct WideCorner {
@@ -50,8 +47,8 @@ struct WideCorner {
   int col;
 };
 
-// Which tiles each block takes. With `kKeepsRows` it takes all strips of some rows in a row.
-template <int kTileCols, bool kKeepsRows>
+// Which tiles each block takes.
+template <int kTileCols>
 class WideTiles {
  public:
   WideTiles(int rows, int cols, int multiprocessors)
@@ -59,23 +56,18 @@ class WideTiles {
         clusters_(multiprocessors / 2),
         across_(cols <= rows) {
     // The tiles get shorter until the last round is full.
-    const int64_t apart = kKeepsRows ? 1 : strips_;
-    const int64_t pairs = RoundUp(CeilDiv(rows, 2 * kWideRows) * apart, clusters_) / apart;
+    const int64_t pairs = RoundUp(CeilDiv(rows, 2 * kWideRows) * strips_, clusters_) / strips_;
     height_ = static_cast<int>(CeilDiv(rows, 2 * pairs));
     pairs_ = static_cast<int>(CeilDiv(rows, 2 * height_));
-    clusters_ = static_cast<int>(std::min<int64_t>(clusters_, pairs_ * apart));
+    clusters_ = static_cast<int>(std::min<int64_t>(clusters_, pairs_ * strips_));
   }
 
   int blocks() const { return 2 * clusters_; }
   __host__ __device__ int height() const { return height_; }
 
   // These ask about the tile that this block takes after it is `done` with so many.
-  __device__ bool Has(unsigned done) const {
-    return kKeepsRows ? Turn(done / strips_) < pairs_ : Turn(done) < pairs_ * strips_;
-  }
-  __device__ bool HasNewRows(unsigned done) const { return done % strips_ == 0; }
+  __device__ bool Has(unsigned done) const { return Turn(done) < pairs_ * strips_; }
   __device__ WideCorner CornerOf(unsigned done) const {
-    if (kKeepsRows) return Corner(Turn(done / strips_), done % strips_);
     // The tiles that run together go through the smaller matrix, which stays in L2.
     const unsigned turn = Turn(done);
     return across_ ? Corner(turn / strips_, turn % strips_) : Corner(turn % pairs_, turn / pairs_);
