@@ -20,6 +20,56 @@ std::vector<float> GradientOfSum(const std::function<Tensor(const Tensor&)>& fun
 
 REEL_TEST_ON_EACH_DEVICE(TapeTest);
 
+// Squares x, and offers the slopes. `passes` counts how often it has to apply them itself.
+Tensor SquareWithSlopes(const Tensor& x, int& passes) {
+  const auto slopes = std::make_shared<const Tensor>(Scale(x.Detach(), 2));
+  Tensor y = x.Detach() * x.Detach();
+  Record("Square", y, {x}, [slopes, &passes](const Tensor& dy, Gradient& dx) {
+    ++passes;
+    dx.Add(dy * *slopes);
+  });
+  Tape::Recording({x})->OfferSlopes(y, slopes);
+  return y;
+}
+
+Tensor TripleThroughSlopes(const Tensor& x) {
+  Tensor y = Scale(x.Detach(), 3);
+  Record("Triple", y, {x}, [](const Tensor& dy, Gradient& dx) {
+    const auto [buffer, slopes] = dx.OverwriteSloped();
+    buffer.CopyFrom(slopes.defined() ? Scale(dy, 3) * slopes : Scale(dy, 3));
+  });
+  return y;
+}
+
+TEST_P(TapeTest, ReadersThatTakeSlopesSaveAnActivationItsPass) {
+  int passes = 0;
+  EXPECT_THAT(GradientOfSum([&](const Tensor& x) {
+                const Tensor y = SquareWithSlopes(x, passes);
+                return TripleThroughSlopes(y.Columns(0, 1)) + TripleThroughSlopes(y.Columns(2, 3));
+              }),
+              ElementsAre(6, 0, 18, 24, 0, 36));
+  EXPECT_EQ(passes, 0);
+  EXPECT_THAT(GradientOfSum([&](const Tensor& x) {
+                const Tensor y = SquareWithSlopes(x, passes);
+                return TripleThroughSlopes(y) + TripleThroughSlopes(y) + y;
+              }),
+              ElementsAre(14, 28, 42, 56, 70, 84));
+  EXPECT_EQ(passes, 1);
+}
+
+TEST_P(TapeTest, AWatchedActivationKeepsItsOwnGradient) {
+  const Tensor x = Tensor::Of<float>({5});
+  int passes = 0;
+  Tape tape;
+  tape.Watch(x);
+  const Tensor y = SquareWithSlopes(x, passes);
+  const Tensor out = TripleThroughSlopes(y);
+  tape.Watch(y);
+  tape.Backward(out);
+  EXPECT_EQ(tape.GradientOf(y).Item(), 3);
+  EXPECT_EQ(tape.GradientOf(x).Item(), 30);
+}
+
 TEST_P(TapeTest, ATensorUsedTwiceAccumulates) {
   EXPECT_THAT(GradientOfSum([](const Tensor& x) { return x + x; }), Each(2));
   EXPECT_THAT(GradientOfSum([](const Tensor& x) { return x * x + x; }),
