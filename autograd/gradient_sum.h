@@ -20,6 +20,7 @@ class GradientSum {
  public:
   explicit GradientSum(const std::shared_ptr<const Storage>& storage);
 
+  int64_t size() const { return size_; }
   bool kept() const { return kept_; }
   // Whether this backward pass has contributed to it.
   bool reached() const { return reached_; }

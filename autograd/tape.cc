@@ -177,7 +177,7 @@ void Tape::Propagate(std::span<const Tensor> outputs, std::span<const Tensor> se
   // No tape records the ops that backward functions call.
   const absl::Cleanup end = [this, outer = std::exchange(innermost_tape, nullptr)] {
     innermost_tape = outer;
-    hooks_->EndOffers();
+    hooks_->EndPass();
   };
   std::vector<GradientTotal*> totals;
   for (const auto& sum : sums_) {
@@ -288,7 +288,16 @@ void Tape::Append(std::string_view op, const Tensor& output, std::span<const Ten
 void Tape::OfferSlopes(const Tensor& output, std::weak_ptr<const Tensor> slopes) {
   if (entries_.empty() || entries_.back().output_sum != Find(output)) return;
   const Entry& entry = entries_.back();
-  entry.output_sum->OfferSlopes(entry.inputs.front().sum_, std::move(slopes));
+  const std::shared_ptr<const Tensor> given = slopes.lock();
+  // A reader's view of the output must be the same view of the other two.
+  const auto is_alike = [&](const Layout& layout, DType dtype) {
+    return layout == output.layout() && dtype == output.dtype();
+  };
+  if (entry.inputs.size() != 1 || given == nullptr || !CoversStorage(output)) return;
+  const Gradient& input = entry.inputs.front();
+  if (input && input.sum_->size() == output.size() && is_alike(input.layout_, input.dtype_) &&
+      is_alike(given->layout(), given->dtype()))
+    entry.output_sum->OfferSlopes(input.sum_, std::move(slopes));
 }
 
 void Tape::NoteOtherTapes(const Tensor& input, const Tensor& output) {

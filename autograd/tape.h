@@ -126,7 +126,8 @@ class Tape {
               BackwardFunction backward);
 
   // Says that the op just recorded only multiplies its gradient by `slopes`, so that those who read
-  // `output` may do that for it. Its one input has the same shape. The offer ends with `slopes`.
+  // `output` may do that for it. The offer ends with `slopes`. It is ignored unless the op has one
+  // input, and all three are whole tensors of one shape and dtype.
   void OfferSlopes(const Tensor& output, std::weak_ptr<const Tensor> slopes);
 
   internal::TapeHooks& hooks() const { return *hooks_; }

@@ -91,11 +91,10 @@ Batcher::Batcher(const Split& split, const BatcherOptions& options)
   const int64_t usual = CeilDiv(room_.rows * epoch_load_.sequences, epoch_load_.rows);
   room_.sequences = std::min(room_.rows, 2 * usual + kExtraSequences);
   if (index_) MakeRoomForLists();
-  // Where all crops have one length, a batch never fills more than a multiple of it.
-  room_.rows -= room_.rows % std::accumulate(crops.begin(), crops.end(), int64_t{0},
-                                             [](int64_t unit, const Crop& crop) {
-                                               return std::gcd(unit, crop.length);
-                                             });
+  // A batch can fill only a multiple of this, which with long histories is max_len.
+  int64_t unit = 0;
+  for (const Crop& crop : crops) unit = std::gcd(unit, crop.length);
+  room_.rows -= room_.rows % unit;
   if (options.negatives == 0) return;
   // Each crop has one more event than rows, and only one of full length is continued beyond that.
   const int64_t named =

@@ -73,6 +73,7 @@ class Objective::Targets {
       full_.emplace(dtype, table_, mixed_, batch.row_weights, options_);
       return;
     }
+    options_.heads = 2;
     const int64_t rows = batch.row_weights.size();
     const Tensor twice = Broadcast(batch.row_weights.Reshape({rows, 1}), {rows, 2});
     full_.emplace(dtype, table_, AlternateTargets(next_, order_, objective.config_.top_weight),
@@ -170,12 +171,10 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
   const ItemEncoder items =
       listed_rows.defined() ? model_.items().Over(batch.listed, listed_rows) : model_.items();
   const AddedLosses added;
-  Jagged inputs = model_.Inputs(batch.events, items);
-  // No sooner: a graph that forks at its very start stands still for some microseconds.
   std::unique_ptr<const Targets> prepared;
   internal::Aside preparing(batch.row_weights.device(),
                             [&] { prepared = std::make_unique<Targets>(*this, batch, items); });
-  const Jagged states = model_.EncodeInputs(std::move(inputs), batch.events, recomputes_);
+  const Jagged states = model_.Encode(batch.events, items, recomputes_);
   preparing.Join();
   const Targets& targets = *prepared;
   const bool reads_queries = !targets.AlternatesHeads() || !terms_.empty() || config_.smoothing > 0;
@@ -197,18 +196,17 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
 void Objective::AddNextItem(const Targets& targets, const Prediction& prediction,
                             Losses& losses) const {
   const Targets::Scores scores = targets.Score(prediction.queries);
-  if (top_head_ && targets.AlternatesHeads()) {
-    const Tensor& states = prediction.states.values();
-    const Tensor both = Concat({states, (*top_head_)(Lazy(states))}, 1);
-    const Tensor queries = model_.Queries(both.Reshape({2 * states.rows(), states.cols()}));
-    losses.terms.push_back({"next_item", targets.NextLoss({queries})});
+  const Tensor& states = prediction.states.values();
+  const Tensor own = top_head_ ? Tensor((*top_head_)(Lazy(states))) : Tensor();
+  if (targets.AlternatesHeads()) {
+    const Tensor both = Concat({states, own}, 1).Reshape({2 * states.rows(), states.cols()});
+    losses.terms.push_back({"next_item", targets.NextLoss({model_.Queries(both)})});
   } else {
     losses.terms.push_back({"next_item", targets.NextLoss(scores)});
-  }
-  if (top_head_ && !targets.AlternatesHeads()) {
-    const Targets::Scores own =
-        targets.Score(model_.Queries((*top_head_)(Lazy(prediction.states))));
-    losses.terms.push_back({"token_order", Scale(targets.OrderLoss(own), config_.top_weight)});
+    if (own.defined()) {
+      const Tensor order = targets.OrderLoss(targets.Score(model_.Queries(own)));
+      losses.terms.push_back({"token_order", Scale(order, config_.top_weight)});
+    }
   }
   if (config_.smoothing > 0)
     losses.terms.push_back({"smoothing", targets.SmoothingLoss(scores, config_.smoothing)});

@@ -67,15 +67,8 @@ Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchF
 }
 
 Jagged Recommender::Encode(const Events& events, const ItemEncoder& items, bool recomputes) const {
-  return EncodeInputs(Inputs(events, items), events, recomputes);
-}
-
-Jagged Recommender::Inputs(const Events& events, const ItemEncoder& items) const {
-  return dropout_(Embed(Shown(events), items));
-}
-
-Jagged Recommender::EncodeInputs(Jagged x, const Events& events, bool recomputes) const {
   const Events shown = Shown(events);
+  Jagged x = dropout_(Embed(shown, items));
   for (const auto& [name, branch] : branches_)
     x = recomputes ? Recomputed(*branch, x, shown) : branch->ForwardOn(x, shown);
   return Finish(x);

@@ -33,9 +33,6 @@ class Recommender : public Module {
   // The same with `items` in place of items(), as ItemEncoder::Over gives. If it `recomputes`, each
   // branch goes through Recompute.
   Jagged Encode(const Events& events, const ItemEncoder& items, bool recomputes = false) const;
-  // Its two parts: what goes into the first block, and the rest.
-  Jagged Inputs(const Events& events, const ItemEncoder& items) const;
-  Jagged EncodeInputs(Jagged x, const Events& events, bool recomputes) const;
 
   // A cache for each branch, with room for `slots` streams. None unless all are incremental.
   std::optional<std::vector<BranchCache>> NewCaches(int64_t slots) const;

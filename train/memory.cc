@@ -12,6 +12,8 @@
 #include "reel/ops/loss/loss.h"
 
 #ifdef REEL_WITH_CUDA
+#include <cmath>
+
 #include "reel/core/internal/cuda_check.h"
 #endif
 
@@ -39,8 +41,9 @@ double ScoreBytes(const RunConfig& config, double rows, double items) {
   const double bits = masks ? rows * items / 4 : 0;
   if (KeepsScoresOnChip(config.model.dim) && bits <= 512 * kMebibyte)
     return bits + 4 * rows * Real(config.model.dim);
-  if (Context::Current().precision() == DType::kBF16 && config.model.dim % 8 == 0)
-    return 2 * std::min(rows * items, 128 * kMebibyte);
+  const int64_t stored =
+      BytesOfStoredWeights(std::llround(rows), std::llround(items), config.model.dim);
+  if (stored > 0) return Real(stored);
   const double tile = CurrentDevice().is_cuda()
                           ? std::clamp(1024 * items, 8 * kMebibyte, 128 * kMebibyte)
                           : kMebibyte;

@@ -20,7 +20,8 @@ struct MemorySource {
 // Keeps freed blocks for reuse, so that a steady workload never reaches the system's allocator.
 //
 // A block is reusable as soon as it is freed. That is safe on a GPU because one allocator serves
-// one stream: whatever next writes the block is queued behind whatever last read it.
+// one stream: whatever next writes the block is queued behind whatever last read it. An Aside
+// holds on to the blocks of its own stream.
 //
 // Blocks keep their allocator alive, and may be freed from any thread.
 class CachingAllocator : public std::enable_shared_from_this<CachingAllocator> {

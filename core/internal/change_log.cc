@@ -160,4 +160,8 @@ ChangeLog::Guard::Guard(const ChangeLog& log, Moment moment)
 
 ChangeLog::Guard::~Guard() { innermost_guard = outer_; }
 
+ChangeLog::Unguarded::Unguarded() : guard_(std::exchange(innermost_guard, nullptr)) {}
+
+ChangeLog::Unguarded::~Unguarded() { innermost_guard = guard_; }
+
 }  // namespace reel::internal

@@ -70,6 +70,18 @@ class ChangeLog {
     const Guard* outer_;
   };
 
+  // Lifts any Guard until the end of its scope.
+  class Unguarded {
+   public:
+    Unguarded();
+    ~Unguarded();
+    Unguarded(const Unguarded&) = delete;
+    Unguarded& operator=(const Unguarded&) = delete;
+
+   private:
+    const Guard* guard_;
+  };
+
  private:
   struct Change {
     Moment moment;

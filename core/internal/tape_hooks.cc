@@ -32,6 +32,12 @@ void TapeHooks::FinishDeferred() const {
   for (const auto& [kind, work] : deferred_) work->Finish();
 }
 
+void TapeHooks::EndPass() noexcept {
+  for (const auto& [kind, work] : deferred_) work->Abandon();
+  rounded_.clear();
+  one_ = {};
+}
+
 bool IsKnownAsOne(const Tensor& gradient) {
   for (const TapeHooks* hooks = innermost_hooks; hooks != nullptr; hooks = hooks->outer_) {
     if (hooks->one_.defined() && hooks->one_.storage() == gradient.storage()) return true;

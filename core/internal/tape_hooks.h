@@ -17,6 +17,8 @@ class DeferredWork : public std::enable_shared_from_this<DeferredWork> {
 
   // Does whatever has been put off so far. It may be called any number of times.
   virtual void Finish() = 0;
+  // Drops what it has not begun, and has the device wait for the rest.
+  virtual void Abandon() noexcept {}
 
  protected:
   // A buffer for a Gradient, which this fills completely. The tape has it finish before anything
@@ -38,10 +40,6 @@ class TapeHooks {
   // Offers a copy of a whole watched tensor in a narrower dtype, so that ops need not each make
   // their own. Neither may change until the backward pass is over, which ends the offer.
   void OfferRounded(const Tensor& tensor, const Tensor& rounded);
-  void EndOffers() {
-    rounded_.clear();
-    one_ = {};
-  }
 
   // Says that a gradient is the scalar 1.
   void NoteOne(const Tensor& seed) { one_ = seed; }
@@ -54,6 +52,9 @@ class TapeHooks {
     return std::static_pointer_cast<Work>(work);
   }
   void FinishDeferred() const;
+
+  // Whether the backward pass has failed or not.
+  void EndPass() noexcept;
 
  private:
   friend Tensor Rounded(const Tensor& tensor, DType dtype);

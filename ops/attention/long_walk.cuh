@@ -34,7 +34,7 @@ class LongWalk {
   // Launches `block`, whose call operator calls Run.
   template <typename Block>
   void Launch(CudaContext& context, const Block& block) const {
-    static_assert(sizeof(typename Block::Shared) <= kLongSharedBytes);
+    static_assert(sizeof(typename Block::Shared) <= kHopperSharedBytes);
     const int64_t tasks = int64_t{sources_.plan.strips} * sources_.heads;
     ForEachBlock<kThreads, 1>(context,
                               {.x = std::min<int64_t>(tasks, context.multiprocessors()),

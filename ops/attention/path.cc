@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "reel/core/internal/cuda_context.h"
+
 namespace reel::internal {
 namespace {
 
@@ -33,7 +35,7 @@ bool LongKernelsPay(const AttentionShape& shape) {
 
 AttentionPath ChoosePath(const AttentionShape& shape, const GpuAbilities& gpu) {
   if (shape.dtype == DType::kF32) return AttentionPath::kScalar;
-  const bool can_be_long = gpu.runs_sm90a && gpu.shared_bytes >= kLongSharedBytes &&
+  const bool can_be_long = gpu.runs_sm90a && gpu.shared_bytes >= kHopperSharedBytes &&
                            shape.dtype == DType::kBF16 && !shape.has_extras &&
                            shape.sequences > 0 && shape.head_dim > 0;
   return can_be_long && LongKernelsPay(shape) ? AttentionPath::kLong : AttentionPath::kShort;

@@ -35,9 +35,6 @@ struct GpuAbilities {
   int shared_bytes = 0;
 };
 
-// The long kernels may take all that a block can have on Hopper.
-inline constexpr int kLongSharedBytes = 227 << 10;
-
 AttentionPath ChoosePath(const AttentionShape& shape, const GpuAbilities& gpu);
 
 // What a profile and a tape call the op on this path.

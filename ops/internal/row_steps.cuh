@@ -146,9 +146,9 @@ struct BackwardSteps : StepPanels {
   template <int kCount, typename Chunks>
   __device__ void Apply(const RowShare<kCount>& share, uint64_t key, const Chunks& xs,
                         const Chunks& douts, const Panel& more = {}) const {
-    const Chunks factors = share.Load(more ? more : factor);
+    const Chunks factors = share.Load(more ? more : factor, Reuse::kNone);
     // Seldom are there both, and registers are short.
-    Chunks third = share.Load(factor_slopes ? factor_slopes : before);
+    Chunks third = share.Load(factor_slopes ? factor_slopes : before, Reuse::kNone);
     const Normalizer normalize = norm ? NormalizerOf(share, xs) : Normalizer();
     typename RowShare<kCount>::Values gradients(douts);
     if (more) gradients.Update([&](float& gradient, int i, int j) { gradient += factors[i][j]; });

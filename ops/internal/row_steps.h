@@ -29,7 +29,7 @@ struct RowSteps {
   std::optional<Noise> noise;
   double dropout_rate = 0;
   Tensor residual;
-  // If defined, the forward pass leaves the slopes of its SiLU here. That may be in place of x.
+  // If defined, the forward pass leaves the slopes of its SiLU here.
   Tensor slopes;
 };
 

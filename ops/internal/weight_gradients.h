@@ -48,6 +48,7 @@ class WeightGradients final : public DeferredWork {
            const Jagged& convolved = {});
 
   void Finish() override;
+  void Abandon() noexcept override;
 
  private:
   void Launch() const;

@@ -80,7 +80,11 @@ Sequel SequelOf(const FusedLayer& layer, const Tensor& out, Chain* next) {
     return {};
   const RowSteps steps = StepsOf(*next);
   next->prepared = {steps, steps.ChangeX() ? steps.x.EmptyLike() : steps.x};
-  return steps.ChangeX() ? Sequel{steps, next->prepared->rows} : Sequel();
+  if (!steps.ChangeX()) return {};
+  const bool is_recorded =
+      layer.is_recorded ||
+      Tape::Recording({next->factor, next->weight, next->bias, next->residual}) != nullptr;
+  return {steps, next->prepared->rows, is_recorded && steps.NeedX()};
 }
 
 // The forward pass of a chain with a layer, and what its backward pass needs.

@@ -17,12 +17,15 @@ bool FillsWideTiles(const CudaContext& context, const FusedLayer& layer, int64_t
   return context.runs_sm90a() && layer.steps.x.rows() >= kLeastRows && cols > kStripCols;
 }
 
-// A narrow block prepares its rows once for each strip of outputs.
+// A narrow block prepares its rows once for each strip of outputs, and goes back through all
+// outputs.
 bool FitsNarrow(const FusedLayer& layer) {
-  constexpr int64_t kMostInputs = 1024;
+  constexpr int64_t kMostSide = 1024;
   const int64_t in = layer.weight.cols();
-  return in <= kStripCols || (layer.weight.rows() <= kStripCols && in <= kMostInputs &&
-                              !layer.steps.norm && !layer.silu_after);
+  const int64_t out = layer.weight.rows();
+  return in <= kStripCols
+             ? out <= 8 * kMostSide
+             : in <= kMostSide && out <= kStripCols && !layer.steps.norm && !layer.silu_after;
 }
 
 bool HasFewRows(const FusedLayer& layer) {
@@ -34,14 +37,13 @@ bool HasFewRows(const FusedLayer& layer) {
 
 // The product of the multiplied rows, and what follows it.
 void Multiply(CudaContext& context, FusedLayer& layer, const Tensor& out, Sequel sequel) {
-  const bool keeps = layer.is_recorded && sequel.steps.NeedX();
   if (layer.silu_after) {
     if (layer.is_recorded) layer.slopes = out.EmptyLike();
     sequel = {{.x = out, .silu = true, .slopes = layer.slopes}, out};
   }
   if (FillsWideTiles(context, layer, out.cols())) {
     if (layer.residual.defined()) sequel = {{.x = out, .residual = layer.residual}, out};
-    if (sequel.out.defined()) return ApplyWide(context, layer, sequel, keeps);
+    if (sequel.out.defined()) return ApplyWide(context, layer, sequel);
   }
   GemmOnto(context,
            {.a = Plain(layer.multiplied),
@@ -80,8 +82,7 @@ void ApplyLayerBackward(CudaContext& context, const FusedLayer& layer,
                         const LayerGradients& gradients) {
   const RowSteps& steps = layer.steps;
   const int64_t in = layer.weight.cols();
-  if (FitsNarrow(layer) && !(getenv("Q") && FillsWideTiles(context, layer, in)))
-    return ApplyNarrowBackward(context, layer, gradients);
+  if (FitsNarrow(layer)) return ApplyNarrowBackward(context, layer, gradients);
   const bool goes_on = steps.ChangeGradient() || gradients.dx.before.defined();
   if (goes_on && FillsWideTiles(context, layer, in) && (!steps.norm || in <= kMostWideNormCols))
     return ApplyWideBackward(context, layer, gradients);

@@ -27,6 +27,8 @@ struct FusedLayer {
 struct Sequel {
   RowSteps steps;
   Tensor out;
+  // Whether their backward pass will read the layer's result.
+  bool keeps_x = false;
 };
 
 struct LayerGradients : StepGradients {
@@ -39,7 +41,7 @@ struct LayerGradients : StepGradients {
 
 // Whether the layer's kernel gains by taking a sequel.
 bool TakesSequel(const CudaContext& context, const FusedLayer& layer);
-// With a sequel, `out` is written only if the backward pass will read it.
+// With a sequel, `out` is written only if that keeps it.
 void ApplyLayer(CudaContext& context, FusedLayer& layer, const Tensor& out, const Sequel& sequel);
 void ApplyLayerBackward(CudaContext& context, const FusedLayer& layer,
                         const LayerGradients& gradients);
@@ -59,9 +61,8 @@ void ApplyToFewRows(CudaContext& context, const FusedLayer& layer, const Tensor&
 // columns.
 constexpr int kMostWideNormCols = 256;
 
-// The sequel's x, and for a SwiGlu its factor, stand for the layer's product. They are written only
-// if it `keeps` them.
-void ApplyWide(CudaContext& context, const FusedLayer& layer, const Sequel& sequel, bool keeps);
+// The sequel's x, and for a SwiGlu its factor, stand for the layer's product.
+void ApplyWide(CudaContext& context, const FusedLayer& layer, const Sequel& sequel);
 void ApplyWideBackward(CudaContext& context, const FusedLayer& layer,
                        const LayerGradients& gradients);
 

@@ -14,13 +14,13 @@ struct Chain;
 //
 //   Jagged y = x + project(dropout(Silu(Lazy(h))));
 //
-// The result is that of the separate ops, to rounding. On a GPU, a Linear on bf16 rows takes these
-// with it, in this order and each of them optional:
+// The result is that of the separate ops, to rounding. On a GPU, these become one op on bf16 rows,
+// in this order and each of them optional:
 //
-//   LayerNorm, Silu, times a factor, Dropout, [the Linear], and Silu or plus a residual
+//   LayerNorm, Silu, times a factor, Dropout, a Linear, and Silu or plus a residual
 //
-// SwiGlu stands for the second and third. An op that does not fit that order starts another kernel,
-// and what cannot be fused runs on its own; docs/modules.md has the limits.
+// SwiGlu stands for the second and third. An op that does not fit that order starts another such
+// op, and what cannot be fused runs on its own; docs/modules.md has the limits.
 //
 // Converting to a Tensor or a Jagged runs what is left, under the tape and the NoiseScope of that
 // moment, and reports any misuse.

@@ -46,14 +46,8 @@ struct WideBackward : WideWork {
 
   __device__ uint64_t Key() const { return steps.NoiseKey(); }
 
-  __device__ void Prefetch(const WideShare& share) const {
-    share.Prefetch(steps.x);
-    share.Prefetch(more ? more : steps.factor);
-    share.Prefetch(steps.factor_slopes ? steps.factor_slopes : steps.before);
-  }
-
   __device__ void operator()(const WideShare& share, uint64_t key, const WideRow& sums) const {
-    steps.Apply(share, key, share.Load(steps.x), share.Load(sums.values), more);
+    steps.Apply(share, key, share.Load(steps.x, Reuse::kNone), share.Load(sums.values), more);
   }
 
   BackwardSteps steps;
@@ -62,14 +56,14 @@ struct WideBackward : WideWork {
 
 }  // namespace
 
-void ApplyWide(CudaContext& context, const FusedLayer& layer, const Sequel& sequel, bool keeps) {
+void ApplyWide(CudaContext& context, const FusedLayer& layer, const Sequel& sequel) {
   const auto launch = [&]<bool kHalves>() {
     WideProduct<kTransposed, WideForward<kHalves>>::Launch(context, layer.multiplied, layer.weight,
                                                            {{},
                                                             layer.bias.data<float>(),
                                                             static_cast<int>(layer.weight.rows()),
                                                             {sequel.steps, sequel.out},
-                                                            keeps});
+                                                            sequel.keeps_x});
   };
   sequel.out.cols() < layer.weight.rows() ? launch.operator()<true>() : launch.operator()<false>();
 }

@@ -1,5 +1,6 @@
 #include "reel/ops/internal/weight_gradients.h"
 
+#include "reel/core/internal/change_log.h"
 #include "reel/core/internal/dispatch.h"
 #include "reel/core/profile.h"
 #include "reel/ops/internal/gemm.h"
@@ -33,8 +34,8 @@ bool WeightGradients::Suits(const Tensor& weight, const Tensor& bias) {
            parameter.contiguous() && Panel::HasChunks(parameter);
   };
   return weight.rank() == 2 && weight.device().is_cuda() && weight.size() > 0 &&
-         weight.rows() % Panel::kChunkCols == 0 && fits(weight) &&
-         (!bias.defined() || (bias.shape() == Shape{weight.rows()} && fits(bias)));
+         weight.rows() % Panel::kChunkCols == 0 && weight.rows() <= Panel::kMostCols &&
+         fits(weight) && (!bias.defined() || (bias.shape() == Shape{weight.rows()} && fits(bias)));
 }
 
 std::shared_ptr<WeightGradients> WeightGradients::Of(const Tape& tape) {
@@ -62,12 +63,18 @@ void WeightGradients::Add(const Tensor& dsums, const Tensor& inputs, Gradient& d
 
 void WeightGradients::Finish() {
   if (!aside_ && !layers_.empty()) Launch();
+  Abandon();
+}
+
+void WeightGradients::Abandon() noexcept {
   aside_.reset();
   layers_.clear();
 }
 
 void WeightGradients::Launch() const {
   const TraceScope trace("LinearWeights", Pass::kBackward);
+  // Add has checked each layer's rows, and the op that is running now may be older than they are.
+  const ChangeLog::Unguarded unguarded;
   DispatchOnCuda(layers_[0].dsums, [&](auto& context) { WriteWeightGradients(context, layers_); });
 }
 

@@ -1,4 +1,5 @@
-// The pairs of a row and an item that the softmax leaves out, as the bits that the two sweeps read.
+// The pairs of a row and an item that the softmax leaves out, as the bits that kernels on tensor
+// cores read.
 //
 // A block takes a tile of rows and a span of items. In shared memory, each excluded id marks the
 // rows from its own to the end of its sequence, and each target clears its mark, or among

@@ -81,6 +81,13 @@ bool KeepsScoresOnChip(int64_t dim) {
          internal::TryOnCuda(none, [&](auto& context) { return FitsSweeps(context, dim); });
 }
 
+int64_t BytesOfStoredWeights(int64_t rows, int64_t items, int64_t dim) {
+  const Context& context = Context::Current();
+  return SuitsStoring(StatesShape{rows, dim, context.precision(), context.device()}, items)
+             ? SizeOf(DType::kBF16) * std::min(rows * items, internal::kMostStoredWeights)
+             : 0;
+}
+
 struct FullSoftmaxLoss::Plan {
   StatesShape states;
   Tensor table;
@@ -130,7 +137,7 @@ Tensor FullSoftmaxLoss::operator()(const Tensor& states) const {
     table_gradient.swept = SweepOnce(*swept, states, [&](auto& context, const auto& laid_out) {
       SweepTable(context, laid_out, losses, states_gradient);
     });
-  } else if (SuitsStoring(shape, terms)) {
+  } else if (SuitsStoring(shape, terms.items)) {
     DifferentiateByStoring(states, rounded, terms, losses, states_gradient, table_gradient.tiled,
                            [](auto& context, const auto& stored) { WeighItems(context, stored); });
   } else if (SuitsBlocks(states, terms)) {

@@ -42,8 +42,7 @@ struct LinearSoftmaxLossOptions {
   // Multiplies the scores: the inverse of a temperature.
   double scale = 1;
   // If defined, an i32 id for each row. Row i's softmax leaves out the ids of its sequence's rows
-  // up to and including i, except for those that are among its targets. If the states have
-  // k times as many rows, k of them in a row count as one here, such as those of a model's heads.
+  // up to and including i, except for those that are among its targets.
   Jagged excluded;
   // If defined, the softmax is sampled. A row's normaliser then sums over its own targets, and over
   // the candidates with log_q taken off their logits, which estimates the full one without bias. A
@@ -51,6 +50,8 @@ struct LinearSoftmaxLossOptions {
   Candidates candidates;
   // If defined, a list of i32 ids for each row, which `excluded` then goes by in place of its own.
   Jagged visits;
+  // So many rows of the states in a row belong to each row of `excluded`.
+  int heads = 1;
 
   const Tensor& ExcludedIds() const { return (visits.defined() ? visits : excluded).values(); }
 };
@@ -64,7 +65,8 @@ struct LinearSoftmaxLossOptions {
 //
 // On a GPU in bf16, with a dim of up to 256 in steps of 8, the scores never leave the chip, and
 // `excluded` costs two bits for each row and item, as do candidates for each row and candidate.
-// Otherwise, or if those bits would pass 512 MiB, a bounded tile of scores exists at a time.
+// Otherwise, or if those bits would pass 512 MiB, a bounded tile of scores exists at a time. On
+// Hopper that holds their exponentials in bf16, so a single row's loss is exact to about 0.004.
 //
 // The table's gradient is dense. For a cost that does not grow with the catalogue, pass only the
 // rows that the targets and the candidates name, as RowAdamW::Rows gives them.
@@ -72,7 +74,7 @@ Tensor LinearSoftmaxLoss(const Tensor& states, const Tensor& table, const Sparse
                          const Tensor& row_weights, const LinearSoftmaxLossOptions& options = {});
 
 // The same without candidates, in two parts. The first does all that needs no states, so it need
-// not wait for them.
+// not wait for them. Its arguments must not change until the second has been called.
 class FullSoftmaxLoss {
  public:
   // States in another `dtype` have this work done again.
@@ -104,6 +106,8 @@ Tensor ListedSoftmaxLoss(const Tensor& states, const Tensor& table, const Listed
 // Whether the current context keeps scores on chip for this dim. A GPU with little shared memory
 // does so only for small ones.
 bool KeepsScoresOnChip(int64_t dim);
+// Where it does not, the bytes that it stores in place of tiles of scores, or 0 if it takes those.
+int64_t BytesOfStoredWeights(int64_t rows, int64_t items, int64_t dim);
 
 // On the CPU, a full softmax over a small table takes no tiles. Each thread then has a block of
 // scores and a gradient of the table. These are their bytes in f32, or 0 where it takes tiles.

@@ -60,9 +60,8 @@ inline LossTerms TermsOf(const StatesShape& states, int64_t items,
   const Jagged& visits = options.visits;
   const Tensor& ids = options.ExcludedIds();
   RequireIds(kLossOp, "excluded", ids, {ids.rows()}, states.device, items);
-  if (sequences.rows() > 0)
-    terms.heads = static_cast<int>(std::max<int64_t>(states.rows / sequences.rows(), 1));
-  Require(sequences.rows() * terms.heads == states.rows &&
+  terms.heads = options.heads;
+  Require(terms.heads > 0 && sequences.rows() * terms.heads == states.rows &&
               (!visits.defined() || visits.segments().sequences() == sequences.rows()),
           kLossOp, "what is excluded does not match the ", states.rows, " rows of the states");
   terms.excluded_segments.emplace(sequences);
@@ -127,9 +126,8 @@ inline bool LeavesSomeOut(const LossTerms& terms) {
 // So many weights are stored at a time.
 inline constexpr int64_t kMostStoredWeights = int64_t{128} << 20;
 
-inline bool SuitsStoring(const StatesShape& states, const LossTerms& terms) {
-  constexpr int64_t kMostItems = kMostStoredWeights / kWordBits;
-  return terms.items <= kMostItems &&
+inline bool SuitsStoring(const StatesShape& states, int64_t items) {
+  return items <= kMostStoredWeights / kWordBits &&
          states.SuitTensorCores([](auto& context) { return context.runs_sm90a(); });
 }
 

@@ -80,7 +80,7 @@ class Rivals {
       return;
     }
     gradient_.tiled = GradientBuffer(own.table, vectors_.shape(), own.losses.dtype());
-    if (SuitsStoring(StatesShape::Of(states), terms_)) {
+    if (SuitsStoring(StatesShape::Of(states), terms_.items)) {
       DifferentiateByStoring(
           states, vectors_, terms_, own.losses, states_gradient, gradient_.tiled,
           [&](auto& context, const auto& stored) { WeighCandidates(context, stored, own); });

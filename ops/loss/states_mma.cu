@@ -32,7 +32,9 @@ struct StatesBlock {
           score = fmaf(log_q[col], -block.temperature, score);
         });
       }
-      softmax.WeighInPlace(scores);
+      Fragment weights[] = {scores};
+      softmax.WeighInPlace(weights);
+      scores = weights[0];
     }
 
     template <typename Sums>
@@ -103,10 +105,7 @@ struct SweptRows {
 };
 
 struct RowFinisher : SweptRows {
-  __device__ void operator()(int64_t place, RowLanes /*lanes*/) const {
-    // The rows of a warp are then of one head, and have about as many targets.
-    const int64_t row =
-        terms.heads == 2 ? (place & ~7) | (place & 3) << 1 | (place & 4) >> 2 : place;
+  __device__ void operator()(int64_t row, RowLanes /*lanes*/) const {
     const bool inside = RowLanes::first_col() < panels.own.cols;
     const int col = inside ? static_cast<int>(RowLanes::first_col()) : 0;
     const bool leads = threadIdx.x == 0;
@@ -136,14 +135,6 @@ struct RowFinisher : SweptRows {
     }).Store(gradient.At(static_cast<int>(row), col), Reuse::kLikely);
   }
 
-  // The entries from there on are unused.
-  __device__ int EndOfTargets(const int32_t* ids) const {
-    int end = 0;
-    for (auto entry = static_cast<int>(threadIdx.x); entry < terms.ids.cols; entry += blockDim.x)
-      end = ids[entry] >= 0 ? entry + 1 : end;
-    return __reduce_max_sync(RowLanes().mask(), end);
-  }
-
   __device__ Mixture Targets(int64_t row, int col) const {
     struct Target {
       Chunk vector;
@@ -164,18 +155,16 @@ struct RowFinisher : SweptRows {
       sum.weight += target.weight;
     };
     // Whole batches need no bounds checks.
-    constexpr int kBatch = 4;
-    const int end = EndOfTargets(ids);
+    constexpr int kBatch = 8;
     int entry = 0;
-#pragma unroll 2
-    for (; entry + kBatch <= end; entry += kBatch) {
+    for (; entry + kBatch <= terms.ids.cols; entry += kBatch) {
       Target batch[kBatch];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) batch[i] = load(entry + i);
 #pragma unroll
       for (const Target& target : batch) add(target);
     }
-    for (; entry < end; ++entry) add(load(entry));
+    for (; entry < terms.ids.cols; ++entry) add(load(entry));
     return sum;
   }
 

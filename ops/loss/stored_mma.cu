@@ -1,10 +1,9 @@
 // The softmax's weights for wide vectors, from which cuBLASLt then computes both gradients.
 //
-// A product, tiled as wide_product.cuh says, stores 2^(logit - shift) in bf16 and sums each row.
-// That format has the range of f32, so a row's shift need not be near its largest logit, which
-// nobody knows yet. A first launch takes it from one of the row's targets. A last one
-// adds up the sums and takes the targets off their weights. Bound by writing the
-// weights up to a dim of 256, and then by the tensor cores.
+// A wide product stores 2^(logit - shift) in bf16, and sums each row. That format has the range of
+// f32, so a row's shift need not be near its largest logit, which nobody knows yet. A first launch
+// takes it from one of the row's targets. A last one adds up the sums, and takes the targets off
+// their weights. Bound by the tensor cores from a dim of 1,024 on, and below by the exponentials.
 #include "reel/ops/internal/mma/activations.cuh"
 #include "reel/ops/internal/mma/wide_product.cuh"
 #include "reel/ops/loss/sampled_kernels.h"

@@ -129,14 +129,20 @@ class TargetStream {
     later_ = RangeIn(tile + 2);
   }
 
-  // Between these two, `scratch` holds the tile's targets, and otherwise zeros.
-  __device__ void Spread(int tile, WarpScores& scratch) const {
+  // `scratch` holds zeros before and after.
+  __device__ void SubtractFrom(Fragment& weights, int tile, WarpScores& scratch) const {
+    if (now_.range.x == now_.range.y) return;
     ForEach(tile, [&](Target target) { scratch.values[target.place] = target.weight; });
-  }
-  __device__ void Clear(int tile, WarpScores& scratch) const {
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group) {
+      const float4 mine = scratch.Mine(group);
+      weights.values[group][0] -= mine.x;
+      weights.values[group][1] -= mine.y;
+      weights.values[group][2] -= mine.z;
+      weights.values[group][3] -= mine.w;
+    }
     ForEach(tile, [&](Target target) { scratch.values[target.place] = 0; });
   }
-  __device__ bool empty() const { return now_.range.x == now_.range.y; }
 
  private:
   struct Bucket {
@@ -177,29 +183,14 @@ struct TableBlock {
 
   // The notes are the rows' RowTerms.
   struct Weigher {
-    __device__ void Expect(int tile) {
-      targets.MoveTo(tile);
-      if (!targets.empty()) targets.Spread(tile, scratch);
-    }
+    __device__ void Expect(int tile) { targets.MoveTo(tile); }
 
-    __device__ void Weigh(int tile, const float* notes, Fragment& scores) const {
+    __device__ void Weigh(int tile, const float* notes, Fragment& scores) {
       const auto* rows = reinterpret_cast<const RowTerms*>(notes);
-      const auto weigh = [&](const auto& targets_of) {
-#pragma unroll
-        for (int group = 0; group < kGroups; ++group) {
-          const float4 four = targets_of(group);
-          const float asked[] = {four.x, four.y, four.z, four.w};
-#pragma unroll
-          for (int i = 0; i < 4; ++i) {
-            const RowTerms row = rows[Fragment::Col(group) + i % 2];
-            float& score = scores.values[group][i];
-            score = fmaf(row.pull, Exp2(fmaf(score, scale, -row.log_sum)), -asked[i]);
-          }
-        }
-      };
-      if (targets.empty()) return weigh([](int) { return float4{}; });
-      weigh([&](int group) { return scratch.Mine(group); });
-      targets.Clear(tile, scratch);
+      scores.ForEach([&](float& score, int, int col) {
+        score = rows[col].pull * Exp2(fmaf(score, scale, -rows[col].log_sum));
+      });
+      targets.SubtractFrom(scores, tile, scratch);
     }
 
     template <typename Sums>

@@ -40,6 +40,13 @@ TEST(BatcherTest, PacksCropsWithAFutureThatStopsBeforeHeldOutEvents) {
               ElementsAre(0, 4, 5, 7, 7));
 }
 
+TEST(BatcherTest, LeavesNoRoomThatCropsOfOneLengthCannotFill) {
+  const Log log = LogOf({"abcdefghij", "abcdefghijkl"});
+  const Batcher batcher(Split(log), {.max_len = 3, .batch_tokens = 8});
+  EXPECT_EQ(batcher.capacity().rows, 6);
+  EXPECT_THAT(batcher.PlanEpoch(Random(1)), Each(::testing::SizeIs(2)));
+}
+
 TEST(BatcherTest, CanTakeOnlyTheLatestInputs) {
   const Log log = LogOf({"abcdefghij", "a"});
   const Batcher batcher(Split(log), {.max_len = 3, .batch_tokens = 9, .latest_only = true});

@@ -195,7 +195,7 @@ class LongSequenceTest : public ::testing::TestWithParam<HeadCase> {
                                  {AttentionPath::kShort, DType::kF16, 2e-3}};
     const bool is_hopper =
         internal::TryOnCuda(Tensor::Empty({0}, DType::kF32), [](const auto& gpu) {
-          return gpu.runs_sm90a() && gpu.shared_bytes() >= internal::kLongSharedBytes;
+          return gpu.runs_sm90a() && gpu.shared_bytes() >= internal::kHopperSharedBytes;
         });
     if (is_hopper) routes.push_back({AttentionPath::kLong, DType::kBF16, 1.5e-2});
     return routes;

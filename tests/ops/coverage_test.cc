@@ -65,8 +65,8 @@ TEST(CoverageTest, EveryPublicOpThatHasAGradientHasACase) {
       // They throw where a tape would need one.
       "AddPositionsFrom", "CachedAttention", "DynamicConvolveStep", "SetRows",
       // They are for optimizers, or take no tensor.
-      "AlternateTargets", "CanBroadcast", "ClipByNorm", "DecayedRows", "KeepsScoresOnChip",
-      "MergeRows", "RowAdamWUpdate", "SettleDecay"};
+      "AlternateTargets", "BytesOfStoredWeights", "CanBroadcast", "ClipByNorm", "DecayedRows",
+      "KeepsScoresOnChip", "MergeRows", "RowAdamWUpdate", "SettleDecay"};
   Names missing = PublicOps();
   EXPECT_THAT(missing, ::testing::IsSupersetOf(without_gradient));
   EXPECT_THAT(missing, ::testing::IsSupersetOf({"Add", "GatedScan", "TopK", "Where"}));

@@ -211,6 +211,37 @@ TEST_P(ManyRowsCudaTest, FusedLayersMatchTheirPartsInF32) {
   });
 }
 
+TEST(LazyCudaTest, AGateAfterAFrozenLayerGetsItsGradient) {
+  REEL_SKIP_WITHOUT(Device::Cuda());
+  Context context({.device = Device::Cuda(), .check_memory = true});
+  const ContextScope scope(context);
+  const Tensor x = RandomNormal({6100, 136}).To(DType::kBF16);
+  const Tensor gate = RandomNormal(x.shape()).To(DType::kBF16);
+  const Linear frozen({.in = 136, .out = 136});
+  Tape tape;
+  tape.Watch(gate);
+  tape.Backward(gate * frozen(Lazy(x)), x);
+  EXPECT_THAT(tape.GradientOf(gate), IsNear(x * frozen(x), 1.5e-2));
+}
+
+// The first layer's backward pass starts the kernel for both layers' weights.
+TEST(LazyCudaTest, RowsMayBeFilledInBetweenTwoLayers) {
+  REEL_SKIP_WITHOUT(Device::Cuda());
+  Context context({.device = Device::Cuda()});
+  const ContextScope scope(context);
+  const Tensor x = RandomNormal({70, 8}).To(DType::kBF16);
+  const Tensor buffer = x.EmptyLike();
+  const Tensor first = RandomNormal({8, 8});
+  const Tensor second = RandomNormal({8, 8});
+  Tape tape;
+  tape.Watch(first);
+  tape.Watch(second);
+  const Tensor early = ApplyLinear(Lazy(x), first);
+  buffer.CopyFrom(x);
+  tape.Backward(early + ApplyLinear(Lazy(buffer), second), x);
+  EXPECT_THAT(tape.GradientOf(second), IsIdenticalTo(tape.GradientOf(first)));
+}
+
 REEL_TEST_ON_EACH_DEVICE(LazyTest);
 
 // Without a tape and without dropout, these take a kernel of their own on each device.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/layout/layout.h"
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -282,6 +283,38 @@ TEST_P(LossTest, MixedTargetsGiveTheSumOfTheirLosses) {
                     [&] { return loss(MixTargets(first.Targets(), second.Targets(), 0.7)); }),
       Differentiate(states, table,
                     [&] { return loss(first.Targets()) + Scale(loss(second.Targets()), 0.7); }));
+}
+
+TEST_P(LossTest, AlternatingHeadsGiveTheSumOfTheirLosses) {
+  const TestShape shape = {.batch = {{90, 0, 41}, 2}};
+  const int64_t rows = shape.rows();
+  const Problem first(shape, 70, 1, 70);
+  const Problem second(shape, 70, 5, 70);
+  const Tensor weights = Tensor::Of(first.row_weights);
+  const Tensor twice = Broadcast(weights.Reshape({rows, 1}), {rows, 2}).Reshape({2 * rows});
+  const DType narrow = GetParam().is_cuda() ? DType::kBF16 : DType::kF32;
+  for (const auto& [dim, dtype] : {std::pair(6, DType::kF32), {64, narrow}, {264, narrow}}) {
+    const Tensor states = RandomNormal({rows, int64_t{2} * dim}).To(dtype);
+    const Tensor table = RandomNormal({70, dim}, 0.1);
+    LinearSoftmaxLossOptions options = {
+        .excluded = {Tensor::Of(first.inputs), SegmentsOf({90, 0, 41}, 2)}};
+    const std::vector<Tensor> apart = Differentiate(states, table, [&] {
+      const auto loss = [&](int64_t head, const Problem& problem) {
+        return LinearSoftmaxLoss(states.Columns(head * table.cols(), (head + 1) * table.cols()),
+                                 table, problem.Targets(), weights, options);
+      };
+      return loss(0, first) + Scale(loss(1, second), 0.5);
+    });
+    options.heads = 2;
+    const std::vector<Tensor> together = Differentiate(states, table, [&] {
+      const FullSoftmaxLoss loss(
+          narrow, table, AlternateTargets(first.Targets(), second.Targets(), 0.5), twice, options);
+      return loss(states.Reshape({2 * rows, table.cols()}));
+    });
+    for (size_t i = 0; i < apart.size(); ++i)
+      EXPECT_THAT(together[i], IsNear(apart[i], dtype == DType::kF32 ? 2e-5 : 1e-2))
+          << dim << " " << i;
+  }
 }
 
 TEST_P(LossTest, ASampleOfEveryItemIsTheFullSoftmax) {

@@ -35,9 +35,6 @@ class OnlineSoftmax {
       });
     }
   }
-  __device__ void WeighInPlace(Fragment& scores) {
-    WeighInPlace(reinterpret_cast<Fragment(&)[1]>(scores));
-  }
   template <int kCount>
   __device__ void Decay(Fragment (&sums)[kCount]) const {
     if (moved_) ScaleRows(sums, decay_);

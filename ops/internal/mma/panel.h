@@ -12,11 +12,12 @@ namespace reel::internal {
 // window that lies beyond an edge has a size of zero or less.
 struct Panel {
   static constexpr int kChunkCols = 8;
+  // So that 32 bits span a tile's rows.
+  static constexpr int64_t kMostCols = 1 << 22;
 
   // Whether a matrix of any dtype, if it is defined, has the layout and the sizes of a panel.
   static bool HasChunks(const Tensor& matrix) {
     constexpr int64_t kMostRows = std::numeric_limits<int32_t>::max() / 2;
-    constexpr int64_t kMostCols = 1 << 22;  // so that 32 bits span a tile's rows
     if (!matrix.defined()) return true;
     const Extent extent(matrix);
     return extent.cols % kChunkCols == 0 && extent.stride % kChunkCols == 0 &&

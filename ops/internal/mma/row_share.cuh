@@ -60,8 +60,8 @@ class RowShare {
 
   // From a copy of the stretch alone.
   __device__ Chunks Load(const BFloat16* stretch) const { return LoadFrom(stretch + Offset(0)); }
-  __device__ Chunks Load(const Panel& panel) const {
-    return panel ? LoadFrom(panel.At(row_, Col(0))) : Chunks{};
+  __device__ Chunks Load(const Panel& panel, Reuse reuse = Reuse::kLikely) const {
+    return panel ? LoadFrom(panel.At(row_, Col(0)), reuse) : Chunks{};
   }
 
   // Brings what Load will want as far as L2.
@@ -96,10 +96,10 @@ class RowShare {
   }
 
  private:
-  __device__ Chunks LoadFrom(const BFloat16* first) const {
+  __device__ Chunks LoadFrom(const BFloat16* first, Reuse reuse = Reuse::kLikely) const {
     Chunks chunks = {};
     ForEach([&](int i) {
-      if (Has(i)) chunks[i] = Chunk::Load(first + i * lanes_ * Pack::kSize);
+      if (Has(i)) chunks[i] = Chunk::Load(first + i * lanes_ * Pack::kSize, reuse);
     });
     return chunks;
   }

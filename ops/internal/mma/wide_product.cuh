@@ -161,7 +161,7 @@ class WideProduct {
     asm volatile("barrier.sync 1, %0;" ::"n"((kFinishers + 1) * kWarpSize) : "memory");
     const WideCorner corner = tiles_.CornerOf(0);
 #pragma unroll 1
-    for (int top = worker * kAtOnce; top < tiles_.height() && tune_; top += kFinishers * kAtOnce)
+    for (int top = worker * kAtOnce; top < tiles_.height(); top += kFinishers * kAtOnce)
       work_.Prefetch(ShareOf(corner, top + Lane() / kLanes));
   }
 
@@ -257,7 +257,6 @@ class WideProduct {
   int shared_rounds_ = 0;
   // By which the last loads of the first tile have begun.
   unsigned prefetch_step_ = 0;
-  bool tune_ = !getenv("P");
 };
 
 }  // namespace reel::internal
