@@ -19,6 +19,7 @@ reel_add_unit(reel_ops cpu_kernels
   ${cpu_kernels} attention/cached_cpu.cc internal/few_rows_cpu.cc internal/gemm_cpu.cc internal/scatter_cpu.cc
   internal/sum_rows_cpu.cc lazy/one_row_cpu.cc loss/sampled_cpu.cc ranking/table_sketch.cc)
 reel_add_unit(reel_ops cpu_products internal/small_gemm_cpu.cc loss/blocks_cpu.cc)
+reel_add_unit(reel_ops cpu_layers internal/row_steps_cpu.cc lazy/tiles_cpu.cc)
 
 # nvcc parses a unit four times, which takes some ten seconds however short it is.
 reel_add_unit(reel_ops attention CUDA

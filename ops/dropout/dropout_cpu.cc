@@ -1,19 +1,7 @@
 #include "reel/core/internal/cpu_kernel.h"
-#include "reel/ops/dropout/dropout_kernels.h"
+#include "reel/ops/dropout/run_cpu.h"
 
 namespace reel::internal {
-namespace {
-
-template <typename T>
-void DropRun(DropoutMask mask, uint64_t row_key, uint32_t first_col, T scale, int count,
-             const T* from, T* to) {
-#pragma omp simd
-  for (int i = 0; i < count; ++i)
-    to[i] =
-        from[i] * (mask.Keeps(row_key, (first_col + i) / 2, (first_col + i) % 2 != 0) ? scale : 0);
-}
-
-}  // namespace
 
 void Drop(CpuContext& context, DropoutMask mask, double scale, const Tensor& x, const Tensor& y) {
   WithFloatType(x.dtype(), [&]<typename T>() {

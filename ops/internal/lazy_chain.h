@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include <absl/functional/function_ref.h>
@@ -61,6 +62,11 @@ struct Chain {
   Stage reached = Stage::kInput;
 };
 
+// As in "Silu+Dropout+Linear+Add".
+std::string NameOf(const Chain& chain);
+// Those before the layer, or all if there is none. It draws the noise.
+RowSteps StepsOf(const Chain& chain);
+
 // Which parts of a chain a GPU's kernels can take: its norm, its residual, and all the rest.
 bool FusesNorm(const Chain& chain);
 bool FusesResidual(const Chain& chain);
@@ -71,8 +77,14 @@ Tensor Fused(const Chain& chain, Chain* next);
 // The same for one without an end other than a SiLU, as Chain::WithHidden returns it.
 std::pair<Tensor, Tensor> FusedWithRows(const Chain& chain);
 
-// The same on the CPU, where only a single row outside training gains by it.
+// Whether it has a layer, and all of it is f32 on the CPU. Anything that the separate ops would
+// refuse is left for them to report.
+bool IsLayerInHostFloats(const Chain& chain);
+
+// Such a chain as one op, for a single row outside training, and for many rows.
 bool FusesOneRow(const Chain& chain);
 Tensor FusedOneRow(const Chain& chain);
+bool FusesTiles(const Chain& chain);
+Tensor FusedTiles(const Chain& chain);
 
 }  // namespace reel::internal

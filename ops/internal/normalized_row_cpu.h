@@ -5,9 +5,28 @@
 #include <cstdint>
 
 #include "reel/core/internal/cpu_kernel.h"
+#include "reel/ops/internal/gemm.h"
 #include "reel/ops/norm/norm_kernels.h"
 
 namespace reel::internal {
+
+// The rows of `matrix` from one on.
+template <typename T>
+HostBlock<T> From(const Matrix<T>& matrix, int64_t row) {
+  return {matrix[row], matrix.stride};
+}
+
+// after[i] = term(i), plus before[i] if that is given.
+template <typename T, typename Term>
+void UpdateRow(const T* before, T* after, int64_t dim, const Term& term) {
+  if (before == nullptr) {
+#pragma omp simd
+    for (int64_t i = 0; i < dim; ++i) after[i] = term(i);
+    return;
+  }
+#pragma omp simd
+  for (int64_t i = 0; i < dim; ++i) after[i] = before[i] + term(i);
+}
 
 // One row, seen through its normalisation.
 template <typename T>
@@ -27,7 +46,7 @@ class NormalizedRows {
   static constexpr int64_t kMost = 16;
 
   NormalizedRows(NormRule rule, const T* x, int64_t stride, int64_t count, int64_t dim)
-      : x_(x), stride_(stride) {
+      : rule_(rule), x_(x), stride_(stride), count_(count), dim_(dim) {
     for (int64_t r = 0; r < count; ++r) {
       means_[r] = static_cast<T>(rule.mean_weight) *
                   SumOfTerms(dim, [row = x + r * stride](int64_t i) { return row[i]; });
@@ -47,9 +66,31 @@ class NormalizedRows {
     return {.x = x_ + r * stride_, .mean = means_[r], .factor = factors_[r]};
   }
 
+  // Fills `after` with the gradient of x, plus `before` unless that is null.
+  void Backward(HostBlock<const T> dy, HostBlock<const T> before, HostBlock<T> after) const {
+    // What a row's gradient has in common, since each of its values moves the mean and the variance.
+    std::array<T, kMost> shifts;
+    std::array<T, kMost> slopes;
+    for (int64_t r = 0; r < count_; ++r) {
+      const T* own = dy.From(r, 0).data;
+      const NormalizedRow<T> y = (*this)[r];
+      shifts[r] = static_cast<T>(rule_.mean_weight) * SumOfTerms(dim_, [=](int64_t i) { return own[i]; });
+      slopes[r] = static_cast<T>(rule_.square_weight) * SumOfTerms(dim_, [=](int64_t i) { return own[i] * y[i]; });
+    }
+    for (int64_t r = 0; r < count_; ++r) {
+      UpdateRow(before.From(r, 0).data, after.From(r, 0).data, dim_,
+                [y = (*this)[r], own = dy.From(r, 0).data, shift = shifts[r], slope = slopes[r]](int64_t i) {
+                  return y.factor * (own[i] - shift - y[i] * slope);
+                });
+    }
+  }
+
  private:
+  NormRule rule_;
   const T* x_;
   int64_t stride_;
+  int64_t count_;
+  int64_t dim_;
   std::array<T, kMost> means_ = {};
   std::array<T, kMost> factors_ = {};
 };

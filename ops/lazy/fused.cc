@@ -17,35 +17,14 @@ bool AreRows(const Tensor& tensor, int64_t cols, const Tensor& x) {
                                tensor.device() == x.device() && Panel::Fits(tensor));
 }
 
+// True of an undefined tensor too.
+bool IsHostFloats(const Tensor& tensor, const Shape& shape) {
+  return !tensor.defined() ||
+         (tensor.shape() == shape && tensor.dtype() == DType::kF32 && !tensor.device().is_cuda());
+}
+
 // Of what the steps before the layer make.
 int64_t WidthOf(const Chain& chain) { return chain.x.cols() / (chain.swiglu ? 2 : 1); }
-
-// As in "Silu+Dropout+Linear+Add".
-std::string NameOf(const Chain& chain) {
-  const auto part = [](bool present, const char* text) { return std::string(present ? text : ""); };
-  const std::string name =
-      part(chain.norm_epsilon.has_value(), "+LayerNorm") + part(chain.silu, "+Silu") +
-      part(chain.factor.defined(), "+Multiply") + part(chain.swiglu, "+SwiGlu") +
-      part(chain.dropout_rate.has_value(), "+Dropout") + part(chain.weight.defined(), "+Linear") +
-      part(chain.silu_after, "+Silu") + part(chain.residual.defined(), "+Add");
-  return name.empty() ? name : name.substr(1);
-}
-
-// Those before the layer, or all if there is none. It draws the noise.
-RowSteps StepsOf(const Chain& chain) {
-  const int64_t width = WidthOf(chain);
-  RowSteps steps = {.x = chain.x.Columns(0, width),
-                    .silu = chain.silu || chain.swiglu,
-                    .factor = chain.swiglu ? chain.x.Columns(width, 2 * width) : chain.factor,
-                    .residual = chain.weight.defined() ? Tensor() : chain.residual};
-  if (chain.norm_epsilon) steps.norm = NormRule::OfLayer(width, *chain.norm_epsilon);
-  if (chain.dropout_rate) {
-    const std::optional<Noise> noise = Context::For(chain.x.device()).DrawNoise();
-    if (*chain.dropout_rate > 0) steps.noise = noise;
-    steps.dropout_rate = *chain.dropout_rate;
-  }
-  return steps;
-}
 
 StepGradients GradientsOf(const RowSteps& steps, Gradient& dx, Gradient& dfactor) {
   return {dx.Rewrite(), steps.factor.defined() ? dfactor.OverwriteSloped() : Gradient::Sloped()};
@@ -169,6 +148,44 @@ class FusedLinear {
 };
 
 }  // namespace
+
+std::string NameOf(const Chain& chain) {
+  const auto part = [](bool present, const char* text) { return std::string(present ? text : ""); };
+  const std::string name =
+      part(chain.norm_epsilon.has_value(), "+LayerNorm") + part(chain.silu, "+Silu") +
+      part(chain.factor.defined(), "+Multiply") + part(chain.swiglu, "+SwiGlu") +
+      part(chain.dropout_rate.has_value(), "+Dropout") + part(chain.weight.defined(), "+Linear") +
+      part(chain.silu_after, "+Silu") + part(chain.residual.defined(), "+Add");
+  return name.empty() ? name : name.substr(1);
+}
+
+RowSteps StepsOf(const Chain& chain) {
+  const int64_t width = WidthOf(chain);
+  RowSteps steps = {.x = chain.x.Columns(0, width),
+                    .silu = chain.silu || chain.swiglu,
+                    .factor = chain.swiglu ? chain.x.Columns(width, 2 * width) : chain.factor,
+                    .residual = chain.weight.defined() ? Tensor() : chain.residual};
+  if (chain.norm_epsilon) steps.norm = NormRule::OfLayer(width, *chain.norm_epsilon);
+  if (chain.dropout_rate) {
+    const std::optional<Noise> noise = Context::For(chain.x.device()).DrawNoise();
+    if (*chain.dropout_rate > 0) steps.noise = noise;
+    steps.dropout_rate = *chain.dropout_rate;
+  }
+  return steps;
+}
+
+bool IsLayerInHostFloats(const Chain& chain) {
+  const Tensor& weight = chain.weight;
+  if (!chain.x.defined() || weight.rank() != 2) return false;
+  const int64_t rows = chain.x.rows();
+  const int64_t in = weight.cols();
+  const double rate = chain.dropout_rate.value_or(0);
+  return IsHostFloats(weight, weight.shape()) &&
+         IsHostFloats(chain.x, {rows, chain.swiglu ? 2 * in : in}) &&
+         IsHostFloats(chain.factor, {rows, in}) && IsHostFloats(chain.bias, {weight.rows()}) &&
+         IsHostFloats(chain.residual, {rows, weight.rows()}) &&
+         chain.norm_epsilon.value_or(1) > 0 && rate >= 0 && rate < 1;
+}
 
 bool FusesNorm(const Chain& chain) {
   return chain.x.cols() <= RowSteps::kMostNormCols && chain.norm_epsilon > 0;

@@ -59,6 +59,7 @@ std::pair<Jagged, Tensor> Chain::WithHidden(Lazy lazy, const Tensor& weight,
 Tensor Chain::Run(Chain* next) {
   if (source != nullptr) x = std::exchange(source, nullptr)->Run(this);
   if (FusesOneRow(*this)) return FusedOneRow(*this);
+  if (FusesTiles(*this)) return FusedTiles(*this);
   if (norm_epsilon && !FusesNorm(*this)) {
     x = LayerNorm(x, *norm_epsilon);
     norm_epsilon.reset();

@@ -16,12 +16,6 @@ constexpr int64_t kMostInputs = 2048;
 // A larger layer is worth sharing among threads.
 constexpr int64_t kMostWeights = int64_t{1} << 18;
 
-// True of an undefined tensor too.
-bool Is(const Tensor& tensor, const Shape& shape) {
-  return !tensor.defined() ||
-         (tensor.shape() == shape && tensor.dtype() == DType::kF32 && !tensor.device().is_cuda());
-}
-
 void ApplyLayerNorm(float* values, int64_t count, double epsilon) {
   const double weight = 1 / static_cast<double>(count);
   const NormalizedRow normalized =
@@ -36,17 +30,11 @@ void ApplySilu(float* values, int64_t count) {
 
 }  // namespace
 
-// Anything that the separate ops would refuse is left for them to report.
 bool FusesOneRow(const Chain& chain) {
   const Tensor& weight = chain.weight;
-  if (chain.x.rows() != 1 || weight.rank() != 2) return false;
-  const int64_t in = weight.cols();
-  const double rate = chain.dropout_rate.value_or(0);
-  return in <= kMostInputs && weight.size() <= kMostWeights && SuitsFewRows(weight) &&
-         Is(weight, weight.shape()) && Is(chain.x, {1, chain.swiglu ? 2 * in : in}) &&
-         Is(chain.factor, {1, in}) && Is(chain.bias, {weight.rows()}) &&
-         Is(chain.residual, {1, weight.rows()}) && chain.norm_epsilon.value_or(1) > 0 &&
-         rate >= 0 && rate < 1 && !Context::For(Device::Cpu()).has_noise() &&
+  return chain.x.rows() == 1 && IsLayerInHostFloats(chain) && weight.cols() <= kMostInputs &&
+         weight.size() <= kMostWeights && SuitsFewRows(weight) &&
+         !Context::For(Device::Cpu()).has_noise() &&
          Tape::Recording({chain.x, chain.factor, weight, chain.bias, chain.residual}) == nullptr;
 }
 
