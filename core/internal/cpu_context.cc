@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <exception>
+#include <functional>
 #include <new>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,7 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include "reel/core/internal/cpu_kernel.h"
 #include "reel/core/internal/signals.h"
 #include "reel/core/internal/threads.h"
 
@@ -36,6 +38,19 @@ MemorySource HostMemory() {
 
 std::byte* Row(ByteRows rows, int64_t row) {
   return static_cast<std::byte*>(rows.data) + row * rows.pitch;
+}
+
+// Covers rows of bytes with calls of `body(row, first byte, bytes)`. Threads take the parts that
+// they do in kernels, so that those stay in their caches.
+template <typename Body>
+void ForEachPiece(const CpuContext& context, int64_t rows, int64_t width, const Body& body) {
+  constexpr int64_t kPiece = 16384;
+  constexpr int64_t kBytesPerCost = 8;
+  const int64_t pieces = CeilDiv(width, kPiece);
+  ParallelFor(context, rows * pieces, std::min(width, kPiece) / kBytesPerCost, [&](int64_t index) {
+    const int64_t begin = index % pieces * kPiece;
+    body(index / pieces, begin, std::min(kPiece, width - begin));
+  });
 }
 
 }  // namespace
@@ -103,10 +118,21 @@ double CpuContext::SecondsBetween(void* start, void* end) {
 }
 
 void CpuContext::SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t value) {
-  for (int64_t row = 0; row < rows; ++row) std::memset(Row(target, row), value, width);
+  ForEachPiece(*this, rows, width, [&](int64_t row, int64_t begin, int64_t bytes) {
+    std::memset(Row(target, row) + begin, value, bytes);
+  });
 }
 
 void CpuContext::Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) {
+  const auto precedes = [&](ByteRows a, ByteRows b) {
+    return std::less_equal<const void*>()(Row(a, rows - 1) + width, b.data);
+  };
+  if (rows > 0 && (precedes(source, target) || precedes(target, source))) {
+    ForEachPiece(*this, rows, width, [&](int64_t row, int64_t begin, int64_t bytes) {
+      std::memcpy(Row(target, row) + begin, Row(source, row) + begin, bytes);
+    });
+    return;
+  }
   for (int64_t row = 0; row < rows; ++row) std::memmove(Row(target, row), Row(source, row), width);
 }
 

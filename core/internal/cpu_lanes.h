@@ -246,7 +246,7 @@ class SixteenLanes {
  private:
   [[REEL_AVX512]] explicit SixteenLanes(const __m512& values) : values_(values) {}
 
-  static __mmask16 First(int64_t count) { return (1U << std::min<int64_t>(count, kCols)) - 1; }
+  static __mmask16 First(int64_t count) { return count < kCols ? (1U << count) - 1 : 0xffff; }
 
   __m512 values_;
 };

@@ -28,9 +28,11 @@ namespace {
 
 constexpr int64_t kPanelDepth = 128;
 // The sums of six rows of a panel take three quarters of the registers: 12 of 16, or 24 of 32.
-constexpr int kRowsAtOnce = 6;
+// A narrower panel takes more rows, to have enough sums under way.
 template <typename Lanes>
 constexpr int kMostVectors = Lanes::kCols / 4;
+template <typename Lanes, int kVectors>
+constexpr int kRowsAtOnce = kVectors < kMostVectors<Lanes> ? 8 : 6;
 
 // The products of kRows rows of `a` with a panel, row by row.
 template <typename Lanes, int kVectors, int kRows>
@@ -50,7 +52,7 @@ auto SumInRegisters(HostBlock<const float> a, const float* panel, int64_t depth)
 }
 
 // Takes kRows rows at a time from `row` on, and then fewer. Here `b` is a panel.
-template <typename Lanes, int kVectors, int kRows = kRowsAtOnce>
+template <typename Lanes, int kVectors, int kRows = kRowsAtOnce<Lanes, kVectors>>
 void MultiplyRowsFrom(const SmallProduct& product, int64_t row) {
   const auto [size, a, b, out, start] = product;
   // Of the vectors in a row, only the last may be cut short.
@@ -73,7 +75,7 @@ void MultiplyRowsFrom(const SmallProduct& product, int64_t row) {
       sums[i].StoreFirst(count(i % kVectors),
                          to + i / kVectors * out.stride + i % kVectors * Lanes::kCols);
   }
-  if constexpr (kRows > 1) MultiplyRowsFrom<Lanes, kVectors, kRows * 2 / 3>(product, row);
+  if constexpr (kRows > 1) MultiplyRowsFrom<Lanes, kVectors, (kRows > 4 ? 4 : kRows / 2)>(product, row);
 }
 
 // Copies `b` into rows of kWidth floats. What lies beyond its columns goes to no result.

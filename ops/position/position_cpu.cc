@@ -15,22 +15,24 @@ std::vector<RowRange> RunsByPosition(const SegmentsView& segments, int64_t rows,
   std::vector<RowRange> unfinished = {{segments.live_rows(), rows}};
   for (int64_t b = 0; b < segments.sequences(); ++b) unfinished.push_back(segments.Sequence(b));
   std::vector<RowRange> runs;
-  while (!unfinished.empty()) {
+  while (true) {
+    // No run is empty, since threads take equal numbers of them.
+    std::erase_if(unfinished, [](RowRange left) { return left.size() == 0; });
+    if (unfinished.empty()) return runs;
     for (RowRange& left : unfinished) {
       const int64_t count = std::min(left.size(), kRunRows);
       runs.push_back(from_end ? RowRange{left.end - count, left.end}
                               : RowRange{left.begin, left.begin + count});
       from_end ? left.end -= count : left.begin += count;
     }
-    std::erase_if(unfinished, [](RowRange left) { return left.size() == 0; });
   }
-  return runs;
 }
 
 // `ids(table, row)` is the row of a table that `row` takes, or -1.
 template <typename T, typename Entry, typename Ids, size_t kTables>
 void AddRowsAs(CpuContext& context, const ScaledRows& rows, std::span<const RowRange> runs,
                const Ids& ids, const std::array<Tensor, kTables>& given_tables) {
+  if (runs.empty()) return;
   const auto tables =
       Unrolled<kTables>([&]<int kI>() { return Matrix<const Entry>(given_tables[kI]); });
   const Matrix<const T> from(rows.x);
