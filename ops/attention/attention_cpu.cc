@@ -1,6 +1,9 @@
 // A task is one head of one sequence. It takes a tile of queries at a time against all the keys up
 // to the tile's end, so its scratch is linear in the sequence's length.
+#include <array>
 #include <cmath>
+#include <span>
+#include <vector>
 
 #include "reel/core/internal/cpu_kernel.h"
 #include "reel/ops/attention/attention_kernels.h"
@@ -55,7 +58,8 @@ class TiledAttention {
         dropout_(attention) {}
 
   void Forward(CpuContext& context) const {
-    ForEachTile(context, [&](const QueryTile& tile, T* weights, T* /*unused*/) {
+    const std::array operands = {attention_.k, attention_.q, attention_.v, attention_.out};
+    ForEachTile(context, operands, [&](const QueryTile& tile, T* weights, T* /*unused*/) {
       WriteBiasedScores(tile, weights);
       for (int64_t i = 0; i < tile.count; ++i) Weigh(tile, i, weights + i * tile.stride());
       Drop(tile, weights);
@@ -67,7 +71,8 @@ class TiledAttention {
     const Tensor dbins_by_task =
         Tensor::Zeros({attention_.heads * attention_.segments.sequences(), bias_.bins()},
                       DTypeOf<T>(), Device::Cpu());
-    ForEachTile(context, [&](const QueryTile& tile, T* weights, T* dscores) {
+    const std::array operands = {attention_.k, attention_.q, attention_.v, gradients.dout, gradients.dq, gradients.dk, gradients.dv};
+    ForEachTile(context, operands, [&](const QueryTile& tile, T* weights, T* dscores) {
       WriteBiasedScores(tile, weights);
       WriteScores(tile, gradients.dout, attention_.v, dscores);
       Drop(tile, dscores);
@@ -89,7 +94,7 @@ class TiledAttention {
   // Calls `visit(tile, room for its scores, as much again)`. Each thread takes the tasks in its
   // share of the rows, which the ops before have left in its cache.
   template <typename Visit>
-  void ForEachTile(CpuContext& context, const Visit& visit) const {
+  void ForEachTile(CpuContext& context, std::span<const Tensor> operands, const Visit& visit) const {
     const HostGemmThreads threads(context);
     const Sight sight = attention_.sight();
     const SegmentsView& segments = sight.segments();
@@ -101,6 +106,7 @@ class TiledAttention {
     const int64_t shares = context.threads();
     const Tensor scratch = attention_.q.EmptyLike({shares, 2 * room}, DTypeOf<T>());
     const Matrix<T> by_share(scratch);
+    const std::vector<Matrix<const T>> matrices(operands.begin(), operands.end());
     const int64_t head_rows = heads * segments.live_rows();
 
     ParallelFor(context, shares, head_rows * attention_.head_dim / shares, [&](int64_t share) {
@@ -109,6 +115,11 @@ class TiledAttention {
         const RowRange rows = segments.Sequence(task / heads);
         const int64_t head = task % heads;
         if (!own.Contains(rows.begin * heads + head * rows.size() + rows.size() / 2)) continue;
+        // A head has so little of each row that the processor does not see what comes next.
+        for (const Matrix<const T>& matrix : matrices) {
+          for (int64_t row = rows.begin; row < rows.end; ++row)
+            Prefetch(matrix[row] + head * attention_.head_dim, attention_.head_dim);
+        }
         for (int64_t index = CeilDiv(rows.size(), kTileRows); index-- > 0;) {
           const int64_t first = rows.begin + index * kTileRows;
           const int64_t end = std::min(first + kTileRows, rows.end);

@@ -60,6 +60,10 @@ void MultiplyRowsFrom(const SmallProduct& product, int64_t row) {
     return vector + 1 < kVectors ? Lanes::kCols : last;
   };
   for (; row + kRows <= size.rows; row += kRows) {
+    float* to = out.data + row * out.stride;
+    // So that the result's lines arrive while its sums are taken.
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) Prefetch(to + i * out.stride, kVectors * Lanes::kCols);
     auto sums = SumInRegisters<Lanes, kVectors, kRows>(a.From(row, 0), b.data, size.depth);
     if (start.data != nullptr) {
       const float* from = start.data + row * start.stride;
@@ -69,7 +73,6 @@ void MultiplyRowsFrom(const SmallProduct& product, int64_t row) {
         sums[i] = sums[i] + Lanes::LoadFirst(count(i % kVectors), address);
       }
     }
-    float* to = out.data + row * out.stride;
 #pragma GCC unroll 24
     for (int i = 0; i < kRows * kVectors; ++i)
       sums[i].StoreFirst(count(i % kVectors),
