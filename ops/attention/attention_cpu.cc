@@ -71,7 +71,8 @@ class TiledAttention {
     const Tensor dbins_by_task =
         Tensor::Zeros({attention_.heads * attention_.segments.sequences(), bias_.bins()},
                       DTypeOf<T>(), Device::Cpu());
-    const std::array operands = {attention_.k, attention_.q, attention_.v, gradients.dout, gradients.dq, gradients.dk, gradients.dv};
+    const std::array operands = {attention_.k, attention_.q, attention_.v, gradients.dout,
+                                 gradients.dq, gradients.dk, gradients.dv};
     ForEachTile(context, operands, [&](const QueryTile& tile, T* weights, T* dscores) {
       WriteBiasedScores(tile, weights);
       WriteScores(tile, gradients.dout, attention_.v, dscores);
@@ -94,7 +95,8 @@ class TiledAttention {
   // Calls `visit(tile, room for its scores, as much again)`. Each thread takes the tasks in its
   // share of the rows, which the ops before have left in its cache.
   template <typename Visit>
-  void ForEachTile(CpuContext& context, std::span<const Tensor> operands, const Visit& visit) const {
+  void ForEachTile(CpuContext& context, std::span<const Tensor> operands,
+                   const Visit& visit) const {
     const HostGemmThreads threads(context);
     const Sight sight = attention_.sight();
     const SegmentsView& segments = sight.segments();

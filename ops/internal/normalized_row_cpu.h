@@ -68,20 +68,21 @@ class NormalizedRows {
 
   // Fills `after` with the gradient of x, plus `before` unless that is null.
   void Backward(HostBlock<const T> dy, HostBlock<const T> before, HostBlock<T> after) const {
-    // What a row's gradient has in common, since each of its values moves the mean and the variance.
+    // A row's gradient shares these, since each of its values moves the mean and the variance.
     std::array<T, kMost> shifts;
     std::array<T, kMost> slopes;
     for (int64_t r = 0; r < count_; ++r) {
       const T* own = dy.From(r, 0).data;
       const NormalizedRow<T> y = (*this)[r];
-      shifts[r] = static_cast<T>(rule_.mean_weight) * SumOfTerms(dim_, [=](int64_t i) { return own[i]; });
-      slopes[r] = static_cast<T>(rule_.square_weight) * SumOfTerms(dim_, [=](int64_t i) { return own[i] * y[i]; });
+      shifts[r] =
+          static_cast<T>(rule_.mean_weight) * SumOfTerms(dim_, [=](int64_t i) { return own[i]; });
+      slopes[r] = static_cast<T>(rule_.square_weight) *
+                  SumOfTerms(dim_, [=](int64_t i) { return own[i] * y[i]; });
     }
     for (int64_t r = 0; r < count_; ++r) {
       UpdateRow(before.From(r, 0).data, after.From(r, 0).data, dim_,
-                [y = (*this)[r], own = dy.From(r, 0).data, shift = shifts[r], slope = slopes[r]](int64_t i) {
-                  return y.factor * (own[i] - shift - y[i] * slope);
-                });
+                [y = (*this)[r], own = dy.From(r, 0).data, shift = shifts[r], slope = slopes[r]](
+                    int64_t i) { return y.factor * (own[i] - shift - y[i] * slope); });
     }
   }
 

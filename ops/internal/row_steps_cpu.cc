@@ -35,7 +35,8 @@ HostSteps::HostSteps(const RowSteps& steps)
 }
 
 inline void HostSteps::Drop(int64_t row, float* values) const {
-  if (mask_) DropRun(*mask_, mask_->RowKey(row), 0, kept_scale_, static_cast<int>(x_.cols), values, values);
+  if (mask_)
+    DropRun(*mask_, mask_->RowKey(row), 0, kept_scale_, static_cast<int>(x_.cols), values, values);
 }
 
 template <typename Row>

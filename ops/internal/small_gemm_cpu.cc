@@ -78,7 +78,8 @@ void MultiplyRowsFrom(const SmallProduct& product, int64_t row) {
       sums[i].StoreFirst(count(i % kVectors),
                          to + i / kVectors * out.stride + i % kVectors * Lanes::kCols);
   }
-  if constexpr (kRows > 1) MultiplyRowsFrom<Lanes, kVectors, (kRows > 4 ? 4 : kRows / 2)>(product, row);
+  if constexpr (kRows > 1)
+    MultiplyRowsFrom<Lanes, kVectors, (kRows > 4 ? 4 : kRows / 2)>(product, row);
 }
 
 // Copies `b` into rows of kWidth floats. What lies beyond its columns goes to no result.

@@ -1,5 +1,8 @@
 // A chain with a small layer, as one op on the CPU. Each thread takes its share of the rows through
 // all of the chain a tile at a time, so what passes between the steps never leaves its cache.
+#include <string>
+#include <vector>
+
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/cpu_kernel.h"
 #include "reel/core/profile.h"
@@ -87,7 +90,7 @@ void Forward(const CpuContext& context, const TiledLayer& layer, const Chain& ch
   });
 }
 
-// Fills `products` with `count` rows of a times b, element by element.
+// Fills `products`, whose rows have no gaps, with `count` rows of a times b, element by element.
 void MultiplyRows(HostBlock<const float> a, HostBlock<const float> b, int64_t count,
                   HostBlock<float> products) {
   for (int64_t row = 0; row < count; ++row) {

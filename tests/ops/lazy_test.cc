@@ -211,6 +211,51 @@ TEST_P(ManyRowsCudaTest, FusedLayersMatchTheirPartsInF32) {
   });
 }
 
+// With several tiles for each thread, of which the last is short.
+TEST(LazyCpuTest, ManyRowsAreOneOpAndMatchTheirParts) {
+  constexpr int64_t kRows = 901;
+  constexpr int64_t kIn = 40;
+  constexpr int64_t kOut = 72;
+  const auto check = [&](const char* name, const auto& formula, int64_t x_parts) {
+    OpArguments args;
+    for (const Shape& shape : {Shape{kRows, x_parts * kIn}, Shape{kOut, kIn}, Shape{kOut},
+                               Shape{kRows, kIn}, Shape{kRows, kOut}})
+      args.inputs.push_back(RandomNormal(shape));
+    const Tensor seed = RandomNormal({kRows, kOut});
+    const auto results = [&]<typename Rows>(int threads) {
+      Context context({.device = Device::Cpu(), .threads = threads, .check_memory = true});
+      const ContextScope scope(context);
+      const NoiseScope noise(3);
+      Tape tape;
+      for (const Tensor& input : args.inputs) tape.Watch(input);
+      std::vector<Tensor> all;
+      Profiler profiler;
+      profiler.Run([&] { all = {formula(Rows(args[0]), args)}; });
+      profiler.Collect();
+      if (std::is_same_v<Rows, Lazy>) {
+        EXPECT_THAT(profiler.Means(), ElementsAre(::testing::Field(&OpTime::name, name)));
+      }
+      tape.Backward(all[0], seed);
+      for (const Tensor& input : args.inputs) all.push_back(tape.GradientOf(input));
+      return all;
+    };
+    const std::vector<Tensor> separate = results.template operator()<Tensor>(1);
+    const std::vector<Tensor> on_one = results.template operator()<Lazy>(1);
+    const std::vector<Tensor> on_two = results.template operator()<Lazy>(2);
+    const std::vector<Tensor> on_three = results.template operator()<Lazy>(3);
+    for (size_t i = 0; i < separate.size(); ++i) {
+      EXPECT_THAT(on_one[i], IsNear(separate[i], 1e-5)) << name << i;
+      EXPECT_THAT(on_two[i], IsIdenticalTo(on_one[i])) << name << i;
+      EXPECT_THAT(on_three[i], IsNear(separate[i], 1e-5)) << name << i;
+    }
+  };
+  check("Linear", kPlain, 1);
+  check("LayerNorm+Linear+Silu", kProjection, 1);
+  check("LayerNorm+Multiply+Dropout+Linear+Add", kGatedNorm, 1);
+  check("SwiGlu+Dropout+Linear+Add", kSwiGlu, 2);
+  check("LayerNorm+Silu+Multiply+Dropout+Linear+Silu", kEveryStep, 1);
+}
+
 REEL_TEST_ON_EACH_DEVICE(LazyTest);
 
 // Without a tape and without dropout, these take a kernel of their own on each device.
