@@ -36,7 +36,8 @@ reel_add_unit(reel_ops general CUDA
   adamw/adamw_cuda.cu dropout/dropout_cuda.cu elementwise/elementwise_cuda.cu embedding/embedding_cuda.cu
   internal/scatter_cuda.cu internal/sort_rows_cuda.cu internal/sum_rows_cuda.cu layout/layout_cuda.cu
   linear/weight_gradients_mma.cu norm/norm_cuda.cu position/backward_cuda.cu position/position_cuda.cu
-  reduce/reduce_cuda.cu sequence/sequence_cuda.cu top_targets/sparse_cuda.cu top_targets/top_targets_cuda.cu)
+  position/timestamp_cuda.cu reduce/reduce_cuda.cu sequence/sequence_cuda.cu top_targets/sparse_cuda.cu
+  top_targets/top_targets_cuda.cu)
 reel_add_unit(reel_ops scores CUDA
   lists/lists_cuda.cu loss/hidden_cuda.cu loss/loss_cuda.cu loss/sampled_cuda.cu loss/states_mma.cu
   loss/table_mma.cu ranking/ranking_cuda.cu ranking/sweep_mma.cu)

@@ -25,7 +25,7 @@ struct ScatterTarget {
   Gradient::Destination table;
 };
 
-// The rows of one call are read from memory about once, if the targets' ids rise together.
+// On a GPU two targets share one pass over the rows. It is quickest if their ids rise together.
 constexpr int kMostScatterTargets = 2;
 
 // For each target, table[id] = scale * Σ rows[i] over the i with ids[i] == id.
@@ -34,7 +34,7 @@ void ScatterRows(CpuContext& context, const Tensor& rows, double scale,
 void ScatterRows(CudaContext& context, const Tensor& rows, double scale,
                  std::span<const ScatterTarget> targets);
 
-// On a GPU the first step is a stable sort.
+// On a GPU the first step is a stable sort, unless rows and ids are few.
 struct SortedRows {
   // Uninitialised, for the rows of `like`.
   SortedRows(const Tensor& like, int64_t table_rows)
@@ -51,5 +51,9 @@ struct SortedRows {
 };
 
 std::vector<SortedRows> SortRows(CudaContext& context, std::span<const ScatterTarget> targets);
+
+// ScatterRows for a caller who already has the `order` of the first target.
+void ScatterSortedRows(CudaContext& context, const Tensor& rows, double scale,
+                       std::span<const ScatterTarget> targets, const SortedRows& order);
 
 }  // namespace reel::internal

@@ -175,14 +175,23 @@ Jagged AddTimestampPositions(const Jagged& x, const EventTimes& times, const Ten
     AddTableRows(context, {.x = values, .out = out}, finder, position_table, time_table);
   });
 
+  const internal::PositionOrder order = {x.segments(), options.anchor == TimeAnchor::kLast};
+  const bool has_order =
+      options.context == 0 && !times.num_targets.defined() && !times.starts.defined();
   Record(kTimestampOp, out, {values, position_table, time_table},
-         [position_ids, time_ids](const Tensor& dy, Gradient& dx, Gradient& dpositions,
-                                  Gradient& dtimes) {
+         [position_ids, time_ids, order, has_order](const Tensor& dy, Gradient& dx,
+                                                    Gradient& dpositions, Gradient& dtimes) {
            dx.Add(dy);
            std::vector<internal::ScatterTarget> targets;
            if (dpositions) targets.push_back({position_ids, dpositions.OverwriteOrAdd()});
            if (dtimes) targets.push_back({time_ids, dtimes.OverwriteOrAdd()});
-           Dispatch(dy, [&](auto& context) { ScatterRows(context, dy, 1, targets); });
+           Dispatch(dy, [&](auto& context) {
+             if (dpositions && has_order) {
+               ScatterByPosition(context, dy, order, targets);
+             } else {
+               ScatterRows(context, dy, 1, targets);
+             }
+           });
          });
   return x.With(out);
 }

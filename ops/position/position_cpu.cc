@@ -106,4 +106,9 @@ void SumByPosition(CpuContext& context, const ScaledRows& rows, const Positions&
   ScatterRows(context, rows.x, 1, {&target, 1});
 }
 
+void ScatterByPosition(CpuContext& context, const Tensor& dy, const PositionOrder& /*order*/,
+                       std::span<const ScatterTarget> targets) {
+  ScatterRows(context, dy, 1, targets);
+}
+
 }  // namespace reel::internal

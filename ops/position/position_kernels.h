@@ -2,6 +2,7 @@
 
 #include "reel/autograd/tape.h"
 #include "reel/core/internal/kernel.h"
+#include "reel/ops/internal/scatter.h"
 #include "reel/ops/position/bucket_kernels.h"
 
 namespace reel::internal {
@@ -129,5 +130,18 @@ void SumByPosition(CpuContext& context, const ScaledRows& rows, const Positions&
                    const Gradient::Destination& table);
 void SumByPosition(CudaContext& context, const ScaledRows& rows, const Positions& positions,
                    const Gradient::Destination& table);
+
+// Positions that depend on the lengths alone: row i of n has position i, or n - i if `from_end`,
+// but at most the last.
+struct PositionOrder {
+  Segments segments;
+  bool from_end = false;
+};
+
+// ScatterRows, where the ids of the first target are such positions.
+void ScatterByPosition(CpuContext& context, const Tensor& dy, const PositionOrder& order,
+                       std::span<const ScatterTarget> targets);
+void ScatterByPosition(CudaContext& context, const Tensor& dy, const PositionOrder& order,
+                       std::span<const ScatterTarget> targets);
 
 }  // namespace reel::internal
