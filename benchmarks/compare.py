@@ -149,12 +149,12 @@ def compare_large_steps(build: Path) -> None:
         peer = run_python("torch_large.py", heads)[0]["step_s"]
         rate = f"{LARGE_FLOP / ours / 1e12:.0f}"
         times = [f"{1000 * ours:.0f}", rate, f"{1000 * peer:.0f}", f"{peer / ours:.2f}×"]
-        return [f"`{LARGE}`, {heads} heads", str(LARGE_DIM), *times]
+        return [f"`{LARGE}`, {heads} heads", str(LARGE_DIM), metrics["device"], *times]
 
     with tempfile.NamedTemporaryFile(suffix=".csv") as log:
         subprocess.run([build / "reel", "generate", *LARGE_LOG.split()], stdout=log, check=True)
         rows = [row(Path(log.name), heads) for heads in (4, 8)]
-    print_table(["step", "dim", "Reel, ms", "TFLOP/s", "PyTorch, ms", "speed-up"], rows)
+    print_table(["step", "dim", "device", "Reel, ms", "TFLOP/s", "PyTorch, ms", "speed-up"], rows)
 
 
 def parse_arguments() -> argparse.Namespace:

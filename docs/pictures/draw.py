@@ -146,27 +146,24 @@ def draw_batch() -> Picture:
 
 
 def draw_speed() -> Picture:
-    """Charts the table of epochs in performance.md, so that its figures stand in one place."""
+    """Charts the tables of training in performance.md, so that their figures stand in one place."""
     page = (HERE.parent / "performance.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `(\S+)` \| ([^|]+) \| ([\d.]+) \| ([\d.]+) \| (\S+×) \|$", page, re.M)
+    rows = re.findall(r"^\| (`[^|]+) \| (\d+) \| H100 \|.* \| ([\d.]+)× \|$", page, re.M)
     if not rows:
-        raise SystemExit("draw.py: performance.md has no table of epochs")
-    picture = Picture(760, 60 + 68 * len(rows))
-    left, longest = 240, 380
-    picture.text(20, 24, "Time to train one epoch", "title")
-    picture.text(left, 24, "Shorter is better. Each pair of bars has its own scale.", "note")
-    for index, (recipe, device, reel, pytorch, speed_up) in enumerate(rows):
-        y = 54 + 68 * index
-        picture.text(20, y + 10, recipe, "title")
-        picture.text(20, y + 34, device, "note")
-        bars = [
-            (y, "reel", float(reel), f"Reel, {reel} s: {speed_up} as fast"),
-            (y + 24, "solid", float(pytorch), f"PyTorch, {pytorch} s"),
-        ]
-        for top, kind, seconds, label in bars:
-            length = round(longest * seconds / max(float(reel), float(pytorch)))
-            picture.box(left, top, length, 20, kind)
-            picture.text(left + length + 8, top + 10, label)
+        raise SystemExit("draw.py: performance.md has no table of training times")
+    left, longest, top, step = 280, 410, 48, 32
+    bottom = top + step * len(rows)
+    unit = longest / max(float(speed_up) for *_, speed_up in rows)
+    picture = Picture(760, bottom + 36)
+    picture.text(20, 24, "How many times as fast as tuned PyTorch Reel trains on an H100", "title")
+    for index, (work, dim, speed_up) in enumerate(sorted(rows, key=lambda row: int(row[1]))):
+        y, length = top + step * index, round(unit * float(speed_up))
+        picture.text(20, y + 11, f"dim {int(dim):,}", "title")
+        picture.text(110, y + 11, work.replace("`", ""), "note")
+        picture.box(left, y, length, 22, "reel")
+        picture.text(left + length + 8, y + 11, f"{speed_up}×")
+    picture.path(f"M{left + round(unit)} {top - 6}V{bottom}", "dashed")
+    picture.text(left + round(unit), bottom + 14, "PyTorch", "note", "middle")
     return picture
 
 
