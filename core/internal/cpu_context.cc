@@ -125,7 +125,7 @@ void CpuContext::SetBytes(ByteRows target, int64_t rows, int64_t width, uint8_t 
 
 void CpuContext::Copy(ByteRows source, ByteRows target, int64_t rows, int64_t width) {
   const auto precedes = [&](ByteRows a, ByteRows b) {
-    return std::less_equal<const void*>()(Row(a, rows - 1) + width, b.data);
+    return std::less_equal()(Row(a, rows - 1) + width, Row(b, 0));
   };
   if (rows > 0 && (precedes(source, target) || precedes(target, source))) {
     ForEachPiece(*this, rows, width, [&](int64_t row, int64_t begin, int64_t bytes) {

@@ -1,7 +1,9 @@
 #include "reel/core/tensor.h"
 
+#include <algorithm>
 #include <bit>
 #include <limits>
+#include <numeric>
 
 #include "reel/tests/support.h"
 
@@ -33,6 +35,21 @@ TEST_P(TensorTest, CopiesMoreThanAStagingBufferHolds) {
   std::vector<int64_t> values(2'200'000, 1);
   values.back() = 2;
   EXPECT_TRUE(Tensor::Of(values).ToVector<int64_t>() == values);
+}
+
+TEST(TensorCpuTest, ThreadsShareTheCopyingAndZeroingOfLongRows) {
+  Context context({.device = Device::Cpu(), .threads = 3});
+  const ContextScope scope(context);
+  constexpr int64_t kRows = 7;
+  constexpr int64_t kCols = 10'001;
+  std::vector<int32_t> values(kRows * kCols);
+  std::iota(values.begin(), values.end(), 1);
+  const Tensor copy = Tensor::Of(values).Reshape({kRows, kCols}).Clone();
+  EXPECT_TRUE(copy.ToVector<int32_t>() == values);
+
+  copy.Columns(1, kCols).SetZero();
+  for (int64_t row = 0; row < kRows; ++row) std::fill_n(&values[row * kCols + 1], kCols - 1, 0);
+  EXPECT_TRUE(copy.ToVector<int32_t>() == values);
 }
 
 TEST_P(TensorTest, RoundsToNearestEven) {
