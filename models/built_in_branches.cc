@@ -85,10 +85,11 @@ class ConvBranch final : public ConvolvingBranch<Conv> {
   static Footprint FootprintOf(const ModelConfig& config, DType precision) {
     const auto width = static_cast<double>(config.conv_width);
     if (config.static_conv) return {.squares = 1, .kept = 4 + width, .passing = width};
-    // Fused with their generator, the kernels are not stored.
+    // Fused with their generator, neither the kernels nor their gradients are stored.
     const bool fused =
         precision == DType::kBF16 && config.dim % 32 == 0 && config.dim <= 512 && width <= 4;
-    return {.squares = 1.25 + width / 4, .kept = 4.5 + (fused ? 0 : width), .passing = width};
+    const double kernels = fused ? 0 : width;
+    return {.squares = 1.25 + width / 4, .kept = 4.5 + kernels, .passing = kernels};
   }
 
   explicit ConvBranch(const ModelConfig& config)

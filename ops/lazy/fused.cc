@@ -41,7 +41,10 @@ Tensor FusedSteps(const Chain& chain, const std::string& name) {
   Record(name, out, inputs,
          [steps](const Tensor& dout, Gradient& dx, Gradient& dfactor, Gradient& dresidual) {
            dresidual.Add(dout);
-           if (!steps.ChangeGradient()) return dx.Add(dout);
+           if (!steps.ChangeGradient()) {
+             dx.Add(dout);
+             return;
+           }
            DispatchOnCuda(dout, [&](auto& context) {
              ApplyStepsBackward(context, steps, AsPanelTensor(dout),
                                 GradientsOf(steps, dx, dfactor));

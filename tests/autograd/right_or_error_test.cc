@@ -230,10 +230,13 @@ TEST_P(RightOrErrorTest, AnArgumentThatHasNoGradientMayNotNeedOne) {
               }),
               Fails("no gradient for row_weights"));
   EXPECT_THAT(Refused([&](const Tensor& x) {
-                return LinearSoftmaxLoss(x, x, MixTargets({ids, ones}, {ids, column(x)}, 1),
-                                         ones.Reshape({2}));
+                return LinearSoftmaxLoss(x, x, {ids, column(x)}, ones.Reshape({2}));
               }),
               Fails("no gradient for targets.weights"));
+  EXPECT_THAT(Refused([&](const Tensor& x) {
+                return MixTargets({ids, ones}, {ids, column(x)}, 1).weights;
+              }),
+              Fails("no gradient for weights"));
   EXPECT_THAT(Refused([](const Tensor& x) { return FindTopItems(x, x, 1).scores; }),
               Fails("FindTopItems, which has no gradient"));
 }

@@ -20,9 +20,8 @@ Tensor CountOnBothSides(const Tensor& start) {
   };
   const Tensor one = start + 1;
   Tensor beside;
-  Aside aside(start.device(), [&] {
-    const Aside inner(start.device(), [&] { beside = count(one, 1); });
-  });
+  Aside aside(start.device(),
+              [&] { const Aside inner(start.device(), [&] { beside = count(one, 1); }); });
   const Tensor here = count(one, 100);
   aside.Join();
   return beside + here;
