@@ -258,7 +258,7 @@ std::function<void()> CudaContext::Fork(const std::function<void()>& work) {
   Check(cudaStreamWaitEvent(side_stream_.get(), event.get()), "starting work on a second stream");
   // The allocator reuses blocks in the order of one stream, so the other's are kept until the join.
   const auto held = std::make_shared<std::vector<std::shared_ptr<void>>>();
-  const auto join = [this, event, held] { cudaStreamWaitEvent(stream(), event.get()); };
+  auto join = [this, event, held] { cudaStreamWaitEvent(stream(), event.get()); };
   absl::Cleanup join_after_error = join;
   {
     HoldIn(held.get());

@@ -59,6 +59,6 @@ class WeightGradients final : public DeferredWork {
   std::optional<Aside> aside_;
 };
 
-void WriteWeightGradients(CudaContext& context, std::span<const WeightGradient> layers);
+void WriteWeightGradients(CudaContext& context, std::span<const WeightGradient> given);
 
 }  // namespace reel::internal

@@ -148,7 +148,7 @@ class FusedLinear {
   }
 
   FusedLayer layer_;
-  Tensor inputs_[5];
+  Tensor inputs_[5];  // NOLINT(modernize-use-default-member-init): they come from the chain.
   Tape* tape_;
   Tensor out_;
   Tensor slopes_;

@@ -43,7 +43,10 @@ void Multiply(CudaContext& context, FusedLayer& layer, const Tensor& out, Sequel
   }
   if (FillsWideTiles(context, layer, out.cols())) {
     if (layer.residual.defined()) sequel = {{.x = out, .residual = layer.residual}, out};
-    if (sequel.out.defined()) return ApplyWide(context, layer, sequel);
+    if (sequel.out.defined()) {
+      ApplyWide(context, layer, sequel);
+      return;
+    }
   }
   GemmOnto(context,
            {.a = Plain(layer.multiplied),
@@ -61,36 +64,45 @@ bool TakesSequel(const CudaContext& context, const FusedLayer& layer) {
 }
 
 void ApplyLayer(CudaContext& context, FusedLayer& layer, const Tensor& out, const Sequel& sequel) {
-  if (HasFewRows(layer) && !layer.multiplied.defined()) return ApplyToFewRows(context, layer, out);
+  if (HasFewRows(layer) && !layer.multiplied.defined()) {
+    ApplyToFewRows(context, layer, out);
+    return;
+  }
   const bool goes_on = layer.silu_after || sequel.out.defined();
   const bool is_narrow =
       FitsNarrow(layer) && !(goes_on && FillsWideTiles(context, layer, out.cols()));
   if (!layer.steps.ChangeX()) layer.multiplied = layer.steps.x;
-  if (layer.multiplied.defined()) {
+  const bool has_rows = layer.multiplied.defined();
+  if (!has_rows && (layer.is_recorded || !is_narrow)) layer.multiplied = layer.steps.x.EmptyLike();
+  if (is_narrow) {
     FusedLayer rest = layer;
-    rest.steps = {.x = layer.multiplied};
-    if (is_narrow) return ApplyNarrow(context, rest, out);
+    if (has_rows) rest.steps = {.x = layer.multiplied};
+    ApplyNarrow(context, rest, out);
   } else {
-    if (layer.is_recorded || !is_narrow) layer.multiplied = layer.steps.x.EmptyLike();
-    if (is_narrow) return ApplyNarrow(context, layer, out);
-    ApplySteps(context, layer.steps, layer.multiplied);
+    if (!has_rows) ApplySteps(context, layer.steps, layer.multiplied);
+    Multiply(context, layer, out, sequel);
   }
-  Multiply(context, layer, out, sequel);
 }
 
 void ApplyLayerBackward(CudaContext& context, const FusedLayer& layer,
                         const LayerGradients& gradients) {
   const RowSteps& steps = layer.steps;
   const int64_t in = layer.weight.cols();
-  if (FitsNarrow(layer)) return ApplyNarrowBackward(context, layer, gradients);
   const bool goes_on = steps.ChangeGradient() || gradients.dx.before.defined();
-  if (goes_on && FillsWideTiles(context, layer, in) && (!steps.norm || in <= kMostWideNormCols))
-    return ApplyWideBackward(context, layer, gradients);
+  const bool is_wide =
+      goes_on && FillsWideTiles(context, layer, in) && (!steps.norm || in <= kMostWideNormCols);
   const Product product = {Plain(gradients.dsums), Plain(layer.weight), gradients.dx.after};
-  if (!steps.ChangeGradient()) return GemmOnto(context, product, gradients.dx.before);
-  const Tensor dmultiplied = layer.multiplied.EmptyLike();
-  GemmOnto(context, {product.a, product.b, dmultiplied}, gradients.dmultiplied);
-  ApplyStepsBackward(context, steps, dmultiplied, gradients);
+  if (FitsNarrow(layer)) {
+    ApplyNarrowBackward(context, layer, gradients);
+  } else if (is_wide) {
+    ApplyWideBackward(context, layer, gradients);
+  } else if (!steps.ChangeGradient()) {
+    GemmOnto(context, product, gradients.dx.before);
+  } else {
+    const Tensor dmultiplied = layer.multiplied.EmptyLike();
+    GemmOnto(context, {product.a, product.b, dmultiplied}, gradients.dmultiplied);
+    ApplyStepsBackward(context, steps, dmultiplied, gradients);
+  }
 }
 
 }  // namespace reel::internal

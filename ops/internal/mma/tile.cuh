@@ -99,7 +99,10 @@ class alignas(1024) Tile {
 
   // The same, times `slopes` if there are any.
   __device__ void StoreVia(const Operand& block, const Panel& panel, const Panel& slopes) {
-    if (!slopes) return StoreVia(block, panel);
+    if (!slopes) {
+      StoreVia(block, panel);
+      return;
+    }
     Chunk factors[kTurns] = {};
     ForEachOfWarp([&](int row, int col, int turn) {
       if (panel.Contains(row, col))

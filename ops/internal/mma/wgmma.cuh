@@ -35,10 +35,8 @@ __device__ inline void Pin(Operand& operand) {
 }
 __device__ inline void Pin(LongFragment& fragment) {
 #pragma unroll
-  for (auto& group : fragment.values) {
-#pragma unroll
-    for (float& value : group) asm volatile("" : "+f"(value)::"memory");
-  }
+  for (int i = 0; i < LongFragment::kCols / 2; ++i)
+    asm volatile("" : "+f"(fragment.values[i / 4][i % 4])::"memory");
 }
 template <typename T, int kCount>
 __device__ void Pin(T (&all)[kCount]) {

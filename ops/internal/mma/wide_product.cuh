@@ -134,7 +134,7 @@ class WideProduct {
       const WideCorner corner = tiles_.CornerOf(done);
       for (int depth = 0; depth < inputs_; depth += kSide, ++use) {
         Barrier& arrival = shared.loads.Claim(use);
-        const unsigned stage = shared.loads.Stage(use);
+        const unsigned stage = Ring<Shared::kStages>::Stage(use);
         arrival.ArriveExpecting(bytes);
         rows_.StartLoad(shared.rows[stage], 0, corner.row, depth, arrival);
 #pragma unroll
