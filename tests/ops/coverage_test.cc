@@ -60,13 +60,14 @@ Names OpsWithCases() {
 TEST(CoverageTest, EveryPublicOpThatHasAGradientHasACase) {
   const Names without_gradient = {
       // Their results are ids, masks or targets.
-      "ArgMax", "DenseTopTargets", "DrawIds", "FindTopItems", "Greater", "MixTargets",
-      "RankTargets", "RowPositionIds", "RowPositions", "SparseTopTargets", "WithoutRepeats",
+      "AlternateTargets", "ArgMax", "DenseTopTargets", "DrawIds", "FindTopItems", "Greater",
+      "MixTargets", "RankTargets", "RowPositionIds", "RowPositions", "SparseTopTargets",
+      "WithoutRepeats",
       // They throw where a tape would need one.
       "AddPositionsFrom", "CachedAttention", "DynamicConvolveStep", "SetRows",
       // They are for optimizers, or take no tensor.
-      "AlternateTargets", "BytesOfStoredWeights", "CanBroadcast", "ClipByNorm", "DecayedRows",
-      "KeepsScoresOnChip", "MergeRows", "RowAdamWUpdate", "SettleDecay"};
+      "CanBroadcast", "ClipByNorm", "DecayedRows", "KeepsScoresOnChip", "MergeRows",
+      "RowAdamWUpdate", "SettleDecay"};
   Names missing = PublicOps();
   EXPECT_THAT(missing, ::testing::IsSupersetOf(without_gradient));
   EXPECT_THAT(missing, ::testing::IsSupersetOf({"Add", "GatedScan", "TopK", "Where"}));
