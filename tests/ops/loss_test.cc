@@ -110,9 +110,11 @@ OpCase LossCase(const TestShape& shape, int64_t items, int64_t entries, bool exc
         shape.rows(), [&](int64_t row) { return problem.PlainLossOfRow(in, row, scale, exclude); });
     return Tensor::Full({}, loss, DType::kF64);
   };
-  return {
+  OpCase op_case = {
       shape.name, shape.batch, {OpInput::Rows({shape.dim}), OpInput::Weight({items, shape.dim})},
       op,         plain,       shape.IfEmpty({1})};
+  op_case.step = 1e-4;
+  return op_case;
 }
 
 REEL_TEST_CASES(CrossEntropy, OpTest,
