@@ -1,6 +1,7 @@
 #include "reel/train/memory.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <numeric>
 
@@ -12,8 +13,6 @@
 #include "reel/ops/loss/loss.h"
 
 #ifdef REEL_WITH_CUDA
-#include <cmath>
-
 #include "reel/core/internal/cuda_check.h"
 #endif
 
