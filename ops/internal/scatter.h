@@ -5,7 +5,6 @@
 #include <limits>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "reel/autograd/tape.h"
 #include "reel/core/error.h"
@@ -25,10 +24,8 @@ struct ScatterTarget {
   Gradient::Destination table;
 };
 
-// On a GPU two targets share one pass over the rows. It is quickest if their ids rise together.
-constexpr int kMostScatterTargets = 2;
-
-// For each target, table[id] = scale * Σ rows[i] over the i with ids[i] == id.
+// For each target, table[id] = scale * Σ rows[i] over the i with ids[i] == id. On a GPU two targets
+// share one pass over the rows, which is quickest if their ids rise together.
 void ScatterRows(CpuContext& context, const Tensor& rows, double scale,
                  std::span<const ScatterTarget> targets);
 void ScatterRows(CudaContext& context, const Tensor& rows, double scale,
@@ -50,7 +47,7 @@ struct SortedRows {
   Tensor starts;
 };
 
-std::vector<SortedRows> SortRows(CudaContext& context, std::span<const ScatterTarget> targets);
+SortedRows SortRows(CudaContext& context, const ScatterTarget& target);
 
 // ScatterRows for a caller who already has the `order` of the first target.
 void ScatterSortedRows(CudaContext& context, const Tensor& rows, double scale,

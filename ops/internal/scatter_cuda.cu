@@ -108,7 +108,7 @@ void ScatterRows(CudaContext& context, const Tensor& rows, double scale,
     pass.AddIndexed(targets[0]);
     pass.Run(context);
   } else {
-    ScatterSortedRows(context, rows, scale, targets, SortRows(context, targets.first(1)).front());
+    ScatterSortedRows(context, rows, scale, targets, SortRows(context, targets[0]));
   }
 }
 

@@ -183,7 +183,7 @@ class RunSummer {
     for (int first = 0; first < IndexedTarget::kMostIds / 32; first += kTileRows)
       shared.present[first + i] = 0;
     const uint32_t* keys =
-        BlockSort(std::min<unsigned>(id, nowhere) * kTileRows + i, shared.sorting.keys);
+        SortKeysOfThreads(std::min<unsigned>(id, nowhere) * kTileRows + i, shared.sorting.keys);
     const unsigned run = keys[i] / kTileRows;
     Entry entry = {.place = keys[i] % kTileRows,
                    .is_last = i == kTileRows - 1 || keys[i + 1] / kTileRows != run};

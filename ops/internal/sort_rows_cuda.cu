@@ -2,8 +2,7 @@
 //
 // Where ids and rows are few, a device-wide radix sort would spend its time on launches. So a block
 // sorts a tile of rows and counts how many come before each id, a second launch adds the counts up
-// over the tiles, and a third moves each row to its place. All three are bound by latency, and
-// serve every target at once.
+// over the tiles, and a third moves each row to its place. All three are bound by latency.
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
 
@@ -20,9 +19,7 @@ constexpr int kTileIds = kSortThreads * kRowsPerThread;
 constexpr int64_t kMostTiledRows = 1 << 20;
 constexpr int64_t kMostTiledIds = 1 << 14;
 
-// The arguments of one target's sort.
 struct Sorting {
-  Sorting() = default;
   Sorting(const ScatterTarget& target, const SortedRows& sorted)
       : given(target.ids.data<int32_t>()),
         count(static_cast<int>(target.ids.size())),
@@ -37,31 +34,24 @@ struct Sorting {
     return id >= 0 && id < nowhere ? id : nowhere;
   }
 
-  const int32_t* given = nullptr;
-  int count = 0;
-  int nowhere = 0;
-  int id_bits = 0;
-  int32_t* rows = nullptr;
-  int32_t* ids = nullptr;
-  int32_t* starts = nullptr;
+  const int32_t* given;
+  int count;
+  int nowhere;
+  int id_bits;
+  int32_t* rows;
+  int32_t* ids;
+  int32_t* starts;
 };
 
-// Blocks along y take the targets. An entry is an id above a row's place in its tile.
+// Each matrix has a row for each tile.
 struct TiledSort {
-  __device__ int32_t* Entries(int tile) const { return entries + Slot(tile) * kTileIds; }
+  Sorting sorting;
+  // An entry is an id above a row's place in its tile.
+  Matrix<int32_t> entries;
   // These two are indexed by id. How many of a tile's entries have a lower one:
-  __device__ int32_t* Below(int tile) const { return below + Slot(tile) * id_stride; }
+  Matrix<int32_t> below;
   // An entry's rank among all that have its id, less its rank in its tile:
-  __device__ int32_t* Shifts(int tile) const { return shifts + Slot(tile) * id_stride; }
-
-  __device__ int Slot(int tile) const { return blockIdx.y * tiles + tile; }
-
-  Sorting sortings[kMostScatterTargets];
-  int tiles = 0;
-  int id_stride = 0;
-  int32_t* entries = nullptr;
-  int32_t* below = nullptr;
-  int32_t* shifts = nullptr;
+  Matrix<int32_t> shifts;
 };
 
 struct TileSorter : TiledSort {
@@ -73,7 +63,6 @@ struct TileSorter : TiledSort {
       int32_t ids[kTileIds];
     } shared;
 
-    const Sorting& sorting = sortings[blockIdx.y];
     uint32_t mine[kRowsPerThread];
 #pragma unroll
     for (int i = 0; i < kRowsPerThread; ++i) {
@@ -85,7 +74,7 @@ struct TileSorter : TiledSort {
 #pragma unroll
     for (int i = 0; i < kRowsPerThread; ++i) {
       const int rank = i * kSortThreads + threadIdx.x;
-      Entries(blockIdx.x)[rank] = mine[i];
+      entries[blockIdx.x][rank] = mine[i];
       shared.ids[rank] = mine[i] / kTileIds;
     }
     __syncthreads();
@@ -103,21 +92,20 @@ struct TileSorter : TiledSort {
     ForEachLoaded<5>(0, CeilDiv(sorting.nowhere + 2, kSortThreads), count_below,
                      [&](int round, int count) {
                        if (id_of(round) < sorting.nowhere + 2)
-                         Below(blockIdx.x)[id_of(round)] = count;
+                         below[blockIdx.x][id_of(round)] = count;
                      });
   }
 };
 
 struct TileCounter : TiledSort {
   __device__ void operator()() const {
-    const Sorting& sorting = sortings[blockIdx.y];
     const int id = blockIdx.x * blockDim.x + threadIdx.x;
     if (id > sorting.nowhere) return;
     int lower = 0;
     int same = 0;
-    const auto range_in = [&](int tile) { return int2{Below(tile)[id], Below(tile)[id + 1]}; };
-    ForEachLoaded<16>(0, tiles, range_in, [&](int tile, int2 range) {
-      Shifts(tile)[id] = same - range.x;
+    const auto range_in = [&](int tile) { return int2{below[tile][id], below[tile][id + 1]}; };
+    ForEachLoaded<16>(0, static_cast<int>(below.rows), range_in, [&](int tile, int2 range) {
+      shifts[tile][id] = same - range.x;
       lower += range.x;
       same += range.y - range.x;
     });
@@ -128,38 +116,33 @@ struct TileCounter : TiledSort {
 // The rows that pad the last tile go nowhere, and so stay beyond all others.
 struct TileMerger : TiledSort {
   __device__ void operator()() const {
-    const Sorting& sorting = sortings[blockIdx.y];
     const int index = blockIdx.x * blockDim.x + threadIdx.x;
     if (index >= sorting.count) return;
     const int tile = index / kTileIds;
     const int rank = index % kTileIds;
-    const int32_t entry = Entries(tile)[rank];
+    const int32_t entry = entries[tile][rank];
     const int id = entry / kTileIds;
-    const int place = sorting.starts[id] + Shifts(tile)[id] + rank;
+    const int place = sorting.starts[id] + shifts[tile][id] + rank;
     sorting.rows[place] = tile * kTileIds + entry % kTileIds;
     sorting.ids[place] = id;
   }
 };
 
-void SortByTiles(CudaContext& context, std::span<const Sorting> sortings, const Tensor& like) {
+void SortByTiles(CudaContext& context, const Sorting& sorting, const Tensor& like) {
   // Ids are few, and small blocks spread them over the GPU.
   constexpr int kCountThreads = 64;
-  const int64_t count = sortings[0].count;
-  const int64_t targets = std::ssize(sortings);
-  const int64_t tiles = CeilDiv(count, kTileIds);
-  const int64_t ids = std::ranges::max(sortings, {}, &Sorting::nowhere).nowhere + 2;
-  const Tensor entries = like.EmptyLike({targets, tiles, kTileIds}, DType::kI32);
-  const Tensor below = like.EmptyLike({targets, tiles, ids}, DType::kI32);
+  const int64_t tiles = CeilDiv(sorting.count, kTileIds);
+  const int64_t ids = sorting.nowhere + 2;
+  const Tensor entries = like.EmptyLike({tiles, kTileIds}, DType::kI32);
+  const Tensor below = like.EmptyLike({tiles, ids}, DType::kI32);
   const Tensor shifts = below.EmptyLike();
-  TiledSort sort = {.tiles = static_cast<int>(tiles),
-                    .id_stride = static_cast<int>(ids),
-                    .entries = entries.data<int32_t>(),
-                    .below = below.data<int32_t>(),
-                    .shifts = shifts.data<int32_t>()};
-  std::ranges::copy(sortings, sort.sortings);
-  ForEachBlock<kSortThreads>(context, {tiles, targets, kSortThreads}, TileSorter{sort});
-  ForEachBlock(context, {CeilDiv(ids, kCountThreads), targets, kCountThreads}, TileCounter{sort});
-  ForEachBlock(context, {CeilDiv(count, kBlockThreads), targets}, TileMerger{sort});
+  const TiledSort sort = {.sorting = sorting,
+                          .entries = Matrix<int32_t>(entries),
+                          .below = Matrix<int32_t>(below),
+                          .shifts = Matrix<int32_t>(shifts)};
+  ForEachBlock<kSortThreads>(context, {tiles, 1, kSortThreads}, TileSorter{sort});
+  ForEachBlock(context, {CeilDiv(ids, kCountThreads), 1, kCountThreads}, TileCounter{sort});
+  ForEachBlock(context, {.x = CeilDiv(sorting.count, kBlockThreads)}, TileMerger{sort});
 }
 
 void SortWhole(CudaContext& context, const Sorting& sorting, const Tensor& like) {
@@ -186,19 +169,12 @@ void SortWhole(CudaContext& context, const Sorting& sorting, const Tensor& like)
 
 }  // namespace
 
-std::vector<SortedRows> SortRows(CudaContext& context, std::span<const ScatterTarget> targets) {
-  std::vector<SortedRows> orders;
-  std::vector<Sorting> tiled;
-  for (const ScatterTarget& target : targets) {
-    const Sorting sorting(target, orders.emplace_back(target.ids, target.table.tensor.rows()));
-    if (sorting.count <= kMostTiledRows && sorting.nowhere <= kMostTiledIds) {
-      tiled.push_back(sorting);
-    } else {
-      SortWhole(context, sorting, target.ids);
-    }
-  }
-  if (!tiled.empty()) SortByTiles(context, tiled, targets[0].ids);
-  return orders;
+SortedRows SortRows(CudaContext& context, const ScatterTarget& target) {
+  SortedRows sorted(target.ids, target.table.tensor.rows());
+  const Sorting sorting(target, sorted);
+  const bool are_few = sorting.count <= kMostTiledRows && sorting.nowhere <= kMostTiledIds;
+  (are_few ? SortByTiles : SortWhole)(context, sorting, target.ids);
+  return sorted;
 }
 
 }  // namespace reel::internal

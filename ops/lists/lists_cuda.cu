@@ -131,7 +131,7 @@ void ScatterLists(CudaContext& context, const Jagged& ids, const Tensor& from,
     return;
   }
   const ScatterTarget target = {ids.values(), to};
-  const SortedRows sorted = SortRows(context, {&target, 1}).front();
+  const SortedRows sorted = SortRows(context, target);
   ForEachPack(context, Extent(to.tensor),
               ListScatterer{SegmentsView(ids.segments()), sorted.rows.data<int32_t>(),
                             sorted.starts.data<int32_t>(), FloatMatrix(from), weights.data<float>(),

@@ -1,7 +1,7 @@
 // A block takes one user's row of a tile. Bound by reading it: once for a rank, and for the best
 // items twice, or a few times if they are many.
 #include "reel/core/internal/launch.cuh"
-#include "reel/ops/ranking/block_sort.cuh"
+#include "reel/ops/internal/block_sort.cuh"
 #include "reel/ops/ranking/ranking_kernels.h"
 
 namespace reel::internal {

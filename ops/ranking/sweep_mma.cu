@@ -8,7 +8,7 @@
 // which is bound by reading them.
 #include <cmath>
 
-#include "reel/ops/ranking/block_sort.cuh"
+#include "reel/ops/internal/block_sort.cuh"
 #include "reel/ops/ranking/ranking_kernels.h"
 #include "reel/ops/ranking/sweep.cuh"
 
