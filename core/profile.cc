@@ -51,7 +51,10 @@ void Profiler::Collect() {
     if (total == totals_.end()) total = totals_.insert(total, {name});
     (pass == Pass::kForward ? total->forward_seconds : total->backward_seconds) +=
         device.SecondsBetween(moment.get(), marks_[i + 1].moment.get());
-    ++calls[name][static_cast<int>(pass)];
+    // An op may leave several entries on the tape, one after another.
+    const bool goes_on = pass == Pass::kBackward && i > 0 && marks_[i - 1].pass == pass &&
+                         marks_[i - 1].name == name;
+    if (!goes_on) ++calls[name][static_cast<int>(pass)];
   }
   for (OpTime& total : totals_) total.calls += std::ranges::max(calls[total.name]);
   ++runs_;

@@ -37,6 +37,23 @@ TEST_P(ProfilerTest, CountsTheOutermostNamesInBothPassesOfEveryReplay) {
   EXPECT_THAT(ops, ElementsAre(FieldsAre("Mine", 1, Gt(0), 0), FieldsAre("Silu", 2, Gt(0), Gt(0))));
 }
 
+TEST_P(ProfilerTest, CountsAnOpOnceHoweverManyEntriesItLeavesOnTheTape) {
+  const Tensor x = RandomNormal({8, 8});
+  Profiler profiler;
+  profiler.Run([&] {
+    Tape tape;
+    tape.Watch(x);
+    Tensor y;
+    {
+      const TraceScope trace("Silu");
+      y = Silu(Silu(x));
+    }
+    tape.Backward(y, x);
+  });
+  profiler.Collect();
+  EXPECT_THAT(profiler.Means(), ElementsAre(::testing::Field(&OpTime::calls, 1)));
+}
+
 TEST_P(ProfilerTest, NamesWhatIsWrongAndRecovers) {
   Profiler profiler;
   EXPECT_THAT([&] { profiler.Collect(); }, Fails("call Run first"));
