@@ -35,9 +35,10 @@ float PowerOfTwo(float x) {
   const float bounded = x < kLowest ? kLowest : x;
   const float shifted = bounded + kRounder;
   const float r = bounded - (shifted - kRounder);
-  // Taylor's series, whose terms are ln(2)^n / n!.
-  const float tail = 5.5504109e-2F + r * (9.6181291e-3F + r * (1.3333558e-3F + r * 1.5403530e-4F));
-  const float series = 1 + r * (std::numbers::ln2_v<float> + r * (0.24022651F + r * tail));
+  // The polynomial of its degree with the least relative error from -1/2 to 1/2.
+  const float tail = 5.5507337e-2F + r * (9.6715128e-3F + r * 1.3264727e-3F);
+  // NOLINTNEXTLINE(modernize-use-std-numbers): a fitted coefficient, though close to ln(2).
+  const float series = 1 + r * (0.69314698F + r * (0.24022242F + r * tail));
   return series * std::bit_cast<float>(std::bit_cast<uint32_t>(shifted) << 23);
 }
 
