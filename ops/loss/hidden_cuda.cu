@@ -11,21 +11,39 @@
 namespace reel::internal {
 namespace {
 
-constexpr int kSpanItems = 2048;
+constexpr int kSpanItems = 4096;
 
 // Lane i of a warp gives row i of a 32 x 32 matrix of bits, and gets column i.
-__device__ uint32_t Transpose(uint32_t word) {
+class BitTransposer {
+ public:
+  __device__ BitTransposer() {
 #pragma unroll
-  for (int size = kWarpSize / 2; size > 0; size /= 2) {
-    const uint32_t low = ~0U / ((1U << size) + 1);  // the lower half of every 2 * size bits
-    const bool is_upper = (Lane() & size) == 0;
-    const uint32_t kept = is_upper ? low : ~low;
-    const uint32_t other = __shfl_xor_sync(kWholeWarp, word, size);
-    word =
-        (word & kept) | (__funnelshift_l(other, other, is_upper ? size : kWarpSize - size) & ~kept);
+    for (int step = 0; step < kLevels; ++step) {
+      const int size = 1 << step;
+      const uint32_t low = ~0U / ((1U << size) + 1);  // the lower half of every 2 * size bits
+      const bool is_upper = (Lane() & size) == 0;
+      kept_[step] = is_upper ? low : ~low;
+      turns_[step] = is_upper ? size : kWarpSize - size;
+      // Seeing through the mask, the compiler takes three instructions to apply it.
+      asm("" : "+r"(kept_[step]));
+    }
   }
-  return word;
-}
+
+  __device__ uint32_t operator()(uint32_t word) const {
+#pragma unroll
+    for (int step = 0; step < kLevels; ++step) {
+      const uint32_t other = __shfl_xor_sync(kWholeWarp, word, 1 << step);
+      word = (word & kept_[step]) | (__funnelshift_l(other, other, turns_[step]) & ~kept_[step]);
+    }
+    return word;
+  }
+
+ private:
+  static constexpr int kLevels = 5;
+
+  uint32_t kept_[kLevels] = {};
+  uint32_t turns_[kLevels] = {};
+};
 
 struct Marker {
   __device__ void operator()() const {
@@ -76,20 +94,21 @@ struct Marker {
     __syncthreads();
 
     const int lane = Lane();
+    const BitTransposer transpose;
     constexpr int kItemsAtOnce = kBlockThreads / kWarpSize * kSide;
     for (int item = threadIdx.x / kWarpSize * kSide; item < items; item += kItemsAtOnce) {
       const uint2 low = marks[item + lane];
       const uint2 high = marks[item + kWarpSize + lane];
       if (by_item.data != nullptr) Write(by_item[blockIdx.x] + first_item + item, low, high);
       Write(by_row[(first_item + item) / kSide] + blockIdx.x * kSide,
-            {Transpose(low.x), Transpose(high.x)}, {Transpose(low.y), Transpose(high.y)});
+            {transpose(low.x), transpose(high.x)}, {transpose(low.y), transpose(high.y)});
     }
   }
 
-  // A warp writes 64 words.
+  // A warp writes 64 words, which are read only after the model's whole forward pass.
   __device__ static void Write(int64_t* words, uint2 low, uint2 high) {
-    reinterpret_cast<uint2*>(words)[Lane()] = low;
-    reinterpret_cast<uint2*>(words)[kWarpSize + Lane()] = high;
+    __stcs(reinterpret_cast<uint2*>(words) + Lane(), low);
+    __stcs(reinterpret_cast<uint2*>(words) + kWarpSize + Lane(), high);
   }
 
   LossTerms terms;

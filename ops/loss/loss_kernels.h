@@ -109,7 +109,7 @@ struct SweptLoss {
   Tensor table;
   // The sizes below are padded to multiples of 64. f32 [rows, 2], from the first sweep for the
   // second.
-  Tensor row_terms;
+  Tensor pulls;
   // If any are left out: i64 [items / 64, rows] and [rows / 64, items], a bit for each pair.
   Tensor hidden_by_row;
   Tensor hidden_by_item;

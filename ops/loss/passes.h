@@ -198,7 +198,7 @@ inline SweptLoss PrepareSweeps(const Tensor& table, const LossTerms& terms) {
 template <typename Sweep>
 SweptLoss SweepOnce(SweptLoss swept, const Tensor& states, const Sweep& sweep) {
   swept.states = AsPanelTensor(states);
-  swept.row_terms = states.EmptyLike({RoundUp(states.rows(), kWordBits), 2}, DType::kF32);
+  swept.pulls = states.EmptyLike({RoundUp(states.rows(), kWordBits), 2}, DType::kF32);
   DispatchOnCuda(states, [&](auto& context) { sweep(context, swept); });
   // Of the exclusions, the backward pass needs only hidden_by_item.
   swept.hidden_by_row = {};

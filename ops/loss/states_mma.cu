@@ -20,8 +20,6 @@ struct StatesBlock {
 
   // The notes are the candidates' log_q.
   struct Weigher {
-    __device__ static void Expect(int /*tile*/) {}
-
     __device__ void Weigh(int tile, const float* log_q, Fragment& scores) {
       if (const int items = block.loop.panels.swept.rows - tile * kSide; items < kSide) {
         const uint64_t padding = ColumnBits(items, kSide);
@@ -96,11 +94,9 @@ struct SweptRows {
     return sum;
   }
 
-  static constexpr RowTerms kIdle = {.log_sum = kInfinity<float>, .pull = 0};
-
   SweepPanels panels;
   const PartialSoftmax* partials;
-  RowTerms* row_terms;
+  Pulls* pulls;
   Panel gradient;
 };
 
@@ -110,7 +106,7 @@ struct RowFinisher : SweptRows {
     const int col = inside ? static_cast<int>(RowLanes::first_col()) : 0;
     const bool leads = threadIdx.x == 0;
     if (row >= panels.own.rows) {
-      if (leads) row_terms[row] = kIdle;
+      if (leads) Pulls::Set(pulls, row);
       return;
     }
 
@@ -121,15 +117,15 @@ struct RowFinisher : SweptRows {
     const float dot = RowLanes::SumInStep(inside ? Pack::Of(state).Dot(targets.vector) : 0);
 
     // A row without targets may have left out every item, and then has no softmax.
-    const bool pulls = targets.weight != 0;
+    const bool has_softmax = targets.weight != 0;
     const float row_weight = terms.row_weights[row];
-    const float log_sum = pulls ? shift + log2f(expected.weight) : 0;
+    const float log_sum = has_softmax ? shift + log2f(expected.weight) : 0;
     if (leads) {
       losses[row] = row_weight * (targets.weight * log_sum / kLog2E - scale * dot);
-      row_terms[row] = pulls ? RowTerms{log_sum, scale * row_weight * targets.weight} : kIdle;
+      Pulls::Set(pulls, row, scale * row_weight * targets.weight, log_sum);
     }
     if (!inside || !gradient) return;
-    const float share = pulls ? targets.weight / expected.weight : 0;
+    const float share = has_softmax ? targets.weight / expected.weight : 0;
     Chunk::Generate([&](int i) {
       return scale * row_weight * (share * expected.vector[i] - targets.vector[i]);
     }).Store(gradient.At(static_cast<int>(row), col), Reuse::kLikely);
@@ -179,7 +175,7 @@ struct SampledRowFinisher : SweptRows {
     const int col = inside ? static_cast<int>(RowLanes::first_col()) : 0;
     const bool leads = threadIdx.x == 0;
     if (row >= panels.own.rows) {
-      if (leads) row_terms[row] = kIdle;
+      if (leads) Pulls::Set(pulls, row);
       return;
     }
 
@@ -187,7 +183,7 @@ struct SampledRowFinisher : SweptRows {
     const Mixture expected = Expectation(row, col, shift);
     const float log_sum = shift + log2f(expected.weight);
     const float pull = lanes.Sum(leads ? join(row, log_sum / kLog2E) : 0);
-    if (leads) row_terms[row] = pull != 0 ? RowTerms{log_sum, pull} : kIdle;
+    if (leads) Pulls::Set(pulls, row, pull, log_sum);
     if (!inside || !gradient) return;
     (expected.vector * (pull != 0 ? pull / expected.weight : 0))
         .As<BFloat16>()
@@ -209,8 +205,8 @@ void SweepAndFinish(CudaContext& context, const SweptLoss& loss, const Tensor& s
         loss.states.EmptyLike({panels.sums.rows, sizeof(PartialSoftmax)}, DType::kU8);
     auto* partials = static_cast<PartialSoftmax*>(scratch.raw());
     LaunchSweep(context, StatesBlock<Loop>{loop, scale, 1 / scale, partials});
-    ForEachRow(context, loss.row_terms.rows(), loss.states.cols(),
-               make(SweptRows{panels, partials, static_cast<RowTerms*>(loss.row_terms.raw()),
+    ForEachRow(context, loss.pulls.rows(), loss.states.cols(),
+               make(SweptRows{panels, partials, static_cast<Pulls*>(loss.pulls.raw()),
                               Panel(states_gradient)}));
   });
 }

@@ -71,8 +71,8 @@ struct SweepPanels {
         [&](int /*slot*/, const auto& loaded) { use(loaded); });
   }
 
-  __device__ void Mask(uint32_t own_bits, Fragment& scores) const {
-    if (hidden.data != nullptr) scores.MaskOwn(own_bits, -kInfinity<float>);
+  __device__ void Mask(const std::array<uint64_t, 2>& words, Fragment& scores) const {
+    if (hidden.data != nullptr) scores.Mask({words[0], words[1]}, -kInfinity<float>);
   }
 
   Panel own;
@@ -91,11 +91,10 @@ struct SweepPanels {
 // What a stage holds beside its tile.
 template <int kGroupRows>
 struct alignas(kVectorBytes) SweepMargin {
-  // Of the pairs that are left out.
-  __device__ uint32_t OwnBits(const SweepPanels& panels, int team) const {
-    if (panels.hidden.data == nullptr) return 0;
+  // Of a thread's two rows.
+  __device__ std::array<uint64_t, 2> Hidden(int team) const {
     const auto* rows = reinterpret_cast<const uint64_t*>(hidden) + team * kSide;
-    return Fragment::OwnBits({rows[Fragment::Row(0)], rows[Fragment::Row(1)]});
+    return {rows[Fragment::Row(0)], rows[Fragment::Row(1)]};
   }
 
   int64_t hidden[kGroupRows];
@@ -130,11 +129,28 @@ __device__ void StoreSums(const SweepPanels& panels, int slot, const Fragment (&
   for (int i = 0; i < kTiles; ++i) sums[i].Store(rows + i * kSide, kTiles * kSide);
 }
 
-// What the sweep over rows needs of each one. The gradient of its loss by a score is
-// pull * 2^(logit - log_sum), less what the row puts on that item as a target.
-struct alignas(8) RowTerms {
-  float log_sum;
-  float pull;
+// What the sweep over rows needs of a tile of them. The gradient of a row's loss by a score is
+// pull * 2^(logit - log_sum), less what the row puts on that item as a target. The pull's size goes
+// into the exponent, and its sign is seldom negative.
+class alignas(kVectorBytes) Pulls {
+ public:
+  __device__ static void Set(Pulls* tiles, int64_t row, float pull = 0, float log_sum = 0) {
+    Pulls& tile = tiles[row / kSide];
+    tile.shifts_[row % kSide] = pull != 0 ? log_sum - __log2f(fabsf(pull)) : kInfinity<float>;
+    tile.signs_[row % kSide] = pull < 0 ? -1 : 1;
+  }
+
+  // The rows are the columns of `scores`, which times `scale` are logits.
+  __device__ void Weigh(float scale, Fragment& scores) const {
+    const bool has_negatives = Ballot(signs_[2 * Lane()] + signs_[2 * Lane() + 1] < 2) != 0;
+    scores.ForEach(
+        [&](float& score, int, int col) { score = Exp2(fmaf(score, scale, -shifts_[col])); });
+    if (has_negatives) scores.ForEach([&](float& weight, int, int col) { weight *= signs_[col]; });
+  }
+
+ private:
+  float shifts_[kSide];
+  float signs_[kSide];
 };
 
 }  // namespace reel::internal

@@ -1,7 +1,6 @@
 // The two loops of a sweep. For each part of a block's work, `Run(shared, weigher_of)` has every
 // team call `weigher_of(part)`, whose result has:
 //
-//   Expect(tile)                 is called while its scores are being computed
 //   Weigh(tile, notes, scores)   turns scores into weights. Pairs that are left out are at -inf
 //   Settle(sums)                 is called before those weights are added to the sums
 //   Finish()                     is called after the last tile
@@ -71,8 +70,7 @@ struct PlainSweep {
     for (int tile = part.begin; tile < part.end; ++tile) {
       const auto& margin = shared.margins[StageOf(tile)];
       if (team == 1) advance_to(tile + 1);
-      weigher.Expect(tile);
-      panels.Mask(margin.OwnBits(panels, team), scores);
+      panels.Mask(margin.Hidden(team), scores);
       if (kTeams > 2 && team == 2) advance_to(tile + 1);
       weigher.Weigh(tile, margin.notes, scores);
       weigher.Settle(sums);
@@ -190,8 +188,10 @@ struct HopperSweep {
     const OwnRows own(shared.own[turn.team]);
     Fragment sums[kTiles] = {};
     Operand weights;
+    std::array<uint64_t, 2> hidden = {};
     const auto start_scores = [&](Fragment& scores) {
       const unsigned stage = shared.tiles.Await(uses);
+      hidden = shared.margins[stage].Hidden(turn.team);
       turn.Take();
       wgmma::Begin();
       own.StartScores(scores, shared.swept[stage]);
@@ -203,22 +203,17 @@ struct HopperSweep {
                                          shared.swept[shared.tiles.Stage(uses - 1)][0]);
       wgmma::Commit();
     };
-    // `await()` waits for the scores.
-    const auto weigh = [&](int tile, Fragment& scores, const auto& await) {
-      turn.Pass();
-      const auto& margin = shared.margins[shared.tiles.Stage(uses)];
-      weigher.Expect(tile);
-      uint32_t hidden = margin.OwnBits(panels, turn.team);
-      asm volatile("" : "+r"(hidden));
-      await();
+    const auto weigh = [&](int tile, Fragment& scores) {
       panels.Mask(hidden, scores);
-      weigher.Weigh(tile, margin.notes, scores);
+      weigher.Weigh(tile, shared.margins[shared.tiles.Stage(uses)].notes, scores);
     };
 
     {
       Fragment scores;
       start_scores(scores);
-      weigh(part.begin, scores, [&] { wgmma::Await(scores); });
+      turn.Pass();
+      wgmma::Await(scores);
+      weigh(part.begin, scores);
       weights = scores.Rounded();
       ++uses;
     }
@@ -227,7 +222,9 @@ struct HopperSweep {
       Fragment scores;
       start_scores(scores);
       start_sums();
-      weigh(tile, scores, [&] { wgmma::Await<1>(scores); });
+      turn.Pass();
+      wgmma::Await<1>(scores);
+      weigh(tile, scores);
       wgmma::Pin(scores);
       wgmma::Await(sums, weights);
       shared.tiles.Release(uses - 1);

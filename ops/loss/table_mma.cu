@@ -116,63 +116,59 @@ class TargetStream {
       : buckets_(buckets),
         bucket_(bucket),
         end_(bucket + 1 < buckets.starts.cols ? end : 0),
-        later_(RangeIn(begin)) {
-    MoveTo(begin - 1);
-  }
-
-  // Call it well before the next barrier, which waits for the loads that it starts.
-  __device__ void MoveTo(int tile) {
-    now_ = next_;
-    next_ = {.range = later_};
-    if (const int at = later_.x + Lane(); at < later_.y)
-      next_.first = buckets_.Targets(tile + 1)[at];
-    later_ = RangeIn(tile + 2);
+        next_bound_(BoundIn(begin)) {
+    MoveTo(begin);
   }
 
   // `scratch` holds zeros before and after.
-  __device__ void SubtractFrom(Fragment& weights, int tile, WarpScores& scratch) const {
-    if (now_.range.x == now_.range.y) return;
-    ForEach(tile, [&](Target target) { scratch.values[target.place] = target.weight; });
+  __device__ void SubtractFrom(Fragment& weights, int tile, WarpScores& scratch) {
+    if (range_.x < range_.y) {
+      Spread(tile, scratch);
 #pragma unroll
-    for (int group = 0; group < kGroups; ++group) {
-      const float4 mine = scratch.Mine(group);
-      weights.values[group][0] -= mine.x;
-      weights.values[group][1] -= mine.y;
-      weights.values[group][2] -= mine.z;
-      weights.values[group][3] -= mine.w;
+      for (int group = 0; group < kGroups; ++group) {
+        const float4 mine = std::exchange(scratch.Mine(group), {});
+        weights.values[group][0] -= mine.x;
+        weights.values[group][1] -= mine.y;
+        weights.values[group][2] -= mine.z;
+        weights.values[group][3] -= mine.w;
+      }
     }
-    ForEach(tile, [&](Target target) { scratch.values[target.place] = 0; });
+    MoveTo(tile + 1);
   }
 
  private:
-  struct Bucket {
-    int2 range = {};
-    // This lane's, among the first of the range.
-    Target first;
-  };
-
-  __device__ int2 RangeIn(int tile) const {
-    if (tile >= end_) return {0, 0};
-    return {buckets_.starts[tile][bucket_], buckets_.starts[tile][bucket_ + 1]};
+  __device__ void MoveTo(int tile) {
+    range_ = {__shfl_sync(kWholeWarp, next_bound_, 0), __shfl_sync(kWholeWarp, next_bound_, 1)};
+    const int at = range_.x + Lane();
+    first_ = at < range_.y ? buckets_.Targets(tile)[at] : Target();
+    next_bound_ = BoundIn(tile + 1);
   }
 
-  template <typename Visit>
-  __device__ void ForEach(int tile, const Visit& visit) const {
+  // Even lanes get the bucket's start, and odd ones its end. What all lanes load alike, the
+  // compiler would move to a uniform register, and so wait for at once.
+  __device__ int BoundIn(int tile) const {
+    return tile < end_ ? buckets_.starts[tile][bucket_ + Lane() % 2] : 0;
+  }
+
+  __device__ void Spread(int tile, WarpScores& scratch) const {
+    const auto put = [&](Target target) {
+      if (target.place >= 0) scratch.values[target.place] = target.weight;
+    };
     __syncwarp();
-    if (now_.first.place >= 0) visit(now_.first);
+    put(first_);
 #pragma unroll 1
-    for (int at = now_.range.x + kWarpSize + Lane(); at < now_.range.y; at += kWarpSize) {
-      if (const Target target = buckets_.Targets(tile)[at]; target.place >= 0) visit(target);
-    }
+    for (int at = range_.x + kWarpSize + Lane(); at < range_.y; at += kWarpSize)
+      put(buckets_.Targets(tile)[at]);
     __syncwarp();
   }
 
   const Buckets& buckets_;
   int bucket_;
   int end_;
-  Bucket now_;
-  Bucket next_;
-  int2 later_;
+  int next_bound_;
+  int2 range_ = {};
+  // This lane's, among the first of the range.
+  Target first_;
 };
 
 template <typename Loop>
@@ -181,15 +177,10 @@ struct TableBlock {
     WarpScores scratch[Loop::kGroupRows / kWarpRows];
   };
 
-  // The notes are the rows' RowTerms.
+  // The notes are the rows' Pulls.
   struct Weigher {
-    __device__ void Expect(int tile) { targets.MoveTo(tile); }
-
     __device__ void Weigh(int tile, const float* notes, Fragment& scores) {
-      const auto* rows = reinterpret_cast<const RowTerms*>(notes);
-      scores.ForEach([&](float& score, int, int col) {
-        score = rows[col].pull * Exp2(fmaf(score, scale, -rows[col].log_sum));
-      });
+      reinterpret_cast<const Pulls*>(notes)->Weigh(scale, scores);
       targets.SubtractFrom(scores, tile, scratch);
     }
 
@@ -260,7 +251,7 @@ void SortTargets(CudaContext& context, SweptLoss& loss) {
 void SweepRows(CudaContext& context, const SweptLoss& loss, const Tensor& factor,
                const Gradient::Destination& table_gradient) {
   const SweepInputs inputs = {loss.table, loss.states, loss.hidden_by_item,
-                              loss.row_terms.data<float>(), sizeof(RowTerms) / sizeof(float)};
+                              loss.pulls.data<float>(), sizeof(Pulls) / sizeof(float) / kSide};
   WithSweep(context, inputs, [&]<typename Loop>(const Loop& loop) {
     LaunchSweep(context, TableBlock<Loop>{loop, static_cast<float>(loss.terms.scale) * kLog2E,
                                           Buckets(loss)});

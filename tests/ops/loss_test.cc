@@ -399,7 +399,7 @@ TEST(LinearSoftmaxLossTest, NamesCandidatesThatDoNotFit) {
 
 // Sizes at which blocks share groups, take several, and span more than one range of items, and
 // where a row of a tile outgrows its registers. Scores spread widely, so that the running softmax
-// must rescale.
+// must rescale. Some tiles have a row of negative weight, and some rows several batches of targets.
 TEST(LossCudaTest, SweepsInBf16MatchTilesInF32) {
   REEL_SKIP_WITHOUT(Device::Cuda());
   Context context({.device = Device::Cuda(), .check_memory = true});
@@ -414,8 +414,9 @@ TEST(LossCudaTest, SweepsInBf16MatchTilesInF32) {
       {{"Stored sample", {std::vector<int64_t>(60, 150), 7}, 320}, 3000, 700}};
   for (const auto& [shape, items, candidates] : sizes) {
     SCOPED_TRACE(shape.name);
-    Problem problem(shape, items, 5, items);
+    Problem problem(shape, items, items < 5000 ? 18 : 5, items);
     problem.DrawCandidates(candidates);
+    for (int64_t row = 0; row < problem.rows; row += 97) problem.row_weights[row] *= -1;
     const Tensor states = RandomNormal({shape.rows(), shape.dim}).To(DType::kBF16);
     const Tensor table = RandomNormal({items, shape.dim}).To(DType::kBF16).To(DType::kF32);
     const LinearSoftmaxLossOptions options = {

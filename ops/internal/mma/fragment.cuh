@@ -124,23 +124,15 @@ struct Fragment {
     }
   }
 
-  // A thread's share of the bits in `hidden[half]`. With those in one word, an instruction turns a
-  // byte of them into predicates.
-  __device__ static uint32_t OwnBits(const uint64_t (&hidden)[2]) {
-    uint32_t mine = 0;
+  // Sets to `filler` the columns whose bits are set in `hidden[half]`.
+  __device__ void Mask(const uint64_t (&hidden)[2], float filler) {
+    // With the thread's own bits in one word, an instruction turns a byte of them into predicates.
+    uint32_t bits = 0;
 #pragma unroll
     for (int word = 0; word < 4; ++word)
-      mine |= (static_cast<uint32_t>(hidden[word / 2] >> word % 2 * 32) >> Col(0) & 0x03030303)
+      bits |= (static_cast<uint32_t>(hidden[word / 2] >> word % 2 * 32) >> Col(0) & 0x03030303)
               << 2 * word;
-    asm("" : "+r"(mine));
-    return mine;
-  }
-
-  // Sets to `filler` the columns whose bits are set.
-  __device__ void Mask(const uint64_t (&hidden)[2], float filler) {
-    MaskOwn(OwnBits(hidden), filler);
-  }
-  __device__ void MaskOwn(uint32_t bits, float filler) {
+    asm("" : "+r"(bits));
 #pragma unroll
     for (int bit = 0; bit < 32; ++bit) {
       const int word = bit % 8 / 2;
