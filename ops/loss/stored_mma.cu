@@ -74,9 +74,12 @@ struct ShiftChooser : StoredRows {
 };
 
 struct WeightWriter : WideWork {
+  // Stretches are whole tiles of this height, which also suits the products that follow.
+  static constexpr int kRows = 128;
+
   // A warp holds the shifts of a tile's rows, two neighbours of every 64 in each thread.
   __device__ auto Weigher(WideCorner corner) const {
-    constexpr int kPairs = CeilDiv(kWideRows, kSide);
+    constexpr int kPairs = kRows / kSide;
     std::array<float2, kPairs> shifts;
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {

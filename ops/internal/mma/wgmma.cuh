@@ -131,13 +131,21 @@ __device__ void Issue(Fragment* sums, Left left, uint64_t right, int add) {
   }
 }
 
-// One instruction of sum += left · rightᵀ. Both factors are descriptions.
-template <int kLeftRunsDown>
+// One instruction of sum += left · rightᵀ, for the first `kCols` of the sums. Both factors are
+// descriptions.
+template <int kCols, int kLeftRunsDown>
 __device__ void Issue(LongFragment& sum, uint64_t left, uint64_t right, int add) {
-  asm volatile(REEL_TEXT(136, "bf16", "%68", "%69, %70, add, 1, 1, %71, 0")
-               : REEL_GROUPS(sum.values), REEL_GROUPS((sum.values + kGroups)),
-                 REEL_GROUP(sum.values[2 * kGroups])
-               : "r"(add), "l"(left), "l"(right), "n"(kLeftRunsDown));
+  static_assert(kCols == 128 || kCols == 136);
+  if constexpr (kCols == 128) {
+    asm volatile(REEL_TEXT(128, "bf16", "%64", "%65, %66, add, 1, 1, %67, 0")
+                 : REEL_GROUPS(sum.values), REEL_GROUPS((sum.values + kGroups))
+                 : "r"(add), "l"(left), "l"(right), "n"(kLeftRunsDown));
+  } else {
+    asm volatile(REEL_TEXT(136, "bf16", "%68", "%69, %70, add, 1, 1, %71, 0")
+                 : REEL_GROUPS(sum.values), REEL_GROUPS((sum.values + kGroups)),
+                   REEL_GROUP(sum.values[2 * kGroups])
+                 : "r"(add), "l"(left), "l"(right), "n"(kLeftRunsDown));
+  }
 }
 // NOLINTEND(bugprone-macro-parentheses, bugprone-branch-clone)
 

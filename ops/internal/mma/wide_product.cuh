@@ -18,6 +18,8 @@ namespace reel::internal {
 struct WideWork {
   // If so, a tile has 128 outputs of the first half, and beside them those of the second.
   static constexpr bool kPaired = false;
+  // The most rows of a tile, which its products take as long as. It may be 128 instead.
+  static constexpr int kRows = kWideRows;
   // Left alone, the finishing warps take as long over a tile as the products do over so many
   // inputs.
   static constexpr int kEffort = 512;
@@ -175,11 +177,14 @@ class WideProduct {
     LongFragment sums[2] = {};
     for (int step = 0; step * kSide < inputs_; ++step, ++use) {
       const unsigned stage = shared.loads.Await(use);
-      StartStep(shared.weights[stage][half], shared.rows[stage], sums);
-      if (use == prefetch_step_ && warp == 0)
-        asm volatile("barrier.arrive 1, %0;" ::"n"((kFinishers + 1) * kWarpSize) : "memory");
+      // A warp is held up until it has issued its last product, by when the previous stage has
+      // long been free. So it looks back after the first ones.
+      StartDepths<0, kStepDepth>(shared.weights[stage][half], shared.rows[stage], sums);
       wgmma::Await<1>();
       if (step > 0) release();
+      StartDepths<kStepDepth, kSide>(shared.weights[stage][half], shared.rows[stage], sums);
+      if (use == prefetch_step_ && warp == 0)
+        asm volatile("barrier.arrive 1, %0;" ::"n"((kFinishers + 1) * kWarpSize) : "memory");
     }
     wgmma::Await(sums);
     release();
@@ -190,17 +195,18 @@ class WideProduct {
     arrival.Arrive();
   }
 
-  __device__ static void StartStep(const Tile (&weights)[2], const Shared::Rows& rows,
-                                   LongFragment (&sums)[2]) {
+  template <int kBegin, int kEnd>
+  __device__ static void StartDepths(const Tile (&weights)[2], const Shared::Rows& rows,
+                                     LongFragment (&sums)[2]) {
     constexpr int kDown = kReading == kAsStored ? 1 : 0;
     wgmma::Begin(sums);
 #pragma unroll
-    for (int depth = 0; depth < kSide; depth += kStepDepth) {
+    for (int depth = kBegin; depth < kEnd; depth += kStepDepth) {
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
-        wgmma::Issue<kDown>(sums[i],
-                            wgmma::Describe(weights[i], kDown * depth, (1 - kDown) * depth),
-                            wgmma::Describe(rows, 0, depth), 1);
+        wgmma::Issue<Work::kRows, kDown>(
+            sums[i], wgmma::Describe(weights[i], kDown * depth, (1 - kDown) * depth),
+            wgmma::Describe(rows, 0, depth), 1);
       }
     }
     wgmma::Commit();
@@ -214,7 +220,7 @@ class WideProduct {
     const int col = half * kWideHalf + block / 2 * kSide + WarpRow() + block % 2 * 8;
     const uint32_t address = SharedAddress(&shared.sums[Lane() % 8].values[col]);
 #pragma unroll
-    for (int group = 0; group < kWideRows / 8; ++group) {
+    for (int group = 0; group < Work::kRows / 8; ++group) {
       Pack mine = Pack::Generate([&](int i) { return sums[i / 4].values[group][i % 4]; });
       weigh(group, mine);
       asm volatile(
@@ -253,7 +259,7 @@ class WideProduct {
   int inputs_;
   // If the outputs are paired, that is of one half.
   int cols_;
-  WideTiles<kTileCols> tiles_;
+  WideTiles<Work::kRows, kTileCols> tiles_;
   int shared_rounds_ = 0;
   // By which the last loads of the first tile have begun.
   unsigned prefetch_step_ = 0;

@@ -48,7 +48,7 @@ struct WideCorner {
 };
 
 // Which tiles each block takes.
-template <int kTileCols>
+template <int kTileRows, int kTileCols>
 class WideTiles {
  public:
   WideTiles(int rows, int cols, int multiprocessors)
@@ -56,7 +56,7 @@ class WideTiles {
         clusters_(multiprocessors / 2),
         across_(cols <= rows) {
     // The tiles get shorter until the last round is full.
-    const int64_t pairs = RoundUp(CeilDiv(rows, 2 * kWideRows) * strips_, clusters_) / strips_;
+    const int64_t pairs = RoundUp(CeilDiv(rows, 2 * kTileRows) * strips_, clusters_) / strips_;
     height_ = static_cast<int>(CeilDiv(rows, 2 * pairs));
     pairs_ = static_cast<int>(CeilDiv(rows, 2 * height_));
     clusters_ = static_cast<int>(std::min<int64_t>(clusters_, pairs_ * strips_));
