@@ -20,11 +20,25 @@ void Launch(CudaContext& context, void (*kernel)(Parameters...), const Grid& gri
   LaunchUntyped(context, reinterpret_cast<const void*>(kernel), grid, addresses);
 }
 
+// A kernel's argument comes through the constant cache, and each line that it misses there holds up
+// a whole block. This touches them, to no effect.
+template <typename Body>
+__device__ void WarmArgument(const Body& body) {
+  constexpr int kLineWords = 16;
+  constexpr int kWords = std::min<int>(sizeof(Body) / sizeof(uint32_t), 12 * kLineWords);
+  const auto* words = reinterpret_cast<const uint32_t*>(&body);
+  uint32_t mixed = words[kWords - 1];
+#pragma unroll
+  for (int i = 0; i < kWords - 1; i += kLineWords) mixed += words[i];
+  if (mixed == 0x9e3779b9) __nanosleep(0);
+}
+
 template <int kMostThreads, int kResident, typename Body>
 __global__ void __launch_bounds__(kMostThreads, kResident)
     BlockKernel(const __grid_constant__ Body body) {
   if constexpr (requires { body.Prepare(); }) body.Prepare();
 #if __CUDA_ARCH__ >= 900
+  if constexpr (kResident > 0) WarmArgument(body);
   asm volatile("griddepcontrol.wait;" ::: "memory");
   // Beside blocks that each fill a multiprocessor, the next kernel would crowd into the few left.
   if (kResident != 1) asm volatile("griddepcontrol.launch_dependents;");

@@ -9,22 +9,29 @@ namespace {
 // No strip or step of a kernel reaches further than this past the last tile of the batch.
 constexpr int64_t kPaddingRows = 4 * kSide;
 
-// Up to a warp works out the terms of one head of one row.
+// A few threads work out the terms of one head of one row, two packs each.
 template <typename T>
 struct TermsWriter {
-  __device__ void operator()(int64_t index, RowLanes lanes) const {
+  __device__ void operator()(int64_t index, RowLanes /*lanes*/) const {
     const auto row = static_cast<int>(index / heads);
     const auto head = static_cast<int>(index % heads);
-    const auto load = [&](const Panel& panel, int64_t col) {
-      const BFloat16* bits = panel.At(std::min(row, panel.rows - 1), head * head_dim) + col;
+    const bool is_live = row < segments.live_rows();
+    const float log_sum = log_sums[std::min(row, out.rows - 1)][head];
+    const auto load = [&](const Panel& panel, int col) {
+      const BFloat16* bits =
+          panel.At(std::min(row, panel.rows - 1), head * head_dim + (col < head_dim ? col : 0));
       return Pack::Of(Vector<T, Pack::kSize>::Load(reinterpret_cast<const T*>(bits)));
     };
     float dot = 0;
-    lanes.ForEachPack(head_dim, [&](int64_t col) { dot += load(out, col).Dot(load(dout, col)); });
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const auto col = static_cast<int>(threadIdx.x + i * blockDim.x) * Pack::kSize;
+      const float part = load(out, col).Dot(load(dout, col));
+      dot += col < head_dim ? part : 0;
+    }
     dot = RowLanes::SumInStep(dot);
     if (threadIdx.x > 0) return;
-    terms.Of(head)[row] =
-        row < segments.live_rows() ? Terms{log_sums[row][head] * kLog2E, dot} : Terms{};
+    terms.Of(head)[row] = is_live ? Terms{log_sum * kLog2E, dot} : Terms{};
   }
 
   SegmentsView segments;
@@ -45,14 +52,14 @@ QueryTermsTable::QueryTermsTable(CudaContext& context, const Attention& attentio
   memory_ = dout.EmptyLike({attention.heads * stride, sizeof(Terms)}, DType::kU8);
   view_ = {static_cast<Terms*>(memory_.raw()), stride};
   WithHalfType(dout, [&]<typename T>() {
-    ForEachRow(context, memory_.rows(), attention.head_dim,
-               TermsWriter<T>{.segments = SegmentsView(attention.segments),
-                              .heads = static_cast<int>(attention.heads),
-                              .head_dim = static_cast<int>(attention.head_dim),
-                              .out = HalfPanel(attention.out),
-                              .dout = HalfPanel(dout),
-                              .log_sums = Matrix<float>(attention.log_sums),
-                              .terms = view_});
+    ForEachRowWith(context, memory_.rows(), CeilDiv(attention.head_dim, 2 * Pack::kSize),
+                   TermsWriter<T>{.segments = SegmentsView(attention.segments),
+                                  .heads = static_cast<int>(attention.heads),
+                                  .head_dim = static_cast<int>(attention.head_dim),
+                                  .out = HalfPanel(attention.out),
+                                  .dout = HalfPanel(dout),
+                                  .log_sums = Matrix<float>(attention.log_sums),
+                                  .terms = view_});
   });
 }
 

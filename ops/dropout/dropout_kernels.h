@@ -13,7 +13,10 @@ class DropoutMask {
         site_(noise.site),
         threshold_(static_cast<uint32_t>(rate * 0x1p32)) {}
 
-  REEL_HOST_DEVICE uint64_t Key() const { return RandomBits(static_cast<uint64_t>(*key_), site_); }
+  // The one read from memory, which a kernel may start early.
+  REEL_HOST_DEVICE uint64_t Seed() const { return static_cast<uint64_t>(*key_); }
+  REEL_HOST_DEVICE uint64_t Key(uint64_t seed) const { return RandomBits(seed, site_); }
+  REEL_HOST_DEVICE uint64_t Key() const { return Key(Seed()); }
   REEL_HOST_DEVICE uint64_t RowKey(int64_t row) const { return RandomBits(Key(), row); }
 
   // Within a row the hash keeps to 32 bits, which both AVX2 and GPUs multiply quickly. Two

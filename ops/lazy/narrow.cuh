@@ -20,19 +20,21 @@ class RowNorm {
 
   // The rows have `cols` values, and then zeros.
   __device__ RowNorm(const Tile& left, const Tile& right, int cols, float epsilon) {
-    Fragment parts[] = {left.Get(), right.Get()};
+    const Operand rows[] = {left.AsOperand(), right.AsOperand()};
     const float share = 1 / static_cast<float>(cols);
+    RowTotals totals;
 #pragma unroll
-    for (Fragment& part : parts) part.ForEach([&](float x, int half, int) { mean_[half] += x; });
+    for (const Operand& part : rows) totals.Add(part);
 #pragma unroll
-    for (float& mean : mean_) mean = RowReduce(mean, Plus()) * share;
+    for (int half = 0; half < 2; ++half) mean_[half] = totals[half] * share;
 
     float squares[2] = {};
 #pragma unroll
     for (int i = 0; i < kStripTiles; ++i) {
-      parts[i].ForEach([&](float& x, int half, int) { x -= mean_[half]; });
-      parts[i].MaskFrom(cols - i * kSide, 0);
-      parts[i].ForEach([&](float x, int half, int) { squares[half] += x * x; });
+      Fragment part = Fragment::Of(rows[i]);
+      part.ForEach([&](float& x, int half, int) { x -= mean_[half]; });
+      part.MaskFrom(cols - i * kSide, 0);
+      part.ForEach([&](float x, int half, int) { squares[half] += x * x; });
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half)
@@ -55,12 +57,13 @@ class RowNorm {
 // The dropout of a thread's two rows.
 class RowDropout {
  public:
-  __device__ RowDropout(const std::optional<DropoutMask>& mask, float kept, int first_row)
+  __device__ RowDropout(const std::optional<DropoutMask>& mask, uint64_t seed, float kept,
+                        int first_row)
       : mask_(mask), kept_(kept) {
     if (!mask) return;
 #pragma unroll
     for (int half = 0; half < 2; ++half)
-      keys_[half] = mask->RowKey(first_row + Fragment::Row(half));
+      keys_[half] = RandomBits(mask->Key(seed), first_row + Fragment::Row(half));
   }
 
   __device__ void Apply(Fragment& x, int first_col) const {
@@ -88,6 +91,9 @@ struct LayerPanels : StepPanels {
         multiplied(layer.multiplied),
         bias(layer.bias.data<float>()),
         silu_after(layer.silu_after) {}
+
+  // Call it before any tile is asked for, or it arrives only after those.
+  __device__ uint64_t Seed() const { return mask ? mask->Seed() : 0; }
 
   Panel weight, multiplied;
   const float* bias;

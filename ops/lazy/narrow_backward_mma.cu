@@ -43,6 +43,7 @@ struct BackwardBlock : LayerPanels {
     const int begin = silu_after ? 1 : 0;
     const int end = begin + (weight.rows + kSide - 1) / kSide;
 
+    const uint64_t seed = Seed();
     auto pipeline = StartPipeline<kBackwardStages>([&](int step, int stage) {
       if (step >= end + tail.count) return;
       Panel source = multiplied.From(first);
@@ -58,7 +59,7 @@ struct BackwardBlock : LayerPanels {
     });
     for (int i = 0; i < kStripTiles; ++i)
       Tile::Prefetch(factor_slopes.AnyFrom(first, strip + i * kSide));
-    const RowDropout dropout(mask, kept, first);
+    const RowDropout dropout(mask, seed, kept, first);
 
     Fragment sums[kStripTiles] = {};
     if (silu_after) {
@@ -163,13 +164,13 @@ struct BackwardBlock : LayerPanels {
     const float share = 1 / static_cast<float>(x.cols);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      shift[half] = RowReduce(shift[half], Plus()) * share;
-      slope[half] = RowReduce(slope[half], Plus()) * share;
+      shift[half] = RowReduce(shift[half], Plus()) * -share * row_norm.factor(half);
+      slope[half] = RowReduce(slope[half], Plus()) * -share * row_norm.factor(half);
     }
 #pragma unroll
     for (int i = 0; i < kStripTiles; ++i) {
       gradients[i].ForEachWith(normalized[i], [&](float& dy, float y, int half, int) {
-        dy = row_norm.factor(half) * (dy - shift[half] - y * slope[half]);
+        dy = fmaf(dy, row_norm.factor(half), fmaf(y, slope[half], shift[half]));
       });
     }
   }

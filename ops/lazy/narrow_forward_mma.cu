@@ -26,9 +26,10 @@ struct ForwardBlock : LayerPanels {
     const int first = static_cast<int>(blockIdx.x / blocks_across) * kSide;
     const int begin = static_cast<int>(blockIdx.x % blocks_across) * span;
     const int end = std::min(begin + span, weight.rows);
+    const uint64_t seed = Seed();
     auto pipeline = StartPipeline<kForwardStages>(
         [&](int step, int stage) { StartLoad(shared, first, begin, end, step, stage); });
-    const RowDropout dropout(mask, kept, first);
+    const RowDropout dropout(mask, seed, kept, first);
     RowNorm row_norm;
     if (norm) {
       pipeline.AwaitAll();
