@@ -42,10 +42,16 @@ absl::Status TrainAloud(const RunConfig& config, RunOptions options) {
 
 }  // namespace
 
+std::vector<std::string> TableFlags::After(std::vector<std::string> words) const {
+  if (items) words.push_back("items.path=" + *items);
+  if (users) words.push_back("users.path=" + *users);
+  return words;
+}
+
 absl::Status TrainCommand::Run(const Program& program) const {
   WatchForSignals();
   REEL_ASSIGN_OR_RETURN(const Ranks ranks, Ranks::Join());
-  const Arguments arguments(words, logs, !logs.empty());
+  const Arguments arguments(tables.After(words), logs, !logs.empty());
   absl::StatusOr<RunConfig> config =
       ranks.Agree(refresh ? arguments.ReadRunToRefresh(program) : arguments.ReadConfig(program));
   if (config.ok()) config->titles.path = titles.value_or(config->titles.path);
@@ -70,7 +76,7 @@ absl::Status TrainCommand::Run(const Program& program) const {
 }
 
 absl::Status EvaluateCommand::Run(const Program& program) const {
-  std::vector<std::string> keys = overrides;
+  std::vector<std::string> keys = tables.After(overrides);
   if (log) keys.push_back("data.path=" + *log);
   REEL_ASSIGN_OR_RETURN(const Ranks ranks, Ranks::Join());
   const absl::StatusOr<Evaluation> result = EvaluateRun(run, keys, program.branches, ranks);

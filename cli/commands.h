@@ -17,10 +17,20 @@ struct Program : Parts {
   std::string name;
 };
 
+// --items and --users.
+struct TableFlags {
+  // `words`, and then the keys that these stand for.
+  std::vector<std::string> After(std::vector<std::string> words) const;
+
+  std::optional<std::string> items;
+  std::optional<std::string> users;
+};
+
 struct TrainCommand {
   // A config, more logs, and key=value; see Arguments.
   std::vector<std::string> words;
   std::vector<std::string> logs;
+  TableFlags tables;
   std::optional<std::string> titles;
   bool overwrite = false;
   bool resume = false;
@@ -33,6 +43,7 @@ struct TrainCommand {
 struct SweepCommand {
   std::vector<std::string> words;
   std::vector<std::string> logs;
+  TableFlags tables;
   bool overwrite = false;
   bool resume = false;
 
@@ -42,6 +53,7 @@ struct SweepCommand {
 struct InspectCommand {
   std::vector<std::string> words;
   std::vector<std::string> logs;
+  TableFlags tables;
   bool json = false;
   bool events = false;
   bool raw_ids = false;
@@ -53,6 +65,7 @@ struct EvaluateCommand {
   std::string run;
   std::vector<std::string> overrides;
   std::optional<std::string> log;
+  TableFlags tables;
   bool json = false;
 
   absl::Status Run(const Program& program) const;
@@ -71,6 +84,7 @@ struct RecommendCommand {
   int64_t k = 10;
   IdLists allow;
   IdLists deny;
+  TableFlags tables;
   std::optional<std::string> titles;
   bool raw_ids = false;
 

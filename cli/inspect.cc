@@ -93,7 +93,7 @@ std::string WithShare(int64_t count, const Log& log) {
 }
 
 void PrintSplit(const RunConfig& config, const Split& split) {
-  const auto& [periods, horizon, pace, frozen] = split.rules();
+  const auto& [periods, horizon, pace, frozen, targets] = split.rules();
   const int64_t evaluated = split.CountTargets(HeldOut::kTest);
   PrintLine("split",
             periods ? Text("by time, validation from ", FormatTime(periods->validation_from),
@@ -149,9 +149,10 @@ void PrintSummary(const Log& log, const LogReading& reading, const LogStatistics
 }  // namespace
 
 absl::Status InspectCommand::Run(const Program& program) const {
-  REEL_ASSIGN_OR_RETURN(const RunConfig config, Arguments(words, logs, true).ReadConfig(program));
+  REEL_ASSIGN_OR_RETURN(const RunConfig config,
+                        Arguments(tables.After(words), logs, true).ReadConfig(program));
   LogReading reading;
-  REEL_ASSIGN_OR_RETURN(const Log log, ReadLog(config.data, reading, config.threads));
+  REEL_ASSIGN_OR_RETURN(const Log log, ReadLogAndTables(config, reading, config.threads));
   const absl::StatusOr<Split> split = SplitFor(config, log);
   if (!split.ok()) PrintColumns(reading);
   REEL_RETURN_IF_ERROR(split.status());
@@ -162,6 +163,7 @@ absl::Status InspectCommand::Run(const Program& program) const {
   } else {
     PrintSummary(log, reading, StatisticsOf(log, config.threads));
     PrintSplit(config, *split);
+    PrintFeatures(log, reading, std::cout);
   }
   for (const std::string& warning : reading.warnings) Warn(warning);
   return absl::OkStatus();

@@ -21,6 +21,10 @@ constexpr int kExitBadInput = 2;
 constexpr const char* kRawIdsHelp =
     "Print ids exactly, for a program; otherwise a spreadsheet cannot take them for formulas";
 
+constexpr const char* kItemsHelp = "A table of items, whose columns are their features";
+constexpr const char* kNewerItemsHelp =
+    "A newer table of items, which may hold some that the model never saw";
+
 template <typename Message>
 int Complain(const Message& message, int exit_status) {
   std::cerr << "reel: " << message << '\n';
@@ -43,12 +47,18 @@ CLI::Option* AddRepeatable(CLI::App& app, const std::string& flag, std::vector<s
   return app.add_option(flag, values, help)->allow_extra_args(false)->expected(1)->take_all();
 }
 
+void AddTables(CLI::App& app, TableFlags& tables, const char* items_help) {
+  app.add_option("--items", tables.items, items_help);
+  app.add_option("--users", tables.users, "A table of users, whose columns are their features");
+}
+
 void AddFlags(CLI::App& app, TrainCommand& command) {
   app.add_option("arguments", command.words,
                  "[CONFIG.yaml] [key=value]...; `reel keys` lists the keys. Without a config, Reel "
                  "chooses a recipe for the log");
   AddRepeatable(app, "--data", command.logs,
                 "The log: files, a directory, or - for standard input");
+  AddTables(app, command.tables, kItemsHelp);
   app.add_option("--titles", command.titles, "A table of items and their titles, for the report");
   CLI::Option* resume = app.add_flag("--resume", command.resume,
                                      "Go on from the output directory's checkpoint, if it has one");
@@ -66,6 +76,7 @@ void AddFlags(CLI::App& app, SweepCommand& command) {
   app.add_option("arguments", command.words,
                  "[CONFIG.yaml] [key=value]...; the keys under `sweep` say what to try");
   AddRepeatable(app, "--data", command.logs, "The log, as for train");
+  AddTables(app, command.tables, kItemsHelp);
   CLI::Option* resume = app.add_flag("--resume", command.resume,
                                      "Keep the runs that the output directory has, and go on");
   app.add_flag("--overwrite", command.overwrite, "Replace an earlier sweep in the output directory")
@@ -78,6 +89,7 @@ void AddFlags(CLI::App& app, InspectCommand& command) {
   app.add_option("arguments", command.words,
                  "LOG... [key=value]..., or a config that names the log");
   AddRepeatable(app, "--data", command.logs, "The log, as for train");
+  AddTables(app, command.tables, kItemsHelp);
   CLI::Option* json = app.add_flag("--json", command.json, "Print JSON instead of a summary");
   app.add_flag("--events", command.events,
                "Print user,item,timestamp in the order that training sees")
@@ -88,15 +100,17 @@ void AddFlags(CLI::App& app, InspectCommand& command) {
 void AddFlags(CLI::App& app, EvaluateCommand& command) {
   app.add_option("run", command.run, "The directory of a run")->required();
   app.add_option("key=value", command.overrides,
-                 "device, precision, threads, data.* or evaluation.*");
+                 "device, precision, threads, data.*, items.*, users.* or evaluation.*");
   app.add_option("--data", command.log, "Another log than the run's own");
+  AddTables(app, command.tables, kNewerItemsHelp);
   app.add_flag("--json", command.json, "Print JSON instead of a table");
 }
 
 void AddFlags(CLI::App& app, RecommendCommand& command) {
   app.add_option("run", command.run, "The directory of a run, or a model file")->required();
   app.add_option("key=value", command.words,
-                 "device, precision, threads, titles.*, or data.* for --input");
+                 "device, precision, threads, model.new_item_scale, items.*, titles.*, or data.* "
+                 "and users.* for --input");
   app.add_option("-k", command.k, "Items for each user")
       ->capture_default_str()
       ->check(CLI::Range(1, std::numeric_limits<int32_t>::max(), "POSITIVE"));
@@ -115,6 +129,7 @@ void AddFlags(CLI::App& app, RecommendCommand& command) {
   AddRepeatable(app, "--allow-file", command.allow.files,
                 "As --allow, from a list or a table, which may have a column of users");
   AddRepeatable(app, "--deny-file", command.deny.files, "As --deny, from such a file");
+  AddTables(app, command.tables, kNewerItemsHelp);
   app.add_option("--titles", command.titles,
                  "A table of items and their titles, for a fifth column");
   app.add_flag("--raw-ids", command.raw_ids, kRawIdsHelp);

@@ -33,6 +33,17 @@ void PrintRow(const std::string& name, const Metrics& metrics) {
   std::cout << '\n';
 }
 
+void PrintNewItems(const NewItems& fresh, int64_t k) {
+  if (fresh.as_targets.users > 0 && fresh.others.users > 0) {
+    PrintRow("test, new items", fresh.as_targets.test);
+    PrintRow("test, other items", fresh.others.test);
+  }
+  std::cout << absl::StrFormat(
+      "%d items are new: they have no training event. They are targets of %d test users, and take "
+      "%.1f%% of the top %d.\n",
+      fresh.items, fresh.as_targets.users, 100 * fresh.share, k);
+}
+
 void PrintProfile(const StepProfile& profile, double step_seconds) {
   if (profile.steps == 0) {
     std::cout << "There is no profile: it leaves out the first step, which was the only one.\n";
@@ -69,6 +80,8 @@ void PrintEvaluation(const Evaluation& evaluation) {
   PrintRow("test", evaluation.test);
   for (const Baseline& baseline : evaluation.baselines) PrintRow(baseline.name, baseline.test);
   PrintRow("validation", evaluation.validation);
+  if (const std::optional<NewItems>& fresh = evaluation.new_items)
+    PrintNewItems(*fresh, evaluation.coverage.k);
   const Protocol& protocol = evaluation.protocol;
   std::cout << absl::StrFormat("%s on %d of %d users, ranking all %d items%s.\n",
                                SplitOf(protocol.split), protocol.users_evaluated, protocol.users,
@@ -86,6 +99,8 @@ void PrintEvaluation(const Evaluation& evaluation) {
         "Recall is of the next %d events, and the other metrics are of the first of them.\n",
         protocol.split.horizon);
   }
+  if (!protocol.split.targets.empty())
+    std::cout << "Only the types of event in data.targets are held out and scored.\n";
   if (protocol.target_time_given) std::cout << "The model was told when each target happened.\n";
   std::cout << evaluation.Verdict() << '\n';
 }
@@ -127,6 +142,13 @@ void PrintColumns(const LogReading& reading) {
   }
 }
 
+void PrintFeatures(const Log& log, const LogReading& reading, std::ostream& out) {
+  if (const EventFeatures* features = log.arrays().features.get();
+      features != nullptr && !features->kinds.empty())
+    out << "Features of events: " << Describe(features->kinds) << '\n';
+  for (const TableReading& table : reading.tables) out << table.Describe();
+}
+
 void PrintReading(const LogSource& source, const Log& log, const LogReading& reading) {
   const auto range = log.time_range();
   std::cerr << absl::StrFormat("%s: %d events, %d users, %d items, %s\n", source.Name(),
@@ -136,6 +158,7 @@ void PrintReading(const LogSource& source, const Log& log, const LogReading& rea
                                    : "in the file's order (no times)");
   PrintColumns(reading);
   if (!reading.skipped.empty()) std::cerr << "Rows skipped: " << reading.DescribeSkipped() << '\n';
+  PrintFeatures(log, reading, std::cerr);
   for (const std::string& warning : reading.warnings) Warn(warning);
 }
 

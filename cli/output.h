@@ -23,6 +23,7 @@ absl::Status WithAdviceToResume(const absl::Status& status, std::string_view dir
 // On stderr: a log's size, its columns, and what to beware of.
 void PrintReading(const LogSource& source, const Log& log, const LogReading& reading);
 void PrintColumns(const LogReading& reading);
+void PrintFeatures(const Log& log, const LogReading& reading, std::ostream& out);
 
 // Says why, if the key `device` leaves the choice open and no GPU can be used.
 void ExplainCpu(const std::string& device);

@@ -28,7 +28,7 @@ absl::StatusOr<Request> RequestOf(const std::string& history,
 }  // namespace
 
 absl::Status RecommendCommand::Run(const Program& program) const {
-  const Arguments arguments(words, input, !input.empty());
+  const Arguments arguments(tables.After(words), input, !input.empty());
   if (!arguments.config.empty() || (input.empty() && !arguments.logs.empty()))
     return internal::BadInput(
         "command line: expected key=value, got ",

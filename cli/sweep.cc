@@ -108,7 +108,7 @@ absl::Status SweepCommand::Run(const Program& program) const {
   if (!ranks.leads())
     return absl::OkStatus();  // the first rank reports that there must be no other
   REEL_ASSIGN_OR_RETURN(const SearchSpace space,
-                        Arguments(words, logs, !logs.empty()).ReadSweep(program));
+                        Arguments(tables.After(words), logs, !logs.empty()).ReadSweep(program));
 
   ProgressDisplay display(ProgressDisplay::kOnlyTheBar);
   bool started = false;

@@ -6,6 +6,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include "reel/core/internal/status.h"
@@ -74,7 +75,24 @@ std::vector<std::string> SplitList(std::string text) {
   return words;
 }
 
-// The same for a list that may hold lists, as in "[a, b], [c]".
+// The names and values of "{a: 1, b: 2}", or of "a:1,b:2", which needs no quotes in a shell.
+std::optional<std::vector<std::string>> SplitMap(const std::string& text) {
+  const auto map = internal::ParseYaml(
+      text.starts_with('{') ? text : "{" + absl::StrReplaceAll(text, {{":", ": "}}) + "}", "");
+  return map.ok() ? internal::NamesAndValuesOf(**map) : std::nullopt;
+}
+
+// A map's names and values, with this entry in place of any other of its name.
+std::vector<std::string> WithEntry(const std::vector<std::string>& map, const std::string& name,
+                                   const std::string& value) {
+  std::vector<std::string> words = {name, value};
+  for (size_t i = 0; i < map.size(); i += 2) {
+    if (map[i] != name) words.insert(words.end(), {map[i], map[i + 1]});
+  }
+  return words;
+}
+
+// SplitList for a list that may hold lists, as in "[a, b], [c]".
 std::vector<std::string> SplitNestedList(std::string text) {
   if (text.starts_with("[[") && text.ends_with("]]")) text = text.substr(1, text.size() - 2);
   if (text.find("],") == std::string::npos) return SplitList(text);
@@ -121,6 +139,7 @@ absl::Status ConfigSchema::Override(std::string_view assignment, const std::stri
   Grow(name, IsBracketed(value));
   const Key* key = Find(name);
   const Arity arity = key != nullptr ? key->arity : Arity::kOne;
+  if (arity == Arity::kMap) return Set(name, SplitMap(value), origin);
   const bool is_list = arity == Arity::kList || (arity == Arity::kOneOrList && IsBracketed(value));
   if (is_list) return Set(name, SplitList(value), origin);
   // ToMarkdown shows the empty text in quotes, and there may be no shell to remove them.
@@ -136,6 +155,11 @@ absl::Status ConfigSchema::Set(const std::string& name, const std::optional<Word
                                const std::string& origin) {
   for (const auto& [refused, reason] : refusals_) {
     if ((name + ".").starts_with(refused + ".")) return BadInput(origin, ": ", reason);
+  }
+  if (const Key* map = FindMapOf(name)) {
+    if (!words) return Mismatch(*map, words, origin);
+    return Set(map->name, WithEntry(map->get(), name.substr(map->name.size() + 1), words->at(0)),
+               origin);
   }
   const Key* key = Find(name);
   if (key == nullptr && IsSection(name)) {
@@ -183,6 +207,7 @@ absl::Status ConfigSchema::Mismatch(const Key& key, const std::optional<Words>& 
 }
 
 std::vector<std::string> internal::ConfigKey::PlainWords() const {
+  if (arity == Arity::kMap) return YamlWords();
   Words words = get();
   if (arity == Arity::kOne || (arity == Arity::kOneOrList && words.size() == 1)) return words;
   for (std::string& word : words) {
@@ -193,6 +218,11 @@ std::vector<std::string> internal::ConfigKey::PlainWords() const {
 }
 
 std::string internal::ConfigKey::InOneLine(const Words& words) const {
+  if (arity == Arity::kMap) {
+    Words entries;
+    for (size_t i = 0; i < words.size(); i += 2) entries.push_back(words[i] + ": " + words[i + 1]);
+    return "{" + absl::StrJoin(entries, ", ") + "}";
+  }
   const bool is_list = arity == Arity::kList || words.size() != 1;
   return Setting{.values = words, .is_list = is_list}.AsOneValue();
 }
@@ -226,6 +256,13 @@ std::string ConfigSchema::ToMarkdown() const {
 const ConfigSchema::Key* ConfigSchema::Find(std::string_view name) const {
   const auto key = std::ranges::find(keys_, name, &Key::name);
   return key != keys_.end() ? &*key : nullptr;
+}
+
+const ConfigSchema::Key* ConfigSchema::FindMapOf(const std::string& name) const {
+  const auto map = std::ranges::find_if(keys_, [&](const Key& key) {
+    return key.arity == Arity::kMap && name.starts_with(key.name + ".");
+  });
+  return map != keys_.end() ? &*map : nullptr;
 }
 
 const ConfigSchema::OpenSection* ConfigSchema::FindOpenSection(const std::string& name) const {

@@ -66,9 +66,9 @@ struct Setting {
 namespace internal {
 
 struct ConfigKey {
-  // One word, or any number for a list.
+  // One word, or any number for a list. A map has each name followed by its value.
   using Words = std::vector<std::string>;
-  enum class Arity : uint8_t { kOne, kList, kOneOrList };
+  enum class Arity : uint8_t { kOne, kList, kOneOrList, kMap };
 
   // Its words as Override takes them, and as scalars of YAML.
   Words PlainWords() const;
@@ -150,6 +150,26 @@ class Keys {
         name, words, [&field, choices](size_t i) { field = choices[i].second; }, selected, help);
   }
 
+  // Names that the user chooses, each with a value, as in {view: 0.1, "add to cart": 1}. The key
+  // `name.view` sets one of them.
+  void Add(std::string_view name, std::map<std::string, double>& field, Range<double> range,
+           std::string_view help);
+  // The same where a value is one of `words`, which are in the order of an enum's values.
+  template <typename Enum>
+  void ChooseEach(std::string_view name, std::map<std::string, Enum>& field,
+                  const std::vector<std::string>& words, std::string_view help) {
+    const auto set = [&field](const Places& places) {
+      field.clear();
+      for (const auto& [own, place] : places) field[own] = static_cast<Enum>(place);
+    };
+    const auto get = [&field] {
+      Places places;
+      for (const auto& [own, value] : field) places[own] = static_cast<size_t>(value);
+      return places;
+    };
+    AddChoicesByName(name, words, set, get, help);
+  }
+
   // A condition on the finished config. If it fails, the error is `complaint` at key `name`, or
   // where that was never set, at the first of this section's keys `others` that was.
   void Check(std::string_view name, std::function<bool()> holds, std::string_view complaint,
@@ -166,6 +186,10 @@ class Keys {
   void AddChoices(std::string_view name, const std::vector<std::string>& words,
                   const std::function<void(size_t)>& select,
                   const std::function<size_t()>& selected, std::string_view help);
+  using Places = std::map<std::string, size_t>;
+  void AddChoicesByName(std::string_view name, const std::vector<std::string>& words,
+                        const std::function<void(const Places&)>& select,
+                        const std::function<Places()>& selected, std::string_view help);
   void AddGrowth(std::string_view name, std::string_view help,
                  std::function<void(const std::string&)> add_section);
   std::string FullName(std::string_view name) const { return prefix_ + std::string(name); }
@@ -257,6 +281,8 @@ class ConfigSchema {
   // Sets key `name`. No words stand for a value of the wrong kind.
   absl::Status Set(const std::string& name, const std::optional<Words>& words,
                    const std::string& origin);
+  // The key of the map in which `name` is an entry.
+  const Key* FindMapOf(const std::string& name) const;
   static absl::Status Mismatch(const Key& key, const std::optional<Words>& words,
                                const std::string& origin);
   const Key* Find(std::string_view name) const;

@@ -49,6 +49,38 @@ ConfigKey NumberKey(std::string_view kind, T& field, Range<T> range) {
           [&field] { return Words{Format(field)}; }};
 }
 
+// As in "a, b or c".
+std::string OneOf(const Words& words) {
+  std::string text;
+  for (const std::string& word : words) {
+    if (!text.empty()) text += &word == &words.back() ? " or " : ", ";
+    text += word;
+  }
+  return text;
+}
+
+// `parse(word, value)` and `format(value)` are for one of its values.
+template <typename T, typename Parse, typename Format>
+ConfigKey MapKey(const std::string& accepts,
+                 const std::function<void(const std::map<std::string, T>&)>& store,
+                 const std::function<std::map<std::string, T>()>& load, const Parse& parse,
+                 const Format& format) {
+  const auto set = [=](const Words& words) {
+    std::map<std::string, T> entries;
+    for (size_t i = 0; i < words.size(); i += 2) {
+      if (entries.contains(words[i]) || !parse(words.at(i + 1), entries[words[i]])) return false;
+    }
+    store(entries);
+    return true;
+  };
+  const auto get = [=] {
+    Words words;
+    for (const auto& [name, value] : load()) words.insert(words.end(), {name, format(value)});
+    return words;
+  };
+  return {"a map from names to " + accepts, set, get, ConfigKey::Arity::kMap};
+}
+
 ConfigKey TextsKey(const char* accepts, std::vector<std::string>& field, ConfigKey::Arity arity) {
   const auto set = [&field](const Words& words) {
     field = words;
@@ -164,12 +196,29 @@ void Keys::AddChoices(std::string_view name, const Words& words,
     return found != words.end();
   };
   const auto get = [=] { return Words{selected() < words.size() ? words[selected()] : ""}; };
-  std::string accepts;
-  for (const std::string& word : words) {
-    if (!accepts.empty()) accepts += &word == &words.back() ? " or " : ", ";
-    accepts += word;
-  }
-  AddKey(name, help, {accepts, set, get});
+  AddKey(name, help, {OneOf(words), set, get});
+}
+
+void Keys::Add(std::string_view name, std::map<std::string, double>& field, Range<double> range,
+               std::string_view help) {
+  AddKey(
+      name, help,
+      MapKey<double>(
+          Describe("numbers", range), [&field](const auto& entries) { field = entries; },
+          [&field] { return field; },
+          [range](const std::string& word, double& value) { return ParseInto(word, range, value); },
+          Format<double>));
+}
+
+void Keys::AddChoicesByName(std::string_view name, const Words& words,
+                            const std::function<void(const Places&)>& select,
+                            const std::function<Places()>& selected, std::string_view help) {
+  const auto parse = [words](const std::string& word, size_t& place) {
+    place = std::ranges::find(words, absl::AsciiStrToLower(word)) - words.begin();
+    return place < words.size();
+  };
+  const auto format = [words](size_t place) { return place < words.size() ? words[place] : ""; };
+  AddKey(name, help, MapKey<size_t>(OneOf(words), select, selected, parse, format));
 }
 
 void Keys::Check(std::string_view name, std::function<bool()> holds, std::string_view complaint,

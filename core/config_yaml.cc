@@ -127,6 +127,7 @@ class ConfigSchema::YamlReader {
   }
 
   static std::optional<Words> WordsFor(const Key* key, const YamlNode& value) {
+    if (key != nullptr && key->arity == Arity::kMap) return internal::NamesAndValuesOf(value);
     const bool takes_list = key != nullptr && key->arity != Arity::kOne;
     return value.kind == Kind::kList && !takes_list ? std::nullopt : WordsOf(value);
   }
@@ -151,8 +152,11 @@ absl::Status ConfigSchema::ReadYaml(const std::string& yaml, std::string_view so
 
 std::vector<std::string> internal::ConfigKey::YamlWords() const {
   Words words = get();
-  for (std::string& word : words)
-    word = is_text || word.empty() ? internal::YamlText(word) : internal::YamlNumber(word);
+  for (bool is_name = false; std::string & word : words) {
+    is_name = arity == Arity::kMap && !is_name;
+    word =
+        is_text || is_name || word.empty() ? internal::YamlText(word) : internal::YamlNumber(word);
+  }
   return words;
 }
 
@@ -167,8 +171,9 @@ std::string ConfigSchema::ToYaml() const {
     }
     const Words words = key.YamlWords();
     const std::string bullet = "\n" + indent + "- ";
-    place->value = words.size() > kMostWordsInLine ? bullet + absl::StrJoin(words, bullet)
-                                                   : internal::Text(' ', key.InOneLine(words));
+    place->value = words.size() > kMostWordsInLine && key.arity != Arity::kMap
+                       ? bullet + absl::StrJoin(words, bullet)
+                       : internal::Text(' ', key.InOneLine(words));
   }
   std::string yaml;
   root.WriteParts("", yaml);

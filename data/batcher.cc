@@ -66,7 +66,7 @@ int64_t TokensIn(std::span<const BatchPlan> batches) {
 Batcher::Batcher(const Split& split, const BatcherOptions& options)
     : split_(split),
       options_(options),
-      list_options_{split.pace(), options.window, options.repeats},
+      list_options_{split.pace(), options.window, options.repeats, split.weights()},
       ages_(split, options.half_life) {
   Require(options.max_len > 0 && options.batch_tokens >= options.max_len && options.window > 0,
           "Batcher", "cannot pack crops of ", options.max_len, " into ", options.batch_tokens,
@@ -76,7 +76,7 @@ Batcher::Batcher(const Split& split, const BatcherOptions& options)
   const std::vector<Crop> crops = DrawCrops(any);
   for (const Crop& crop : crops) epoch_load_ = epoch_load_ + LoadOf(crop);
   if (crops.empty()) return;
-  if (options.recency > 0 || !ages_.uniform()) {
+  if (options.recency > 0 || !ages_.uniform() || !split.weights().uniform()) {
     double total = 0;
     for (std::vector<float> weights; const Crop& crop : crops) {
       AppendWeights(crop, weights);
@@ -169,10 +169,15 @@ void Batcher::AppendWeights(const Crop& crop, std::vector<float>& weights) const
       surplus *= decay;
     }
   }
-  if (ages_.uniform()) return;
-  const std::span times = split_.log().history(crop.user).times;
-  for (int64_t row = 0; row < crop.length; ++row)
-    own[row] *= ages_.WeightAt(times[PlaceOf(crop.user, crop.first + row + 1)]);
+  const TargetWeights& by_type = split_.weights();
+  if (ages_.uniform() && by_type.uniform()) return;
+  const History history = split_.log().history(crop.user);
+  for (int64_t row = 0; row < crop.length; ++row) {
+    const int64_t next = PlaceOf(crop.user, crop.first + row + 1);
+    if (!ages_.uniform()) own[row] *= ages_.WeightAt(history.times[next]);
+    if (!by_type.uniform())
+      own[row] *= by_type.Most(history, next, PlaceOf(crop.user, crop.first + row + 2));
+  }
 }
 
 std::vector<BatchPlan> Batcher::PlanEpoch(Random random) const {
@@ -199,6 +204,11 @@ Jagged Batcher::PackFuture(std::span<const Crop> crops, Renumbering& numbers) co
     lengths.push_back(std::min(crop.length + options_.window, std::ssize(items)) - 1);
     const std::span numbered = numbers(items.first(1 + lengths.back()));
     future.insert(future.end(), numbered.begin() + 1, numbered.end());
+    if (split_.weights().uniform()) continue;
+    const History history = split_.log().history(crop.user);
+    for (int64_t event = crop.first; int32_t& item : std::span(future).last(lengths.back())) {
+      if (split_.weights().Of(history, ++event) == 0) item = -1;
+    }
   }
   const Capacity room = {room_.rows + room_.sequences * (options_.window - 1), room_.sequences};
   return {PaddedTensor(std::move(future), room.rows, -1),
@@ -236,7 +246,7 @@ Batch Batcher::Pack(std::span<const Crop> crops, const StepShare& step) const {
   } else {
     batch.future = PackFuture(crops, numbers);
   }
-  EventPacker inputs(true, split_.pace());
+  EventPacker inputs(true, split_.pace(), &options_.features);
   for (const Crop& crop : crops) {
     const int64_t begin = PlaceOf(crop.user, crop.first);
     const int64_t events = PlaceOf(crop.user, crop.first + crop.length) - begin;

@@ -48,6 +48,8 @@ struct BatcherOptions {
   double half_life = 0;
   // Whether the model has a term for repeats.
   bool repeats = false;
+  // Those that it reads of events and users.
+  FeatureSpaces features;
 };
 
 // What a batch shares with the others of its step.
@@ -77,6 +79,9 @@ class Batcher {
   // The split's log must outlive this.
   Batcher(const Split& split, const BatcherOptions& options);
 
+  const Split& split() const { return split_; }
+  // Whether any row has something to predict.
+  bool has_targets() const { return epoch_load_.rows > 0 && mean_weight_ > 0; }
   // The inputs of an epoch. Every epoch has the same number.
   int64_t tokens_per_epoch() const { return epoch_load_.rows; }
   Capacity capacity() const { return {room_.rows, room_.sequences}; }

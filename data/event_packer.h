@@ -14,8 +14,10 @@ namespace reel {
 // also that of its request.
 class EventPacker {
  public:
-  // Unless they are `timed`, the Events get no times of any kind. It reserves room for `sequences`.
-  explicit EventPacker(bool timed = true, Pace pace = {}, size_t sequences = 0);
+  // Unless they are `timed`, the Events get no times of any kind. They get the features of events
+  // and users that `spaces` has, which must outlive this. It reserves room for `sequences`.
+  explicit EventPacker(bool timed = true, Pace pace = {}, const FeatureSpaces* spaces = nullptr,
+                       size_t sequences = 0);
 
   // Adds a sequence of the events from `begin` up to `end`.
   void Add(const History& history, int64_t begin, int64_t end);
@@ -30,6 +32,8 @@ class EventPacker {
   Events Pack(std::optional<Capacity> capacity = std::nullopt, int64_t members = 0) &&;
 
  private:
+  void AddEvents(const History& history, int64_t begin, int64_t end);
+  // Without their details.
   void AddRows(const History& history, int64_t begin, int64_t end);
   // Passes over those without a known item.
   void AddVisits(const History& history, int64_t begin, int64_t end);
@@ -46,6 +50,8 @@ class EventPacker {
   std::vector<int64_t> requests_;
   std::vector<int32_t> members_;
   std::vector<int64_t> visit_sizes_;
+  std::optional<FeaturePacker> details_;
+  std::optional<FeaturePacker> users_;
 };
 
 // A single event of zeros, on the CPU, to try a model on.

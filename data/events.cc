@@ -8,12 +8,15 @@ int64_t History::unknown_events() const {
   return std::ranges::count_if(items, [](int32_t item) { return item < 0; });
 }
 
-void EventList::Resize(int64_t count) {
-  ForEachColumn([=](auto& column) { column.resize(count); }, *this);
+void EventList::Truncate(int64_t count) {
+  ForEachColumn([=](auto& column) { column.resize(column.empty() ? 0 : count); }, *this);
 }
 
 void EventList::EraseFirst(int64_t count) {
-  ForEachColumn([=](auto& column) { column.erase(column.begin(), column.begin() + count); }, *this);
+  const auto erase = [=](auto& column) {
+    if (!column.empty()) column.erase(column.begin(), column.begin() + count);
+  };
+  ForEachColumn(erase, *this);
 }
 
 Events Events::To(Device device) const {

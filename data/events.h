@@ -1,8 +1,6 @@
 // What an event consists of, and the forms that events take between a log and a model.
 //
-// This file alone lists an event's columns. To add one, name it in EventColumns,
-// ForEachFurtherColumn and History. Logs, batches, streams and digests then carry it from whatever
-// reads it to the model.
+// An event has an item, a time, and details, which stand for any other columns of the log.
 #pragma once
 
 #include <cstdint>
@@ -12,8 +10,13 @@
 #include <vector>
 
 #include "reel/core/jagged.h"
+#include "reel/data/feature_packer.h"
 
 namespace reel {
+
+// Stands for the cells that an event has in the log's columns of features. It is the place of their
+// terms in some TermLists, and 0 if it has none.
+using Details = uint32_t;
 
 // Some events, with a `Column` of values for each thing that is known of them.
 template <template <typename> class Column>
@@ -22,6 +25,7 @@ struct EventColumns {
   Column<int32_t> items;
   // Unix seconds.
   Column<int64_t> times;
+  Column<Details> details;
 };
 
 // Each column is a single value.
@@ -31,6 +35,7 @@ using OneEvent = EventColumns<std::type_identity_t>;
 template <typename Visit, typename... Sets>
 void ForEachFurtherColumn(const Visit& visit, Sets&... sets) {
   visit(sets.times...);
+  visit(sets.details...);
 }
 
 // The same for all columns.
@@ -54,15 +59,24 @@ struct History {
   std::span<const int32_t> also_seen;
   // If there were events before these, as in a long stream, what they say of repeats.
   const Habits* earlier = nullptr;
+  std::span<const Details> details;
+  // What those are places in.
+  const TermLists* detail_terms = nullptr;
+  // The user's own features.
+  std::span<const Term> user;
 
   int64_t size() const { return std::ssize(items); }
   // Without times, all events are at 0.
   int64_t TimeOf(int64_t event) const { return times.empty() ? 0 : times[event]; }
+  std::span<const Term> TermsOf(int64_t event) const {
+    return details.empty() || details[event] == 0 ? std::span<const Term>()
+                                                  : (*detail_terms)[details[event]];
+  }
   // How many of the events have an item outside the vocabulary.
   int64_t unknown_events() const;
-  // Only the events.
+  // Only the events and the user.
   History Slice(int64_t begin, int64_t count) const {
-    History slice;
+    History slice = {.detail_terms = detail_terms, .user = user};
     const auto cut = [=](auto& part, auto all) {
       part = all.empty() ? all : all.subspan(begin, count);
     };
@@ -74,7 +88,7 @@ struct History {
 template <typename T>
 using VectorOf = std::vector<T>;
 
-// Events that own their memory. They have every column.
+// Events that own their memory. Their details may be empty, as long as all are 0.
 struct EventList : EventColumns<VectorOf> {
   int64_t size() const { return std::ssize(items); }
   History view() const {
@@ -84,14 +98,19 @@ struct EventList : EventColumns<VectorOf> {
   }
 
   void Add(const OneEvent& event) {
-    ForEachColumn([](auto& column, auto value) { column.push_back(value); }, *this, event);
+    if (event.details != 0 || !details.empty()) {
+      details.resize(size());
+      details.push_back(event.details);
+    }
+    items.push_back(event.items);
+    times.push_back(event.times);
   }
-  void Resize(int64_t count);
+  void Truncate(int64_t count);
   void EraseFirst(int64_t count);
 };
 
-template <typename>
-using TensorOf = Tensor;
+template <typename T>
+using TensorOf = std::conditional_t<std::is_same_v<T, Details>, Features, Tensor>;
 
 // The events of several sequences as a model takes them: a tensor for each column, with a row for
 // each event or visit. Spare rows have the item -1.
@@ -104,6 +123,8 @@ struct Events : EventColumns<TensorOf> {
   Indices starts;
   // If the rows are visits: the distinct items of each, ascending. `items` has the lowest.
   Jagged visits;
+  // With a row for each sequence. These and the details are there only if the model reads them.
+  Features users;
 
   Events To(Device device) const;
 };
@@ -117,6 +138,7 @@ void ForEachTensor(const Visit& visit, Events& events, Others&... others) {
   visit(events.requests, others.requests...);
   visit(events.starts, others.starts...);
   visit(events.visits, others.visits...);
+  visit(events.users, others.users...);
 }
 
 // The first `sorted` are in order already.

@@ -21,9 +21,25 @@ SharedArray<int32_t> ItemsAmong(const Vocabulary& items, const LogArrays& log) {
   return SharedArray<int32_t>::Of(std::move(indices));
 }
 
+// Sorts a stretch of both columns. The second may be empty.
+void SortEvents(int64_t begin, int64_t end, std::span<int32_t> items, std::span<Details> details) {
+  if (details.empty()) {
+    std::sort(items.begin() + begin, items.begin() + end);
+    return;
+  }
+  std::vector<std::pair<int32_t, Details>> events;
+  for (int64_t place = begin; place < end; ++place)
+    events.emplace_back(items[place], details[place]);
+  std::ranges::sort(events);
+  for (int64_t place = begin; place < end; ++place)
+    std::tie(items[place], details[place]) = events[place - begin];
+}
+
 }  // namespace
 
 Log::Log(LogArrays arrays) : arrays_(std::move(arrays)) {
+  if (!arrays_.user_table.empty())
+    user_rows_ = SharedArray<int32_t>::Of(IndicesIn(arrays_.user_table.ids(), arrays_.users));
   if (arrays_.dropped == nullptr) return;
   dropped_users_ = SharedArray<int32_t>::Of(IndicesIn(arrays_.dropped->users, arrays_.users));
   dropped_items_ = ItemsAmong(arrays_.items, *arrays_.dropped);
@@ -50,6 +66,9 @@ History Log::history(int32_t user, int64_t count) const {
   History all;
   ForEachColumn([](auto& view, const auto& column) { view = *column; }, all, arrays_.events);
   History history = all.Slice(first, count);
+  if (arrays_.features != nullptr) history.detail_terms = &arrays_.features->details;
+  if (const int32_t row = user_rows_->empty() ? -1 : user_rows_[user]; row >= 0)
+    history.user = arrays_.user_table.rows()[row];
   if (const int32_t index = arrays_.dropped != nullptr ? dropped_users_[user] : -1; index >= 0) {
     const int64_t begin = arrays_.dropped->offsets[index];
     const auto places =
@@ -70,16 +89,18 @@ Log Log::WithItems(const Vocabulary& items) const {
 
 Log Log::WithSortedVisits() const {
   std::vector items(arrays_.events.items->begin(), arrays_.events.items->end());
+  std::vector details(arrays_.events.details->begin(), arrays_.events.details->end());
   for (int32_t user = 0; user < users().size(); ++user) {
     const History events = history(user);
-    const auto first = items.begin() + arrays_.offsets[user];
+    const int64_t first = arrays_.offsets[user];
     for (int64_t begin = 0, end = 0; begin < events.size(); begin = end) {
       end = kByVisit.After(events, begin);
-      std::sort(first + begin, first + end);
+      SortEvents(first + begin, first + end, items, details);
     }
   }
   Log sorted = *this;
   sorted.arrays_.events.items = SharedArray<int32_t>::Of(std::move(items));
+  sorted.arrays_.events.details = SharedArray<Details>::Of(std::move(details));
   if (arrays_.dropped == nullptr) return sorted;
 
   LogArrays dropped = *arrays_.dropped;
@@ -99,6 +120,18 @@ Log Log::WithSortedVisits() const {
   dropped.events.times = SharedArray<int64_t>::Of(std::move(places));
   sorted.arrays_.dropped = std::make_shared<const LogArrays>(std::move(dropped));
   return sorted;
+}
+
+Log Log::WithItemTable(FeatureTable table) const {
+  Log log = *this;
+  log.arrays_.item_table = std::move(table);
+  return log;
+}
+
+Log Log::WithUserTable(FeatureTable table) const {
+  LogArrays arrays = arrays_;
+  arrays.user_table = std::move(table);
+  return Log(arrays);
 }
 
 Log Log::WithIdleUsers() const {

@@ -6,11 +6,21 @@
 #include <utility>
 
 #include "reel/data/events.h"
+#include "reel/data/feature_table.h"
 #include "reel/data/shared_array.h"
 #include "reel/data/times.h"
 #include "reel/data/vocabulary.h"
 
 namespace reel {
+
+// The features of a log's events.
+struct EventFeatures {
+  FeatureKinds kinds;
+  // The one that has the types of event, which data.targets goes by.
+  std::string type = "event";
+  // What the events' details stand for. The first is empty.
+  TermLists details;
+};
 
 // What a Log consists of. They are its own memory, or that of a mapped file.
 struct LogArrays {
@@ -25,6 +35,11 @@ struct LogArrays {
   // for its time twice the number of its user's events before it, plus one if the next event is in
   // the same second.
   std::shared_ptr<const LogArrays> dropped;
+  // Null unless the events have details.
+  std::shared_ptr<const EventFeatures> features;
+  // These may lack some of the log's ids, and have others.
+  FeatureTable item_table;
+  FeatureTable user_table;
 };
 
 // Who chose which item when, grouped by user and sorted by time. Copies share their storage.
@@ -58,6 +73,10 @@ class Log {
   // With the users too who have rows but no event. Their histories are empty.
   Log WithIdleUsers() const;
 
+  // With the features of its items, or of its users, for a model to read.
+  Log WithItemTable(FeatureTable table) const;
+  Log WithUserTable(FeatureTable table) const;
+
   const LogArrays& arrays() const { return arrays_; }
 
  private:
@@ -65,6 +84,8 @@ class Log {
   // Each user's index among those of the dropped rows, or -1, and the rows' items as this log's.
   SharedArray<int32_t> dropped_users_;
   SharedArray<int32_t> dropped_items_;
+  // Each user's row of their table, or -1.
+  SharedArray<int32_t> user_rows_;
 };
 
 }  // namespace reel

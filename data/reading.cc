@@ -21,6 +21,28 @@ std::string FileReading::DescribeColumns() const {
   return also_used.empty() ? text : text + ", with " + internal::Listed(also_used);
 }
 
+void TableReading::ForEachTitle(
+    const std::function<void(std::string_view, std::string_view)>& visit) const {
+  for (const char* next = titles.data(); next < titles.data() + titles.size();) {
+    const std::string_view id = next;
+    const std::string_view title = id.end() + 1;
+    visit(id, title);
+    next = title.end() + 1;
+  }
+}
+
+std::string TableReading::Describe() const {
+  std::string text =
+      internal::Text(name, ": ", rows, " ", noun, "s by ", internal::Quoted(id_column),
+                     ", of which ", rows - found, " are not in the log");
+  if (missing > 0) text += internal::Text("; ", missing, " of the log's have no row");
+  text += internal::Text("\nFeatures of ", noun,
+                         "s: ", kinds.empty() ? "none" : reel::Describe(kinds), "\n");
+  for (const auto& [column, why] : unused)
+    text += internal::Text("Not used: ", internal::Quoted(column), ", ", why, "\n");
+  return text;
+}
+
 int64_t LogReading::total_skipped() const {
   int64_t total = 0;
   for (const auto& [reason, rows] : skipped) total += rows;

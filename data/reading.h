@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <utility>
@@ -35,6 +36,28 @@ struct FileReading {
   std::string DescribeColumns() const;
 };
 
+// What was understood of a table of items or of users.
+struct TableReading {
+  // Calls `visit(id, title)` for each item that has one.
+  void ForEachTitle(const std::function<void(std::string_view, std::string_view)>& visit) const;
+  // Some lines that say all of this.
+  std::string Describe() const;
+
+  std::string name;
+  // "item" or "user".
+  std::string noun;
+  std::string id_column;
+  FeatureKinds kinds;
+  // Each other column, with why it is no feature.
+  std::vector<std::pair<std::string, std::string>> unused;
+  int64_t rows = 0;
+  // How many of the log's ids have a row, and how many have none.
+  int64_t found = 0;
+  int64_t missing = 0;
+  // Each id and then its title, with a zero byte after either.
+  std::string titles;
+};
+
 // What was understood of a log, and what was left out.
 struct LogReading {
   std::vector<FileReading> files;
@@ -53,6 +76,8 @@ struct LogReading {
   std::vector<std::string> warnings;
   // How to read other logs for a model of this one.
   LogRules rules;
+  // Those that were read beside it, with the items' first.
+  std::vector<TableReading> tables;
 
   int64_t total_skipped() const;
   // As in "12 without a user, 3 malformed".

@@ -54,16 +54,37 @@ void ListPacker::Add(const History& history, int64_t begin, std::span<const floa
 
   const size_t ahead = StepsAhead(options_);
   std::vector<Step> steps;
-  std::vector<int64_t> times;
   for (int64_t place = begin; place < history.size() && steps.size() < weights.size() + ahead;) {
-    times.push_back(history.TimeOf(place));
-    place = options_.pace.Read(history, place, steps.emplace_back());
+    const int64_t first = std::exchange(place, options_.pace.After(history, place));
+    steps.push_back(TargetsIn(history, first, place));
   }
+  std::vector<int32_t> items;
   for (size_t row = 0; row < weights.size(); ++row) {
-    if (options_.repeats) habits.Add(steps[row], times[row]);
+    if (options_.repeats) {
+      const int64_t first = std::exchange(begin, options_.pace.Read(history, begin, items));
+      habits.Add(items, history.TimeOf(first));
+    }
     AddList(habits, std::span(steps).subspan(row + 1, std::min(ahead, steps.size() - row - 1)),
             weights[row]);
   }
+}
+
+ListPacker::Step ListPacker::TargetsIn(const History& history, int64_t begin, int64_t end) const {
+  Step step;
+  step.reserve(end - begin);
+  for (int64_t event = begin; event < end; ++event) {
+    if (const float weight = options_.targets.Of(history, event);
+        weight > 0 && history.items[event] >= 0)
+      step.emplace_back(history.items[event], weight);
+  }
+  // An item that comes up twice has its higher weight.
+  std::ranges::sort(step, {},
+                    [](const auto& target) { return std::pair(target.first, -target.second); });
+  step.erase(std::ranges::unique(step, {}, &Step::value_type::first).begin(), step.end());
+  float total = 0;
+  for (const auto& [item, weight] : step) total += weight;
+  for (auto& [item, weight] : step) weight /= total;
+  return step;
 }
 
 void ListPacker::AddList(const Habits& habits, std::span<const Step> coming, float weight) {
@@ -81,9 +102,8 @@ void ListPacker::AddList(const Habits& habits, std::span<const Step> coming, flo
   // An item counts in the first step that has it, whose items share a weight of exp(-distance).
   float total = 0;
   for (size_t distance = 0; distance < coming.size(); ++distance) {
-    const float share = 1 / static_cast<float>(coming[distance].size());
     const float nearness = std::exp(-static_cast<float>(distance));
-    for (const int32_t item : coming[distance]) {
+    for (const auto& [item, share] : coming[distance]) {
       const int64_t entry = entry_of(item);
       next_.resize(ids_.size());
       order_.resize(ids_.size());
@@ -91,7 +111,8 @@ void ListPacker::AddList(const Habits& habits, std::span<const Step> coming, flo
       if (order_[entry] == 0) total += order_[entry] = nearness * share;
     }
   }
-  one_next_.push_back(entry_of(coming.front()[MixBits(first) % coming.front().size()]));
+  const Step& next = coming.front();
+  one_next_.push_back(next.empty() ? -1 : entry_of(next[MixBits(first) % next.size()].first));
   next_.resize(ids_.size());
   order_.resize(ids_.size());
   for (float& share : std::span(order_).subspan(first)) share *= total > 0 ? weight / total : 0;
@@ -105,7 +126,8 @@ RowItems ListPacker::Pack(Capacity capacity) && {
     return PaddedTensor(std::move(values), entries * cols, 0.0F).Reshape({entries, cols});
   };
   std::vector<int32_t> one_next(capacity.sequences, -1);
-  std::ranges::transform(one_next_, one_next.begin(), [&](int64_t entry) { return ids_[entry]; });
+  std::ranges::transform(one_next_, one_next.begin(),
+                         [&](int64_t entry) { return entry < 0 ? -1 : ids_[entry]; });
   return {.ids = {PaddedTensor(std::move(ids_), entries, -1),
                   Segments::FromLengths(lengths_, capacity, Device::Cpu())},
           .next = matrix(next_, 1),

@@ -21,6 +21,7 @@ struct ListOptions {
   // How many steps ahead a row looks.
   int64_t window = 1;
   bool repeats = false;
+  TargetWeights targets;
 };
 
 // Where each user's training steps start, and how long their lists can be.
@@ -61,7 +62,10 @@ class ListPacker {
   RowItems Pack(Capacity capacity) &&;
 
  private:
-  using Step = std::vector<int32_t>;
+  // The distinct items that a step has for targets, each with its share of their weight.
+  using Step = std::vector<std::pair<int32_t, float>>;
+
+  Step TargetsIn(const History& history, int64_t begin, int64_t end) const;
 
   void AddList(const Habits& habits, std::span<const Step> coming, float weight);
 
@@ -71,7 +75,7 @@ class ListPacker {
   std::vector<float> next_;
   std::vector<float> order_;
   std::vector<float> facts_;
-  // For each list, the entry of one of its next items.
+  // For each list, the entry of one of its next items, or -1.
   std::vector<int64_t> one_next_;
   // The entries of the current list that are no habits.
   absl::flat_hash_map<int32_t, int64_t> others_;

@@ -176,6 +176,20 @@ void LogSource::Declare(Keys section) {
            "Puts events with the same time in a fixed random order, where the file's order means "
            "nothing.");
   DeclareFilter(keys.Section("filter"), filter);
+  DeclareFeatures(keys, features,
+                  "The columns of the log that the model reads beside each event's item, as in "
+                  "`{event: category, rating: number}`.");
+  keys.Affecting(Affects::kTargets)
+      .Add("targets", targets, {0, 1e6},
+           "The types of event to predict, with their weights in the loss, as in `{purchase: 1, "
+           "cart: 0.3}`. The model reads all events and their types. If empty: all alike.");
+  keys.Check(
+      "features",
+      [this] {
+        return std::ranges::count(features, FeatureKind::kVector,
+                                  &FeatureKinds::value_type::second) == 0;
+      },
+      "only items and users can have vectors");
   keys.Affecting(Affects::kPlace)
       .Add("cache", cache,
            "A file that keeps the parsed log, so that it opens at once until its files or these "
@@ -221,7 +235,8 @@ LogRules LogRules::Of(const LogSource& source) {
                              .missing = source.missing,
                              .skip_malformed = source.skip_malformed,
                              .shuffle_ties = source.shuffle_ties,
-                             .filter = source.filter}};
+                             .filter = source.filter,
+                             .features = source.features}};
   // It chooses what to learn from, and would leave users unanswered.
   rules.keys.filter.thinning.k_core = 0;
   return rules;
@@ -232,7 +247,8 @@ LogSource LogRules::Source() const {
           .skip_malformed = keys.skip_malformed,
           .shuffle_ties = keys.shuffle_ties,
           .filter = keys.filter,
-          .rules = std::make_shared<const LogRules>(*this)};
+          .rules = std::make_shared<const LogRules>(*this),
+          .features = keys.features};
 }
 
 void LogRules::Declare(Keys section) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +10,7 @@
 #include <absl/status/statusor.h>
 
 #include "reel/core/config.h"
+#include "reel/data/terms.h"
 #include "reel/data/times.h"
 
 namespace reel {
@@ -85,6 +87,8 @@ struct LogSource {
   std::string cache;
   // No key. They hold for each file that has their columns, where the keys above do not say.
   std::shared_ptr<const LogRules> rules;
+  FeatureKinds features;
+  std::map<std::string, double> targets;
 
   void Declare(Keys section);
 

@@ -10,7 +10,8 @@ namespace reel {
 
 using internal::BadInput;
 
-Split::Split(const Log& log, const SplitRules& rules) : log_(&log), rules_(rules) {
+Split::Split(const Log& log, const SplitRules& rules)
+    : log_(&log), rules_(rules), weights_(log, rules.targets) {
   const std::optional<Periods>& periods = rules.periods;
   Require(rules.horizon > 0, "Split", "the horizon must be positive, got ", rules.horizon);
   Require(!periods || (log.has_times() && periods->validation_from <= periods->test_from), "Split",
@@ -47,8 +48,8 @@ std::pair<int64_t, int64_t> Split::Ends(const History& history) const {
   const int64_t size = history.size();
   if (!holds_out_) return {size, size};
   if (!rules_.periods) {
-    const int64_t test = pace().Before(history, size, rules_.horizon);
-    const int64_t validation = pace().Before(history, test, rules_.horizon);
+    const int64_t test = weights_.Before(pace(), history, size, rules_.horizon);
+    const int64_t validation = weights_.Before(pace(), history, test, rules_.horizon);
     return validation > 0 ? std::pair(validation, test) : std::pair(size, size);
   }
   const auto before = [&](int64_t time) {
@@ -68,11 +69,13 @@ std::pair<int64_t, int64_t> Split::TargetsIn(const History& history, HeldOut par
   const int64_t end = part == HeldOut::kTest ? history.size() : validation_end;
   const int64_t horizon = rules_.horizon;
   if (rules_.periods && rules_.frozen) {
-    if (first == 0) return {end, end};
-    return {first, horizon > 1 ? std::min(pace().After(history, first, horizon), end) : end};
+    if (first == 0 || weights_.Next(pace(), history, first) >= end) return {end, end};
+    const int64_t last = horizon > 1 ? weights_.After(pace(), history, first, horizon) : end;
+    return {first, std::min(last, end)};
   }
-  const int64_t latest = pace().Before(history, end, horizon);
-  const int64_t target = std::min(std::max({first, latest, pace().After(history, 0)}), end);
+  const int64_t latest = weights_.Before(pace(), history, end, horizon);
+  const int64_t earliest = std::max({first, latest, pace().After(history, 0)});
+  const int64_t target = std::min(weights_.Next(pace(), history, earliest), end);
   return {target < end && since_ && history.times[target] < *since_ ? end : target, end};
 }
 
@@ -86,7 +89,7 @@ int64_t Split::CountTargets(HeldOut part) const {
 }
 
 HeldOutEvents Split::HoldOut(HeldOut part) const {
-  HeldOutEvents events;
+  HeldOutEvents events = {.picked = std::make_shared<std::deque<std::vector<int32_t>>>()};
   for (int32_t user = 0; user < log_->users().size(); ++user) {
     const History history = log_->history(user);
     const auto [target, end] = TargetsIn(history, part);
@@ -99,6 +102,12 @@ HeldOutEvents Split::HoldOut(HeldOut part) const {
     if (log_->has_times()) before.request_time = history.times[target];
     events.targets.push_back(history.items.subspan(target, end - target));
     events.users.push_back(user);
+    if (weights_.uniform()) continue;
+    std::vector<int32_t>& picked = events.picked->emplace_back();
+    for (int64_t event = target; event < end; ++event) {
+      if (weights_.Of(history, event) > 0) picked.push_back(history.items[event]);
+    }
+    events.targets.back() = picked;
   }
   return events;
 }
@@ -155,7 +164,7 @@ double Split::TrainingRepeatRate() const {
 }
 
 absl::Status Split::CheckHasTargets() const {
-  const auto& [periods, horizon, pace, frozen] = rules_;
+  const auto& [periods, horizon, pace, frozen, targets] = rules_;
   const char* steps = pace.visits ? " visits" : "";
   for (const HeldOut part : {HeldOut::kValidation, HeldOut::kTest}) {
     if (CountTargets(part) > 0) continue;
@@ -163,6 +172,10 @@ absl::Status Split::CheckHasTargets() const {
     if (const int64_t trained = HoldOut(part).left_out; trained > 0)
       return BadInput("the model has been trained on the ", name, " targets of all ", trained,
                       " users who have any, so a figure needs newer events");
+    if (!periods && !targets.empty())
+      return BadInput("no user has the ", 2 * horizon,
+                      " targets, after some other event, that "
+                      "validation and test need; see data.targets");
     if (!periods && horizon > 1)
       return BadInput("no user has the ", 2 * horizon + 1, steps,
                       " that validation and test need with data.split.horizon at ", horizon);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,6 +11,7 @@
 #include <absl/status/status.h>
 
 #include "reel/data/log.h"
+#include "reel/data/targets.h"
 #include "reel/data/trained_events.h"
 #include "reel/data/visits.h"
 
@@ -34,6 +36,8 @@ enum class HeldOut : uint8_t { kValidation, kTest };
 //
 // A `horizon` of n holds out n steps in place of each one. Leave-one-out then needs 2n + 1 steps of
 // a user, while a period gives what it has. After a frozen history they are the period's first n.
+//
+// With `targets`, only events of those types are held out, and only steps that have one count.
 struct SplitRules {
   // Whether a user's targets count alike. Otherwise there is one, or the first of several is meant.
   bool has_sets() const { return pace.visits || (periods && frozen); }
@@ -43,6 +47,7 @@ struct SplitRules {
   int64_t horizon = 1;
   Pace pace;
   bool frozen = false;
+  TargetTypes targets;
 };
 
 // One entry for each user who is evaluated.
@@ -54,6 +59,8 @@ struct HeldOutEvents {
   std::vector<int32_t> users;
   // The other users who have targets, which the model has been trained on.
   int64_t left_out = 0;
+  // What `targets` points into, where other events lie between them in the log.
+  std::shared_ptr<std::deque<std::vector<int32_t>>> picked;
 };
 
 // Divides a log's events among training, validation and test.
@@ -65,6 +72,7 @@ class Split {
   const Log& log() const { return *log_; }
   const SplitRules& rules() const { return rules_; }
   Pace pace() const { return rules_.pace; }
+  const TargetWeights& weights() const { return weights_; }
   bool holds_out() const { return holds_out_; }
 
   // The same split of these events under another vocabulary, or in another order within visits.
@@ -105,6 +113,7 @@ class Split {
 
   const Log* log_;
   SplitRules rules_;
+  TargetWeights weights_;
   bool holds_out_ = true;
   std::optional<int64_t> since_;
   // TrainedEvents::CountsIn, if there are any.

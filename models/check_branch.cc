@@ -199,7 +199,7 @@ class BranchChecker {
     }
     // Only its last row would be told the time of another request.
     std::vector<Sequence> batch = batch_;
-    batch[kLongest].events.Resize(whole.size() - 1);
+    batch[kLongest].events.Truncate(whole.size() - 1);
     return Change(
         std::span(Run(batch, spare_).rows[kLongest]).first(std::max<int64_t>(whole.size() - 2, 0)),
         kLongest, 0, "when the sequence ends sooner");

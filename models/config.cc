@@ -62,6 +62,12 @@ void ModelConfig::Declare(Keys section) {
   steps.Add("attention_init", attention_init, {0, 100},
             "The deviation of the initial weights of the last layer in `attention`; 0 draws them "
             "as any other layer's.");
+  steps.Add("id_events", id_events, {0.01, 1e9},
+            "With features of items: how many training events an item needs for the row of its id "
+            "to count half. A rarer item leans on its features, and a commoner one on that row.");
+  steps.Add("new_item_scale", new_item_scale, {0, 10},
+            "Multiplies the vectors that new items are scored by. At 1.05 they are recommended "
+            "more often, and at 0.95 less.");
   keys.Add("branches", branches,
            "A block's residual branches, in order, from `conv`, `filter`, `attention`, "
            "`plain_attention`, `ffn` and `plain_ffn`. If empty: those of `conv`, `attention` and "

@@ -40,6 +40,8 @@ struct ModelConfig {
   bool visits = false;
   double position_init = 0.02;
   double attention_init = 0;
+  double id_events = 15;
+  double new_item_scale = 1;
   // The keys that branches declare for themselves, as `model.BRANCH.KEY`.
   PartKeys parts;
 

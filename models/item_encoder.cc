@@ -1,11 +1,13 @@
 #include "reel/models/item_encoder.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "reel/core/context.h"
 #include "reel/core/internal/status.h"
 #include "reel/models/slabs.h"
+#include "reel/ops/dropout/dropout.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/lists/lists.h"
 #include "reel/ops/norm/norm.h"
@@ -16,36 +18,92 @@ namespace {
 // Among a model's weights.
 constexpr const char* kTableName = "items.table";
 constexpr const char* kPriorsName = "items.priors";
+constexpr const char* kChancesName = "items.chances";
 
 // Whether `tensor` is the only way to its memory.
 bool IsUnshared(const Tensor& tensor) {
   return tensor.storage().use_count() == 1 && tensor.storage()->memory.use_count() == 1;
 }
 
+// A new item scores as a usual one with its features would. Many of them would crowd out the rest
+// by their number alone, so then their vectors are shortened by this factor.
+double Crowding(int64_t fresh, int64_t trained) {
+  constexpr double kHarmlessShare = 0.2;
+  const double excess =
+      static_cast<double>(fresh) / (kHarmlessShare * static_cast<double>(trained));
+  return std::pow(std::max(excess, 1.0), -0.1);
+}
+
+// An item keeps the chance that the `known` ones of an earlier model gave it, if that is higher.
+absl::Status RaiseChances(const Tensor& known, int64_t items, std::span<const int32_t> earlier,
+                          const Tensor& chances) {
+  if (!IsFloat(known.dtype()) || known.size() != items)
+    return internal::BadInput("its ", kChancesName, " do not match its items");
+  const std::vector<float> before = known.ToVector<float>();
+  const std::span now = chances.span<float>();
+  for (size_t item = 0; item < earlier.size(); ++item) {
+    if (earlier[item] >= 0) now[item] = std::max(now[item], before[earlier[item]]);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-ItemEncoder::ItemEncoder(const ModelConfig& config, int64_t items)
+ItemEncoder::ItemEncoder(const ModelConfig& config, int64_t items, const FeatureSpace& space)
     : input_scale_(std::sqrt(static_cast<double>(config.dim))),
       normalises_(config.cosine > 0),
       prior_scale_(config.prior * config.cosine),
+      id_events_(config.id_events),
+      new_item_scale_(config.new_item_scale),
       table_(Embedding({.count = items, .dim = config.dim}).table()),
-      priors_(config.prior > 0 ? Tensor::Zeros({items, kItemPriors}, DType::kF32) : Tensor()) {}
+      priors_(config.prior > 0 ? Tensor::Zeros({items, kItemPriors}, DType::kF32) : Tensor()),
+      features_(space, config.dim, EmbeddingOptions().deviation),
+      chances_(space.empty() ? Tensor() : Tensor::Full({items, 1}, 0.5, DType::kF32)) {}
+
+void ItemEncoder::SetCounts(std::span<const int64_t> counts) {
+  if (features_.empty()) return;
+  std::vector<float> chances(counts.size());
+  std::ranges::transform(counts, chances.begin(), [this](int64_t count) {
+    const auto events = static_cast<double>(std::max<int64_t>(count, 1));
+    return static_cast<float>(events / (events + id_events_));
+  });
+  chances_.CopyFrom(Tensor::Of(chances).Reshape({std::ssize(chances), 1}));
+}
+
+void ItemEncoder::SetFeatures(const FeatureTable& table) {
+  Require(table.ids().size() == size(), "ItemEncoder", table.ids().size(),
+          " rows of features do not match ", size(), " items");
+  described_ = Pack(table, 0, chances_);
+}
+
+Features ItemEncoder::Pack(const FeatureTable& table, int64_t first, const Tensor& chances) const {
+  FeaturePacker packer(features_.space());
+  packer.Reserve(chances.rows());
+  for (const float chance : chances.ToVector<float>())
+    packer.Add(table.rows()[first++], std::sqrt(std::max(1 - chance, 0.0F)));
+  return std::move(packer).Pack(chances.rows()).To(table_.device());
+}
 
 Tensor ItemEncoder::Inputs(const Tensor& ids) const {
-  return GatherRows(table_, ids, input_scale_);
+  return GatherRows(features_.empty() ? table_ : Summed().table_, ids, input_scale_);
 }
 
 Tensor ItemEncoder::Inputs(const Jagged& visits) const {
   return SumEach(visits.With(Inputs(visits.values())), 0.5);
 }
 
-Tensor ItemEncoder::Outputs() const { return OutputsOf(table_, priors_); }
+Tensor ItemEncoder::Outputs() const { return Summed().OutputsOf(0, size()); }
 
-Tensor ItemEncoder::OutputsOf(const Tensor& rows, const Tensor& priors) const {
-  if (!priors.defined()) return normalises_ ? CosineNormalize(rows) : rows;
-  const Tensor vectors = Standardized(rows);
+Tensor ItemEncoder::OutputsOf(int64_t begin, int64_t end) const {
+  const auto part = [&](const Tensor& all) {
+    return end - begin < size() ? all.Rows(begin, end) : all;
+  };
+  Tensor vectors = part(table_);
+  if (normalises_) vectors = priors_.defined() ? Standardized(vectors) : CosineNormalize(vectors);
+  if (scales_.defined()) vectors = vectors * part(scales_);
+  if (!priors_.defined()) return vectors;
   return vectors +
-         (prior_scale_ * priors.Columns(kPopularity, kPopularity + 1)).To(vectors.dtype());
+         (prior_scale_ * part(priors_).Columns(kPopularity, kPopularity + 1)).To(vectors.dtype());
 }
 
 Tensor ItemEncoder::PriorsOf(const Tensor& ids) const {
@@ -53,13 +111,12 @@ Tensor ItemEncoder::PriorsOf(const Tensor& ids) const {
 }
 
 Tensor ItemEncoder::RoundedOutputs() const {
+  if (!features_.empty()) return Summed().RoundedOutputs();
   const DType dtype = Context::Current().precision();
-  if (!normalises_) return table_.To(dtype);
+  if (!normalises_ && !scales_.defined()) return table_.To(dtype);
   Tensor vectors = table_.EmptyLike(table_.shape(), dtype);
   internal::ForEachSlab(size(), table_, [&](int64_t begin, int64_t end) {
-    vectors.Rows(begin, end)
-        .CopyFrom(OutputsOf(table_.Rows(begin, end),
-                            priors_.defined() ? priors_.Rows(begin, end) : Tensor()));
+    vectors.Rows(begin, end).CopyFrom(OutputsOf(begin, end));
   });
   return vectors;
 }
@@ -68,7 +125,49 @@ ItemEncoder ItemEncoder::Over(const Tensor& ids, const Tensor& rows) const {
   ItemEncoder some = *this;
   some.table_ = rows;
   some.priors_ = PriorsOf(ids);
+  const auto pick = [&](Tensor& all) {
+    if (all.defined()) all = CopyRows(all, ids);
+  };
+  ForEachTensor(pick, some.described_);
+  pick(some.chances_);
+  pick(some.scales_);
   return some;
+}
+
+ItemEncoder ItemEncoder::Plain(const Tensor& vectors) const {
+  ItemEncoder plain = *this;
+  plain.table_ = vectors;
+  plain.features_ = {};
+  plain.described_ = {};
+  plain.chances_ = {};
+  return plain;
+}
+
+ItemEncoder ItemEncoder::Summed() const {
+  if (features_.empty()) return *this;
+  Require(described_.defined(), "ItemEncoder", "its items have not been given their features");
+  return Plain(DropRows(table_, chances_) + features_(described_));
+}
+
+ItemEncoder ItemEncoder::Catalogue(const Vocabulary& trained, const FeatureTable& table) const {
+  if (features_.empty()) return *this;
+  const std::vector<int32_t> rows = IndicesIn(trained, table.ids());
+  const Tensor ids = Tensor::Of(rows);
+  ItemEncoder all = Plain(table_.EmptyLike({ids.size(), table_.cols()}, table_.dtype()));
+  all.priors_ = priors_.defined() ? CopyRows(priors_, ids) : Tensor();
+  internal::ForEachSlab(ids.size(), table_, [&](int64_t begin, int64_t end) {
+    const Tensor some = ids.Rows(begin, end);
+    const Tensor chances = CopyRows(chances_, some);
+    all.table_.Rows(begin, end)
+        .CopyFrom(CopyRows(table_, some) * chances + features_(Pack(table, begin, chances)));
+  });
+  const int64_t fresh = std::ranges::count(rows, -1);
+  if (fresh == 0) return all;
+  const auto scale = static_cast<float>(new_item_scale_ * Crowding(fresh, size()));
+  std::vector<float> scales(rows.size());
+  std::ranges::transform(rows, scales.begin(), [=](int32_t row) { return row < 0 ? scale : 1; });
+  all.scales_ = Tensor::Of(scales).Reshape({ids.size(), 1});
+  return all;
 }
 
 bool ItemEncoder::MakeRoomFor(const TensorMap& weights, int64_t items) {
@@ -81,18 +180,21 @@ bool ItemEncoder::MakeRoomFor(const TensorMap& weights, int64_t items) {
   const bool takes = given != weights.end() && can_take(given->second);
   table_ = takes ? given->second : Tensor::Empty(shape, DType::kF32);
   if (priors_.defined()) priors_ = Tensor::Empty({items, kItemPriors}, DType::kF32);
+  if (chances_.defined()) chances_ = Tensor::Empty({items, 1}, DType::kF32);
   return takes;
 }
 
 absl::StatusOr<TensorMap> ItemEncoder::Rearranged(TensorMap weights, int64_t items,
                                                   std::span<const int32_t> earlier) const {
-  const Tensor table = table_.To(Device::Cpu()).Clone();
-  const Tensor known = std::exchange(weights[kTableName], table);
-  if (!known.defined() || !IsFloat(known.dtype()) || known.shape() != table.shape().WithRows(items))
+  Tensor& known = weights[kTableName];
+  if (!known.defined() || !IsFloat(known.dtype()) ||
+      known.shape() != table_.shape().WithRows(items))
     return internal::BadInput("its ", kTableName, " does not match its items");
-  for (int64_t item = 0; item < std::ssize(earlier); ++item) {
-    if (const int32_t row = earlier[item]; row >= 0)
-      table.Rows(item, item + 1).CopyFrom(known.Rows(row, row + 1));
+  known = WithRowsOf(known, earlier, table_);
+  const auto entry = weights.extract(kChancesName);
+  if (chances_.defined()) {
+    const Tensor& chances = weights[kChancesName] = chances_.To(Device::Cpu()).Clone();
+    if (!entry.empty()) REEL_RETURN_IF_ERROR(RaiseChances(entry.mapped(), items, earlier, chances));
   }
   if (priors_.defined()) weights[kPriorsName] = priors_.To(Device::Cpu()).Clone();
   return weights;
@@ -101,6 +203,8 @@ absl::StatusOr<TensorMap> ItemEncoder::Rearranged(TensorMap weights, int64_t ite
 void ItemEncoder::Declare(Members& members) {
   members.AddTable("table", table_);
   members.AddFrozen("priors", priors_);
+  members.Add("features", features_);
+  members.AddFrozen("chances", chances_);
 }
 
 Tensor Standardized(const Tensor& x) { return LayerNorm(x, /*epsilon=*/1e-12); }

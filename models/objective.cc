@@ -169,7 +169,8 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
               shape.has_repeats() == batch.lists.facts.defined(),
           "Objective", "the batch and the model differ in visits or repeats");
   const ItemEncoder items =
-      listed_rows.defined() ? model_.items().Over(batch.listed, listed_rows) : model_.items();
+      (listed_rows.defined() ? model_.items().Over(batch.listed, listed_rows) : model_.items())
+          .Summed();
   const AddedLosses added;
   std::unique_ptr<const Targets> prepared;
   internal::Aside preparing(batch.row_weights.device(),

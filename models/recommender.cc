@@ -9,8 +9,10 @@
 #include "reel/autograd/recompute.h"
 #include "reel/core/context.h"
 #include "reel/core/error.h"
+#include "reel/core/internal/status.h"
 #include "reel/data/event_packer.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/lists/lists.h"
 
 namespace reel {
 namespace {
@@ -43,9 +45,11 @@ Jagged Recomputed(const Branch& branch, const Jagged& x, const Events& events) {
 
 }  // namespace
 
-Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchFactories& factories)
+Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchFactories& factories,
+                         FeatureSpaces spaces)
     : config_(config),
-      items_(config, items),
+      spaces_(std::move(spaces)),
+      items_(config, items, spaces_.items),
       positions_(MakePositions(config)),
       dropout_(config.dropout * config.input_dropout_ratio) {
   Require(config.time_anchor != TimeAnchor::kLast, "Recommender",
@@ -64,6 +68,9 @@ Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchF
     }
   }
   if (config.has_repeats()) repeats_.emplace(config.dim);
+  // From zero, so that a value which training seldom meets adds next to nothing.
+  events_ = FeatureEncoder(spaces_.events, config.dim, /*deviation=*/0);
+  users_ = FeatureEncoder(spaces_.users, config.dim, /*deviation=*/0);
 }
 
 Jagged Recommender::Encode(const Events& events, const ItemEncoder& items, bool recomputes) const {
@@ -133,12 +140,32 @@ Events Recommender::Shown(Events events) const {
 }
 
 Jagged Recommender::Embed(const Events& events, const ItemEncoder& items) const {
-  const Jagged x(events.visits.defined() ? items.Inputs(events.visits) : items.Inputs(events.items),
-                 events.segments);
+  const Tensor inputs =
+      events.visits.defined() ? items.Inputs(events.visits) : items.Inputs(events.items);
+  const Jagged x(InContext(inputs, events), events.segments);
   if (const auto* timed = std::get_if<TimestampPositionEmbedding>(&positions_))
     return (*timed)(x, TimesOf(events));
   const auto& positions = std::get<PositionEmbedding>(positions_);
   return events.starts.defined() ? positions.From(events.starts, x) : positions(x);
+}
+
+Tensor Recommender::InContext(const Tensor& inputs, const Events& events) const {
+  // A user's features are in every row of theirs, and at an item's scale they would overfit.
+  constexpr double kUserScale = 0.2;
+  const auto scaled = [&](const Tensor& vectors, double scale) {
+    return Cast(vectors * (scale * std::sqrt(static_cast<double>(config_.dim))), inputs.dtype());
+  };
+  Tensor sum = inputs;
+  if (!events_.empty() && events.details.defined()) sum = sum + scaled(events_(events.details), 1);
+  if (!users_.empty() && events.users.defined())
+    sum = sum + RepeatEach(scaled(users_(events.users), kUserScale), events.segments);
+  return sum;
+}
+
+absl::Status Recommender::InheritFeatures(const FeatureSpaces& earlier, TensorMap& weights) const {
+  REEL_RETURN_IF_ERROR(items_.features().Inherit("items.features", earlier.items, weights));
+  REEL_RETURN_IF_ERROR(events_.Inherit("events", earlier.events, weights));
+  return users_.Inherit("users", earlier.users, weights);
 }
 
 void Recommender::Declare(Members& members) {
@@ -147,6 +174,8 @@ void Recommender::Declare(Members& members) {
   for (const auto& [name, branch] : branches_) members.Add(name, *branch);
   if (norm_) members.Add("norm", *norm_);
   if (repeats_) members.Add("repeats", *repeats_);
+  members.Add("events", events_);
+  members.Add("users", users_);
 }
 
 }  // namespace reel

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "reel/data/event_packer.h"
 #include "reel/models/branch.h"
 #include "reel/models/config.h"
 #include "reel/models/item_encoder.h"
@@ -26,7 +27,7 @@ namespace reel {
 class Recommender : public Module {
  public:
   Recommender(const ModelConfig& config, int64_t items,
-              const BranchFactories& factories = BuiltInBranches());
+              const BranchFactories& factories = BuiltInBranches(), FeatureSpaces spaces = {});
 
   // The state after each event or visit, [rows, dim].
   Jagged Encode(const Events& events) const { return Encode(events, items_); }
@@ -45,9 +46,18 @@ class Recommender : public Module {
   Tensor RepeatShifts(const Tensor& queries, const Jagged& ids, const Tensor& facts,
                       const ItemEncoder& items) const;
 
+  // Makes the `weights` of a model of other spaces fit this one's; see FeatureEncoder::Inherit.
+  absl::Status InheritFeatures(const FeatureSpaces& earlier, TensorMap& weights) const;
+
+  // A packer of the Events that it reads.
+  EventPacker NewPacker(size_t sequences = 0) const {
+    return EventPacker(uses_times(), config_.pace(), &spaces_, sequences);
+  }
+
   const ModelConfig& config() const { return config_; }
   const ItemEncoder& items() const { return items_; }
   ItemEncoder& items() { return items_; }
+  const FeatureSpaces& spaces() const { return spaces_; }
   bool uses_times() const { return config_.time_anchor.has_value(); }
 
  private:
@@ -61,16 +71,21 @@ class Recommender : public Module {
   // `events` without what the model is not shown, such as times if it has no anchor.
   Events Shown(Events events) const;
   Jagged Embed(const Events& events, const ItemEncoder& items) const;
+  // `inputs` plus what the features of the events and of their users add.
+  Tensor InContext(const Tensor& inputs, const Events& events) const;
   Jagged Finish(const Jagged& x) const { return norm_ ? (*norm_)(x) : x; }
   void Declare(Members& members) override;
 
   ModelConfig config_;
+  FeatureSpaces spaces_;
   ItemEncoder items_;
   Positions positions_;
   Dropout dropout_;
   std::vector<NamedBranch> branches_;
   std::optional<AffineLayerNorm> norm_;
   std::optional<RepeatTerm> repeats_;
+  FeatureEncoder events_;
+  FeatureEncoder users_;
 };
 
 }  // namespace reel

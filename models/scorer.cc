@@ -15,17 +15,18 @@ namespace reel {
 namespace {
 
 // [users, dim], from batches of a bounded number of rows.
-Tensor QueriesAfter(std::span<const History> histories, const Recommender& model) {
+Tensor QueriesAfter(std::span<const History> histories, const Recommender& model,
+                    const ItemEncoder& items) {
   const int64_t users = std::ssize(histories);
   const int64_t most_rows = MostBatchRows();
   Tensor queries;
   for (int64_t end = 0; end < users;) {
     const int64_t first = end;
-    EventPacker packer(model.uses_times(), model.config().pace());
+    EventPacker packer = model.NewPacker();
     while (end < users && std::max(packer.rows(), packer.members()) < most_rows)
       packer.AddLatestKnown(histories[end++], model.config().max_len);
     const Events events = std::move(packer).Pack().To(CurrentDevice());
-    Tensor part = model.Queries(LastRows(model.Encode(events)));
+    Tensor part = model.Queries(LastRows(model.Encode(events, items)));
     if (part.rows() == users) return part;
     if (first == 0) queries = part.EmptyLike({users, part.cols()}, part.dtype());
     queries.Rows(first, end).CopyFrom(part);
@@ -62,7 +63,8 @@ struct Scorer::Users {
       offsets.push_back(std::ssize(items));
     }
   }
-  void ListHabits(std::span<const History> histories, const Recommender& model) {
+  void ListHabits(std::span<const History> histories, const Recommender& model,
+                  const ItemEncoder& encoder) {
     std::vector<float> facts;
     for (const History& history : histories) {
       const Habits habits = Habits::Of(history, model.config().pace());
@@ -73,8 +75,8 @@ struct Scorer::Users {
     if (items.empty()) return;
     const Jagged ids = {Tensor::Of(items), Segments::FromOffsets(offsets)};
     const Tensor matrix = Tensor::Of(facts).Reshape({std::ssize(items), kHabitFacts});
-    amounts = (model.RepeatShifts(queries, ids, matrix, model.items()) / model.score_scale())
-                  .To(DType::kF32);
+    amounts =
+        (model.RepeatShifts(queries, ids, matrix, encoder) / model.score_scale()).To(DType::kF32);
   }
 
   // The items as places in `among`.
@@ -99,10 +101,11 @@ struct Scorer::Users {
   Tensor amounts;
 };
 
-Scorer::Scorer(const Recommender& model, Options options)
+Scorer::Scorer(const Recommender& model, const ItemEncoder& items, Options options)
     : model_(model),
+      items_(items.Summed()),
       exclude_seen_(options.exclude_seen),
-      item_vectors_(model.items().RoundedOutputs()) {
+      item_vectors_(items_.RoundedOutputs()) {
   if (options.sketch && !CurrentDevice().is_cuda()) sketch_ = TableSketch::Of(item_vectors_);
 }
 
@@ -118,9 +121,9 @@ void Scorer::ForEachBatch(const Queries& queries, std::span<const History> histo
          ++end)
       habits += shifts ? histories[end].size() : 0;
     const std::span some = histories.subspan(first, end - first);
-    Users users = {.queries = queries ? queries(first, end) : QueriesAfter(some, model_)};
+    Users users = {.queries = queries ? queries(first, end) : QueriesAfter(some, model_, items_)};
     if (exclude_seen_) users.ListSeen(some);
-    if (shifts) users.ListHabits(some, model_);
+    if (shifts) users.ListHabits(some, model_, items_);
     visit(std::move(users), first);
   }
 }

@@ -31,7 +31,9 @@ class Scorer final : public Ranker {
 
   // `model` must outlive this, and keep its weights. It holds the item vectors in the context's
   // precision, unless the model's table is just that.
-  Scorer(const Recommender& model, Options options);
+  Scorer(const Recommender& model, Options options) : Scorer(model, model.items(), options) {}
+  // The same with `items` in place of its own, as ItemEncoder::Catalogue gives.
+  Scorer(const Recommender& model, const ItemEncoder& items, Options options);
 
   std::vector<int32_t> Rank(std::span<const History> histories,
                             std::span<const int32_t> targets) const override;
@@ -54,6 +56,7 @@ class Scorer final : public Ranker {
               std::span<std::vector<ScoredIndex>> best) const;
 
   const Recommender& model_;
+  ItemEncoder items_;
   bool exclude_seen_;
   Tensor item_vectors_;
   std::optional<TableSketch> sketch_;

@@ -26,7 +26,8 @@ struct IdLists {
 struct RecommendOptions {
   // A run's directory, or a model file.
   std::filesystem::path run;
-  // As "key=value": device, precision, threads, data.* and titles.*.
+  // As "key=value": device, precision, threads, model.new_item_scale, data.*, items.*, users.* and
+  // titles.*. The key items.path names a newer table of items.
   std::vector<std::string> overrides;
   int64_t k = 10;
   // When the next item is wanted, in Unix seconds, for a model with the anchor `request`.

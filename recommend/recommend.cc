@@ -7,6 +7,7 @@
 #include "reel/data/read_log.h"
 #include "reel/recommend/user_lists.h"
 #include "reel/train/config.h"
+#include "reel/train/model_tables.h"
 
 namespace reel {
 namespace {
@@ -25,6 +26,9 @@ struct RecommendConfig {
   LogSource data;
   Toggle exclude_seen = Toggle::kAuto;
   TitleSource titles;
+  TableSource items;
+  TableSource users;
+  std::optional<double> new_item_scale;
 
   void Declare(Keys keys) {
     keys.Add("device", device, "");
@@ -34,6 +38,13 @@ struct RecommendConfig {
     data.Declare(keys.Section("data"));
     keys.Section("data").Add("exclude_seen", exclude_seen, "");
     titles.Declare(keys.Section("titles"));
+    items.Declare(keys.Section("items"), TableAbout::kItems);
+    users.Declare(keys.Section("users"), TableAbout::kUsers);
+    keys.Section("model").Add("new_item_scale", new_item_scale, "");
+    keys.Check(
+        "model.new_item_scale",
+        [this] { return new_item_scale.value_or(0) >= 0 && new_item_scale <= 10; },
+        "it must be from 0 to 10");
     keys.Check("data.path", [this] { return data.paths.empty(); }, "the log is given by --input");
   }
 };
@@ -68,6 +79,14 @@ RecommendConfig StartingKeys(const std::optional<RunConfig>& run,
   return config;
 }
 
+// A table is read as the run's own was, if it is that file. A model holds its items but not its
+// users, so their table is the run's unless another is given.
+void FollowTables(const RunConfig& run, const RecommendConfig& given, RecommendConfig& config) {
+  if (AreSameFiles({given.items.path}, {run.items.path})) config.items = run.items;
+  if (given.users.path.empty() || AreSameFiles({given.users.path}, {run.users.path}))
+    config.users = run.users;
+}
+
 absl::StatusOr<Model> ModelOf(StoredModel stored, const RecommendConfig& config,
                               const BranchFactories& branches) {
   ModelOptions options = {.threads = static_cast<int>(config.threads),
@@ -91,10 +110,17 @@ class Answerer {
     // A model file is all that this needs, so a config that is absent or broken is no fault.
     const absl::StatusOr<RunConfig> read = ReadStoredConfig(options.run / kConfigFile);
     const std::optional<RunConfig> trained = read.ok() ? std::optional(*read) : std::nullopt;
-    REEL_ASSIGN_OR_RETURN(
-        RecommendConfig config,
-        WithOverrides(StartingKeys(trained, rules, logs, options.titles), options.overrides));
+    RecommendConfig start = StartingKeys(trained, rules, logs, options.titles);
+    if (trained) FollowTables(*trained, given, start);
+    REEL_ASSIGN_OR_RETURN(RecommendConfig config, WithOverrides(start, options.overrides));
     config.data.paths = logs;
+    if (!given.users.path.empty() && (logs.empty() || stored.features.users.empty()))
+      return BadInput("--users has no effect without --input and a model that was trained with it");
+    TableReading newer;
+    if (!config.items.path.empty()) {
+      REEL_ASSIGN_OR_RETURN(newer, AddItemsFrom(config.items, stored));
+    }
+    stored.config.new_item_scale = config.new_item_scale.value_or(stored.config.new_item_scale);
     REEL_ASSIGN_OR_RETURN(
         Model model,
         internal::At(model_file.string(), ModelOf(std::move(stored), config, options.branches)));
@@ -104,7 +130,7 @@ class Answerer {
     Answerer answerer(options, std::move(config), std::move(model));
     answerer.encoding_ = given.data.encoding;
     if (rules) answerer.usual_ = rules->keys.columns;
-    REEL_RETURN_IF_ERROR(answerer.FindTitles());
+    REEL_RETURN_IF_ERROR(answerer.FindTitles(newer));
     return answerer;
   }
 
@@ -119,6 +145,10 @@ class Answerer {
     }
     if (!has_times && request.history.size() > 1 && model_.config().time_anchor)
       Warn("the model was trained with times; without --times, these events count as simultaneous");
+    const FeatureSpaces& features = model_.features();
+    if ((!features.events.empty() && request.details.empty()) ||
+        (!features.users.empty() && request.user.empty()))
+      Warn("the model reads features of events or users, which only --input gives it");
     for (const std::string& id : request.history) {
       if (!model_.items().Find(id))
         Warn("skipped ", internal::Quoted(id), ", which the model does not know");
@@ -180,8 +210,15 @@ class Answerer {
     return !options_.on_answer || options_.on_answer(user, answer);
   }
 
-  absl::Status FindTitles() {
-    if (config_.titles.path.empty()) return absl::OkStatus();
+  absl::Status FindTitles(const TableReading& newer) {
+    if (config_.titles.path.empty()) {
+      newer.ForEachTitle([this](std::string_view id, std::string_view title) {
+        if (!titles_) titles_.emplace();
+        if (const auto item = model_.items().Find(id))
+          titles_->emplace(model_.items()[*item], title);
+      });
+      return absl::OkStatus();
+    }
     REEL_ASSIGN_OR_RETURN(Titles titles, ReadTitles(config_.titles.Beside(encoding_), items()));
     const Vocabulary& all = model_.items();
     const auto known = std::ranges::count_if(
@@ -211,7 +248,9 @@ class Answerer {
       REEL_RETURN_IF_ERROR(CheckRequestTime(range ? std::optional(range->second) : std::nullopt,
                                             "has no effect on a log without times"));
     }
-    Log all = log.WithIdleUsers().WithItems(model_.items());
+    REEL_ASSIGN_OR_RETURN(
+        Log all, WithUsersFrom(config_.users, model_.features().users,
+                               log.WithIdleUsers().WithItems(model_.items()), usual_.user));
     if (all.users().size() < reading.users)
       Warn("gave nothing to ", reading.users - all.users().size(), " of ", reading.users,
            " users, who are outside the k-core");

@@ -16,8 +16,11 @@ bool CouldFitWeights(const StoredModel& model, const BranchFactories& branches) 
   const ModelConfig& config = model.config;
   const auto dim = static_cast<double>(config.dim);
   // A footprint is an estimate.
-  const double rows = static_cast<double>(model.items.size() + config.max_len) +
-                      dim * FootprintOf(config, branches, DType::kF32).squares / 2;
+  double rows = static_cast<double>(model.items.size() + config.max_len) +
+                dim * FootprintOf(config, branches, DType::kF32).squares / 2;
+  const auto& [items, events, users] = model.features;
+  for (const FeatureSpace& space : {items, events, users})
+    rows += static_cast<double>(space.tokens() + space.vector_length());
   double stored = 0;
   for (const auto& [name, weight] : model.weights) stored += static_cast<double>(weight.size());
   return rows * dim <= stored + kHarmless &&
@@ -52,6 +55,10 @@ absl::Status CheckContents(const StoredModel& stored, const BranchFactories& bra
     return BadInput(stored.item_counts.size(), " counts do not match ", stored.items.size(),
                     " items");
   }
+  if (stored.item_table.kinds() != stored.features.items.kinds() ||
+      (!stored.item_table.empty() &&
+       std::ranges::count(IndicesIn(stored.catalogue(), stored.items), -1) > 0))
+    return BadInput("its table of items does not match its features or its items");
   for (const auto& [name, weight] : stored.weights) {
     if (IsFloat(weight.dtype()) && !HasFiniteSquares(weight))
       return BadInput("the weight ", Quoted(name), " has a value that is NaN, infinite or vast");
@@ -74,11 +81,20 @@ void RequireHistory(const History& history, const Recommender& model) {
             " items do not match ", column.size(), " times or other values");
   };
   ForEachFurtherColumn(require_whole, history);
+  const Details last = history.details.empty() ? 0 : std::ranges::max(history.details);
+  Require(last == 0 || (history.detail_terms != nullptr && last < history.detail_terms->size()),
+          "Model", "the details ", last, " of an event have no terms");
   const std::span times = history.times;
   if (times.empty()) return;
   RequireSeconds(times.front(), model);
   RequireSeconds(times.back(), model);
   for (size_t i = 1; i < times.size(); ++i) RequireInOrder(times[i - 1], times[i]);
+}
+
+std::vector<Term> RequireTerms(const FeatureSpace& space, const Cells& cells) {
+  absl::StatusOr<std::vector<Term>> terms = space.Parse(cells);
+  Require(terms.ok(), "Model", terms.status().message());
+  return *std::move(terms);
 }
 
 void RequireSeconds(std::optional<int64_t> time, const Recommender& model) {

@@ -20,6 +20,8 @@ absl::Status CheckContents(const StoredModel& stored, const BranchFactories& bra
 // These throw. An item may be negative, which stands for an unknown one.
 void RequireItems(std::span<const int32_t> items, const Recommender& model);
 void RequireHistory(const History& history, const Recommender& model);
+// Those of cells that `space` can read.
+std::vector<Term> RequireTerms(const FeatureSpace& space, const Cells& cells);
 // If the model reads times, one that is given must be in seconds.
 void RequireSeconds(std::optional<int64_t> time, const Recommender& model);
 // Of two consecutive events.

@@ -17,6 +17,14 @@ int ConcurrencyOf(const ModelOptions& options) {
   return options.threads > 0 ? std::max(UsableCores() / options.threads, 1) : 1;
 }
 
+std::vector<int64_t> CountsInCatalogue(const StoredModel& stored) {
+  if (stored.item_table.empty()) return stored.item_counts;
+  std::vector<int64_t> counts;
+  for (const int32_t row : IndicesIn(stored.items, stored.catalogue()))
+    counts.push_back(row < 0 ? 0 : stored.item_counts[row]);
+  return counts;
+}
+
 // Some of the users of a call.
 struct Group {
   // Their `each` values among those of all users.
@@ -52,7 +60,7 @@ std::pair<Group, Group> KnownAndCold(std::span<const History> all) {
 
 }  // namespace
 
-Engine::Engine(StoredModel& stored, const ModelOptions& options)
+Engine::Engine(const StoredModel& stored, const ModelOptions& options)
     : contexts_(
           {.device = options.device,
            .precision = PrecisionOn(options.device, options.precision.value_or(stored.precision)),
@@ -61,17 +69,28 @@ Engine::Engine(StoredModel& stored, const ModelOptions& options)
            .max_cached_bytes = options.max_cached_bytes},
           ConcurrencyOf(options)),
       // With a single item until it is loaded, so that no large table is drawn.
-      recommender_(contexts_.Run([&] { return Recommender(stored.config, 1, options.branches); })),
-      items_(std::move(stored.items)),
+      recommender_(contexts_.Run(
+          [&] { return Recommender(stored.config, 1, options.branches, stored.features); })),
+      items_(stored.catalogue()),
       exclude_seen_(options.exclude_seen.value_or(stored.exclude_seen)),
-      popularity_(std::move(stored.item_counts),
+      popularity_(CountsInCatalogue(stored),
                   {.exclude_seen = exclude_seen_, .ranks_as_listed = true}) {}
 
-absl::Status Engine::Load(const TensorMap& weights) {
+absl::Status Engine::Load(const StoredModel& stored) {
   return contexts_.Run([&] {
     ItemEncoder& items = recommender_.items();
-    if (items.MakeRoomFor(weights, items_.size())) kept_bytes_ = items.table().bytes();
-    REEL_RETURN_IF_ERROR(recommender_.SetWeights(weights));
+    const bool keeps = items.MakeRoomFor(stored.weights, stored.items.size());
+    REEL_RETURN_IF_ERROR(recommender_.SetWeights(stored.weights));
+    if (!stored.item_table.empty()) {
+      // From here on, features of items cost nothing.
+      items = items.Catalogue(stored.items, stored.item_table);
+      for (int32_t item = 0; const int32_t row : IndicesIn(stored.items, items_)) {
+        if (row < 0) new_items_.push_back(item);
+        ++item;
+      }
+    } else if (keeps) {
+      kept_bytes_ = items.table().bytes();
+    }
     for (const Parameter& parameter : recommender_.Parameters()) {
       if (!parameter.is_table && !parameter.frozen) Freeze(*parameter.value);
     }

@@ -28,12 +28,13 @@ using QueriesOf = std::function<Tensor(std::span<const size_t> users)>;
 class Engine final : public Ranker {
  public:
   // Call Load before anything else.
-  Engine(StoredModel& stored, const ModelOptions& options);
-  absl::Status Load(const TensorMap& weights);
+  Engine(const StoredModel& stored, const ModelOptions& options);
+  absl::Status Load(const StoredModel& stored);
 
   ContextPool& contexts() const { return contexts_; }
   const Recommender& recommender() const { return recommender_; }
   const Vocabulary& items() const { return items_; }
+  const std::vector<int32_t>& new_items() const { return new_items_; }
   bool excludes_seen() const { return exclude_seen_; }
   // Of a table that was kept rather than copied, and so belongs to none of the contexts.
   int64_t kept_bytes() const { return kept_bytes_; }
@@ -62,6 +63,7 @@ class Engine final : public Ranker {
   Recommender recommender_;
   std::unique_ptr<const Scorer> scorer_;
   Vocabulary items_;
+  std::vector<int32_t> new_items_;
   bool exclude_seen_;
   Popularity popularity_;
   int64_t kept_bytes_ = 0;

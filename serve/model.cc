@@ -41,7 +41,7 @@ absl::StatusOr<Model> Model::From(StoredModel stored, const ModelOptions& option
   REEL_RETURN_IF_ERROR(internal::CheckContents(stored, options.branches));
   stored.item_counts.resize(stored.items.size());
   std::shared_ptr<internal::Engine> engine(new internal::Engine(stored, options), DeleteIfUsable);
-  REEL_RETURN_IF_ERROR(engine->Load(stored.weights));
+  REEL_RETURN_IF_ERROR(engine->Load(stored));
   return Model(std::move(engine));
 }
 
@@ -51,7 +51,20 @@ Recommendation Model::Answer(const Request& request, int64_t k, const Shortlist&
   std::vector<int32_t> indices(request.history.size());
   std::ranges::transform(request.history, indices.begin(),
                          [&](const std::string& id) { return items().Find(id).value_or(-1); });
-  const History indexed = {.items = indices, .times = request.times, .request_time = request.time};
+  const FeatureSpaces& spaces = features();
+  const std::vector<Term> user = internal::RequireTerms(spaces.users, request.user);
+  TermLists terms = {.offsets = {0, 0}};
+  std::vector<Details> details;
+  for (const Cells& cells : request.details) {
+    details.push_back(terms.size());
+    terms.Add(internal::RequireTerms(spaces.events, cells));
+  }
+  const History indexed = {.items = indices,
+                           .times = request.times,
+                           .request_time = request.time,
+                           .details = details,
+                           .detail_terms = &terms,
+                           .user = user};
   return RecommendEach({&indexed, 1}, k, among).front();
 }
 
@@ -85,6 +98,25 @@ std::vector<std::string> Model::CaveatsOn(const Log& log) const {
         "the model was trained with times and this log has none, so its events count as "
         "simultaneous");
   }
+  const LogArrays& arrays = log.arrays();
+  const auto note_missing = [&](const FeatureSpace& space, const FeatureKinds& given,
+                                const char* of) {
+    FeatureKinds missing;
+    std::ranges::set_difference(space.kinds(), given, std::inserter(missing, missing.end()));
+    if (!missing.empty())
+      caveats.push_back(internal::Text("the model reads ", Describe(missing), " of each ", of,
+                                       ", and is not given that here"));
+  };
+  note_missing(features().events, arrays.features ? arrays.features->kinds : FeatureKinds(),
+               "event");
+  note_missing(features().users, arrays.user_table.kinds(), "user");
+  if (!features().users.empty() && !arrays.user_table.empty()) {
+    if (const int64_t without =
+            std::ranges::count(IndicesIn(arrays.user_table.ids(), log.users()), -1);
+        2 * without > log.users().size())
+      caveats.push_back(
+          internal::Text(without, " of ", log.users().size(), " users have no row in their table"));
+  }
   return caveats;
 }
 
@@ -112,6 +144,10 @@ const std::shared_ptr<const internal::Engine>& Model::engine() const {
 
 const Ranker& Model::ranker() const { return *engine(); }
 const Vocabulary& Model::items() const { return engine()->items(); }
+const std::vector<int32_t>& Model::new_items() const { return engine()->new_items(); }
+
+const FeatureSpaces& Model::features() const { return engine()->recommender().spaces(); }
+
 const ModelConfig& Model::config() const { return engine()->recommender().config(); }
 bool Model::excludes_seen() const { return engine()->excludes_seen(); }
 

@@ -45,7 +45,7 @@ class Model {
                            const Shortlist& among = {}) const {
     return Answer({history}, k, among);
   }
-  // The same for a history with times.
+  // The same for a history with times or features.
   Recommendation Answer(const Request& request, int64_t k, const Shortlist& among = {}) const;
 
   // These two take indices into this model's items(), as Log::WithItems gives.
@@ -67,6 +67,9 @@ class Model {
   void Synchronize() const;
 
   const Vocabulary& items() const;
+  // The indices of those that it knows by their features alone, ascending.
+  const std::vector<int32_t>& new_items() const;
+  const FeatureSpaces& features() const;
   const ModelConfig& config() const;
   bool excludes_seen() const;
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "reel/core/internal/stored_file.h"
+#include "reel/serve/stored_tables.h"
 
 namespace reel {
 namespace {
@@ -15,8 +16,7 @@ using internal::Take;
 
 constexpr internal::FileKind kKind = {"model", kModelFormatVersion};
 constexpr const char* kRulesKey = "log_rules";
-constexpr const char* kIdText = "vocabulary.text";
-constexpr const char* kIdOffsets = "vocabulary.offsets";
+constexpr const char* kVocabulary = "vocabulary";
 constexpr const char* kItemCounts = "vocabulary.counts";
 constexpr const char* kTrained = "trained_events";
 constexpr int64_t kMarkColumns = 4;
@@ -85,35 +85,33 @@ absl::StatusOr<TrainedEvents> TakeTrained(TensorMap& tensors, const std::string&
 }
 
 void PutItems(const StoredModel& model, TensorMap& tensors) {
-  const std::string_view text = model.items.text();
-  const std::span<const int64_t> offsets = model.items.offsets();
-  tensors[kIdText] = Tensor::Of(std::vector<uint8_t>(text.begin(), text.end()), Device::Cpu());
-  tensors[kIdOffsets] = Tensor::Of(std::vector(offsets.begin(), offsets.end()), Device::Cpu());
+  internal::PutIds(model.items, kVocabulary, tensors);
   tensors[kItemCounts] = Tensor::Of(model.item_counts, Device::Cpu());
   PutTrained(model.trained, "", tensors);
+  internal::PutFeatures(model.features, model.item_table, tensors);
 }
 
 absl::Status TakeItems(TensorMap& tensors, StoredModel& model) {
-  REEL_ASSIGN_OR_RETURN(const std::vector<uint8_t> bytes, Take<uint8_t>(tensors, kIdText));
-  REEL_ASSIGN_OR_RETURN(const std::vector<int64_t> offsets, Take<int64_t>(tensors, kIdOffsets));
+  REEL_ASSIGN_OR_RETURN(model.items, internal::TakeIds(tensors, kVocabulary));
   REEL_ASSIGN_OR_RETURN(model.item_counts, Take<int64_t>(tensors, kItemCounts));
-  if (offsets.size() < 2 || offsets.front() != 0 || offsets.back() != std::ssize(bytes) ||
-      !std::ranges::is_sorted(offsets)) {
-    return BadInput(kIdOffsets, " does not divide ", kIdText, " into ids");
-  }
-  const std::string text(bytes.begin(), bytes.end());
-  std::vector<std::string_view> ids;
-  for (size_t i = 1; i < offsets.size(); ++i) {
-    ids.push_back(std::string_view(text).substr(offsets[i - 1], offsets[i] - offsets[i - 1]));
-  }
-  if (std::ranges::adjacent_find(ids, std::greater_equal()) != ids.end()) {
-    return BadInput("the item ids are not distinct and ascending");
-  }
-  if (model.item_counts.size() != ids.size())
-    return BadInput(model.item_counts.size(), " counts do not match ", ids.size(), " items");
-  model.items = Vocabulary(ids);
+  if (std::ssize(model.item_counts) != model.items.size())
+    return BadInput(model.item_counts.size(), " counts do not match ", model.items.size(),
+                    " items");
   REEL_ASSIGN_OR_RETURN(model.trained, TakeTrained(tensors, ""));
-  return absl::OkStatus();
+  return internal::TakeFeatures(tensors, model.features, model.item_table);
+}
+
+absl::StatusOr<StoredModel> WithItems(StoredModel model, const FeatureTable& table) {
+  const FeatureSpace& space = model.features.items;
+  if (space.empty())
+    return BadInput("the model was trained without features of items, so it cannot take new ones");
+  if (table.kinds() != space.kinds())
+    return BadInput("the model reads ", Describe(space.kinds()), ", but the table has ",
+                    table.empty() ? "no features" : Describe(table.kinds()));
+  for (int32_t item = 0; item < table.ids().size(); ++item)
+    REEL_RETURN_IF_ERROR(space.CheckVectors(table.rows()[item]));
+  model.item_table = model.item_table.UpdatedBy(table);
+  return model;
 }
 
 std::filesystem::path ModelPathOf(const std::filesystem::path& run) {

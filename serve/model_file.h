@@ -8,6 +8,8 @@
 #include <absl/status/statusor.h>
 
 #include "reel/core/safetensors.h"
+#include "reel/data/feature_space.h"
+#include "reel/data/feature_table.h"
 #include "reel/data/source.h"
 #include "reel/data/trained_events.h"
 #include "reel/data/vocabulary.h"
@@ -27,6 +29,7 @@ struct StoredModel {
   bool exclude_seen = false;
   // Of activations on a GPU.
   DType precision = DType::kBF16;
+  // Those that have a row of their own. With an item table, that has these and the new ones.
   Vocabulary items;
   // How often each item occurred in training.
   std::vector<int64_t> item_counts;
@@ -36,7 +39,17 @@ struct StoredModel {
   std::optional<LogRules> rules;
   // What it, and any model that it started from, has been trained on. Format 1 did not record that.
   TrainedEvents trained;
+  FeatureSpaces features;
+  // Empty unless the model has features of items.
+  FeatureTable item_table;
+
+  // All that it can recommend.
+  const Vocabulary& catalogue() const { return item_table.empty() ? items : item_table.ids(); }
 };
+
+// `model` with the items of `table` too, which it then recommends with no training. An item that it
+// had takes its features from there. The table has the kinds of `model.features.items`.
+absl::StatusOr<StoredModel> WithItems(StoredModel model, const FeatureTable& table);
 
 // The format is safetensors; docs/files.md gives its layout. Writing is atomic.
 absl::Status WriteModelFile(const std::filesystem::path& path, const StoredModel& model);
@@ -45,7 +58,8 @@ absl::StatusOr<StoredModel> ReadModelFile(const std::filesystem::path& path);
 // `run` if it is a file, and otherwise the model file in that directory.
 std::filesystem::path ModelPathOf(const std::filesystem::path& run);
 
-// Move `items`, `item_counts` and `trained` to and from the tensors of a file, be it a checkpoint.
+// Move all that a model has from its log and its tables, but for `rules`, to and from the tensors
+// of a file, be it a checkpoint.
 void PutItems(const StoredModel& model, TensorMap& tensors);
 absl::Status TakeItems(TensorMap& tensors, StoredModel& model);
 // The same for the last alone, under a name that starts with `prefix`.

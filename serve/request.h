@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "reel/data/terms.h"
+
 namespace reel {
 
 // What one user asks for.
@@ -16,6 +18,10 @@ struct Request {
   // When the next item is wanted: at the last event, unless this is later. Only `request` models
   // read it.
   std::optional<int64_t> time;
+  // For a model that reads columns of the log: each event's cells, or empty if none are known.
+  std::vector<Cells> details;
+  // For a model that reads a table of users: this one's row.
+  Cells user;
 };
 
 struct Recommendation {

@@ -48,6 +48,8 @@ struct StreamEvent {
   // Unix seconds, no earlier than the stream's last event. Without them it happens at once with the
   // event before, or else with the one after.
   std::optional<int64_t> time;
+  // Its cells in the columns of the log that the model reads, or null.
+  const Cells* details = nullptr;
 };
 
 struct StreamRequest {
@@ -70,15 +72,16 @@ class StreamPool {
   StreamPool& operator=(StreamPool&& other) noexcept;
   ~StreamPool();
 
-  // A stream without events, or ResourceExhausted if every slot is taken.
-  absl::StatusOr<Stream> Open();
+  // A stream without events, or ResourceExhausted if every slot is taken. `user` is as in Request.
+  absl::StatusOr<Stream> Open(const Cells& user = {});
   void Close(Stream stream);
-  // Forgets the stream's events.
+  // Forgets the stream's events, and keeps its user's features.
   void Reset(Stream stream);
 
   // If one of these throws, none of its events has been added. They may return before a GPU has
   // finished.
-  void Append(Stream stream, std::string_view item, std::optional<int64_t> time = std::nullopt);
+  void Append(Stream stream, std::string_view item, std::optional<int64_t> time = std::nullopt,
+              const Cells& details = {});
   // A stream may come up any number of times, with its oldest event first.
   void AppendEach(std::span<const StreamEvent> events);
 

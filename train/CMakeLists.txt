@@ -9,7 +9,7 @@ reel_add_library(train
   PRIVATE absl::flat_hash_set absl::str_format absl::strings
   HEADER_ONLY nlohmann_json::nlohmann_json)
 reel_add_unit(reel_train train COLD
-  adamw.cc checkpoint.cc config.cc first_recipe.cc fit.cc groups.cc memory.cc parameter_checks.cc
+  adamw.cc catalogue.cc checkpoint.cc config.cc first_recipe.cc fit.cc groups.cc memory.cc model_tables.cc parameter_checks.cc
   recipes.cc refit.cc row_adamw.cc same_run.cc search.cc step.cc trainer.cc training_loop.cc
   warm_start.cc work.cc
   eval/baselines.cc eval/evaluate.cc eval/evaluation.cc eval/evaluator.cc eval/metrics.cc

@@ -62,6 +62,7 @@ struct Progress {
     digest.Add("ids", log.ids, "");
     digest.Add("histories", log.histories, "");
     digest.Add("times", log.times, "");
+    digest.Add("features", log.features, "");
   }
 };
 
@@ -138,6 +139,24 @@ absl::Status TakeTrials(TensorMap& tensors, const Progress& progress) {
   return absl::OkStatus();
 }
 
+std::string DigestOfFeatures(const Log& log) {
+  const LogArrays& arrays = log.arrays();
+  const FeatureTable& items = arrays.item_table;
+  if (arrays.features == nullptr && items.empty() && arrays.user_table.empty()) return "";
+  internal::Checksum sum;
+  sum.Add(items.ids().text()).Add(items.rows().offsets).Add(items.rows().terms);
+  const auto add = [&](std::span<const Term> terms) {
+    sum.Add(std::array{terms.size()}).Add(terms);
+  };
+  for (int32_t user = 0; user < log.users().size(); ++user) {
+    const History history = log.history(user);
+    add(history.user);
+    for (int64_t event = 0; event < std::ssize(history.details); ++event)
+      add(history.TermsOf(event));
+  }
+  return sum.ToString();
+}
+
 absl::StatusOr<Checkpoint> Unpack(TensorFile file) {
   Checkpoint checkpoint = {.began_in_format_1 = internal::VersionOf(file) == 1};
   RunConfig& config = checkpoint.config;
@@ -173,10 +192,10 @@ LogDigest DigestOf(const Log& log) {
   for (int32_t user = 0; user < log.users().size(); ++user) {
     const History history = log.history(user);
     histories.Add(std::array{history.size()}).Add(history.items);
-    ForEachFurtherColumn([&](auto column) { times.Add(column); }, history);
+    times.Add(history.times);
   }
-  return {log.users().size(), log.items().size(),   log.events(),
-          ids.ToString(),     histories.ToString(), times.ToString()};
+  return {log.users().size(),   log.items().size(), log.events(),         ids.ToString(),
+          histories.ToString(), times.ToString(),   DigestOfFeatures(log)};
 }
 
 std::string DigestOf(const Split& split) {

@@ -23,11 +23,12 @@ struct LogDigest {
   // Checksums.
   std::string ids;
   std::string histories;
-  // Of these and any further columns.
   std::string times;
+  // Of its events, its users and its items. Empty if it has none.
+  std::string features;
 
-  // The three end to end.
-  std::string ToString() const { return ids + histories + times; }
+  // The four end to end.
+  std::string ToString() const { return ids + histories + times + features; }
 };
 
 LogDigest DigestOf(const Log& log);

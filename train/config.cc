@@ -7,6 +7,7 @@
 #include <absl/strings/str_join.h>
 
 #include "reel/core/internal/status.h"
+#include "reel/data/read_log.h"
 #include "reel/serve/model_file.h"
 #include "reel/train/searchable_keys.h"
 #include "reel/train/starter_recipe.h"
@@ -145,6 +146,8 @@ void RunConfig::Declare(Keys keys) {
            "`auto` does where 2% of the events share their time with the one before, 5% of the "
            "users "
            "come back, and no column gives their order.");
+  items.Declare(keys.Section("items"), TableAbout::kItems);
+  users.Declare(keys.Section("users"), TableAbout::kUsers);
   titles.Declare(files.Section("titles"));
   model.Declare(keys.Section("model"));
   loss.Declare(keys.Section("loss"));
@@ -269,12 +272,18 @@ absl::StatusOr<Device> FindDevice(const std::string& name, int local_rank) {
   return *device;
 }
 
+absl::StatusOr<Log> ReadLogAndTables(const RunConfig& config, LogReading& reading,
+                                     int64_t threads) {
+  REEL_ASSIGN_OR_RETURN(Log log, ReadLog(config.data, reading, threads));
+  return WithTables(std::move(log), config.items, config.users, reading);
+}
+
 absl::StatusOr<Split> SplitFor(const RunConfig& config, const Log& log) {
   const std::string& order = config.data.columns.order;
   const bool visits = config.visits == Toggle::kAuto
                           ? (order.empty() || order == "none") && HasVisits(log)
                           : config.visits == Toggle::kOn;
-  return SplitLog(log, config.split, {visits});
+  return SplitLog(log, config.split, {visits}, config.data.targets);
 }
 
 RunConfig Resolve(RunConfig config, const Split& split) {
@@ -299,6 +308,9 @@ RunConfig Resolve(RunConfig config, const Split& split) {
   if (config.sampled == Toggle::kOn && config.negatives.count == 0)
     config.negatives.count = NegativesConfig::kUsualCount;
   if (!split.log().has_times()) config.model.time_anchor = std::nullopt;
+  const LogArrays& log = split.log().arrays();
+  if (!config.items.path.empty()) config.items.features = log.item_table.kinds();
+  if (!config.users.path.empty()) config.users.features = log.user_table.kinds();
   return config;
 }
 

@@ -11,6 +11,7 @@
 
 #include "reel/core/config.h"
 #include "reel/data/negatives.h"
+#include "reel/data/read/feature_file.h"
 #include "reel/data/read/item_file.h"
 #include "reel/data/read/split_config.h"
 #include "reel/data/source.h"
@@ -96,6 +97,8 @@ struct RunConfig {
   // The key data.visits. Resolve passes it on to `model`.
   Toggle visits = Toggle::kAuto;
   SearchConfig search;
+  TableSource items;
+  TableSource users;
 
   void Declare(Keys keys);
 
@@ -139,10 +142,15 @@ absl::Status Validate(RunConfig config);
 // no number, the ranks of a machine take its GPUs in turn.
 absl::StatusOr<Device> FindDevice(const std::string& name, int local_rank = 0);
 
+// The config's log with its tables of items and of users, as Train takes it.
+absl::StatusOr<Log> ReadLogAndTables(const RunConfig& config, LogReading& reading,
+                                     int64_t threads = 0);
+
 // The split that `config` asks for, by visits or by events. `log` must outlive it.
 absl::StatusOr<Split> SplitFor(const RunConfig& config, const Log& log);
 
-// Settles what a config leaves to the log: each `auto`, and the time anchor if it has no times.
+// Settles what a config leaves to the log: each `auto`, the features of its tables, and the time
+// anchor if it has no times.
 RunConfig Resolve(RunConfig config, const Split& split);
 
 }  // namespace reel

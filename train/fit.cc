@@ -6,6 +6,7 @@
 #include "reel/core/context.h"
 #include "reel/core/error.h"
 #include "reel/core/internal/status.h"
+#include "reel/train/catalogue.h"
 #include "reel/train/memory.h"
 #include "reel/train/same_run.h"
 #include "reel/train/warm_start.h"
@@ -19,7 +20,7 @@ absl::Status CheckEnoughEvents(const RunConfig& config, const Split& split,
   const std::string too_few = Text(config.data.Name(), ": too few events (", log.events(), " of ",
                                    log.users().size(), " users)");
   REEL_RETURN_IF_ERROR(At(too_few, split.CheckHasTargets()));
-  if (batcher.tokens_per_epoch() == 0)
+  if (!batcher.has_targets())
     return BadInput(too_few, ": beside those that are held out, none is left to learn from");
   if (log.items().size() < 2) return BadInput(too_few, ": they all have the same item");
   return absl::OkStatus();
@@ -33,6 +34,16 @@ absl::Status CheckInSeconds(const Log& log) {
                   ", are too large to be in Unix seconds");
 }
 
+absl::Status CheckHasFeatures(const RunConfig& config, const LogArrays& log) {
+  const auto lacks = [](const TableSource& source, const FeatureTable& table) {
+    return !source.path.empty() && table.ids().size() == 0;
+  };
+  if (lacks(config.items, log.item_table) || lacks(config.users, log.user_table) ||
+      (!config.data.features.empty() && log.features == nullptr))
+    return BadInput("the config names features that the log lacks; ReadLogAndTables reads them");
+  return absl::OkStatus();
+}
+
 // Whether any training of the run that is measured has yet to take its first step.
 bool StartsAfresh(const Checkpoint* resumed) {
   return resumed == nullptr || resumed->position.steps == 0 || !resumed->config.search.keys.empty();
@@ -43,7 +54,8 @@ void Arrange(const Log& log, Setup& setup) {
   const StoredModel none;
   const StoredModel& of_checkpoint = setup.resumed ? setup.resumed->best : none;
   const StoredModel& earlier = setup.warm_start ? *setup.warm_start : of_checkpoint;
-  const Vocabulary items = Union(log.items(), earlier.items);
+  const FeatureTable table = earlier.item_table.UpdatedBy(log.arrays().item_table);
+  const Vocabulary items = Union(Union(log.items(), earlier.items), table.ids());
   if (items != log.items() || setup.config.model.visits) {
     const Log widened = log.WithItems(items);
     setup.own_log = std::make_unique<const Log>(
@@ -51,10 +63,14 @@ void Arrange(const Log& log, Setup& setup) {
     setup.split = setup.split.On(*setup.own_log);
   }
   setup.split = setup.split.Without(earlier.trained);
-  setup.blank = {.items = items,
-                 .item_counts = setup.split.TrainingCounts(),
-                 .rules = LogRules::Of(setup.config.data),
-                 .trained = earlier.trained.With(setup.split.log(), setup.split.TrainingLengths())};
+  StoredModel& blank = setup.blank = {
+      .trained = earlier.trained.With(setup.split.log(), setup.split.TrainingLengths()),
+      .item_table = table.empty() ? table : table.For(items)};
+  ChooseItems(setup.split, earlier.items, blank);
+  blank.features =
+      setup.resumed ? of_checkpoint.features : FitFeatures(setup.split, blank, earlier.features);
+  blank.rules.emplace(LogRules::Of(setup.config.data)).keys.features =
+      blank.features.events.kinds();
 }
 
 }  // namespace
@@ -80,6 +96,7 @@ absl::StatusOr<Model> Setup::Served(const StoredModel& stored, const TrainOption
 
 absl::StatusOr<Setup> SetUp(const RunConfig& config, const Log& log, const TrainOptions& options) {
   REEL_RETURN_IF_ERROR(Validate(config));
+  REEL_RETURN_IF_ERROR(CheckHasFeatures(config, log.arrays()));
   REEL_ASSIGN_OR_RETURN(const Device device, FindDevice(config.device, options.ranks.local_rank()));
   std::optional<Checkpoint> resumed;
   if (options.resume != nullptr) resumed = *options.resume;
@@ -110,6 +127,10 @@ absl::StatusOr<Setup> SetUp(const RunConfig& config, const Log& log, const Train
     setup.resumed = std::move(resumed);
   }
   Arrange(log, setup);
+  if (const std::vector<std::string> idle = IdleColumns(setup.blank.features);
+      !idle.empty() && options.on_warning)
+    options.on_warning(
+        Text("no value of ", Listed(idle), " is common enough in training to learn from"));
   if (setup.resumed) {
     Checkpoint& state = *setup.resumed;
     TensorMap weights = std::move(state.best.weights);
@@ -126,7 +147,9 @@ absl::StatusOr<Fitted> Fit(Checkpoint state, const Course& course, const Setup& 
   REEL_RETURN_IF_ERROR(CheckSameSteps(state, setup.device, options.profile, options.ranks));
   const RunConfig config = state.config;
   const Ranks& ranks = options.ranks;
-  const Batcher batcher(course.split, BatcherOptionsOf(config));
+  // Training knows nothing of new items.
+  const Log log = course.split.log().WithItems(state.best.items);
+  const Batcher batcher(course.split.On(log), BatcherOptionsOf(config, state.best.features));
   if (course.blind_epochs == 0)
     REEL_RETURN_IF_ERROR(CheckEnoughEvents(config, course.split, batcher));
   REEL_RETURN_IF_ERROR(ranks.Connect(setup.device));
@@ -135,7 +158,8 @@ absl::StatusOr<Fitted> Fit(Checkpoint state, const Course& course, const Setup& 
                    .seed = KeyOf(config, Stream::kWeights),
                    .threads = setup.threads});
   const ContextScope scope(context);
-  const MemoryNeed need = EstimateMemory(config, state.best.items.size(), batcher, options);
+  MemoryNeed need = EstimateMemory(config, state.best.items.size(), batcher, options);
+  need.on_device.push_back(FeaturesOf(state.best));
   REEL_RETURN_IF_ERROR(ranks.Agree(CheckFits(need, ranks)));
 
   std::string& machine = state.machine;

@@ -186,6 +186,17 @@ MemoryNeed EstimateMemory(const RunConfig& config, int64_t items, const Batcher&
   return need;
 }
 
+MemoryPart FeaturesOf(const StoredModel& model) {
+  const auto& [items, events, users] = model.features;
+  const double row = 4 * Real(model.config.dim);
+  double bytes = Real(model.items.size()) * Real(8 * items.width() + 4 * items.vector_length());
+  for (const FeatureSpace& space : {items, events, users})
+    bytes += Weights().lasting * row * Real(space.tokens() + space.vector_length());
+  // Validation sums each item's vector.
+  bytes += row * Real(model.item_table.ids().size());
+  return {"the features", "name fewer in items.features, or lower model.dim", bytes};
+}
+
 double Total(const std::vector<MemoryPart>& parts) {
   return std::transform_reduce(parts.begin(), parts.end(), 0.0, std::plus(),
                                std::mem_fn(&MemoryPart::bytes));

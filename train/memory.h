@@ -34,6 +34,9 @@ constexpr double kLeastShareOfEstimate = 0.85;
 MemoryNeed EstimateMemory(const RunConfig& config, int64_t items, const Batcher& batcher,
                           const TrainOptions& options);
 
+// What the features of `model`, which needs no weights, add on the device.
+MemoryPart FeaturesOf(const StoredModel& model);
+
 double Total(const std::vector<MemoryPart>& parts);
 
 // As in "about 3.1 GiB: 2.9 GiB for ... (lower ...)", with the parts that matter, largest first.

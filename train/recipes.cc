@@ -17,6 +17,7 @@ constexpr size_t kMostTrials = 8;
 // With fewer, validation cannot tell two recipes apart, or two epochs.
 constexpr int64_t kUsersToSearch = 500;
 constexpr int64_t kUsersToChooseEpoch = 2000;
+constexpr int64_t kEventsToLeanOnId = 30;
 constexpr double kLongestHalfLife = 0.625;
 
 using Change = void (*)(RunConfig&);
@@ -58,8 +59,10 @@ constexpr std::array<Change, 12> kSavings = {
     [](RunConfig& config) { Narrow(config, 64); },
     [](RunConfig& config) { Shorten(config, 1); }};
 
-// What the search tries, in pairs that go opposite ways. A move that wins is made again.
-constexpr std::array<Change, 8> kMoves = {
+// What the search tries. A move that wins is made again. The first all but ignores the features of
+// items, in case they tell nothing, and the others are pairs that go opposite ways.
+constexpr std::array<Change, 9> kMoves = {
+    [](RunConfig& config) { config.model.id_events = 0.1; },
     [](RunConfig& config) {
       double& half_life = config.train.half_life;
       half_life = half_life == 0 ? kLongestHalfLife : std::max(Times(half_life, 0.4), 0.1);
@@ -97,6 +100,11 @@ Split WithLaterTargets(const Split& split) {
   if (std::ssize(times) <= kept) return split;
   std::ranges::nth_element(times, times.end() - kept);
   return split.Since(times.end()[-kept]);
+}
+
+// Whether the log has features of items, and so few events of each that they would be relied on.
+bool LeansOnFeatures(const Log& log) {
+  return !log.arrays().item_table.empty() && log.events() < kEventsToLeanOnId * log.items().size();
 }
 
 // The open keys in which `now` differs from `before`, or without that all of them.
@@ -166,6 +174,7 @@ std::optional<RunConfig> RecipeSearch::FindMove() {
     RunConfig moved = best_;
     kMoves[move_](moved);
     if (!split_.log().has_times()) moved.train.half_life = best_.train.half_life;
+    if (!LeansOnFeatures(split_.log())) moved.model.id_events = best_.model.id_events;
     moved = Adopt(moved, best_);
     if (tried_.contains(Describe(moved))) continue;
     if (WorkOf(moved, split_, for_gpu_) + std::max(WorkOfRefit(moved), WorkOfRefit(best_)) <=

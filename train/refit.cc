@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "reel/core/internal/status.h"
+#include "reel/train/catalogue.h"
 #include "reel/train/warm_start.h"
 
 namespace reel::internal {
@@ -13,7 +14,7 @@ absl::StatusOr<StoredModel> Refit(Checkpoint measured, const Setup& setup,
   const Split whole = setup.split.Whole();
   RefitState& refit = measured.refit;
   Checkpoint state = setup.Fresh(config);
-  state.best.item_counts = whole.TrainingCounts();
+  ChooseItems(whole, setup.blank.items, state.best);
   state.best.trained = refit.trained;
   if (refit.finished()) {
     state.best.weights = refit.weights;

@@ -21,7 +21,8 @@ std::string Difference(const LogDigest& before, const LogDigest& now) {
     return Text("it had ", counts(before), ", and now has ", counts(now));
   if (before.ids != now.ids) return "it has other ids";
   if (before.histories != now.histories) return "its users have other items, or in another order";
-  return before.times != now.times ? "its events have other times" : "";
+  if (before.times != now.times) return "its events have other times";
+  return before.features != now.features ? "its items, events or users have other features" : "";
 }
 
 absl::Status CheckSame(std::string_view what, const std::string& mine, const Ranks& ranks) {

@@ -34,7 +34,10 @@ absl::StatusOr<double> ScoreOf(const StoredModel& stored, const Split& split, co
 absl::StatusOr<Checkpoint> Search(Setup& setup, const TrainOptions& options) {
   SearchState search =
       setup.resumed ? setup.resumed->search : SearchState{.for_gpu = setup.device.is_cuda()};
-  RecipeSearch recipes(setup.config, setup.split, search.for_gpu);
+  // New items take no part in training, so they have none in the choice of its recipe.
+  const Log trained_on = setup.split.log().WithItems(setup.blank.items);
+  RecipeSearch recipes(setup.config, setup.split.On(trained_on), search.for_gpu);
+  const Split scored = recipes.scored().On(setup.split.log());
   std::optional<Checkpoint> winner;
   for (size_t number = 0; const std::optional<Recipe> recipe = recipes.Next(); ++number) {
     std::optional<Checkpoint> trained;
@@ -47,9 +50,8 @@ absl::StatusOr<Checkpoint> Search(Setup& setup, const TrainOptions& options) {
       // A recipe that diverges loses, unless it is the only one so far.
       if (!result.ok() && (number == 0 || !absl::IsAborted(result.status()))) return result;
       if (result.ok()) trained = *std::move(result);
-      REEL_ASSIGN_OR_RETURN(
-          const double score,
-          trained ? ScoreOf(trained->best, recipes.scored(), setup, options) : 0.0);
+      REEL_ASSIGN_OR_RETURN(const double score,
+                            trained ? ScoreOf(trained->best, scored, setup, options) : 0.0);
       search.trials.push_back({recipe->changes, score});
     }
     if (recipes.Wins(search.trials[number].score)) winner = std::move(trained);

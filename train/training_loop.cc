@@ -62,7 +62,7 @@ class TrainingLoop {
         options_(options),
         model_(model),
         objective_(objective),
-        negatives_(IfSampled<NegativeSampler>(course.split, config_.negatives)),
+        negatives_(IfSampled<NegativeSampler>(batcher.split(), config_.negatives)),
         item_optimizer_(IfSampled<RowAdamW>(model_.items().table(), groups.items)),
         optimizer_(groups.dense),
         step_(objective_, optimizer_,
@@ -78,10 +78,12 @@ class TrainingLoop {
   absl::StatusOr<Fitted> Run(int64_t expected_bytes) && {
     const StoredModel* warm_start = position_.steps == 0 ? course_.warm_start : nullptr;
     if (const Tensor& priors = model_.items().priors(); priors.defined())
-      priors.CopyFrom(PriorsOf(course_.split, config_.train.half_life).To(priors.device()));
+      priors.CopyFrom(PriorsOf(batcher_.split(), config_.train.half_life).To(priors.device()));
     if (position_.steps > 0) REEL_RETURN_IF_ERROR(ranks_.Agree(At("cannot resume", Restore())));
     if (warm_start != nullptr)
       REEL_RETURN_IF_ERROR(ranks_.Agree(WarmStart(*warm_start, state_.best.items, model_)));
+    if (const FeatureTable& table = state_.best.item_table; !table.empty())
+      model_.items().SetFeatures(table.For(state_.best.items));
     if (!Finished()) state_.refit = {};
     // Only the first rank's callback counts.
     saves_ = !ranks_.Gather(options_.on_checkpoint ? "yes" : "").front().empty();
@@ -305,12 +307,14 @@ class TrainingLoop {
   absl::Status Validate(int64_t epoch) {
     const TraceScope trace("validation");
     // No loss has seen the latest update yet, and a model that it broke must not be kept.
+    const StoredModel& best = state_.best;
+    const ItemEncoder items = model_.items().Catalogue(best.items, best.item_table);
     const std::span anyone = std::span(validation_.events().histories).first(1);
-    REEL_RETURN_IF_ERROR(
-        RequireFinite("the scores are", !Scorer(model_, {}).Best(anyone, 1, {}).front().empty()));
+    REEL_RETURN_IF_ERROR(RequireFinite(
+        "the scores are", !Scorer(model_, items, {}).Best(anyone, 1, {}).front().empty()));
     state_.curves.validation.push_back(
         {position_.steps, epoch,
-         validation_.Score(Scorer(model_, {.exclude_seen = state_.best.exclude_seen})).metrics});
+         validation_.Score(Scorer(model_, items, {.exclude_seen = best.exclude_seen})).metrics});
     if (state_.curves.SinceBest() > 0) return absl::OkStatus();
     REEL_RETURN_IF_ERROR(KeepWeights());
     return NotifyOfBest();
@@ -407,7 +411,7 @@ uint64_t KeyOf(const RunConfig& config, Stream stream, int64_t index) {
   return RandomBits(RandomBits(config.train.seed, static_cast<uint64_t>(stream)), index);
 }
 
-BatcherOptions BatcherOptionsOf(const RunConfig& config) {
+BatcherOptions BatcherOptionsOf(const RunConfig& config, const FeatureSpaces& features) {
   return {.max_len = config.model.max_len,
           .batch_tokens = config.train.batch_tokens,
           .window = config.loss.window(),
@@ -415,14 +419,17 @@ BatcherOptions BatcherOptionsOf(const RunConfig& config) {
           .latest_only = config.train.latest_only,
           .recency = config.train.recency,
           .half_life = config.train.half_life,
-          .repeats = config.model.has_repeats()};
+          .repeats = config.model.has_repeats(),
+          .features = features};
 }
 
 absl::StatusOr<Fitted> RunTrainingLoop(Checkpoint state, const Course& course,
                                        const Batcher& batcher, int64_t expected_bytes,
                                        const TrainOptions& options) {
   const RunConfig& config = state.config;
-  Recommender model(config.model, state.best.items.size(), options.branches);
+  const StoredModel& blank = state.best;
+  Recommender model(config.model, blank.items.size(), options.branches, blank.features);
+  model.items().SetCounts(blank.item_counts);
   REEL_RETURN_IF_ERROR(CheckConstants(model));
   Objective objective(model, config.loss, options.losses, config.train.recompute);
   REEL_ASSIGN_OR_RETURN(const Groups groups, GroupsFor(config, objective, model.items().table()));

@@ -18,10 +18,11 @@ inline double SecondsSince(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-BatcherOptions BatcherOptionsOf(const RunConfig& config);
+BatcherOptions BatcherOptionsOf(const RunConfig& config, const FeatureSpaces& features = {});
 
 // What one training goes by, beside its config.
 struct Course {
+  // Its log has the whole catalogue.
   Split split;
   // Null unless it starts from that model.
   const StoredModel* warm_start = nullptr;

@@ -67,9 +67,10 @@ absl::Status CheckSameShape(const ModelConfig& earlier, const RunConfig& config)
 }
 
 absl::Status WarmStart(const StoredModel& earlier, const Vocabulary& items, Recommender& model) {
-  REEL_ASSIGN_OR_RETURN(const TensorMap weights,
+  REEL_ASSIGN_OR_RETURN(TensorMap weights,
                         At(kKey, model.items().Rearranged(earlier.weights, earlier.items.size(),
                                                           IndicesIn(earlier.items, items))));
+  REEL_RETURN_IF_ERROR(At(kKey, model.InheritFeatures(earlier.features, weights)));
   return At(kKey, model.SetWeights(weights));
 }
 

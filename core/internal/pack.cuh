@@ -93,6 +93,12 @@ class FloatMatrix : public Extent {
     return static_cast<int>(std::min(cols - col, int64_t{Pack::kSize}));
   }
 
+  // The pack at `col` of the first row, if every row has a whole one of f32 there. Otherwise null.
+  __device__ const float* FloatsAt(int64_t col) const {
+    const bool plain = vectors_ && dtype_ == DType::kF32 && col + Pack::kSize <= cols;
+    return plain ? reinterpret_cast<const float*>(data_) + col : nullptr;
+  }
+
   // `col` is a multiple of the pack's size.
   __device__ Pack Load(int64_t row, int64_t col) const {
     const char* address = Address(row, col);

@@ -217,6 +217,16 @@ absl::StatusOr<YamlNode::Pointer> ParseYaml(const std::string& yaml, std::string
   }
 }
 
+std::optional<std::vector<std::string>> NamesAndValuesOf(const YamlNode& map) {
+  if (map.kind != YamlNode::Kind::kMap && map.kind != YamlNode::Kind::kNull) return std::nullopt;
+  std::vector<std::string> words;
+  for (const auto& [name, line, value] : map.entries) {
+    if (value->kind != YamlNode::Kind::kScalar) return std::nullopt;
+    words.insert(words.end(), {name, value->text});
+  }
+  return words;
+}
+
 std::string YamlText(const std::string& text) {
   if (NeedsNoQuotes(text)) return text;
   try {

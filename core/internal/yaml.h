@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -39,6 +40,10 @@ absl::Status CheckYamlSize(std::string_view yaml);
 
 // The one document of `yaml`, which is null if there is none. `source` names the text in errors.
 absl::StatusOr<YamlNode::Pointer> ParseYaml(const std::string& yaml, std::string_view source);
+
+// Each name of a map of scalars, followed by its value. Null is an empty map, and anything else
+// gives nothing.
+std::optional<std::vector<std::string>> NamesAndValuesOf(const YamlNode& map);
 
 // A scalar that YAML 1.1 and 1.2 both read as `text`, and not as a number, a date or a switch.
 std::string YamlText(const std::string& text);

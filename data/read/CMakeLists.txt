@@ -12,9 +12,11 @@ reel_add_unit(reel_read parse
   time/date.cc time/time_column.cc time/timestamp.cc)
 reel_add_unit(reel_read store
   log_assembler.cc log_builder.cc split_config.cc synthetic.cc cache/cache_file.cc
-  store/buffer.cc store/dropped_rows.cc store/event_store.cc store/file_order.cc store/id_table.cc
+  store/buffer.cc store/details.cc store/dropped_rows.cc store/event_store.cc store/file_order.cc store/id_table.cc
   store/sort_ids.cc store/thin.cc)
 reel_add_unit(reel_read plan COLD
   item_file.cc item_list.cc oddities.cc parse_log.cc read_log.cc cache/cached_log.cc
   columns/column_names.cc columns/detect_table.cc columns/event_columns.cc columns/file_plan.cc
   columns/id_column.cc columns/sample.cc text/other_forms.cc)
+reel_add_unit(reel_read tables
+  columns/feature_columns.cc feature_file.cc vector_file.cc)

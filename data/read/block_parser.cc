@@ -7,6 +7,7 @@
 
 #include "reel/core/internal/status.h"
 #include "reel/data/read/columns/returns.h"
+#include "reel/data/read/store/details.h"
 #include "reel/data/read/text/json_line.h"
 
 namespace reel::internal {
@@ -76,12 +77,14 @@ size_t BlockParser::ReadSequence() {
   if (!item.empty()) {
     block_.events.users.Add(user);
     block_.events.items.Add(item);
+    AddDetails();
   } else if (!user.empty()) {
     Malformed("expected a user and then items, got only " + Quoted(user));
   }
   while (!(item = TakeWord(line)).empty()) {
     block_.events.users.Repeat();
     block_.events.items.Add(item);
+    AddDetails();
   }
   return 1;
 }
@@ -112,7 +115,7 @@ absl::Status BlockParser::AddRow(std::span<const std::string_view> row) {
   const auto field = [&](Column column) {
     return column ? std::optional(row[*column]) : std::nullopt;
   };
-  const EventText event = {
+  EventText event = {
       .user = row[layout.anonymous && missing_(row[layout.user]) ? *layout.anonymous : layout.user],
       .item = row[layout.item],
       .time = layout.TimeOf(row, time_),
@@ -124,7 +127,9 @@ absl::Status BlockParser::AddRow(std::span<const std::string_view> row) {
     ++block_.counts.skipped[kNoUser];
     return absl::OkStatus();
   }
-  absl::Status added = plan_.earlier.columns.empty() ? AddEvent(event) : AddWindow(event, row);
+  absl::Status added = has_features_ ? ReadDetails(row) : absl::OkStatus();
+  event.details = details_;
+  if (added.ok()) added = plan_.earlier.columns.empty() ? AddEvent(event) : AddWindow(event, row);
   if (!added.ok() && !HasZeroByte(event.user)) Keep({.user = event.user, .item = kNotAValue});
   return added;
 }
@@ -170,7 +175,20 @@ absl::Status BlockParser::AddEvent(const EventText& event) {
   if (order_key) events.order_keys.push_back(*order_key);
   events.users.Add(event.user);
   events.items.Add(event.item);
+  AddDetails(event.details);
   return absl::OkStatus();
+}
+
+absl::Status BlockParser::ReadDetails(std::span<const std::string_view> row) {
+  terms_.clear();
+  for (const FeatureReader& feature : plan_.layout.features)
+    REEL_RETURN_IF_ERROR(feature.Read(row[feature.place()], terms_));
+  AsId(terms_, details_);
+  return absl::OkStatus();
+}
+
+inline void BlockParser::AddDetails(std::string_view details) {
+  if (has_features_) block_.events.details.Add(details.empty() ? kNoDetails : details);
 }
 
 absl::StatusOr<bool> BlockParser::KeepsRating(std::string_view text) const {
@@ -202,6 +220,7 @@ void BlockParser::Keep(const EventText& event) {
   events.dropped.push_back(events.size());
   events.users.Add(event.user);
   events.items.Add(event.item);
+  AddDetails();
 }
 
 void BlockParser::Malformed(std::string cause) {

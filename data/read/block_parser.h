@@ -62,6 +62,10 @@ class BlockParser {
   // These keep a row that is no event, for its user and its item. The first counts it too.
   absl::Status Drop(SkipReason reason, const EventText& event);
   void Keep(const EventText& event);
+  // Sets details_ to those of a row.
+  absl::Status ReadDetails(std::span<const std::string_view> row);
+  // To the latest event, if the log has features.
+  void AddDetails(std::string_view details = {});
   void Malformed(std::string cause);
 
   const LogSource& source_;
@@ -74,6 +78,9 @@ class BlockParser {
   bool zero_bytes_ = false;
   Record row_;
   std::string time_;
+  std::vector<Term> terms_;
+  std::string details_;
+  bool has_features_ = !source_.features.empty() || !source_.targets.empty();
   ParsedBlock block_;
 };
 

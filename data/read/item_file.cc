@@ -17,27 +17,8 @@ using internal::Column;
 using internal::Columns;
 using internal::Fields;
 using internal::kItemRole;
-using internal::Role;
+using internal::kTitleRole;
 using internal::Sample;
-
-constexpr Role kTitleRole = {"title",
-                             "title movietitle booktitle producttitle itemtitle | name "
-                             "productname prodname itemname | description"};
-
-absl::StatusOr<size_t> FindIds(const Sample& sample, const std::string& wanted,
-                               const KnownIds& items) {
-  const std::string key = "titles.columns.item";
-  if (!wanted.empty()) {
-    REEL_ASSIGN_OR_RETURN(const Column column, FindColumn(sample, kItemRole, key, wanted));
-    return column.value_or(0);
-  }
-  const Columns found = ItemColumnsOf(sample, items);
-  // Without a header the ids come first, unless that column has none.
-  if (sample.form.names.empty() && (found.empty() || found[0] == 0)) return size_t{0};
-  if (found.size() == 1) return found[0];
-  return found.empty() ? NoSuchColumn(sample, kItemRole, key)
-                       : AskWhich(sample, found, kItemRole, key);
-}
 
 // Without a header, the titles are the first column of words, or else of any text.
 absl::StatusOr<size_t> FindTitles(const Sample& sample, const std::string& wanted, size_t ids) {
@@ -113,7 +94,8 @@ absl::StatusOr<Titles> ReadTitles(const TitleSource& source, const KnownIds& ite
   const std::string place =
       internal::Text(lines.name(), ":", std::max<int64_t>(form->header_line, 1));
   REEL_ASSIGN_OR_RETURN(const size_t ids,
-                        internal::At(place, FindIds(sample, source.item_column, items)));
+                        internal::At(place, FindItemColumn(sample, "titles.columns.item",
+                                                           source.item_column, items)));
   REEL_ASSIGN_OR_RETURN(const size_t column,
                         internal::At(place, FindTitles(sample, source.title_column, ids)));
   for (internal::Row row; table.Next(row);) {

@@ -74,6 +74,7 @@ Histories LogAssembler::Grouped() {
 
 Log LogAssembler::Filtered(Histories histories) {
   reading_.users = histories.users.size();
+  histories.features = features_;
   Skip(kPlaceholder, DropPlaceholderTimes(histories));
   const bool filtered = HasSkipped(kEventType) || HasSkipped(kRating);
   Toggle& seen = reading_.rules.dropped_are_seen;

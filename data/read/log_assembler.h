@@ -59,6 +59,8 @@ class LogAssembler {
     return reading_.skipped.contains(kSkipNames[reason].key);
   }
   void Warn(const std::string& warning);
+  // Says what the details of the rows are of.
+  void SetFeatures(EventFeatures features) { features_ = std::move(features); }
   // The rows since the last call came from one file, which may run backwards or overlap another.
   void EndFile() { file_ends_.push_back(store_.rows().size()); }
 
@@ -75,6 +77,7 @@ class LogAssembler {
   int threads_;
   EventStore store_;
   std::vector<int64_t> file_ends_;
+  EventFeatures features_;
 };
 
 }  // namespace reel::internal

@@ -6,6 +6,7 @@
 #include "reel/data/read/time/timestamp.h"
 #include "reel/data/skip_reasons.h"
 #include "reel/data/split.h"
+#include "reel/data/targets.h"
 
 namespace reel::internal {
 namespace {
@@ -32,6 +33,13 @@ std::vector<std::string> OdditiesOf(const Log& log, const LogReading& reading,
   for (const std::string& type : source.filter.events) {
     if (!reading.event_types.empty() && !reading.event_types.contains(type))
       oddities.push_back(Text("no event has the type ", Quoted(type), "; ", TypesFound(reading)));
+  }
+  for (const auto& [type, weight] : source.targets) {
+    const TargetWeights weights(log, {{type, 1}});
+    const History all = {.details = *log.arrays().events.details};
+    if (weights.Most(all, 0, log.events()) == 0)
+      oddities.push_back(
+          Text("no event has the type ", Quoted(type), " of data.targets; ", TypesFound(reading)));
   }
   for (const Vocabulary* ids : {&log.users(), &log.items()}) {
     if (const std::optional<std::string_view> id = FindRoundedId(*ids))

@@ -70,6 +70,9 @@ class TextSource {
         (source_.NeedsRatings() || source_.NeedsEventTypes() ||
          (!source_.columns.order.empty() && source_.columns.order != "none")))
       return BadInput("sequences have no columns to filter or order by");
+    if (plan_.form.width == 0 &&
+        (!source_.targets.empty() || (!source_.features.empty() && source_.rules == nullptr)))
+      return BadInput("sequences have no columns for data.features or data.targets");
     if (source_.filter.min_rating && !layout.rating)
       assembler_.Warn(
           "the model's log was filtered by rating, but this one has none, so every row counts");
@@ -80,6 +83,7 @@ class TextSource {
     for (const std::string& guess : layout.guesses) assembler_.Warn(guess);
     const bool has_times = !layout.time.empty();
     if (!has_times_) StartLog();
+    REEL_RETURN_IF_ERROR(NoteFeatures());
     if (std::exchange(has_times_, has_times).value_or(has_times) != has_times) {
       return BadInput(
           "this file has ",
@@ -87,6 +91,22 @@ class TextSource {
           "; data.columns.time=none keeps the files' order");
     }
     if (has_times) log_.times.StartFile(plan_.Names().time, plan_.sample_times);
+    return absl::OkStatus();
+  }
+
+  absl::Status NoteFeatures() {
+    const EventLayout& layout = plan_.layout;
+    if (!layout.type_feature.empty()) {
+      if (!source_.targets.empty() && !features_.kinds.empty() &&
+          features_.type != layout.type_feature)
+        return BadInput("the types of event are in ", Quoted(layout.type_feature), ", but were in ",
+                        Quoted(features_.type), " before; set data.features.event=category");
+      features_.type = layout.type_feature;
+    }
+    for (const FeatureReader& feature : layout.features)
+      features_.kinds.emplace(feature.column().name(), feature.column().kind());
+    reading_.rules.keys.features = features_.kinds;
+    assembler_.SetFeatures(features_);
     return absl::OkStatus();
   }
 
@@ -148,6 +168,7 @@ class TextSource {
   FilePlan plan_;
   std::optional<bool> has_times_;
   EventLayout first_layout_;
+  EventFeatures features_;
   // The place of the first date that could be read in two ways.
   std::string first_doubt_;
 };

@@ -73,10 +73,15 @@ void SplitConfig::Declare(Keys keys) {
              "only a split by time has periods to start", {"validation_from", "test_from"});
 }
 
-absl::StatusOr<Split> SplitLog(const Log& log, const SplitConfig& config, Pace pace) {
+absl::StatusOr<Split> SplitLog(const Log& log, const SplitConfig& config, Pace pace,
+                               const TargetTypes& targets) {
   if (pace.visits && !log.has_times())
     return BadInput("data.visits is true, but the log has no times");
-  SplitRules rules = {.horizon = config.horizon, .pace = pace, .frozen = config.frozen};
+  const EventFeatures* features = log.arrays().features.get();
+  if (!targets.empty() && (features == nullptr || !features->kinds.contains(features->type)))
+    return BadInput("data.targets names types of event, but the log has none");
+  SplitRules rules = {
+      .horizon = config.horizon, .pace = pace, .frozen = config.frozen, .targets = targets};
   if (!config.by_time) return Split(log, rules);
   if (!log.has_times()) return BadInput("data.split.by is time, but the log has no times");
   const auto start = [&](const char* key, const std::string& given, double share,

@@ -24,6 +24,7 @@ struct SplitConfig {
 };
 
 // The split that `config` asks for, whose dates are written as in a log. `log` must outlive it.
-absl::StatusOr<Split> SplitLog(const Log& log, const SplitConfig& config, Pace pace = {});
+absl::StatusOr<Split> SplitLog(const Log& log, const SplitConfig& config, Pace pace = {},
+                               const TargetTypes& targets = {});
 
 }  // namespace reel

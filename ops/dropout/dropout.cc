@@ -6,6 +6,7 @@
 #include "reel/core/internal/dispatch.h"
 #include "reel/core/profile.h"
 #include "reel/ops/dropout/dropout_kernels.h"
+#include "reel/ops/elementwise/arithmetic.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/dispatch_indices.h"
 
@@ -25,6 +26,27 @@ Tensor ApplyDropout(const Tensor& x, double rate) {
   Tensor y = x.EmptyLike();
   drop(x, y);
   Record("Dropout", y, {x}, [drop](const Tensor& dy, Gradient& dx) { drop(dy, dx.Overwrite()); });
+  return y;
+}
+
+Tensor DropRows(const Tensor& x, const Tensor& chances) {
+  constexpr std::string_view kOp = "DropRows";
+  const TraceScope trace(kOp);
+  internal::RequireMatrix(kOp, "x", x);
+  internal::RequireFloats(kOp, "chances", chances);
+  internal::RequireConstant(kOp, "chances", chances);
+  const Tensor floats = chances.To(DType::kF32);
+  internal::RequireExactly(kOp, "chances", floats, DType::kF32, {x.rows(), 1}, x.device());
+  const std::optional<Noise> noise = Context::For(x.device()).DrawNoise();
+  if (!noise) return x * chances.To(x.dtype());
+
+  const auto drop = [noise = *noise, floats](const Tensor& from, const Tensor& to) {
+    const internal::KeptRows mask = {{noise, 0}, floats.data<float>()};
+    internal::Dispatch(from, [&](auto& context) { DropWholeRows(context, mask, from, to); });
+  };
+  Tensor y = x.EmptyLike();
+  drop(x, y);
+  Record(kOp, y, {x}, [drop](const Tensor& dy, Gradient& dx) { drop(dy, dx.Overwrite()); });
   return y;
 }
 

@@ -10,6 +10,10 @@ namespace reel {
 // again, and it is the same on every device.
 Tensor ApplyDropout(const Tensor& x, double rate);
 
+// Inside a NoiseScope, keeps each whole row of a matrix as it is with its own chance, [rows, 1],
+// and zeroes the others. Outside one, it gives the mean of that: x times the chances.
+Tensor DropRows(const Tensor& x, const Tensor& chances);
+
 // i32 ids that are uniform in [0, count), on the current device. They are drawn as dropout's masks
 // are, and so anew in each replay of a graph. It throws outside a NoiseScope. With i32 `except`
 // [rows], no row of the result has its id among those.

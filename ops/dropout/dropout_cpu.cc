@@ -14,4 +14,18 @@ void Drop(CpuContext& context, DropoutMask mask, double scale, const Tensor& x, 
   });
 }
 
+void DropWholeRows(CpuContext& context, KeptRows mask, const Tensor& x, const Tensor& y) {
+  WithFloatType(x.dtype(), [&]<typename T>() {
+    const Matrix<const T> from(x);
+    const Matrix<T> to(y);
+    ParallelFor(context, to.rows, to.cols, [&](int64_t row) {
+      if (mask.Keeps(row)) {
+        std::copy_n(from[row], to.cols, to[row]);
+      } else {
+        std::fill_n(to[row], to.cols, 0);
+      }
+    });
+  });
+}
+
 }  // namespace reel::internal

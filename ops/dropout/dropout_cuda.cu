@@ -17,6 +17,14 @@ void Drop(CudaContext& context, DropoutMask mask, double scale, const Tensor& x,
   });
 }
 
+void DropWholeRows(CudaContext& context, KeptRows mask, const Tensor& x, const Tensor& y) {
+  const FloatMatrix from(x);
+  const FloatMatrix to(y);
+  ForEachPack(context, to, [=] __device__(int64_t row, int64_t col) {
+    to.Store(row, col, mask.Keeps(row) ? from.Load(row, col) : Pack());
+  });
+}
+
 template void ForEachIndex(CudaContext&, int64_t, const IdDrawer&);
 
 }  // namespace reel::internal

@@ -33,6 +33,15 @@ class DropoutMask {
   uint32_t threshold_;
 };
 
+struct KeptRows {
+  REEL_HOST_DEVICE bool Keeps(int64_t row) const {
+    return static_cast<float>(noise.RowKey(row) >> 40) < chances[row] * 0x1p24F;
+  }
+
+  DropoutMask noise;
+  const float* chances;
+};
+
 struct IdDrawer {
   REEL_HOST_DEVICE void operator()(int64_t i) const {
     const int32_t skipped = except != nullptr ? except[i / cols] : -1;
@@ -51,5 +60,9 @@ struct IdDrawer {
 // y = scale * x where the mask keeps, and 0 elsewhere.
 void Drop(CpuContext& context, DropoutMask mask, double scale, const Tensor& x, const Tensor& y);
 void Drop(CudaContext& context, DropoutMask mask, double scale, const Tensor& x, const Tensor& y);
+
+// y = x in the rows that the mask keeps, and 0 in the others.
+void DropWholeRows(CpuContext& context, KeptRows mask, const Tensor& x, const Tensor& y);
+void DropWholeRows(CudaContext& context, KeptRows mask, const Tensor& x, const Tensor& y);
 
 }  // namespace reel::internal

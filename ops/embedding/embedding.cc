@@ -50,6 +50,25 @@ Tensor GatherRows(const Tensor& table, const Tensor& ids, double scale) {
   return LookUp(kOp, table, IdsInto(kOp, table, ids), scale, internal::ActivationType(table));
 }
 
+Tensor CopyRows(const Tensor& table, const Tensor& ids) {
+  constexpr std::string_view kOp = "CopyRows";
+  const TraceScope trace(kOp);
+  const DType dtype = table.dtype() == DType::kI32 ? DType::kI32 : DType::kF32;
+  internal::RequireExactly(kOp, "table", table, dtype, {table.rows(), table.cols()},
+                           table.device());
+  internal::RequireConstant(kOp, "table", table);
+  const Tensor places = IdsInto(kOp, table, ids);
+  Tensor out = table.EmptyLike({ids.size(), table.cols()}, dtype);
+  internal::DispatchIndices(out, out.size(),
+                            internal::RowCopier{.from = static_cast<const int32_t*>(table.raw()),
+                                                .rows = table.rows(),
+                                                .cols = table.cols(),
+                                                .ids = places.data<int32_t>(),
+                                                .filler = dtype == DType::kI32 ? -1 : 0,
+                                                .to = static_cast<int32_t*>(out.raw())});
+  return out;
+}
+
 Tensor ScatterAdd(const Tensor& rows, const Tensor& ids, int64_t count) {
   constexpr std::string_view kOp = "ScatterAdd";
   const TraceScope trace(kOp);

@@ -11,8 +11,12 @@ namespace reel {
 // precision.
 Tensor GatherRows(const Tensor& table, const Tensor& ids, double scale = 1);
 
-// The transpose of that: [count, dim], where out[id] is the sum of the rows that have that id. A
-// row with a negative id goes nowhere. Sums are f32 or better, and their order is fixed.
+// The same for a table of i32 or f32 that takes no gradient, and whose dtype the result keeps. A
+// negative id gives a row of -1 in i32, so that ids can be looked up in turn.
+Tensor CopyRows(const Tensor& table, const Tensor& ids);
+
+// The transpose of GatherRows: [count, dim], where out[id] is the sum of the rows that have that
+// id. A row with a negative id goes nowhere. Sums are f32 or better, and their order is fixed.
 Tensor ScatterAdd(const Tensor& rows, const Tensor& ids, int64_t count);
 
 // table[ids[i]] = rows[i], in place and so without a gradient. A negative id is passed over, and no

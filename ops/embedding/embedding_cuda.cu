@@ -41,6 +41,7 @@ Tensor IndexIds(CudaContext& context, const Tensor& ids, int64_t count) {
 
 template void ForEachIndex(CudaContext&, int64_t, const IdNarrower&);
 template void ForEachIndex(CudaContext&, int64_t, const PlaceFinder&);
+template void ForEachIndex(CudaContext&, int64_t, const RowCopier&);
 template void ForEachIndex(CudaContext&, int64_t, const LastRowFinder&);
 
 }  // namespace reel::internal

@@ -41,6 +41,21 @@ struct IdNarrower {
   int32_t* narrow;
 };
 
+// Copies one element of 32 bits.
+struct RowCopier {
+  REEL_HOST_DEVICE void operator()(int64_t i) const {
+    const int32_t id = ids[i / cols];
+    to[i] = id >= 0 && id < rows ? from[id * cols + i % cols] : filler;
+  }
+
+  const int32_t* from;
+  int64_t rows;
+  int64_t cols;
+  const int32_t* ids;
+  int32_t filler;
+  int32_t* to;
+};
+
 // Writes the index of one sequence's last row.
 struct LastRowFinder {
   REEL_HOST_DEVICE void operator()(int64_t sequence) const {

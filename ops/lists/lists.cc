@@ -72,6 +72,31 @@ Tensor RepeatEach(const Tensor& rows, const Segments& segments) {
   return out;
 }
 
+Tensor GatherSums(const Tensor& table, const Tensor& ids, const Tensor& weights) {
+  constexpr std::string_view kOp = "GatherSums";
+  const TraceScope trace(kOp);
+  internal::RequireMatrix(kOp, "table", table);
+  Require(ids.rank() == 2 && ids.cols() > 0, kOp, "ids must be [rows, count], got ", ids);
+  const Tensor narrow = internal::NarrowIds(kOp, ids);
+  internal::RequireIds(kOp, "ids", narrow, ids.shape(), table.device(), table.rows());
+  internal::RequireScatterable(kOp, ids.size(), table);
+  internal::RequireFloats(kOp, "weights", weights);
+  internal::RequireConstant(kOp, "weights", weights);
+  const Tensor factors = weights.To(SumType(table.dtype())).Contiguous();
+  internal::RequireExactly(kOp, "weights", factors, factors.dtype(), ids.shape(), table.device());
+
+  const Jagged lists(narrow.Reshape({ids.size()}), ListForEachRow(narrow));
+  Tensor sums = table.EmptyLike({ids.rows(), table.cols()}, table.dtype());
+  internal::Dispatch(
+      sums, [&](auto& context) { SumLists(context, ListsOf(lists), table, factors, {sums}); });
+  Record(kOp, sums, {table}, [lists, factors](const Tensor& dy, Gradient& dtable) {
+    internal::Dispatch(dy, [&](auto& context) {
+      ScatterLists(context, lists, dy, factors, dtable.OverwriteOrAdd());
+    });
+  });
+  return sums;
+}
+
 Tensor LogSumExpEach(const Jagged& x) {
   constexpr std::string_view kOp = "LogSumExpEach";
   const TraceScope trace(kOp);

@@ -13,6 +13,10 @@ Tensor SumEach(const Jagged& x, double power = 0);
 // Each of `rows` [sequences, cols], as often as its sequence is long. Spare rows are zeros.
 Tensor RepeatEach(const Tensor& rows, const Segments& segments);
 
+// out[i] = Σ_j weights[i, j] * table[ids[i, j]], in the table's dtype: a bag of embeddings. The
+// `ids` [rows, count] are i32 or i64, and a negative one is unused. The weights take no gradient.
+Tensor GatherSums(const Tensor& table, const Tensor& ids, const Tensor& weights);
+
 // log Σ exp over each sequence of x [rows, 1], which is f32 or f64. An empty sequence gives zero.
 Tensor LogSumExpEach(const Jagged& x);
 

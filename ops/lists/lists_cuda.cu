@@ -15,23 +15,45 @@ struct ListTerm {
 
 // Sums a pack of the rows that `term_of(i)` names, for i in [0, count).
 template <typename TermOf>
-__device__ Pack SumOfTerms(const FloatMatrix& from, int64_t col, int64_t count,
-                           const TermOf& term_of) {
+__device__ Pack SumOfTerms(const FloatMatrix& from, int64_t col, int count, const TermOf& term_of) {
   constexpr int kAtOnce = 4;
+  using Floats = Vector<float, Pack::kSize>;
   Pack sum = {};
-  const auto load = [&](int i) {
-    const ListTerm term = term_of(i);
-    return term.row >= 0 ? from.Load(term.row, col) * term.weight : Pack();
-  };
-  ForEachLoaded<kAtOnce>(0, static_cast<int>(count), load,
-                         [&](int /*i*/, const Pack& pack) { sum += pack; });
+  const float* floats = from.FloatsAt(col);
+  if (floats == nullptr) {
+    const auto load = [&](int i) {
+      const ListTerm term = term_of(i);
+      return term.row >= 0 ? from.Load(term.row, col) * term.weight : Pack();
+    };
+    ForEachLoaded<kAtOnce>(0, count, load, [&](int /*i*/, const Pack& pack) { sum += pack; });
+    return sum;
+  }
+  // No branch on the dtype stands between these loads, so none waits for another.
+#pragma unroll 1
+  for (int first = 0; first < count; first += kAtOnce) {
+    ListTerm terms[kAtOnce];
+    Floats loaded[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      terms[i] = term_of(std::min(first + i, count - 1));
+      if (first + i >= count) terms[i].row = -1;
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (terms[i].row >= 0) loaded[i] = Floats::Load(floats + terms[i].row * from.stride);
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (terms[i].row >= 0) sum += Pack::Of(loaded[i]) * terms[i].weight;
+    }
+  }
   return sum;
 }
 
 struct ListSummer {
   __device__ void operator()(int64_t list, int64_t col) const {
     const RowRange entries = lists.segments.Sequence(list);
-    const Pack sum = SumOfTerms(from, col, entries.size(), [&](int i) {
+    const Pack sum = SumOfTerms(from, col, static_cast<int>(entries.size()), [&](int i) {
       const int64_t entry = entries.begin + i;
       return ListTerm{lists.RowOf(entry, from.rows), weights != nullptr ? weights[entry] : 1};
     });
@@ -45,23 +67,51 @@ struct ListSummer {
   bool add;
 };
 
-struct ListScatterer {
-  __device__ void operator()(int64_t id, int64_t col) const {
-    const int32_t first = starts[id];
-    const Pack sum = SumOfTerms(from, col, starts[id + 1] - first, [&](int i) {
-      const int32_t entry = entries[first + i];
+// The entries in order of their ids. One id may have thousands, which are too many for a thread. So
+// each aligned chunk that has a single id is first summed to a piece.
+struct SortedEntries {
+  static constexpr int kChunk = 32;
+
+  __device__ Pack Sum(int begin, int end, int64_t col) const {
+    return SumOfTerms(from, col, end - begin, [&](int i) {
+      const int32_t entry = entries[begin + i];
       return ListTerm{segments.Owner(entry), weights[entry]};
     });
-    to.StoreOrAdd(id, col, sum, add);
   }
 
   SegmentsView segments;
   // As in SortedRows.
   const int32_t* entries;
+  const int32_t* ids;
   const int32_t* starts;
   FloatMatrix from;
   const float* weights;
+  FloatMatrix pieces;
   FloatMatrix to;
+};
+
+struct ChunkSummer : SortedEntries {
+  __device__ void operator()(int64_t chunk, int64_t col) const {
+    const int first = static_cast<int>(chunk) * kChunk;
+    if (ids[first] < to.rows && ids[first] == ids[first + kChunk - 1])
+      pieces.Store(chunk, col, Sum(first, first + kChunk, col));
+  }
+};
+
+struct ListScatterer : SortedEntries {
+  __device__ void operator()(int64_t id, int64_t col) const {
+    const int begin = starts[id];
+    const int end = starts[id + 1];
+    const int first_chunk = CeilDiv(begin, kChunk);
+    const int chunks = std::max(end / kChunk - first_chunk, 0);
+    Pack sum = Sum(begin, chunks > 0 ? first_chunk * kChunk : end, col);
+    if (chunks > 0) {
+      sum += SumOfTerms(pieces, col, chunks, [&](int i) { return ListTerm{first_chunk + i, 1}; });
+      sum += Sum((first_chunk + chunks) * kChunk, end, col);
+    }
+    to.StoreOrAdd(id, col, sum, add);
+  }
+
   bool add;
 };
 
@@ -132,10 +182,18 @@ void ScatterLists(CudaContext& context, const Jagged& ids, const Tensor& from,
   }
   const ScatterTarget target = {ids.values(), to};
   const SortedRows sorted = SortRows(context, target);
-  ForEachPack(context, Extent(to.tensor),
-              ListScatterer{SegmentsView(ids.segments()), sorted.rows.data<int32_t>(),
-                            sorted.starts.data<int32_t>(), FloatMatrix(from), weights.data<float>(),
-                            FloatMatrix(to.tensor), to.add});
+  const Tensor pieces =
+      from.EmptyLike({ids.values().size() / SortedEntries::kChunk, from.cols()}, DType::kF32);
+  const SortedEntries entries = {.segments = SegmentsView(ids.segments()),
+                                 .entries = sorted.rows.data<int32_t>(),
+                                 .ids = sorted.ids.data<int32_t>(),
+                                 .starts = sorted.starts.data<int32_t>(),
+                                 .from = FloatMatrix(from),
+                                 .weights = weights.data<float>(),
+                                 .pieces = FloatMatrix(pieces),
+                                 .to = FloatMatrix(to.tensor)};
+  ForEachPack(context, Extent(pieces), ChunkSummer{entries});
+  ForEachPack(context, Extent(to.tensor), ListScatterer{entries, to.add});
 }
 
 void ScoreLists(CudaContext& context, const RowLists& lists, const Tensor& states,

@@ -73,7 +73,7 @@ void StreamCaches::Encode(std::span<const Stretch> stretches, bool provisional) 
 StreamCaches::Pass StreamCaches::Pack(std::span<const Stretch* const> stretches,
                                       bool provisional) const {
   constexpr size_t kAhead = 16;
-  EventPacker packer(model_.uses_times(), pace_, stretches.size());
+  EventPacker packer = model_.NewPacker(stretches.size());
   std::vector<int64_t> slots(stretches.size());
   std::vector<int64_t> starts(stretches.size());
   for (size_t i = 0; i < stretches.size(); ++i) {

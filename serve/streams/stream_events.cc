@@ -16,10 +16,16 @@ constexpr std::string_view kMagic = "reelstrm";
 constexpr int64_t kVersion = 2;
 constexpr size_t kChecksumBytes = 8;
 
-std::string EventBytes(std::string_view id, const History& events, int64_t place) {
-  std::string bytes = Sized(id);
-  ForEachFurtherColumn([&](auto column) { bytes += BytesOf(column[place]); }, events);
+std::string TermBytes(std::span<const Term> terms) {
+  std::string bytes = BytesOf(terms.size());
+  for (const Term term : terms) bytes += BytesOf(term);
   return bytes;
+}
+
+std::vector<Term> ReadTerms(ByteReader& reader) {
+  std::vector<Term> terms(reader.Count(reader.left() / sizeof(Term)));
+  for (Term& term : terms) term = reader.Number<Term>();
+  return terms;
 }
 
 std::string HabitBytes(const Habits& habits, const Vocabulary& items) {
@@ -65,10 +71,40 @@ Habits WithAll(std::span<const int32_t> seen, const Habits& habits, int64_t time
 
 }  // namespace
 
-void StreamEvents::Add(std::string_view id, int32_t item, std::optional<int64_t> time) {
+StreamEvents::StreamEvents(std::span<const Term> user) {
+  if (!user.empty())
+    features_ = std::make_unique<OwnFeatures>(OwnFeatures{.user = {user.begin(), user.end()}});
+}
+
+void StreamEvents::Add(std::string_view id, int32_t item, std::optional<int64_t> time,
+                       std::span<const Term> details) {
   if (time && !time_) SetAllTimes(*time);
   if (time) time_.emplace(*time);  // Copying the whole optional would wait for earlier stores.
-  Keep(id, {.items = item, .times = time_.value_or(0)});
+  Keep(id, {.items = item, .times = time_.value_or(0), .details = KeepDetails(details)});
+}
+
+inline Details StreamEvents::KeepDetails(std::span<const Term> terms) {
+  if (terms.empty()) return 0;
+  if (features_ == nullptr) features_ = std::make_unique<OwnFeatures>();
+  features_->details.Add(terms);
+  return features_->details.size() - 1;
+}
+
+void StreamEvents::ForgetUnusedDetails() {
+  constexpr int64_t kFew = 16;
+  const std::array columns = {std::span(known_.details), unknown_.details()};
+  if (features_->details.size() <= 2 * (known_.size() + std::ssize(unknown_.events())) + kFew)
+    return;
+  TermLists kept = {.offsets = {0, 0}};
+  for (const std::span column : columns) {
+    for (const Details details : column) kept.Add(features_->details[details]);
+  }
+  // Nothing fails from here on.
+  features_->details = std::move(kept);
+  Details next = 1;
+  for (const std::span column : columns) {
+    for (Details& details : column) details = next++;
+  }
 }
 
 inline void StreamEvents::Keep(std::string_view id, OneEvent event) {
@@ -80,7 +116,7 @@ inline void StreamEvents::Keep(std::string_view id, OneEvent event) {
 }
 
 void StreamEvents::Rewind(const Mark& mark) {
-  known_.Resize(mark.events);
+  known_.Truncate(mark.events);
   unknown_.Rewind(mark.unknown);
   time_ = mark.time;
   if (!time_) SetAllTimes(0);
@@ -102,6 +138,7 @@ void StreamEvents::Drop(int64_t count) {
 
 void StreamEvents::PrepareToDrop(int64_t count, const WindowRule& rule) {
   unknown_.PrepareToDrop(count);
+  if (features_ != nullptr) ForgetUnusedDetails();
   if (count == 0) return;
   earlier_.reserve(std::bit_ceil(earlier_.size() + count));
   if (!rule.keeps_habits) return;
@@ -117,16 +154,24 @@ std::string StreamEvents::Save(const Vocabulary& items) const {
   for (const int64_t number : {kVersion, int64_t{time_ ? 1 : 0}, time_.value_or(0), unlisted,
                                known_.size() + std::ssize(unknown)})
     bytes += BytesOf(number);
-  for (int64_t place = 0, other = 0; place <= known_.size(); ++place) {
+  const History known = window();
+  History others = unknown_.columns();
+  others.detail_terms = known.detail_terms;
+  std::string features = TermBytes(known.user);
+  const auto add = [&](std::string_view id, const History& events, int64_t place) {
+    bytes += Sized(id) + BytesOf(events.times[place]);
+    if (features_ != nullptr) features += TermBytes(events.TermsOf(place));
+  };
+  for (int64_t place = 0, other = 0; place <= known.size(); ++place) {
     for (; other < std::ssize(unknown) && unknown[other].place == place; ++other)
-      bytes += EventBytes(unknown[other].id, unknown_.columns(), other);
-    if (place < known_.size())
-      bytes += EventBytes(items[known_.items[place]], known_.view(), place);
+      add(unknown[other].id, others, other);
+    if (place < known.size()) add(items[known.items[place]], known, place);
   }
   bytes += BytesOf(std::ssize(earlier_) + std::ssize(unknown_.earlier()));
   for (const int32_t item : earlier_) bytes += Sized(items[item]);
   for (const std::string& id : unknown_.earlier()) bytes += Sized(id);
   bytes += HabitBytes(habits_ != nullptr ? *habits_ : Habits(), items);
+  if (features_ != nullptr) bytes += features;
   return bytes + Checksum().Add(bytes).ToString();
 }
 
@@ -146,11 +191,11 @@ absl::StatusOr<StreamEvents> StreamEvents::Restore(std::string_view saved, const
   const bool has_times = reader.Number() != 0;
   const int64_t time = reader.Number();
   events.unknown_ = UnknownEvents(reader.Count(std::numeric_limits<int64_t>::max() / 2));
-  for (uint64_t left = reader.Count(reader.left()); left > 0 && reader.ok(); --left) {
-    const std::string_view id = reader.Text();
-    OneEvent event = {.items = items.Find(id).value_or(-1)};
-    ForEachFurtherColumn([&]<typename T>(T& value) { value = reader.Number<T>(); }, event);
-    events.Keep(id, event);
+  std::vector<std::pair<std::string_view, int64_t>> listed(
+      reader.Count(reader.left() / (2 * sizeof(int64_t))));
+  for (auto& [id, when] : listed) {
+    id = reader.Text();
+    when = reader.Number();
   }
   for (uint64_t left = reader.Count(reader.left()); left > 0 && reader.ok(); --left) {
     const std::string_view id = reader.Text();
@@ -161,6 +206,14 @@ absl::StatusOr<StreamEvents> StreamEvents::Restore(std::string_view saved, const
     }
   }
   REEL_ASSIGN_OR_RETURN(const Habits habits, version > 1 ? ReadHabits(reader, items) : Habits());
+  const bool has_features = version > 1 && reader.left() > 0;
+  if (has_features)
+    events.features_ = std::make_unique<OwnFeatures>(OwnFeatures{ReadTerms(reader)});
+  for (const auto& [id, when] : listed) {
+    events.Keep(id, {.items = items.Find(id).value_or(-1),
+                     .times = when,
+                     .details = has_features ? events.KeepDetails(ReadTerms(reader)) : 0});
+  }
   if (!reader.ok() || reader.left() > 0)
     return BadInput("the saved stream's counts do not match its length");
   SortDistinct(events.earlier_);

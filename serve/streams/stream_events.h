@@ -42,14 +42,19 @@ class StreamEvents {
     std::optional<int64_t> time;
   };
 
+  StreamEvents() = default;
+  // Of a user with these features.
+  explicit StreamEvents(std::span<const Term> user);
+
   // Also has the processor fetch what Add will write.
   Mark PrepareToAdd() const {
-    ForEachColumn([](const auto& column) { __builtin_prefetch(column.data() + column.size(), 1); },
-                  known_);
+    __builtin_prefetch(known_.items.data() + known_.size(), 1);
+    __builtin_prefetch(known_.times.data() + known_.size(), 1);
     return {known_.size(), unknown_.mark(), time_};
   }
   // `item` is the model's index of `id`, or -1 if it has none.
-  void Add(std::string_view id, int32_t item, std::optional<int64_t> time);
+  void Add(std::string_view id, int32_t item, std::optional<int64_t> time,
+           std::span<const Term> details);
   void Rewind(const Mark& mark);
 
   // Of the oldest `count` events, keeps only which items they had, and any habits. It also brings
@@ -65,6 +70,9 @@ class StreamEvents {
     window.request_time = time_;
     window.also_seen = earlier_;
     window.earlier = habits_.get();
+    if (features_ == nullptr) return window;
+    window.detail_terms = &features_->details;
+    window.user = features_->user;
     return window;
   }
   // Of the last event of any kind. Until one has had a time, all are at 0.
@@ -77,11 +85,21 @@ class StreamEvents {
                                               const WindowRule& rule);
 
  private:
+  // Most streams have none.
+  struct OwnFeatures {
+    std::vector<Term> user;
+    // It also has those of events that are gone, until they are as many as the rest.
+    TermLists details = {.offsets = {0, 0}};
+  };
+
   void Keep(std::string_view id, OneEvent event);
+  Details KeepDetails(std::span<const Term> terms);
+  void ForgetUnusedDetails();
   void SetAllTimes(int64_t time);
 
   EventList known_;
   std::optional<int64_t> time_;
+  std::unique_ptr<OwnFeatures> features_;
   // The items of the dropped events, ascending.
   std::vector<int32_t> earlier_;
   UnknownEvents unknown_;

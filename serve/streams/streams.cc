@@ -115,6 +115,7 @@ class StreamPool::State {
   ForkGuard& forks() const { return engine_->contexts().forks(); }
   const Vocabulary& items() const { return engine_->items(); }
   const ModelConfig& config() const { return engine_->recommender().config(); }
+  const FeatureSpaces& spaces() const { return engine_->recommender().spaces(); }
   const internal::WindowRule& rule() const { return rule_; }
   bool incremental() const { return caches_.has_value(); }
   int64_t slots() const { return std::ssize(slots_); }
@@ -242,7 +243,10 @@ class StreamPool::State {
     if (event.time && last) internal::RequireInOrder(*last, *event.time);
     // The first time dates the events before it too, which were encoded at 0.
     if (event.time && !last) slot.cached = 0;
-    slot.events.Add(event.item, item, event.time);
+    std::vector<Term> details;
+    if (event.details != nullptr && !event.details->empty())
+      details = internal::RequireTerms(spaces().events, *event.details);
+    slot.events.Add(event.item, item, event.time, details);
   }
 
   // How many of a slot's events the rule drops.
@@ -301,17 +305,21 @@ StreamPool::State& StreamPool::state() const {
   return *state_;
 }
 
-absl::StatusOr<Stream> StreamPool::Open() { return state().Open({}); }
+absl::StatusOr<Stream> StreamPool::Open(const Cells& user) {
+  REEL_ASSIGN_OR_RETURN(const std::vector<Term> terms, state().spaces().users.Parse(user));
+  return state().Open(StreamEvents(terms));
+}
 void StreamPool::Close(Stream stream) { state().Close(stream); }
 
 void StreamPool::Reset(Stream stream) {
   const State::Claim claim(state(), {stream});
-  claim.first().events = {};
+  claim.first().events = StreamEvents(claim.first().events.window().user);
   claim.first().cached = 0;
 }
 
-void StreamPool::Append(Stream stream, std::string_view item, std::optional<int64_t> time) {
-  const StreamEvent event = {stream, item, time};
+void StreamPool::Append(Stream stream, std::string_view item, std::optional<int64_t> time,
+                        const Cells& details) {
+  const StreamEvent event = {stream, item, time, &details};
   AppendEach({&event, 1});
 }
 

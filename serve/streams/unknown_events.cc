@@ -22,7 +22,7 @@ void UnknownEvents::AddEarlier(std::string_view id) {
 void UnknownEvents::Rewind(Mark mark) {
   count_ = mark.count;
   events_.resize(mark.events);
-  columns_.Resize(std::ssize(events_));
+  columns_.Truncate(std::ssize(events_));
 }
 
 void UnknownEvents::Drop(int64_t known) {

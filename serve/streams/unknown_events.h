@@ -54,6 +54,7 @@ class UnknownEvents {
   // All are oldest first, and the ids are distinct.
   std::span<const Event> events() const { return events_; }
   History columns() const { return columns_.view(); }
+  std::span<Details> details() { return columns_.details; }
   std::span<const std::string> earlier() const { return earlier_; }
 
  private:

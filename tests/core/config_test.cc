@@ -37,6 +37,41 @@ std::string Read(const std::string& yaml) {
   return Read(yaml, sample);
 }
 
+struct MapConfig {
+  std::map<std::string, double> weights;
+  std::map<std::string, Toggle> switches;
+
+  void Declare(Keys keys) {
+    keys.Add("weights", weights, {0, 9}, "");
+    keys.ChooseEach("switches", switches, {"auto", "on", "off"}, "");
+  }
+  bool operator==(const MapConfig&) const = default;
+};
+
+TEST(ConfigTest, AMapTakesAnyNamesAndReadsWhatItWrote) {
+  MapConfig config = Must(
+      WithOverrides(MapConfig(), {"weights=a:1,add to cart:0.5", "weights.b.c=1e-5", "weights.a=2",
+                                  "switches={'x, \"y\": z': on, 17: OFF, 'null': auto}"}));
+  EXPECT_EQ(
+      config,
+      (MapConfig{{{"a", 2}, {"add to cart", 0.5}, {"b.c", 1e-5}},
+                 {{"x, \"y\": z", Toggle::kOn}, {"17", Toggle::kOff}, {"null", Toggle::kAuto}}}));
+  MapConfig again;
+  ASSERT_EQ(Outcome(ConfigSchema(again).ReadYaml(ConfigSchema(config).ToYaml(), "")), "OK");
+  EXPECT_EQ(again, config);
+  const std::string switches = "switches=" + ConfigSchema(config).Values().at("switches");
+  EXPECT_EQ(Must(WithOverrides(again, {"weights=", switches})),
+            (MapConfig{.switches = config.switches}));
+
+  EXPECT_THAT(Outcome(WithOverrides(config, {"switches.a=maybe"})),
+              HasSubstr("switches must be a map from names to auto, on or off"));
+  for (const char* yaml : {"weights: [a, b]", "weights: {a: 10}", "weights: {a: [1]}", "weights: a",
+                           "weights.a: {b: 1}", "weights.a: []"})
+    EXPECT_THAT(Outcome(ConfigSchema(again).ReadYaml(yaml, "c")),
+                HasSubstr("c:1: weights must be a map"))
+        << yaml;
+}
+
 TEST(ConfigTest, ReadsNestedFlowAndDottedKeys) {
   SampleConfig sample;
   EXPECT_EQ(

@@ -13,7 +13,9 @@
 #include "reel/core/error.h"
 #include "reel/core/internal/checksum.h"
 #include "reel/core/internal/file.h"
+#include "reel/core/internal/finite.h"
 #include "reel/data/read/cache/cache_file.h"
+#include "reel/data/read/feature_file.h"
 #include "reel/data/read/item_file.h"
 #include "reel/data/read_log.h"
 #include "reel/serve/model.h"
@@ -77,6 +79,7 @@ bool RunLog(std::string_view bytes) {
   if (has(3)) source.filter.min_rating = 3;
   if (has(4)) source.time_unit = TimeUnit::kSpreadsheetDays;
   if (has(5)) source.format = has(6) ? LogFormat::kTable : LogFormat::kJsonLines;
+  if (has(2) && has(3)) source.features = {{"3", FeatureKind::kNumber}, {"2", FeatureKind::kText}};
   if (has(7)) source.header = has(6) ? Toggle::kOn : Toggle::kOff;
   LogReading reading;
   const absl::StatusOr<Log> log = ReadLog(source, reading);
@@ -108,17 +111,38 @@ std::vector<std::string> LogSeeds() {
       "\0\x28\xb5\x2f\xfd\x20\x04\x21\0\0u a\n"s};
 }
 
+void CheckFeatures(const FeatureTable& table) {
+  const std::vector<int64_t> uses(table.ids().size(), 1);
+  const FeatureSpace space = FeatureSpace::Fit({table.kinds(), table.rows(), uses, true}, {});
+  Require(FeatureSpace::From(space.parts()).ok(), "Fuzz", "a space must open what it stores");
+  FeaturePacker packer(space);
+  for (int32_t row = 0; row < table.ids().size(); ++row) packer.Add(table.rows()[row]);
+  const Features features = std::move(packer).Pack(table.ids().size());
+  for (const Tensor& floats : {features.weights, features.vectors})
+    Require(!floats.defined() || internal::HasFiniteSquares(floats), "Fuzz",
+            "features must be finite");
+}
+
 bool RunItems(std::string_view bytes) {
   const std::string path = PathOf(bytes);
   const KnownIds items = {Vocabulary({"1", "2", "jam"}), "code"};
   Accepted(ReadItemList(path, "auto", items, {Vocabulary({"u", "v"})}).status());
+  for (const TableAbout what : {TableAbout::kItems, TableAbout::kUsers}) {
+    const absl::StatusOr<FeatureTable> table = ReadTable({path}, what, items);
+    if (Accepted(table.status())) CheckFeatures(*table);
+  }
   Accepted(SplitIds("ids", std::string(bytes)).status());
   return Accepted(ReadTitles({path}, items).status());
 }
 
 std::vector<std::string> ItemSeeds() {
-  return {"id,title\n1,\"a, b\"\n", "1::Toy::A|B\n2::Story::C\n", "{\"sku\": 1, \"name\": \"a\"}\n",
-          "Sold out\nuser;items;note\nu;1|jam;x\nv;'2;y\n", "1,1991,Film, The\n2,1992,Other\n"};
+  return {"id,title\n1,\"a, b\"\n",
+          "1::Toy::A|B\n2::Story::C\n",
+          "{\"sku\": 1, \"name\": \"a\"}\n",
+          "Sold out\nuser;items;note\nu;1|jam;x\nv;'2;y\n",
+          "1,1991,Film, The\n2,1992,Other\n",
+          "id;title;price;day\n1;a;1.299,50 €;13.01.2024\n2;b;;\n",
+          "id;v;tags;title\n1;[0.5, 1e9];a|b;Thé 绿茶\n2;[1, 2];['a'];thé\n"};
 }
 
 bool RunConfigText(std::string_view bytes) {
@@ -161,7 +185,7 @@ std::string StoredBytes(const std::string& name) {
 // Without the checksum, which would turn every change away before the parsers behind it.
 std::vector<std::string> StoredFiles(const char* name) {
   std::vector<std::string> files;
-  for (const std::string folder : {"1/", "2/"}) {
+  for (const std::string folder : {"1/", "2/", "2/features/"}) {
     std::string& bytes = files.emplace_back(StoredBytes(folder + name));
     bytes.replace(bytes.find("checksum"), 1, "_");
   }
@@ -195,7 +219,8 @@ bool RunStream(std::string_view bytes) {
 }
 
 std::vector<std::string> StreamSeeds() {
-  std::vector seeds = {StoredBytes("1/stream.bin"), StoredBytes("2/stream.bin")};
+  std::vector seeds = {StoredBytes("1/stream.bin"), StoredBytes("2/stream.bin"),
+                       StoredBytes("2/features/stream.bin")};
   for (std::string& saved : seeds) saved.resize(saved.size() - 8);
   return seeds;
 }
@@ -215,8 +240,10 @@ bool RunCache(std::string_view bytes) {
 std::vector<std::string> CacheSeeds() {
   internal::CachedLog cached = {.origin = "origin"};
   cached.log =
-      ReadLog({{PathOf("user,item,time,event\nu,a,1,x\nu,b,2,x\nv,a,3,y\n,a,4,y\nw,,5,y\n")}},
-              cached.reading)
+      ReadLog(
+          {.paths = {PathOf("user,item,time,event\nu,a,1,x\nu,b,2,x\nv,a,3,y\n,a,4,y\nw,,5,y\n")},
+           .targets = {{"x", 1}}},
+          cached.reading)
           .value();
   const std::filesystem::path path =
       std::filesystem::temp_directory_path() / ("reel-cache-seed-" + std::to_string(getpid()));

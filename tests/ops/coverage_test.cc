@@ -64,7 +64,7 @@ TEST(CoverageTest, EveryPublicOpThatHasAGradientHasACase) {
       "MixTargets", "RankTargets", "RowPositionIds", "RowPositions", "SparseTopTargets",
       "WithoutRepeats",
       // They throw where a tape would need one.
-      "AddPositionsFrom", "CachedAttention", "DynamicConvolveStep", "SetRows",
+      "AddPositionsFrom", "CachedAttention", "CopyRows", "DynamicConvolveStep", "SetRows",
       // They are for optimizers, or take no tensor.
       "CanBroadcast", "ClipByNorm", "DecayedRows", "KeepsScoresOnChip", "MergeRows",
       "RowAdamWUpdate", "SettleDecay"};

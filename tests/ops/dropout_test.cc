@@ -1,5 +1,6 @@
 #include "reel/ops/dropout/dropout.h"
 
+#include "reel/ops/elementwise/elementwise.h"
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -19,7 +20,21 @@ OpCase DropoutCase(const TestShape& shape) {
           .plain = plain};
 }
 
+OpCase DropRowsCase(const TestShape& shape) {
+  const auto chances = [=] { return Tensor::Full({shape.rows(), 1}, 0.9, DType::kF32); };
+  const auto plain = [=](const OpArguments& in) {
+    const std::vector<double> kept =
+        DropRows(Tensor::Full({shape.rows(), 1}, 1, DType::kF64), chances()).ToVector<double>();
+    return Tabulate(shape.rows(), shape.dim,
+                    [&](int64_t i, int64_t j) { return kept[i] * in.At(0, i, j); });
+  };
+  return {.inputs = {OpInput::Rows({shape.dim})},
+          .op = [=](const OpArguments& in) { return DropRows(in[0], chances()); },
+          .plain = plain};
+}
+
 REEL_TEST_OP(Dropout, OnEachShape(DropoutCase));
+REEL_TEST_OP(DropRows, OnEachShape(DropRowsCase));
 
 REEL_TEST_ON_EACH_DEVICE(DropoutTest);
 
@@ -54,6 +69,15 @@ TEST_P(DropoutTest, IsTheIdentityOutsideANoiseScope) {
     const NoiseScope ended(1);
   }
   EXPECT_THAT(Mask(0.5), Each(1));
+}
+
+TEST_P(DropoutTest, DroppedRowsHaveTheMeanThatItGivesOutsideANoiseScope) {
+  const Tensor ones = Tensor::Full({kSide * kSide, 1}, 1, DType::kF32);
+  EXPECT_THAT(DropRows(ones, 0.75 * ones).ToVector<float>(), Each(0.75));
+  const NoiseScope noise(1);
+  const std::vector<float> kept = DropRows(ones, 0.75 * ones).ToVector<float>();
+  EXPECT_THAT(kept, Each(::testing::AnyOf(0, 1)));
+  EXPECT_NEAR(BothDropped(kept, kept), 0.25, 0.006);
 }
 
 TEST_P(DropoutTest, RefusesARateOfOne) {

@@ -58,6 +58,14 @@ TEST_P(EmbeddingTest, AGradientOfOnesCountsEachId) {
   }
 }
 
+TEST_P(EmbeddingTest, CopyRowsKeepsTheDtypeAndMarksWhatIsMissing) {
+  const Tensor ids = Tensor::Of<int32_t>({1, -1, 0});
+  EXPECT_THAT(CopyRows(Tensor::Of<int32_t>({1, 2, 3, 4}).Reshape({2, 2}), ids).ToVector<int32_t>(),
+              ElementsAre(3, 4, -1, -1, 1, 2));
+  EXPECT_THAT(CopyRows(Tensor::Of<float>({0.1F, 0.2F}).Reshape({2, 1}), ids).ToVector<float>(),
+              ElementsAre(0.2F, 0, 0.1F));
+}
+
 TEST_P(EmbeddingTest, Gradients) {
   Embedding embedding({.count = 5, .dim = 3, .scale = 2});
   EXPECT_THAT(GradCheck(embedding, RandomIds({4, 0, 3}, 5, 1)), Passes());

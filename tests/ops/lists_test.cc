@@ -90,10 +90,63 @@ OpCase ScoreEachCase(const TestShape& shape) {
           .zero_gradients = shape.IfEmpty({1})};
 }
 
+// Most entries have one id, so that its gradient is summed in several pieces.
+OpCase GatherSumsCase(const TestShape& shape) {
+  constexpr int32_t kTokens = 9;
+  constexpr int64_t kWidth = 7;
+  const auto id = [](int64_t entry) { return entry % 3 != 1 ? 4 : entry % (kTokens + 1) - 1; };
+  const auto weight = [](int64_t entry) { return static_cast<double>(entry % 5 + 1) / 8; };
+  const int64_t rows = shape.live_rows();
+  std::vector<int64_t> ids(rows * kWidth);
+  std::vector<float> weights(ids.size());
+  for (int64_t entry = 0; entry < std::ssize(ids); ++entry) {
+    ids[entry] = id(entry);
+    weights[entry] = static_cast<float>(weight(entry));
+  }
+  return {.inputs = {OpInput::Weight({kTokens, shape.dim})},
+          .op =
+              [=](const OpArguments& in) {
+                return GatherSums(in[0], Tensor::Of(ids).Reshape({rows, kWidth}),
+                                  Tensor::Of(weights).Reshape({rows, kWidth}));
+              },
+          .plain =
+              [=](const OpArguments& in) {
+                return Tabulate(rows, shape.dim, [&](int64_t row, int64_t col) {
+                  return SumOver(kWidth, [&](int64_t place) {
+                    const int64_t entry = row * kWidth + place;
+                    return id(entry) < 0 ? 0 : weight(entry) * in.At(0, id(entry), col);
+                  });
+                });
+              },
+          .zero_gradients = shape.IfEmpty({0})};
+}
+
+REEL_TEST_CASES(GatherSums, OpTest, OnEachShape(GatherSumsCase));
 REEL_TEST_OP(SumEach, OnEachShape(SumEachCase));
 REEL_TEST_CASES(RepeatEach, OpTest, OnEachShape(RepeatEachCase));
 REEL_TEST_CASES(LogSumExpEach, OpTest, OnEachShape(LogSumExpEachCase));
 REEL_TEST_CASES(ScoreEach, OpTest, OnEachShape(ScoreEachCase));
+
+REEL_TEST_ON_EACH_DEVICE(GatherSumsTest);
+
+TEST_P(GatherSumsTest, AGradientOfOnesCountsEachIdHoweverCommon) {
+  for (const int64_t count : {1, 50, 30'000}) {  // the last takes another sort
+    const Tensor table = RandomNormal({count, 24});
+    Random random(count);
+    std::vector<int32_t> ids(5 * 4001);
+    std::vector<float> expected(table.size());
+    for (int32_t& id : ids) {
+      id = static_cast<int32_t>(std::pow(count + 2, random.Uniform())) - 2;
+      for (int col = 0; id >= 0 && col < 24; ++col) ++expected[24 * id + col];
+    }
+    Tape tape;
+    tape.Watch(table);
+    const Tensor sums = GatherSums(table, Tensor::Of(ids).Reshape({4001, 5}),
+                                   Tensor::Full({4001, 5}, 1, DType::kF32));
+    tape.Backward(sums, Tensor::Full(sums.shape(), 1, DType::kF32));
+    EXPECT_EQ(tape.GradientOf(table).ToVector<float>(), expected);
+  }
+}
 
 }  // namespace
 }  // namespace reel

@@ -1,7 +1,8 @@
 // Each folder here holds what a release wrote in one format version: the config, the model and the
 // checkpoint of run.yaml on log.csv, stopped after step 16; such a checkpoint with 3 negatives; and
 // a stream of that model. Folder 1 and its figures below come from release 0.1.0. Folder 2 has
-// visits and repeats, and its checkpoint is of the refit. The files must open for good, so never
+// visits and repeats, and its checkpoint is of the refit; 2/features/ is a finished run with every
+// kind of feature. The files must open for good, so never
 // write them again; a new version gets a new folder.
 #include "reel/serve/streams.h"
 #include "reel/tests/support.h"
@@ -116,6 +117,34 @@ TEST_P(Version2Test, TheModelAnswersAndTheStreamGoesOn) {
   EXPECT_THAT(pool.Recommend(Must(pool.Restore(Contents(Stored(2, "stream.bin")))), 2).items,
               ElementsAre(FieldsAre("item5", FloatNear(9.9063, 1e-3)),
                           FieldsAre("item3", FloatNear(9.8069, 1e-3))));
+}
+
+TEST_P(Version2Test, CellsMeanToAModelWhatTheyDid) {
+  const StoredModel stored = Must(ReadModelFile(Stored(2, "features/model.safetensors")));
+  const RunConfig config = Must(ReadRunConfig(Stored(2, "features/run.yaml"),
+                                              {"data.path=" + Stored(2, "features/log.csv"),
+                                               "items.path=" + Stored(2, "features/items.csv"),
+                                               "users.path=" + Stored(2, "features/users.csv")}));
+  LogReading reading;
+  const Log log = Must(ReadLogAndTables(config, reading));
+  EXPECT_EQ(log.arrays().item_table.rows().terms, stored.item_table.rows().terms);
+  const Checkpoint checkpoint = Must(ReadCheckpoint(Stored(2, "features/checkpoint.safetensors")));
+  EXPECT_EQ(Outcome(Train(config, log, {.resume = &checkpoint})), "OK");
+
+  const Model model = Must(Model::From(stored, {.device = GetParam(), .precision = DType::kF32}));
+  const auto expected = ElementsAre(FieldsAre("item7", FloatNear(13.9186, 1e-3)),
+                                    FieldsAre("item3", FloatNear(13.8202, 1e-3)));
+  EXPECT_THAT(model
+                  .Answer({.history = {"item1", "item11"},
+                           .details = {{{"event", "view"}}, {{"event", "buy"}}},
+                           .user = {{"region", "r1"}}},
+                          2)
+                  .items,
+              expected);
+  StreamPool pool(model);
+  EXPECT_THAT(
+      pool.Recommend(Must(pool.Restore(Contents(Stored(2, "features/stream.bin")))), 2).items,
+      expected);
 }
 
 TEST_P(Version2Test, TheRefitResumesToTheModel) {

@@ -17,10 +17,12 @@ TEST(ConfigEffectsTest, AResumedRunMayChangeOnlyTheseBesideHowItsLogIsRead) {
   EXPECT_THAT(KeysThat(Affects::kRounding), ElementsAre("precision", "train.recompute"));
   EXPECT_THAT(KeysThat(Affects::kSpeed), ElementsAre("train.checkpoint_every", "train.graph"));
   EXPECT_THAT(KeysThat(Affects::kPlace),
-              ElementsAre("data.cache", "data.path", "device", "threads"));
+              ElementsAre("data.cache", "data.path", "device", "items.path", "items.vectors",
+                          "threads", "users.path", "users.vectors"));
   EXPECT_THAT(KeysThat(Affects::kOutput), Each(::testing::ContainsRegex("^(output|titles)")));
-  EXPECT_THAT(KeysThat(Affects::kEvents),
-              Each(AllOf(::testing::StartsWith("data."), Not(HasSubstr("split")))));
+  EXPECT_THAT(
+      KeysThat(Affects::kEvents),
+      Each(AllOf(::testing::ContainsRegex("^(data|items|users)\\."), Not(HasSubstr("split")))));
 }
 
 TEST(ConfigEffectsTest, ANewSectionDecidesTrainingUnlessItSaysOtherwise) {

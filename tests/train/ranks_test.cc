@@ -3,6 +3,7 @@
 
 #include "reel/models/objective.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/tests/shelves.h"
 #include "reel/tests/train/training.h"
 #include "reel/train/eval/evaluate.h"
 #include "reel/train/report/metrics_json.h"
@@ -129,6 +130,19 @@ TEST_P(RanksTest, ResumingIsExactWhicheverRankAsksToStop) {
     ExpectSameWeights(unbroken, Must(result));
     EXPECT_EQ(result->report.curves, unbroken.report.curves);
   }
+}
+
+TEST_P(RanksTest, AllLearnTheSameOfFeatures) {
+  for (const RunConfig& config : {Config(2), SampledConfig(2)}) {
+    const TrainResult trained = Must(Train(config, Shelves::Whole(), {.ranks = ranks}));
+    ExpectSameOnAllRanks(trained.model.weights);
+    EXPECT_THAT(trained.model.weights.at("users.tokens").ToVector<float>(), Not(Each(0)));
+  }
+  if (ranks.size() == 1) return;
+  EXPECT_THAT(
+      Outcome(Train(Config(2), Shelves::Visits().WithItemTable(Shelves::Items(ranks.rank())),
+                    {.ranks = ranks})),
+      HasSubstr("do not have the same log"));
 }
 
 TEST_P(RanksTest, ASplitEvaluationIsTheWholeOne) {

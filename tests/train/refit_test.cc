@@ -1,4 +1,5 @@
 #include "reel/tests/serve/models.h"
+#include "reel/tests/shelves.h"
 #include "reel/tests/train/training.h"
 #include "reel/train/recipes.h"
 #include "reel/train/work.h"
@@ -133,6 +134,21 @@ TEST(RecipeSearchTest, KeepsToItsBudgetAndToTheUsersKeys) {
     EXPECT_EQ(best.model.heads, 2);
     EXPECT_EQ(best.train.lr, 0.5);
   }
+}
+
+TEST(RecipeSearchTest, FirstAsksWhetherRareItemsGainFromTheirFeatures) {
+  const auto first_change = [](const Log& log) {
+    const Split split(log);
+    internal::RecipeSearch search(Resolve(Must(ConfigToSearch({})), split), split, true);
+    EXPECT_TRUE(search.Next().has_value());
+    return search.Next().value_or(internal::Recipe()).changes;
+  };
+  const Log sparse = GenerateLog({.users = 600, .items = 2000, .min_len = 4, .max_len = 5});
+  const Log dense = GenerateLog({.users = 600, .items = 30, .min_len = 4, .max_len = 5});
+  EXPECT_EQ(first_change(sparse.WithItemTable(Shelves::Items())), "model.id_events=0.1");
+  EXPECT_THAT(first_change(sparse), ::testing::StartsWith("train.half_life="));
+  EXPECT_THAT(first_change(dense.WithItemTable(Shelves::Items())),
+              ::testing::StartsWith("train.half_life="));
 }
 
 }  // namespace

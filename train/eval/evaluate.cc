@@ -54,7 +54,14 @@ std::vector<size_t> Spread(size_t count, size_t most) {
   return places;
 }
 
-Coverage CoverageOf(const Ranker& model, const HeldOutEvents& test, int64_t cutoff,
+// What some of the test users are recommended.
+struct TopLists {
+  Coverage coverage;
+  // All of their items, ascending.
+  std::vector<int32_t> items;
+};
+
+TopLists TopListsOf(const Ranker& model, const HeldOutEvents& test, int64_t cutoff,
                     const Ranks& ranks) {
   constexpr int64_t kLongestList = 100;
   constexpr size_t kMostUsers = 50'000;
@@ -75,7 +82,33 @@ Coverage CoverageOf(const Ranker& model, const HeldOutEvents& test, int64_t cuto
       });
   std::erase(items, -1);
   std::ranges::sort(items);
-  return {k, std::ssize(histories), std::ranges::unique(items).begin() - items.begin()};
+  std::vector<int32_t> distinct;
+  std::ranges::unique_copy(items, std::back_inserter(distinct));
+  return {{k, std::ssize(histories), std::ssize(distinct)}, std::move(items)};
+}
+
+std::optional<NewItems> NewItemsOf(const Model& model, const internal::Evaluator& test,
+                                   const TargetRanks& ranks, const TopLists& lists) {
+  if (model.new_items().empty()) return std::nullopt;
+  const auto is_new = [&](int32_t item) {
+    return std::ranges::binary_search(model.new_items(), item);
+  };
+  const auto score = [&](bool of_new) {
+    TargetRanks some;
+    for (int64_t user = 0; user < ranks.users(); ++user) {
+      std::vector<int32_t> own;
+      for (size_t target = 0; target < ranks.Of(user).size(); ++target) {
+        if (is_new(test.WantedBy(user)[target]) == of_new) own.push_back(ranks.Of(user)[target]);
+      }
+      if (!own.empty()) some.Add(own);
+    }
+    return NewItems::Targets{some.users(), Summarize(some, test.scoring())};
+  };
+  const auto places = static_cast<double>(std::max<size_t>(lists.items.size(), 1));
+  return NewItems{.items = std::ssize(model.new_items()),
+                  .share = static_cast<double>(std::ranges::count_if(lists.items, is_new)) / places,
+                  .as_targets = score(true),
+                  .others = score(false)};
 }
 
 std::vector<Example> ExamplesOf(const Ranker& model, const Log& log,
@@ -173,6 +206,7 @@ Evaluation Evaluate(const Model& model, const Split& split, std::span<const int6
     std::ranges::sort(own);
     return own[own.size() / 2];
   };
+  const TopLists lists = TopListsOf(ranker, events, cutoffs.front(), options.ranks);
   Evaluation evaluation = {
       .test = metrics,
       .validation = validation.Score(ranker).metrics,
@@ -181,7 +215,8 @@ Evaluation Evaluate(const Model& model, const Split& split, std::span<const int6
       .baselines = std::move(baselines),
       .by_history_length = GroupBy(history_length, ranked, test.scoring()),
       .by_item_popularity = GroupBy(item_popularity, ranked, test.scoring()),
-      .coverage = CoverageOf(ranker, events, cutoffs.front(), options.ranks),
+      .coverage = lists.coverage,
+      .new_items = NewItemsOf(model, test, ranked.by_model, lists),
       .examples = ExamplesOf(ranker, log, test, ranked.by_model),
       .protocol = {.split = split.rules(),
                    .cutoffs = {cutoffs.begin(), cutoffs.end()},

@@ -14,7 +14,7 @@ std::string Evaluation::Verdict() const {
       "The model %s the best baseline, %s: %s differs by %+.4f (95%% interval %+.4f to %+.4f).",
       outcome, rival.name, test.Deciding().name, lead.mean, lead.low(), lead.high());
   if (protocol.exclude_seen) return verdict;
-  return verdict + absl::StrFormat(" Of that, %+.4f is on repeats and %+.4f on new items.",
+  return verdict + absl::StrFormat(" Of that, %+.4f is on repeats and %+.4f on other items.",
                                    rival.lead_on_repeats.mean, rival.lead_on_new_items.mean);
 }
 

@@ -53,6 +53,21 @@ struct Coverage {
   int64_t items = 0;
 };
 
+// The items that a model knows by their features alone, apart from the others.
+struct NewItems {
+  // Some test targets, and how many users have any of them.
+  struct Targets {
+    int64_t users = 0;
+    Metrics test;
+  };
+
+  int64_t items = 0;
+  // Of the places in the lists that Coverage counts.
+  double share = 0;
+  Targets as_targets;
+  Targets others;
+};
+
 // One test user, in raw ids.
 struct Example {
   std::string user;
@@ -105,6 +120,8 @@ struct Evaluation {
   std::vector<UserGroup> by_history_length;
   std::vector<UserGroup> by_item_popularity;
   Coverage coverage;
+  // If the model has any.
+  std::optional<NewItems> new_items;
   // Evenly spaced among the test users, whatever their results.
   std::vector<Example> examples;
   Protocol protocol;

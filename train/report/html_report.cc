@@ -53,7 +53,7 @@ svg { width: 100%; font-size: 12px; fill: var(--soft); }
 </style>
 )";
 
-using Cells = std::vector<std::string>;
+using Texts = std::vector<std::string>;
 
 // Every text that comes from the user passes through here.
 std::string Escaped(const std::string& text) {
@@ -72,7 +72,7 @@ std::string Element(std::string_view tag, const std::string& content, std::strin
 std::string Note(const std::string& text) { return Element("p", text, "note"); }
 
 // With a heading in its first cell, or in all.
-std::string TableRow(const Cells& cells, bool heads = false) {
+std::string TableRow(const Texts& cells, bool heads = false) {
   std::string row;
   for (const std::string& cell : cells)
     row += Element(heads || &cell == cells.data() ? "th" : "td", cell);
@@ -117,22 +117,27 @@ std::string Summary(const Evaluation& evaluation) {
            Percent(evaluation.popularity[HitRateName(evaluation)]), "</b>."));
 }
 
+std::string MetricNames(const Metrics& metrics) {
+  Texts heads = {""};
+  for (const Metric& metric : metrics.all) heads.push_back(metric.name);
+  return TableRow(heads, true);
+}
+
+std::string MetricRow(const std::string& name, const Metrics& metrics) {
+  Texts cells = {name};
+  for (const Metric& metric : metrics.all) cells.push_back(Figure(metric.value));
+  return TableRow(cells);
+}
+
 std::string Results(const Evaluation& evaluation) {
-  Cells heads = {""};
-  for (const Metric& metric : evaluation.test.all) heads.push_back(metric.name);
-  const auto row = [](const std::string& name, const Metrics& metrics) {
-    Cells cells = {name};
-    for (const Metric& metric : metrics.all) cells.push_back(Figure(metric.value));
-    return TableRow(cells);
-  };
-  std::string rows = TableRow(heads, true) + row("model, test", evaluation.test);
+  std::string rows = MetricNames(evaluation.test) + MetricRow("model, test", evaluation.test);
   for (const Baseline& baseline : evaluation.baselines)
-    rows += row(baseline.name + " baseline, test", baseline.test);
+    rows += MetricRow(baseline.name + " baseline, test", baseline.test);
   return Element("h2", "Results") +
          Element("p", evaluation.Verdict(), evaluation.Strongest().lead.low() > 0 ? "" : "caveat") +
          Summary(evaluation) +
-         Figures(rows + row("model, validation", evaluation.validation) +
-                 row("popularity baseline, validation", evaluation.validation_popularity)) +
+         Figures(rows + MetricRow("model, validation", evaluation.validation) +
+                 MetricRow("popularity baseline, validation", evaluation.validation_popularity)) +
          Note(
              "HR is the share of users with a target in the top k. NDCG and MRR also reward a "
              "higher place.");
@@ -142,7 +147,7 @@ std::string Leads(const Evaluation& evaluation) {
   const auto cell = [](const Lead& lead) {
     return absl::StrFormat("%+.4f <small>&plusmn; %.4f</small>", lead.mean, lead.margin);
   };
-  std::string rows = TableRow({"over", "in all", "on repeats", "on new items"}, true);
+  std::string rows = TableRow({"over", "in all", "on repeats", "on other items"}, true);
   for (const Baseline& baseline : evaluation.baselines)
     rows += TableRow({baseline.name, cell(baseline.lead), cell(baseline.lead_on_repeats),
                       cell(baseline.lead_on_new_items)});
@@ -234,6 +239,34 @@ std::string Breakdown(const Evaluation& evaluation) {
                            "</b> of the ", Count(catalogue), " in the catalogue."));
 }
 
+std::string NewItemsApart(const Evaluation& evaluation) {
+  if (!evaluation.new_items) return "";
+  const auto& [items, share, as_targets, others] = *evaluation.new_items;
+  std::string rows = MetricNames(evaluation.test);
+  for (const auto& [name, targets] : {std::pair("new", &as_targets), {"other", &others}}) {
+    if (targets->users > 0)
+      rows +=
+          MetricRow(Text(name, " targets, of ", Count(targets->users), " users"), targets->test);
+  }
+  return Element("h2", "New items") +
+         Element("p", Text(Count(items), " of the ", Count(evaluation.protocol.items),
+                           " items have no training event, and are known by their features alone. "
+                           "They take <b>",
+                           Percent(share), "</b> of the places in the top ", evaluation.coverage.k,
+                           ".")) +
+         Figures(rows);
+}
+
+std::string FeaturesRead(const FinishedRun& run) {
+  std::string rows;
+  const auto add = [&](const std::string& noun, const FeatureKinds& kinds) {
+    if (!kinds.empty()) rows += TableRow({"features of " + noun + "s", Escaped(Describe(kinds))});
+  };
+  for (const TableReading& table : run.reading.tables) add(table.noun, table.kinds);
+  add("event", run.reading.rules.keys.features);
+  return rows;
+}
+
 std::string ExampleCard(const Example& example, const Titles& titles, const Protocol& protocol) {
   const char* unranked =
       protocol.split.has_sets() ? " (not near the top)" : " (already seen, so not ranked)";
@@ -242,7 +275,7 @@ std::string ExampleCard(const Example& example, const Titles& titles, const Prot
     return title == titles.end() ? UserText(id)
                                  : UserText(title->second) + " <small>" + UserText(id) + "</small>";
   };
-  Cells latest(example.latest.size());
+  Texts latest(example.latest.size());
   std::ranges::transform(example.latest, latest.begin(), item);
   std::string list;
   for (const std::string& id : example.recommended)
@@ -274,7 +307,7 @@ std::string Examples(const FinishedRun& run) {
 }
 
 std::string SplitOf(const SplitRules& split) {
-  const auto& [periods, horizon, pace, frozen] = split;
+  const auto& [periods, horizon, pace, frozen, targets] = split;
   const std::string steps = Text(horizon > 1 ? Text(horizon, " ") : "",
                                  pace.visits ? "visit" : "event", horizon > 1 ? "s" : "");
   std::string text = Text("Leave-one-out: test holds out each user's last ", steps,
@@ -286,6 +319,7 @@ std::string SplitOf(const SplitRules& split) {
                 frozen ? after_frozen + " in a period, from their history before it."
                        : "their last " + steps + " in a period.");
   }
+  if (!targets.empty()) text += " Only the types of event in data.targets count.";
   if (pace.visits) text += " A visit is all of a user's events at one time.";
   if (horizon > 1 && !split.has_sets())
     text += " Recall is of them all, and the other metrics are of the first.";
@@ -306,7 +340,7 @@ std::string ProtocolOf(const FinishedRun& run) {
                                      : "none, so events keep the file's order"}) +
                  TableRow({"rows skipped",
                            run.reading.skipped.empty() ? "none" : run.reading.DescribeSkipped()}) +
-                 TableRow({"split", SplitOf(protocol.split)}) +
+                 FeaturesRead(run) + TableRow({"split", SplitOf(protocol.split)}) +
                  TableRow(
                      {"users",
                       Text(Scored(protocol.users_evaluated, protocol.test_targets), " evaluated, ",
@@ -337,7 +371,7 @@ std::string ProtocolOf(const FinishedRun& run) {
 std::string HtmlReport(const FinishedRun& run) {
   const Evaluation& evaluation = run.report.evaluation;
   std::string caveats;
-  for (const Cells* sentences : {&run.reading.warnings, &evaluation.caveats}) {
+  for (const Texts* sentences : {&run.reading.warnings, &evaluation.caveats}) {
     for (const std::string& sentence : *sentences)
       caveats += Element("p", "<b>Note:</b> " + Escaped(sentence), "caveat");
   }
@@ -345,7 +379,7 @@ std::string HtmlReport(const FinishedRun& run) {
          Element("h1", "Reel: " + UserText(run.config.output)) +
          Note("Trained on " + UserText(run.config.data.Name())) + caveats + Results(evaluation) +
          Leads(evaluation) + Trials(run.report) + Training(run.report) + Breakdown(evaluation) +
-         Examples(run) + ProtocolOf(run) + "</html>\n";
+         NewItemsApart(evaluation) + Examples(run) + ProtocolOf(run) + "</html>\n";
 }
 
 bool IsHtmlReport(std::string_view html) {

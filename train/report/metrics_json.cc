@@ -27,6 +27,10 @@ Json JsonOf(const std::vector<UserGroup>& groups) {
   return json;
 }
 
+Json JsonOf(const NewItems::Targets& targets) {
+  return {{"users", targets.users}, {"test", JsonOf(targets.test)}};
+}
+
 Json JsonOf(const LogFilter& filter) {
   return {{"min_rating", filter.min_rating ? Json(*filter.min_rating) : Json()},
           {"events", filter.events},
@@ -36,13 +40,14 @@ Json JsonOf(const LogFilter& filter) {
 }
 
 Json JsonOf(const Protocol& protocol) {
-  const auto& [periods, horizon, pace, frozen] = protocol.split;
+  const auto& [periods, horizon, pace, frozen, targets] = protocol.split;
   Json json = {{"split", periods ? "time" : "leave-one-out"}};
   if (periods) {
     json["validation_from"] = FormatTime(periods->validation_from);
     json["test_from"] = FormatTime(periods->test_from);
     json["frozen"] = frozen;
   }
+  if (!targets.empty()) json["targets"] = targets;
   json.update({{"horizon", horizon},
                {"visits", pace.visits},
                {"ranking", "all items"},
@@ -95,6 +100,12 @@ std::string Dump(const Evaluation& evaluation, const Json& details) {
       {"users", users},
       {"items", items},
       {"share", static_cast<double>(items) / static_cast<double>(evaluation.protocol.items)}};
+  if (const std::optional<NewItems>& fresh = evaluation.new_items) {
+    json["new_items"] = {{"items", fresh->items},
+                         {"share", fresh->share},
+                         {"as_targets", JsonOf(fresh->as_targets)},
+                         {"others", JsonOf(fresh->others)}};
+  }
   json["by_history_length"] = JsonOf(evaluation.by_history_length);
   json["by_item_popularity"] = JsonOf(evaluation.by_item_popularity);
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
@@ -133,20 +144,22 @@ absl::StatusOr<RunReport> ReportFromJson(const std::string& text) {
       return json.contains("digest") ? json.at("digest").at(of) : "";
     };
     const bool halved = json.at("precision").get<std::string>() == Name(DType::kBF16);
-    return RunReport{.best_epoch = json.at("best_epoch"),
-                     .epochs = json.at("epochs"),
-                     .stopped_early = json.at("stopped_early"),
-                     .epoch_seconds = json.at("epoch_seconds"),
-                     .tokens_per_epoch = json.at("tokens_per_epoch"),
-                     .steps_per_epoch = json.at("steps_per_epoch"),
-                     .total_seconds = json.at("total_seconds"),
-                     .device = json.at("device"),
-                     .precision = halved ? DType::kBF16 : DType::kF32,
-                     .ranks = json.at("ranks"),
-                     .negatives = json.at("negatives"),
-                     .refit = json.value("refit", false),
-                     .log_digest = digest("log"),
-                     .split_digest = digest("split")};
+    RunReport report;
+    report.best_epoch = json.at("best_epoch");
+    report.epochs = json.at("epochs");
+    report.stopped_early = json.at("stopped_early");
+    report.epoch_seconds = json.at("epoch_seconds");
+    report.tokens_per_epoch = json.at("tokens_per_epoch");
+    report.steps_per_epoch = json.at("steps_per_epoch");
+    report.total_seconds = json.at("total_seconds");
+    report.device = json.at("device");
+    report.precision = halved ? DType::kBF16 : DType::kF32;
+    report.ranks = json.at("ranks");
+    report.negatives = json.at("negatives");
+    report.refit = json.value("refit", false);
+    report.log_digest = digest("log");
+    report.split_digest = digest("split");
+    return report;
   } catch (const nlohmann::json::exception& error) {
     return internal::BadInput("not the metrics of a run: ", internal::Quoted(error.what()));
   }

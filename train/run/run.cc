@@ -8,6 +8,7 @@
 #include "reel/core/internal/status.h"
 #include "reel/serve/model.h"
 #include "reel/train/eval/evaluate.h"
+#include "reel/train/model_tables.h"
 #include "reel/train/report/metrics_json.h"
 #include "reel/train/run/provenance.h"
 #include "reel/train/run/refresh.h"
@@ -31,7 +32,7 @@ absl::Status CheckAffectsEvaluation(const std::string& assignment) {
   if (!may_be_of_part && !ConfigSchema(any).KeyAffects(key, kOfTraining)) return absl::OkStatus();
   return BadInput("command line: ", internal::Quoted(assignment),
                   " has no effect on a trained model; evaluation takes device, precision, threads, "
-                  "evaluation.*, and data.* but for data.visits");
+                  "evaluation.*, items.*, users.*, and data.* but for data.visits");
 }
 
 bool Sets(const std::vector<std::string>& overrides, const char* start) {
@@ -85,7 +86,7 @@ absl::StatusOr<Evaluation> ScoreModel(StoredModel stored, const RunConfig& confi
   if (ranks.size() > 1) REEL_RETURN_IF_ERROR(internal::CheckSameLog(DigestOf(read), ranks));
   const Pace pace = {stored.config.visits && read.has_times()};
   const Log sorted = pace.visits ? read.WithSortedVisits() : read;
-  REEL_ASSIGN_OR_RETURN(const Split all, SplitLog(sorted, config.split, pace));
+  REEL_ASSIGN_OR_RETURN(const Split all, SplitLog(sorted, config.split, pace, config.data.targets));
   const Split split = all.Without(stored.trained);
   REEL_RETURN_IF_ERROR(
       internal::At(config.data.Name() + ": too few events", split.CheckHasTargets()));
@@ -200,12 +201,20 @@ absl::StatusOr<Evaluation> EvaluateRun(const fs::path& directory,
                         ranks.Agree(ReadEvaluationConfig(directory, overrides)));
   REEL_ASSIGN_OR_RETURN(const Device device,
                         ranks.Agree(FindDevice(config.device, ranks.local_rank())));
+  // The tables are read as the model needs them.
+  RunConfig of_log = config;
+  of_log.items = of_log.users = {};
   LogReading reading;
-  REEL_ASSIGN_OR_RETURN(const Log log, internal::ReadOnEachRank(config, ranks, reading));
+  REEL_ASSIGN_OR_RETURN(Log log, internal::ReadOnEachRank(of_log, ranks, reading));
   const bool has_other_targets = Sets(overrides, "data.path=") || Sets(overrides, "data.split.") ||
                                  Sets(overrides, "data.filter.");
   REEL_ASSIGN_OR_RETURN(StoredModel model,
                         ranks.Agree(ReadEvaluatedModel(directory, has_other_targets)));
+  const LogColumns& columns = reading.rules.keys.columns;
+  if (Sets(overrides, "items."))
+    REEL_RETURN_IF_ERROR(ranks.Agree(AddItemsFrom(config.items, model).status()));
+  REEL_ASSIGN_OR_RETURN(
+      log, ranks.Agree(WithUsersFrom(config.users, model.features.users, log, columns.user)));
   const bool may_know_targets = has_other_targets && model.trained.empty();
   absl::StatusOr<Evaluation> scored =
       ScoreModel(std::move(model), config, log, device, branches, ranks);

@@ -42,6 +42,10 @@ absl::StatusOr<std::string> ContentsOfConfigFile(RunConfig config) {
   std::ranges::for_each(config.data.paths, MakeAbsolute);
   MakeAbsolute(config.data.cache);
   MakeAbsolute(config.titles.path);
+  for (TableSource* table : {&config.items, &config.users}) {
+    MakeAbsolute(table->path);
+    MakeAbsolute(table->vectors);
+  }
   // A refresh starts from the very model that it replaces.
   if (config.train.init_from == config.output) config.train.init_from.clear();
   MakeAbsolute(config.train.init_from);

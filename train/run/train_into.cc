@@ -22,6 +22,24 @@ std::future<void> WakeDevice(const std::string& name, int local_rank) {
   });
 }
 
+// Those of the report's examples, from the table of items unless another gave them.
+Titles TitlesFor(const Evaluation& evaluation, const RunInput& input) {
+  if (!input.titles.empty() || input.reading.tables.empty()) return input.titles;
+  std::map<std::string_view, std::string> shown;
+  const auto show = [&](const std::string& id) { shown[PlainSpelling(id)] = id; };
+  for (const Example& example : evaluation.examples) {
+    show(example.target);
+    std::ranges::for_each(example.latest, show);
+    std::ranges::for_each(example.recommended, show);
+  }
+  Titles titles;
+  input.reading.tables.front().ForEachTitle([&](std::string_view id, std::string_view title) {
+    if (const auto found = shown.find(PlainSpelling(id)); found != shown.end())
+      titles.emplace(found->second, title);
+  });
+  return titles;
+}
+
 // A callback that does `first`, and then calls the user's own, if there is one.
 template <typename Event, typename First>
 void Prepend(std::function<absl::Status(const Event&)>& callback, First first) {
@@ -47,7 +65,7 @@ absl::StatusOr<Log> ReadOnEachRank(const RunConfig& config, const Ranks& ranks,
   return ranks.Agree(
       ranks.size() > 1 && ReadsStandardInput(config)
           ? BadInput("every rank reads the log, so it must be a file, and not standard input")
-          : ReadLog(config.data, reading, ranks.Threads(config.threads)));
+          : ReadLogAndTables(config, reading, ranks.Threads(config.threads)));
 }
 
 absl::StatusOr<RunInput> RunInput::Read(const RunConfig& config, const RunOptions& options) {
@@ -109,8 +127,9 @@ absl::StatusOr<RunReport> TrainInto(RunDirectory& directory, const RunConfig& co
     if (result.evaluated)
       REEL_RETURN_IF_ERROR(
           directory.SaveRefit(with_rules(*result.evaluated), with_rules(result.model)));
-    return directory.Finish(report, HtmlReport({written.value_or(config), report, input.log,
-                                                input.reading, input.titles}));
+    return directory.Finish(report,
+                            HtmlReport({written.value_or(config), report, input.log, input.reading,
+                                        TitlesFor(report.evaluation, input)}));
   };
   REEL_RETURN_IF_ERROR(ranks.Agree(ranks.leads() ? finish() : absl::OkStatus()));
   return report;

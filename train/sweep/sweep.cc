@@ -169,7 +169,7 @@ absl::StatusOr<std::vector<TrialResult>> RunSweep(const SearchSpace& space,
   internal::SweepDirectory directory(base, options.train.on_warning);
   REEL_RETURN_IF_ERROR(directory.Claim(options.if_exists));
   LogReading reading;
-  REEL_ASSIGN_OR_RETURN(const Log log, ReadLog(base.data, reading, base.threads));
+  REEL_ASSIGN_OR_RETURN(const Log log, ReadLogAndTables(base, reading, base.threads));
   if (options.on_read) options.on_read(log, reading);
   directory.SetLog(log);
   return Sweeper(space, options, log, directory).Run();

@@ -102,10 +102,11 @@ class Reader : public ByteReader {
   std::shared_ptr<const void> owner_;
 };
 
-// The bindings fail to compile if a field is added and not listed here.
+// The bindings fail to compile if a field is added and not listed here. Tables are read later.
 template <typename Archive>
 absl::Status Transfer(Archive& archive, LogReading& reading) {
-  auto& [files, time_unit, newest_first, users, skipped, event_types, warnings, rules] = reading;
+  auto& [files, time_unit, newest_first, users, skipped, event_types, warnings, rules, tables] =
+      reading;
   const auto each = [&](auto&... fields) { (archive(fields), ...); };
   const auto texts = [&](std::vector<std::string>& list) {
     archive.Size(list);
@@ -152,6 +153,9 @@ bool IsSound(const LogArrays& log, int threads) {
       !Divides(log.items.offsets(), log.items.text().size()) || !Divides(*log.offsets, events) ||
       log.offsets->size() != log.users.offsets().size())
     return false;
+  const int64_t lists = log.features != nullptr ? log.features->details.size() : 0;
+  if (std::ranges::any_of(*log.events.details, [=](Details details) { return details >= lists; }))
+    return false;
   std::atomic<bool> sound = true;
   for (const Vocabulary* ids : {&log.users, &log.items}) {
     RunInPieces(threads, ids->size() - 1, [&](int64_t begin, int64_t end) {
@@ -186,6 +190,25 @@ LogArrays ReadArrays(Reader& reader) {
   return log;
 }
 
+// Null if they are damaged.
+std::shared_ptr<const EventFeatures> ReadFeatures(Reader& reader, const FeatureKinds& kinds) {
+  EventFeatures features = {.kinds = kinds};
+  reader(features.type);
+  const SharedArray<int64_t> offsets = reader.Array<int64_t>();
+  const SharedArray<Term> terms = reader.Array<Term>();
+  if (offsets->size() < 2 || offsets[0] != 0 || !std::ranges::is_sorted(*offsets) ||
+      offsets->back() != std::ssize(*terms))
+    return nullptr;
+  features.details = {{offsets->begin(), offsets->end()}, {terms->begin(), terms->end()}};
+  return std::make_shared<const EventFeatures>(std::move(features));
+}
+
+void WriteFeatures(const EventFeatures& features, Writer& writer) {
+  writer(features.type);
+  writer.Array<int64_t>(features.details.offsets);
+  writer.Array<Term>(features.details.terms);
+}
+
 void WriteArrays(const LogArrays& log, Writer& writer) {
   for (const Vocabulary* ids : {&log.users, &log.items}) {
     writer.Array<char>(ids->text());
@@ -208,6 +231,8 @@ absl::Status WriteCache(const std::filesystem::path& path, const CachedLog& cach
   WriteArrays(log, writer);
   writer(log.dropped != nullptr);
   if (log.dropped != nullptr) WriteArrays(*log.dropped, writer);
+  writer(log.features != nullptr);
+  if (log.features != nullptr) WriteFeatures(*log.features, writer);
   writer(ChecksumOf(writer.pieces(), threads));
   return WriteFileAtomically(path, writer.pieces());
 }
@@ -224,6 +249,7 @@ absl::StatusOr<std::optional<CachedLog>> ReadCache(const SharedArray<char>& byte
   if (!Transfer(reader, cached.reading).ok()) return damaged;
   LogArrays log = ReadArrays(reader);
   if (reader.Number() != 0) log.dropped = std::make_shared<const LogArrays>(ReadArrays(reader));
+  if (reader.Number() != 0) log.features = ReadFeatures(reader, cached.reading.rules.keys.features);
   const int64_t checksum = reader.Number();
   if (!reader.ok() || reader.left() > 0) return damaged;
   const std::string_view summed(bytes->data(), bytes->size() - kWord);

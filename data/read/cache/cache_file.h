@@ -14,7 +14,7 @@
 namespace reel::internal {
 
 // To be raised with any change to the layout, or to what the reader makes of some file.
-inline constexpr int64_t kCacheVersion = 3;
+inline constexpr int64_t kCacheVersion = 4;
 
 struct CachedLog {
   // Says what it was made from.

@@ -47,6 +47,10 @@ inline constexpr Role kQuantityRole = {
     "quantitypurchased qtypurchased purchasequantity purchaseqty itemquantity itemqty "
     "productquantity productqty lineitemquantity linequantity lineqty netquantity netqty | units "
     "unitsordered unitssold unitsales netunits"};
+inline constexpr Role kTitleRole = {"title",
+                                    "title movietitle booktitle producttitle itemtitle | name "
+                                    "productname prodname itemname | description"};
+
 // Usual names that as often belong to an event's setting, or to its item's or its user's record.
 inline constexpr const char* kDoubtfulName =
     "@(?(*_)@(app|aid|game|content|business|venue|track|artist|location|poi|page|post|client|"

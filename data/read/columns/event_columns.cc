@@ -73,7 +73,9 @@ class Finder {
     REEL_ASSIGN_OR_RETURN(layout_.rating,
                           ForFilter(kRatingRole, wanted_.rating, source_.NeedsRatings()));
     REEL_ASSIGN_OR_RETURN(layout_.event,
-                          ForFilter(kEventRole, wanted_.event, source_.NeedsEventTypes()));
+                          ForFilter(kEventRole, wanted_.event,
+                                    source_.NeedsEventTypes() || !source_.targets.empty()));
+    REEL_RETURN_IF_ERROR(FindFeatures());
     if (!source_.filter.keep_returns) FindSignsOfReturns();
     return std::move(layout_);
   }
@@ -255,6 +257,41 @@ class Finder {
     if (!needed && wanted.empty()) return column.value_or(Column());
     if (column.ok() && !*column) return NoSuchColumn(sample_, role, KeyOf(role));
     return column;
+  }
+
+  // A column with a role also goes by the role's name, and by the name that it had in a model's own
+  // log.
+  absl::StatusOr<Column> FindFeature(const std::string& name) const {
+    constexpr Role kFeatureRole = {"feature"};
+    absl::StatusOr<Column> found = FindColumn(sample_, kFeatureRole, "data.features", name);
+    if (found.ok()) return found;
+    const LogColumns usual = source_.rules != nullptr ? source_.rules->keys.columns : LogColumns();
+    if (layout_.event && (name == kEventRole.name || name == usual.event)) return layout_.event;
+    if (layout_.rating && (name == kRatingRole.name || name == usual.rating)) return layout_.rating;
+    // A model's input may lack it.
+    if (source_.rules != nullptr) return Column();
+    return BadInput("data.features has ", Quoted(name), ", which must be one column of ",
+                    sample_.Show({}, ", "));
+  }
+
+  absl::Status FindFeatures() {
+    for (const auto& [name, kind] : source_.features) {
+      REEL_ASSIGN_OR_RETURN(const Column column, FindFeature(name));
+      if (!column) continue;
+      layout_.features.emplace_back(FeatureColumn(name, kind), sample_, *column);
+      if (column == layout_.event && kind == FeatureKind::kCategory) layout_.type_feature = name;
+    }
+    if (source_.targets.empty() || !layout_.type_feature.empty()) return absl::OkStatus();
+    const Evidence& types = sample_[layout_.event.value_or(0)];
+    const bool was_named = source_.rules != nullptr &&
+                           source_.rules->keys.features.contains(source_.rules->keys.columns.event);
+    layout_.type_feature = was_named ? source_.rules->keys.columns.event : types.name;
+    if (source_.features.contains(layout_.type_feature))
+      return BadInput("with data.targets, the feature ", Quoted(layout_.type_feature),
+                      " must be a category");
+    layout_.features.emplace_back(FeatureColumn(layout_.type_feature, FeatureKind::kCategory),
+                                  sample_, types.index);
+    return absl::OkStatus();
   }
 
   // No log needs these columns, so one that is in doubt goes unused.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "reel/data/read/columns/column_names.h"
+#include "reel/data/read/columns/feature_columns.h"
 
 namespace reel::internal {
 
@@ -34,6 +35,9 @@ struct EventLayout {
   // Only its sign matters, and only if returns are skipped.
   Column quantity;
 
+  std::vector<FeatureReader> features;
+  // The name of the one that has the type of event, if data.targets needs that.
+  std::string type_feature;
   // A sentence for each guess that the user should check.
   std::vector<std::string> guesses;
   // The first rows may be sorted by any column, so only the whole log shows that it has too few
@@ -59,6 +63,8 @@ struct EventText {
   std::optional<std::string_view> type;
   std::optional<std::string_view> order;
   bool negative_quantity = false;
+  // The terms of its features, as AsId gives them, or empty.
+  std::string_view details;
 };
 
 // Tells whether a text stands for no user or no item.

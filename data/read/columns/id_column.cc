@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "reel/core/internal/status.h"
 #include "reel/data/read/time/timestamp.h"
 
 namespace reel::internal {
@@ -78,6 +79,37 @@ Columns ItemColumnsOf(const Sample& sample, const KnownIds& items) {
     return others;
   best.insert(best.end(), others.begin(), others.end());
   return best;
+}
+
+absl::StatusOr<size_t> FindItemColumn(const Sample& sample, const std::string& key,
+                                      const std::string& wanted, const KnownIds& items) {
+  if (!wanted.empty()) {
+    REEL_ASSIGN_OR_RETURN(const Column column, FindColumn(sample, kItemRole, key, wanted));
+    return column.value_or(0);
+  }
+  const Columns found = ItemColumnsOf(sample, items);
+  // Without a header the ids come first, unless that column has none.
+  if (sample.form.names.empty() && (found.empty() || found[0] == 0)) return size_t{0};
+  if (found.size() == 1) return found[0];
+  return found.empty() ? NoSuchColumn(sample, kItemRole, key)
+                       : AskWhich(sample, found, kItemRole, key);
+}
+
+absl::StatusOr<size_t> FindUserColumn(const Sample& sample, const std::string& key,
+                                      const std::string& wanted, const KnownIds& users) {
+  const Fields& names = sample.form.names;
+  if (!wanted.empty()) {
+    REEL_ASSIGN_OR_RETURN(const Column column, FindColumn(sample, kUserRole, key, wanted));
+    return column.value_or(0);
+  }
+  if (names.empty()) return size_t{0};
+  Columns found = ColumnsFor(names, {}, users.column);
+  for (const Role& role : {kUserRole, kSessionRole, kAnonymousRole, kPlainIdRole}) {
+    if (found.empty()) found = ColumnsFor(names, role);
+  }
+  if (found.size() == 1) return found[0];
+  return found.empty() ? NoSuchColumn(sample, kUserRole, key)
+                       : AskWhich(sample, found, kUserRole, key);
 }
 
 }  // namespace reel::internal

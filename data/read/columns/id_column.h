@@ -1,4 +1,4 @@
-// Finds a model's items in a file that is not its log.
+// Finds a model's items, or a log's users, in a file that is not its log.
 #pragma once
 
 #include <optional>
@@ -22,5 +22,11 @@ bool NamesItems(const std::string& name, const KnownIds& items);
 // The columns that could be the one with the items: none, that one, or its rivals too. Most of the
 // ids in a column of numbers may be known by chance, so a name counts as well.
 Columns ItemColumnsOf(const Sample& sample, const KnownIds& items);
+
+// The column of ids in a table about items, or about users. `wanted` is the value of `key`.
+absl::StatusOr<size_t> FindItemColumn(const Sample& sample, const std::string& key,
+                                      const std::string& wanted, const KnownIds& items);
+absl::StatusOr<size_t> FindUserColumn(const Sample& sample, const std::string& key,
+                                      const std::string& wanted, const KnownIds& users);
 
 }  // namespace reel::internal

@@ -62,7 +62,8 @@ Window::Window(const EventText& event, Fields earlier_items, Fields earlier_time
       rating(event.rating),
       type(event.type),
       order(event.order),
-      negative_quantity(event.negative_quantity) {
+      negative_quantity(event.negative_quantity),
+      details(event.details) {
   items.emplace_back(event.item);
   times.emplace_back(event.time);
 }
@@ -81,7 +82,7 @@ void Windows::ForEachEvent(absl::FunctionRef<void(const EventText&)> visit) {
               {.user = user, .item = earlier[index], .time = time(index), .order = window->order});
       }
       visit({user, window->items.back(), time(earlier.size()), window->rating, window->type,
-             window->order, window->negative_quantity});
+             window->order, window->negative_quantity, window->details});
       had.insert(window->items.begin(), window->items.end());
     }
   }

@@ -23,6 +23,7 @@ struct Window {
   std::optional<std::string> type;
   std::optional<std::string> order;
   bool negative_quantity;
+  std::string details;
 };
 
 // Puts overlapping windows together again, so that each event counts once. An earlier item counts

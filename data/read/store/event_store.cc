@@ -111,6 +111,7 @@ struct Gatherer {
       for (int64_t i = 0; i < std::ssize(events); ++i) {
         const auto [seconds, place] = events[i];
         histories.item_indices[first + i] = items[place];
+        if (!details.empty()) histories.detail_places[first + i] = details[place] + 1;
         histories.times[first + i] = seconds;
         histories.tied[first + i] =
             i > 0 && seconds == events[i - 1].seconds &&
@@ -120,7 +121,8 @@ struct Gatherer {
   }
 
   const Buffer<int32_t>& items;
-  // Either may be empty, and then reads as zeros.
+  // Any of these may be empty.
+  const Buffer<int32_t>& details;
   const Moments& times;
   const Moments& order;
   Buffer<uint32_t> ranks;
@@ -143,21 +145,28 @@ void EventBatch::Clear() {
   items.Clear();
   times.clear();
   order_keys.clear();
+  if (details.size() > 0) details.Clear();
   dropped.clear();
 }
 
 EventStore::EventStore(const EventStore& other)
-    : user_ids_(other.user_ids_), item_ids_(other.item_ids_), rows_(other.rows_) {}
+    : user_ids_(other.user_ids_),
+      item_ids_(other.item_ids_),
+      detail_ids_(other.detail_ids_),
+      rows_(other.rows_) {}
 
 void EventStore::Put(int64_t first, const EventBatch& batch) {
   std::vector<int32_t> users;
   std::vector<int32_t> items;
   user_ids_.Number(batch.users, users);
   item_ids_.Number(batch.items, items);
+  std::vector<int32_t> details;
+  if (batch.details.size() > 0) detail_ids_.Number(batch.details, details);
   for (const int64_t place : batch.dropped) items[place] = ~items[place];
   const std::scoped_lock lock(mutex_);
   Copy(users, first, rows_.users);
   Copy(items, first, rows_.items);
+  if (!details.empty()) Copy(details, first, rows_.details);
   rows_.times.Put(first, batch.times);
   rows_.order_keys.Put(first, batch.order_keys);
 }
@@ -168,6 +177,8 @@ void EventStore::IndexIds(int threads) {
   std::vector<IdList> item_ids = std::move(item_ids_).TakeLists();
   histories_.users = Index(std::move(user_ids), rows_.users, threads);
   histories_.items = Index(std::move(item_ids), rows_.items, threads);
+  if (!rows_.details.empty())
+    histories_.details = Index(std::move(detail_ids_).TakeLists(), rows_.details, threads);
   // Not every file need have the column.
   if (!rows_.order_keys.empty()) rows_.order_keys.GrowTo(rows_.size());
 }
@@ -180,14 +191,16 @@ Histories EventStore::Group(bool shuffle_ties, int threads) && {
   histories.times = PlacesByUser(rows_.users, histories.offsets, threads);
   histories.item_indices = std::move(rows_.users);
   histories.tied.GrowTo(count);
+  if (!rows_.details.empty()) histories.detail_places.GrowTo(count);
 
   const bool has_times = !rows_.times.empty();
   const bool shuffles = shuffle_ties && (has_times || !rows_.order_keys.empty());
-  const Gatherer gatherer = {rows_.items, rows_.times, rows_.order_keys,
+  const Gatherer gatherer = {rows_.items, rows_.details, rows_.times, rows_.order_keys,
                              shuffles ? ShuffledRanks(rows_.items) : Buffer<uint32_t>()};
   RunInPieces(threads, histories.users.size(),
               [&](int64_t begin, int64_t end) { gatherer.Gather(begin, end, histories); });
   rows_.items = {};
+  rows_.details = {};
   rows_.times.Clear();
   rows_.order_keys.Clear();
   if (!has_times) {

@@ -22,6 +22,8 @@ struct EventBatch {
   std::vector<Timestamp> times;
   // Likewise: numbers that order ties, each as a whole part and billionths.
   std::vector<Timestamp> order_keys;
+  // Likewise, as AsId gives them.
+  IdBatch details;
   // The places of the rows among them that are no events.
   std::vector<int64_t> dropped;
 };
@@ -47,6 +49,7 @@ class EventStore {
  private:
   IdTable user_ids_;
   IdTable item_ids_;
+  IdTable detail_ids_;
   // Guards the columns, which move as they grow.
   std::mutex mutex_;
   RowArrays rows_;

@@ -54,6 +54,7 @@ bool IsNewestFirst(const RowArrays& rows, const File& file) {
 void Swap(RowArrays& rows, int64_t a, int64_t b) {
   std::swap(rows.users[a], rows.users[b]);
   std::swap(rows.items[a], rows.items[b]);
+  if (!rows.details.empty()) std::swap(rows.details[a], rows.details[b]);
   for (Moments* column : {&rows.times, &rows.order_keys}) {
     if (column->empty()) continue;
     const Timestamp first = (*column)[a];

@@ -15,6 +15,8 @@ struct RowArrays {
 
   Buffer<int32_t> users;
   Buffer<int32_t> items;
+  // Empty unless the events have features.
+  Buffer<int32_t> details;
   // Either may be empty, and then reads as zeros.
   Moments times;
   Moments order_keys;

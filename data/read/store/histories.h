@@ -7,6 +7,7 @@
 
 #include "reel/data/log.h"
 #include "reel/data/read/store/buffer.h"
+#include "reel/data/read/store/details.h"
 #include "reel/data/read/store/sort_ids.h"
 #include "reel/data/source.h"
 
@@ -27,11 +28,17 @@ struct Histories {
     const int64_t count = events();
     const int64_t timed = times.empty() ? 0 : count;
     const SharedArray<int64_t> starts = std::move(offsets).Share(users.size() + 1);
+    const int64_t detailed = detail_places.empty() ? 0 : count;
+    if (detailed > 0) features.details = TermsOfIds(details);
     return {std::move(users).Finish(),
             std::move(items).Finish(),
             starts,
-            {.items = std::move(item_indices).Share(count), .times = std::move(times).Share(timed)},
-            std::count(tied.begin(), tied.begin() + std::min(timed, tied.size()), true)};
+            {.items = std::move(item_indices).Share(count),
+             .times = std::move(times).Share(timed),
+             .details = std::move(detail_places).Share(detailed)},
+            std::count(tied.begin(), tied.begin() + std::min(timed, tied.size()), true),
+            /*dropped=*/nullptr,
+            detailed > 0 ? std::make_shared<const EventFeatures>(std::move(features)) : nullptr};
   }
 
   IdArrays users;
@@ -42,6 +49,10 @@ struct Histories {
   Buffer<int64_t> times;
   // Whether an event's time, at its full precision, is that of its user's event before.
   Buffer<bool> tied;
+  // The rest is empty unless the events have features. Their places count the details from 1.
+  IdArrays details;
+  Buffer<Details> detail_places;
+  EventFeatures features;
 };
 
 // How many events each filter removed.

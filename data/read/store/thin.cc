@@ -31,6 +31,7 @@ int64_t Filter(Histories& log, const Keeps& keeps) {
         log.times[kept] = log.times[place];
         log.tied[kept] = std::exchange(tied, true);
       }
+      if (!log.detail_places.empty()) log.detail_places[kept] = log.detail_places[place];
       log.item_indices[kept++] = item;
     }
     log.offsets[user + 1] = kept;
