@@ -58,7 +58,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     def is_new(item: str) -> bool:
-        return zlib.crc32(item.encode()) % 100 < int(arguments.percent)
+        return zlib.crc32(item.encode()) % 100 < arguments.percent
 
     def reel(*words: object) -> str:
         command = [arguments.reel, *map(str, words)]

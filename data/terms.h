@@ -96,6 +96,9 @@ bool IsEmptyCell(std::string_view cell);
 
 // The terms of many rows, end to end.
 struct TermLists {
+  // With one empty row, which the details 0 of an event stand for.
+  static TermLists ForDetails() { return {.offsets = {0, 0}}; }
+
   int64_t size() const { return std::ssize(offsets) - 1; }
   std::span<const Term> operator[](int64_t row) const {
     return std::span(terms).subspan(offsets[row], offsets[row + 1] - offsets[row]);

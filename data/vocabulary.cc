@@ -93,6 +93,10 @@ std::vector<int32_t> IndicesIn(const Vocabulary& to, const Vocabulary& from) {
   return indices;
 }
 
+int64_t CountMissingIn(const Vocabulary& to, const Vocabulary& from) {
+  return std::ranges::count(IndicesIn(to, from), -1);
+}
+
 Vocabulary Union(const Vocabulary& a, const Vocabulary& b) {
   if (b.size() == 0 || a == b) return a;
   std::vector<std::string_view> ids;

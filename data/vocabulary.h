@@ -54,6 +54,9 @@ std::string_view PlainSpelling(std::string_view id);
 // The index in `to` of each id of `from`, or -1.
 std::vector<int32_t> IndicesIn(const Vocabulary& to, const Vocabulary& from);
 
+// How many of those are -1.
+int64_t CountMissingIn(const Vocabulary& to, const Vocabulary& from);
+
 // The ids that are in either, as `a` spells them.
 Vocabulary Union(const Vocabulary& a, const Vocabulary& b);
 

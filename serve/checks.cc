@@ -56,8 +56,7 @@ absl::Status CheckContents(const StoredModel& stored, const BranchFactories& bra
                     " items");
   }
   if (stored.item_table.kinds() != stored.features.items.kinds() ||
-      (!stored.item_table.empty() &&
-       std::ranges::count(IndicesIn(stored.catalogue(), stored.items), -1) > 0))
+      (!stored.item_table.empty() && CountMissingIn(stored.catalogue(), stored.items) > 0))
     return BadInput("its table of items does not match its features or its items");
   for (const auto& [name, weight] : stored.weights) {
     if (IsFloat(weight.dtype()) && !HasFiniteSquares(weight))

@@ -53,7 +53,7 @@ Recommendation Model::Answer(const Request& request, int64_t k, const Shortlist&
                          [&](const std::string& id) { return items().Find(id).value_or(-1); });
   const FeatureSpaces& spaces = features();
   const std::vector<Term> user = internal::RequireTerms(spaces.users, request.user);
-  TermLists terms = {.offsets = {0, 0}};
+  TermLists terms = TermLists::ForDetails();
   std::vector<Details> details;
   for (const Cells& cells : request.details) {
     details.push_back(terms.size());
@@ -111,8 +111,7 @@ std::vector<std::string> Model::CaveatsOn(const Log& log) const {
                "event");
   note_missing(features().users, arrays.user_table.kinds(), "user");
   if (!features().users.empty() && !arrays.user_table.empty()) {
-    if (const int64_t without =
-            std::ranges::count(IndicesIn(arrays.user_table.ids(), log.users()), -1);
+    if (const int64_t without = CountMissingIn(arrays.user_table.ids(), log.users());
         2 * without > log.users().size())
       caveats.push_back(
           internal::Text(without, " of ", log.users().size(), " users have no row in their table"));

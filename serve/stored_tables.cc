@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "reel/core/internal/bytes.h"
 #include "reel/core/internal/status.h"
 #include "reel/core/internal/stored_file.h"
 
@@ -22,17 +23,8 @@ Tensor StoredAs(const Values& values) {
 }
 
 absl::StatusOr<std::vector<Term>> TakeTerms(TensorMap& tensors, const std::string& name) {
-  const auto entry = tensors.extract(name);
-  if (entry.empty() || entry.mapped().dtype() != DType::kI64)
-    return BadInput("there is no tensor of ", DType::kI64, " named ", name);
-  const std::span terms = entry.mapped().span<const int64_t>();
+  REEL_ASSIGN_OR_RETURN(const std::vector<int64_t> terms, Take<int64_t>(tensors, name));
   return std::vector<Term>(terms.begin(), terms.end());
-}
-
-// Whether `offsets` cut so many things into at least one part.
-bool Cuts(const std::vector<int64_t>& offsets, int64_t total) {
-  return offsets.size() > 1 && offsets.front() == 0 && offsets.back() == total &&
-         std::ranges::is_sorted(offsets);
 }
 
 void PutSpace(const FeatureSpace::Parts& parts, const std::string& name, TensorMap& tensors) {

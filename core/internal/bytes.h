@@ -1,8 +1,10 @@
 // Numbers and texts laid end to end, as Reel's binary formats have them.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -15,10 +17,16 @@ std::string BytesOf(Number number) {
   return {reinterpret_cast<const char*>(&number), sizeof(number)};
 }
 
+// Whether stored `offsets` cut so many things into at least one part. A part may be empty.
+inline bool Cuts(std::span<const int64_t> offsets, int64_t total) {
+  return offsets.size() > 1 && offsets.front() == 0 && offsets.back() == total &&
+         std::ranges::is_sorted(offsets);
+}
+
 // A text after its size.
 inline std::string Sized(std::string_view text) { return BytesOf(text.size()).append(text); }
 
-// Reads those back. Once anything is amiss it gives zeros and empty texts.
+// Reads numbers and texts back. Once anything is amiss it gives zeros and empty texts.
 class ByteReader {
  public:
   explicit ByteReader(std::string_view bytes) : left_(bytes) {}

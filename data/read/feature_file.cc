@@ -282,7 +282,7 @@ absl::StatusOr<FeatureTable> ReadTable(const TableSource& source, TableAbout wha
                                        const KnownIds& known, TableReading& reading) {
   REEL_ASSIGN_OR_RETURN(FeatureTable table,
                         internal::TableReader(source, what, known, reading).Read());
-  reading.missing = std::ranges::count(IndicesIn(table.ids(), known.ids), -1);
+  reading.missing = CountMissingIn(table.ids(), known.ids);
   reading.found = known.ids.size() - reading.missing;
   return table;
 }

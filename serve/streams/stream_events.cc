@@ -95,7 +95,7 @@ void StreamEvents::ForgetUnusedDetails() {
   const std::array columns = {std::span(known_.details), unknown_.details()};
   if (features_->details.size() <= 2 * (known_.size() + std::ssize(unknown_.events())) + kFew)
     return;
-  TermLists kept = {.offsets = {0, 0}};
+  TermLists kept = TermLists::ForDetails();
   for (const std::span column : columns) {
     for (const Details details : column) kept.Add(features_->details[details]);
   }

@@ -89,7 +89,7 @@ class StreamEvents {
   struct OwnFeatures {
     std::vector<Term> user;
     // It also has those of events that are gone, until they are as many as the rest.
-    TermLists details = {.offsets = {0, 0}};
+    TermLists details = TermLists::ForDetails();
   };
 
   void Keep(std::string_view id, OneEvent event);

@@ -196,9 +196,7 @@ std::shared_ptr<const EventFeatures> ReadFeatures(Reader& reader, const FeatureK
   reader(features.type);
   const SharedArray<int64_t> offsets = reader.Array<int64_t>();
   const SharedArray<Term> terms = reader.Array<Term>();
-  if (offsets->size() < 2 || offsets[0] != 0 || !std::ranges::is_sorted(*offsets) ||
-      offsets->back() != std::ssize(*terms))
-    return nullptr;
+  if (!Cuts(*offsets, std::ssize(*terms))) return nullptr;
   features.details = {{offsets->begin(), offsets->end()}, {terms->begin(), terms->end()}};
   return std::make_shared<const EventFeatures>(std::move(features));
 }

@@ -20,6 +20,12 @@ Columns BestNamed(const Fields& names, const Columns& candidates, const std::str
   return best.empty() ? candidates : best;
 }
 
+absl::StatusOr<size_t> TheOnly(const Columns& found, const Sample& sample, const Role& role,
+                               const std::string& key) {
+  if (found.size() == 1) return found[0];
+  return found.empty() ? NoSuchColumn(sample, role, key) : AskWhich(sample, found, role, key);
+}
+
 }  // namespace
 
 std::optional<std::string_view> Recognise(std::string_view text, const KnownIds& known) {
@@ -90,9 +96,7 @@ absl::StatusOr<size_t> FindItemColumn(const Sample& sample, const std::string& k
   const Columns found = ItemColumnsOf(sample, items);
   // Without a header the ids come first, unless that column has none.
   if (sample.form.names.empty() && (found.empty() || found[0] == 0)) return size_t{0};
-  if (found.size() == 1) return found[0];
-  return found.empty() ? NoSuchColumn(sample, kItemRole, key)
-                       : AskWhich(sample, found, kItemRole, key);
+  return TheOnly(found, sample, kItemRole, key);
 }
 
 absl::StatusOr<size_t> FindUserColumn(const Sample& sample, const std::string& key,
@@ -107,9 +111,7 @@ absl::StatusOr<size_t> FindUserColumn(const Sample& sample, const std::string& k
   for (const Role& role : {kUserRole, kSessionRole, kAnonymousRole, kPlainIdRole}) {
     if (found.empty()) found = ColumnsFor(names, role);
   }
-  if (found.size() == 1) return found[0];
-  return found.empty() ? NoSuchColumn(sample, kUserRole, key)
-                       : AskWhich(sample, found, kUserRole, key);
+  return TheOnly(found, sample, kUserRole, key);
 }
 
 }  // namespace reel::internal

@@ -18,7 +18,7 @@ void AsId(std::span<const Term> terms, std::string& id) {
 }
 
 TermLists TermsOfIds(const IdArrays& ids) {
-  TermLists lists = {.offsets = {0, 0}};
+  TermLists lists = TermLists::ForDetails();
   for (int32_t index = 0; index < ids.size(); ++index) {
     const std::string_view id = ids[index];
     for (const char* next = id.begin() + 1; next < id.end();)
