@@ -20,12 +20,13 @@ namespace {
 
 constexpr std::string_view kUsage = R"(usage: reel_bench [FILTER]
        reel_bench [cpu/]stream [MODEL_FILE]
+       reel_bench [cpu/]labels [MODEL_FILE]
 
 Times the cases whose names start with FILTER, such as conv or conv_step/B1_. They run on a GPU in
 bf16, unless FILTER starts with f32/, f16/, cpu/ (f32), cpu/bf16/ or cpu/f16/. The cases of the
 loss and of attention take no prefix. Those under scale/ rank 10 million items, in bf16.
 
-`stream` times serving event by event, on a GPU or on one core.
+`stream` times serving event by event, and `labels` a ranking head, on a GPU or on one core.
 )";
 constexpr int kExitBadUsage = 2;
 constexpr std::string_view kScale = "scale/";
@@ -46,11 +47,15 @@ constexpr std::array<Suite, 7> kSuites = {{{"cpu/bf16/", false, DType::kBF16},
                                            {kScale, true, DType::kBF16},
                                            {"", true, DType::kBF16}}};
 
-bool IsStream(std::string_view filter) { return filter == "stream" || filter == "cpu/stream"; }
+bool IsServing(std::string_view filter) {
+  if (filter.starts_with("cpu/")) filter.remove_prefix(4);
+  return filter == "stream" || filter == "labels";
+}
 
-int RunStreams(const std::string& filter, const char* model) {
+int RunServing(const std::string& filter, const char* model) {
+  const auto time = filter.ends_with("stream") ? TimeStreams : TimeRanking;
   for (const auto& [name, us, floor, events] :
-       TimeStreams(filter == "stream" ? Device::Cuda() : Device::Cpu(), model)) {
+       time(filter.starts_with("cpu/") ? Device::Cpu() : Device::Cuda(), model)) {
     std::cout
         << absl::StrFormat(
                R"({"case": "%s/%s", "us": %.2f, "floor_us": %.2f, "events_per_second": %.0f})",
@@ -115,13 +120,13 @@ int main(int argc, char** argv) {
     std::cout << kUsage;
     return EXIT_SUCCESS;
   }
-  if (argc > (reel::bench::IsStream(filter) ? 3 : 2)) {
+  if (argc > (reel::bench::IsServing(filter) ? 3 : 2)) {
     std::cerr << kUsage;
     return reel::bench::kExitBadUsage;
   }
   try {
-    if (reel::bench::IsStream(filter))
-      return reel::bench::RunStreams(argv[1], argc > 2 ? argv[2] : "");
+    if (reel::bench::IsServing(filter))
+      return reel::bench::RunServing(argv[1], argc > 2 ? argv[2] : "");
     return reel::bench::Run(filter);
   } catch (const std::exception& error) {
     std::cerr << "reel_bench: " << error.what() << '\n';

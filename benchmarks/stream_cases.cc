@@ -6,6 +6,8 @@
 #include <functional>
 #include <numeric>
 
+#include <absl/strings/str_format.h>
+
 #include "reel/benchmarks/timing.h"
 #include "reel/core/error.h"
 #include "reel/core/internal/cpu_kernel.h"
@@ -27,12 +29,12 @@ T Must(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-StoredModel UntrainedMl1m() {
+// With as many items as MovieLens 1M has.
+StoredModel Untrained(const ModelConfig& config) {
   constexpr int kItems = 3416;
   std::vector<std::string> ids(kItems);
   for (int item = 0; item < kItems; ++item) ids[item] = std::to_string(item + 1);
   std::ranges::sort(ids);
-  const ModelConfig config = {.time_anchor = std::nullopt};
   return {.config = config,
           .exclude_seen = true,
           .items = Vocabulary({ids.begin(), ids.end()}),
@@ -141,6 +143,51 @@ class StreamBench {
             users};
   }
 
+  // 1,000 candidates after 200 rated events, in raw ids: from the whole history, and from a stream.
+  std::vector<StreamResult> ScoreOne() {
+    constexpr int64_t kEvents = 200;
+    constexpr int64_t kCandidates = 1000;
+    StreamPool pool(model_, {.slots = 1});
+    const Stream stream = Must(pool.Open());
+    Stopwatch whole;
+    Stopwatch cached;
+    for (int lap = 0; lap < (device_.is_cuda() ? 200 : 10); ++lap) {
+      Request request;
+      pool.Reset(stream);
+      for (int64_t event = 0; event < kEvents; ++event) {
+        pool.Append(
+            stream, request.history.emplace_back(AnyItem()), std::nullopt,
+            request.details.emplace_back(Cells{{"rating", std::to_string(1 + random_.Below(5))}}));
+      }
+      std::vector<std::string> candidates(kCandidates);
+      std::ranges::generate(candidates, [&] { return AnyItem(); });
+      model_.Synchronize();
+      whole.Time([&] { model_.Score(request, candidates); });
+      cached.Time([&] { pool.Score({stream}, candidates); });
+    }
+    return {{"history_200_candidates_1000", whole.Median(), 0, kCandidates},
+            {"stream_200_candidates_1000", cached.Median(), 0, kCandidates}};
+  }
+
+  // Requests whose histories fill the model's max_len, in item indices.
+  StreamResult ScoreMany(int64_t requests, int64_t candidates) {
+    const int64_t events = model_.config().max_len;
+    std::vector<int32_t> items(requests * (events + candidates));
+    std::vector<History> histories;
+    std::vector<std::span<const int32_t>> lists;
+    for (std::span rest = items; !rest.empty(); rest = rest.subspan(events + candidates)) {
+      histories.push_back({rest.first(events)});
+      lists.emplace_back(rest.subspan(events, candidates));
+    }
+    Stopwatch watch;
+    for (int lap = 0; lap < 100; ++lap) {
+      std::ranges::generate(items, [&] { return random_.Below(model_.items().size()); });
+      watch.Time([&] { model_.ScoreEach(histories, lists); });
+    }
+    return {absl::StrFormat("B%d_history_%d_candidates_%d", requests, events, candidates),
+            watch.Median(), 0, requests * candidates};
+  }
+
  private:
   std::string_view AnyItem() {
     return model_.items()[static_cast<int32_t>(random_.Below(model_.items().size()))];
@@ -172,7 +219,8 @@ class StreamBench {
 }  // namespace
 
 std::vector<StreamResult> TimeStreams(Device device, const std::filesystem::path& model) {
-  StreamBench bench(device, model.empty() ? UntrainedMl1m() : Must(ReadModelFile(model)));
+  StreamBench bench(device, model.empty() ? Untrained({.time_anchor = std::nullopt})
+                                          : Must(ReadModelFile(model)));
   std::vector<StreamResult> results = bench.ToTop();
   results.push_back(bench.Append(64));
   if (device.is_cuda()) {
@@ -181,6 +229,24 @@ std::vector<StreamResult> TimeStreams(Device device, const std::filesystem::path
       results.push_back(bench.Append(users, 8));
     }
   }
+  return results;
+}
+
+std::vector<StreamResult> TimeRanking(Device device, const std::filesystem::path& model) {
+  const RankConfig rank = {.labels = {{"liked", "rating >= 4"}}};
+  std::vector<StreamResult> results =
+      StreamBench(device, model.empty() ? Untrained({.time_anchor = std::nullopt, .rank = rank})
+                                        : Must(ReadModelFile(model)))
+          .ScoreOne();
+  if (!device.is_cuda()) return results;
+  // The layers of MLPerf's DLRM-v3.
+  const ModelConfig wide = {.dim = 512,
+                            .blocks = 5,
+                            .heads = 4,
+                            .max_len = 1024,
+                            .branches = {"attention"},
+                            .rank = rank};
+  results.push_back(StreamBench(device, Untrained(wide)).ScoreMany(32, 2048));
   return results;
 }
 

@@ -21,4 +21,7 @@ struct StreamResult {
 // file, it is the model of configs/ml-1m.yaml with random weights.
 std::vector<StreamResult> TimeStreams(Device device, const std::filesystem::path& model);
 
+// The same for the labels of candidates, which count as the events. It gives no floors.
+std::vector<StreamResult> TimeRanking(Device device, const std::filesystem::path& model);
+
 }  // namespace reel::bench

@@ -71,22 +71,35 @@ struct EvaluateCommand {
   absl::Status Run(const Program& program) const;
 };
 
-struct RecommendCommand {
+// What `recommend` and `score` both take.
+struct AnswerFlags {
   std::string run;
   // More logs, and key=value.
   std::vector<std::string> words;
-  // One of these two is given.
-  std::string history;
   std::vector<std::string> input;
-  // Those of the history, and that of the request, written as in a log.
-  std::optional<std::string> times;
+  // The time of the request, written as in a log.
   std::optional<std::string> at;
+  TableFlags tables;
+  bool raw_ids = false;
+};
+
+struct RecommendCommand : AnswerFlags {
+  // In place of `input`, with its times.
+  std::string history;
+  std::optional<std::string> times;
   int64_t k = 10;
   IdLists allow;
   IdLists deny;
-  TableFlags tables;
   std::optional<std::string> titles;
-  bool raw_ids = false;
+  // As in "liked=1,bought=3".
+  std::optional<std::string> rank_by;
+  int64_t retrieve = RecommendOptions().retrieve;
+
+  absl::Status Run(const Program& program) const;
+};
+
+struct ScoreCommand : AnswerFlags {
+  std::string candidates;
 
   absl::Status Run(const Program& program) const;
 };

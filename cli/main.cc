@@ -106,14 +106,28 @@ void AddFlags(CLI::App& app, EvaluateCommand& command) {
   app.add_flag("--json", command.json, "Print JSON instead of a table");
 }
 
+void AddShared(CLI::App& app, AnswerFlags& flags, const std::string& own_keys) {
+  app.add_option("run", flags.run, "The directory of a run, or a model file")->required();
+  app.add_option("key=value", flags.words,
+                 "device, precision, threads, model.new_item_scale, items.*, " + own_keys +
+                     ", or data.* and users.* for --input");
+  app.add_option("--at", flags.at,
+                 "The time of the request, for a model with the time anchor `request`");
+  AddTables(app, flags.tables, kNewerItemsHelp);
+  app.add_flag("--raw-ids", flags.raw_ids, kRawIdsHelp);
+}
+
+void AddFlags(CLI::App& app, ScoreCommand& command) {
+  AddShared(app, command, "candidates.*");
+  AddRepeatable(app, "--input", command.input, "A log of the users' histories")->required();
+  app.add_option("--candidates", command.candidates, "A table with a user and an item in each row")
+      ->required();
+}
+
 void AddFlags(CLI::App& app, RecommendCommand& command) {
-  app.add_option("run", command.run, "The directory of a run, or a model file")->required();
-  app.add_option("key=value", command.words,
-                 "device, precision, threads, model.new_item_scale, items.*, titles.*, or data.* "
-                 "and users.* for --input");
-  app.add_option("-k", command.k, "Items for each user")
-      ->capture_default_str()
-      ->check(CLI::Range(1, std::numeric_limits<int32_t>::max(), "POSITIVE"));
+  const CLI::Range positive(1, std::numeric_limits<int32_t>::max(), "POSITIVE");
+  AddShared(app, command, "titles.*");
+  app.add_option("-k", command.k, "Items for each user")->capture_default_str()->check(positive);
   CLI::Option_group* source = app.add_option_group("Histories");
   CLI::Option* history = source->add_option(
       "--history", command.history, "One user's item ids, oldest first, with commas between");
@@ -121,18 +135,21 @@ void AddFlags(CLI::App& app, RecommendCommand& command) {
   source->require_option(1);
   app.add_option("--times", command.times, "The times of --history, with commas between")
       ->needs(history);
-  app.add_option("--at", command.at,
-                 "The time of the request, for a model with the time anchor `request`");
   AddRepeatable(app, "--allow", command.allow.lists,
                 "The only items to recommend, with commas between");
   AddRepeatable(app, "--deny", command.deny.lists, "Items never to recommend, with commas between");
   AddRepeatable(app, "--allow-file", command.allow.files,
                 "As --allow, from a list or a table, which may have a column of users");
   AddRepeatable(app, "--deny-file", command.deny.files, "As --deny, from such a file");
-  AddTables(app, command.tables, kNewerItemsHelp);
   app.add_option("--titles", command.titles,
-                 "A table of items and their titles, for a fifth column");
-  app.add_flag("--raw-ids", command.raw_ids, kRawIdsHelp);
+                 "A table of items and their titles, for a last column");
+  CLI::Option* rank_by = app.add_option(
+      "--rank-by", command.rank_by,
+      "Order the retrieved items by a weighted sum of the model's labels, as in liked=1,bought=3");
+  app.add_option("--retrieve", command.retrieve, "How many items --rank-by chooses among")
+      ->capture_default_str()
+      ->check(positive)
+      ->needs(rank_by);
 }
 
 void AddFlags(CLI::App& app, GenerateCommand& command) {
@@ -168,6 +185,8 @@ int Run(int argc, char** argv, const Program& program) {
   AddCommand<EvaluateCommand>(app, "evaluate", "Score a trained model", program, status);
   AddCommand<RecommendCommand>(app, "recommend", "Print a trained model's top items as CSV",
                                program, status);
+  AddCommand<ScoreCommand>(app, "score", "Print the scores of given candidates as CSV", program,
+                           status);
   AddCommand<GenerateCommand>(app, "generate", "Print a synthetic log as CSV", program, status);
   AddCommand<KeysCommand>(app, "keys", "List the keys of a config", program, status);
   try {

@@ -1,5 +1,6 @@
 #include "reel/cli/output.h"
 
+#include <cmath>
 #include <set>
 #include <string>
 #include <tuple>
@@ -29,7 +30,8 @@ std::string SplitOf(const SplitRules& split) {
 
 void PrintRow(const std::string& name, const Metrics& metrics) {
   std::cout << absl::StrFormat("%-19s", name);
-  for (const Metric& metric : metrics.all) std::cout << absl::StrFormat(" %9.4f", metric.value);
+  for (const Metric& metric : metrics.OfNextItem())
+    std::cout << absl::StrFormat(" %9.4f", metric.value);
   std::cout << '\n';
 }
 
@@ -42,6 +44,30 @@ void PrintNewItems(const NewItems& fresh, int64_t k) {
       "%d items are new: they have no training event. They are targets of %d test users, and take "
       "%.1f%% of the top %d.\n",
       fresh.items, fresh.as_targets.users, 100 * fresh.share, k);
+}
+
+void PrintLabel(const LabelResult& label, const Metrics& validation) {
+  const auto print = [](const char* name, std::initializer_list<double> values) {
+    std::cout << absl::StrFormat("%-19s", name);
+    for (const double value : values)
+      std::cout << (std::isnan(value) ? "         -" : absl::StrFormat(" %9.4f", value));
+    std::cout << '\n';
+  };
+  const std::string& name = label.name;
+  std::cout << absl::StrFormat("\n%s (%s) holds for %.1f%% of %d test events.\n%-19s %9s %9s %9s\n",
+                               name, label.condition, 100 * label.rate, label.candidates, "", "AUC",
+                               "user AUC", "log loss");
+  print("test", {label.model.auc, label.model.user_auc, label.model.log_loss});
+  print(kMeansBaseline, {label.means.auc, label.means.user_auc, label.means.log_loss});
+  print("validation", {validation[name + "/auc"], validation[name + "/user_auc"],
+                       validation[name + "/log_loss"]});
+  for (const auto& [head, share] : {std::pair("predicted, by tenth", &CalibrationBin::predicted),
+                                    {"observed", &CalibrationBin::observed}}) {
+    std::cout << absl::StrFormat("%-19s", head);
+    for (const CalibrationBin& bin : label.model.calibration)
+      std::cout << absl::StrFormat(" %.3f", bin.*share);
+    std::cout << '\n';
+  }
 }
 
 void PrintProfile(const StepProfile& profile, double step_seconds) {
@@ -74,7 +100,7 @@ void PrintProfile(const StepProfile& profile, double step_seconds) {
 
 void PrintEvaluation(const Evaluation& evaluation) {
   std::cout << absl::StrFormat("%-19s", "");
-  for (const Metric& metric : evaluation.test.all)
+  for (const Metric& metric : evaluation.test.OfNextItem())
     std::cout << absl::StrFormat(" %9s", metric.name);
   std::cout << '\n';
   PrintRow("test", evaluation.test);
@@ -103,6 +129,8 @@ void PrintEvaluation(const Evaluation& evaluation) {
     std::cout << "Only the types of event in data.targets are held out and scored.\n";
   if (protocol.target_time_given) std::cout << "The model was told when each target happened.\n";
   std::cout << evaluation.Verdict() << '\n';
+  for (const LabelResult& label : evaluation.labels) PrintLabel(label, evaluation.validation);
+  if (!evaluation.labels.empty()) std::cout << '\n';
 }
 
 void PrintReport(const RunReport& report, std::string_view directory) {
@@ -173,16 +201,26 @@ IdFormat StartCsv(bool raw) {
   return raw ? internal::CsvField : internal::CsvCell;
 }
 
-void RecommendationPrinter::PrintHeader() const {
-  std::cout << "user,rank,item,score" << (titles ? ",title\n" : "\n");
+void PrintScores(std::span<const float> scores) {
+  for (const float score : scores) {
+    std::cout << ',';
+    if (!std::isnan(score)) std::cout << score;
+  }
 }
 
-void RecommendationPrinter::Print(std::string_view user,
-                                  const Recommendation& recommendation) const {
+void RecommendationPrinter::PrintHeader(const std::vector<std::string>& labels) const {
+  std::cout << "user,rank,item,score";
+  for (const std::string& label : labels) std::cout << ',' << label;
+  std::cout << (titles ? ",title\n" : "\n");
+}
+
+void RecommendationPrinter::Print(std::string_view user, const Recommendation& recommendation,
+                                  const Scores& scores) const {
   const std::string whose = format(user);
   int64_t rank = 0;
   for (const auto& [id, score] : recommendation.items) {
     std::cout << whose << ',' << ++rank << ',' << format(id) << ',' << score;
+    PrintScores(scores[rank - 1]);
     if (titles) std::cout << ',' << (titles->contains(id) ? internal::CsvCell(titles->at(id)) : "");
     std::cout << '\n';
   }

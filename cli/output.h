@@ -7,6 +7,7 @@
 #include "reel/data/read/item_file.h"
 #include "reel/data/read_log.h"
 #include "reel/serve/model.h"
+#include "reel/serve/scores.h"
 #include "reel/train/run/files.h"
 #include "reel/train/run_report.h"
 
@@ -35,12 +36,16 @@ IdFormat StartCsv(bool raw);
 
 void PrintEvents(const Log& log, IdFormat format);
 
+// Each after a comma. NaN is an empty field.
+void PrintScores(std::span<const float> scores);
+
 struct RecommendationPrinter {
-  void PrintHeader() const;
-  void Print(std::string_view user, const Recommendation& recommendation) const;
+  void PrintHeader(const std::vector<std::string>& labels) const;
+  void Print(std::string_view user, const Recommendation& recommendation,
+             const Scores& scores) const;
 
   IdFormat format;
-  // With them, there is a fifth column.
+  // With them, there is a last column.
   std::optional<Titles> titles;
 };
 

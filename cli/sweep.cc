@@ -29,12 +29,14 @@ std::string OutcomeOf(const TrialResult& result) {
       run.finished ? "" : Text(", given up after epoch ", run.curves.validation.back().epoch));
 }
 
-// The metrics of the first cut-off but MRR. results.csv has all.
+// The one that ranks, and the metrics of the first cut-off but MRR. results.csv has all.
 std::vector<TrialResult::Spread> Shown(const TrialResult& result) {
   std::vector<TrialResult::Spread> spreads = result.Spreads();
   const std::string cutoff = Text('@', result.trial.config.cutoffs.front());
+  const std::string ranked_by = spreads.empty() ? "" : spreads.front().metric;
   std::erase_if(spreads, [&](const TrialResult::Spread& spread) {
-    return !spread.metric.ends_with(cutoff) || spread.metric.starts_with("MRR");
+    return spread.metric != ranked_by &&
+           (!spread.metric.ends_with(cutoff) || spread.metric.starts_with("MRR"));
   });
   return spreads;
 }

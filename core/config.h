@@ -154,6 +154,7 @@ class Keys {
   // `name.view` sets one of them.
   void Add(std::string_view name, std::map<std::string, double>& field, Range<double> range,
            std::string_view help);
+  void Add(std::string_view name, std::map<std::string, std::string>& field, std::string_view help);
   // The same where a value is one of `words`, which are in the order of an enum's values.
   template <typename Enum>
   void ChooseEach(std::string_view name, std::map<std::string, Enum>& field,

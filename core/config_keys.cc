@@ -210,6 +210,19 @@ void Keys::Add(std::string_view name, std::map<std::string, double>& field, Rang
           Format<double>));
 }
 
+void Keys::Add(std::string_view name, std::map<std::string, std::string>& field,
+               std::string_view help) {
+  const auto parse = [](const std::string& word, std::string& value) {
+    value = word;
+    return true;
+  };
+  ConfigKey key = MapKey<std::string>(
+      "texts", [&field](const auto& entries) { field = entries; }, [&field] { return field; },
+      parse, std::identity());
+  key.is_text = true;
+  AddKey(name, help, std::move(key));
+}
+
 void Keys::AddChoicesByName(std::string_view name, const Words& words,
                             const std::function<void(const Places&)>& select,
                             const std::function<Places()>& selected, std::string_view help) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "reel/data/events.h"
+#include "reel/data/slate.h"
 
 namespace reel {
 
@@ -16,6 +17,15 @@ struct RowItems {
   Tensor one_next;
   // With repeats: f32 [entries, kHabitFacts].
   Tensor facts;
+};
+
+// What a ranking head learns from: events of the crops, or after them, as candidates.
+struct Labelled {
+  Slate slate;
+  // f32 [candidates, labels], of zeros and ones.
+  Tensor labels;
+  // f32 [candidates, 1], which make the loss a mean as the rows' weights do.
+  Tensor weights;
 };
 
 // The tensors of one step. All batches of a Batcher have the same shapes; spare ids are -1.
@@ -35,16 +45,20 @@ struct Batch {
   Tensor listed;
   Tensor negatives;  // i32
   Tensor log_q;      // f32
+
+  // For a model with labels.
+  Labelled labelled;
 };
 
 template <typename Visit>
 void ForEachTensor(const Visit& visit, Batch& batch) {
-  auto& [events, future, lists, row_weights, share, listed, negatives, log_q] = batch;
+  auto& [events, future, lists, row_weights, share, listed, negatives, log_q, labelled] = batch;
+  visit(labelled.slate);
   visit(events);
   visit(future);
   visit(lists.ids);
   for (Tensor* tensor : {&lists.next, &lists.order, &lists.one_next, &lists.facts, &row_weights,
-                         &share, &listed, &negatives, &log_q})
+                         &share, &listed, &negatives, &log_q, &labelled.labels, &labelled.weights})
     visit(*tensor);
 }
 

@@ -44,13 +44,13 @@ class Batcher::Renumbering {
 };
 
 BatchLoad BatchLoad::operator+(const BatchLoad& more) const {
-  return {rows + more.rows, sequences + more.sequences, members + more.members,
-          entries + more.entries, named + more.named};
+  return {rows + more.rows,       sequences + more.sequences, members + more.members,
+          entries + more.entries, named + more.named,         candidates + more.candidates};
 }
 
 bool BatchLoad::FitsIn(const BatchLoad& room) const {
   return rows <= room.rows && sequences <= room.sequences && members <= room.members &&
-         entries <= room.entries && named <= room.named;
+         entries <= room.entries && named <= room.named && candidates <= room.candidates;
 }
 
 int64_t TokensIn(std::span<const Crop> crops) {
@@ -95,12 +95,14 @@ Batcher::Batcher(const Split& split, const BatcherOptions& options)
   int64_t unit = 0;
   for (const Crop& crop : crops) unit = std::gcd(unit, crop.length);
   room_.rows -= room_.rows % unit;
+  if (has_labels()) MakeRoomForCandidates(crops);
   if (options.negatives == 0) return;
   // Each crop has one more event than rows, and only one of full length is continued beyond that.
   const int64_t named =
       index_ ? room_.named
              : room_.rows + room_.sequences + room_.rows / options.max_len * (options.window - 1);
-  most_listed_ = std::min<int64_t>(named + options.negatives, split.log().items().size());
+  most_listed_ =
+      std::min<int64_t>(named + room_.candidates + options.negatives, split.log().items().size());
 }
 
 int64_t Batcher::StepsOf(int32_t user) const {
@@ -112,18 +114,20 @@ int64_t Batcher::PlaceOf(int32_t user, int64_t step) const {
 }
 
 BatchLoad Batcher::LoadOf(const Crop& crop) const {
-  if (!index_) return {.rows = crop.length, .sequences = 1};
+  if (!index_) return {.rows = crop.length, .sequences = 1, .candidates = MostCandidatesOf(crop)};
   const int64_t end = crop.first + crop.length;
   const int64_t members = PlaceOf(crop.user, end) - PlaceOf(crop.user, crop.first);
   return {.rows = crop.length,
           .sequences = 1,
           .members = members,
           .entries = index_->Entries(crop.user, crop.first, end),
-          .named = members + index_->Entries(crop.user, end - 1, end)};
+          .named = members + index_->Entries(crop.user, end - 1, end),
+          .candidates = MostCandidatesOf(crop)};
 }
 
 void Batcher::MakeRoomForLists() {
-  constexpr std::array kSizes = {&BatchLoad::members, &BatchLoad::entries, &BatchLoad::named};
+  constexpr std::array kSizes = {&BatchLoad::members, &BatchLoad::entries, &BatchLoad::named,
+                                 &BatchLoad::candidates};
   const double share =
       1.5 * static_cast<double>(room_.rows) / static_cast<double>(epoch_load_.rows);
   for (const auto size : kSizes)
@@ -227,13 +231,95 @@ RowItems Batcher::PackLists(std::span<const Crop> crops, std::span<const float> 
   return std::move(lists).Pack({room_.entries, room_.rows});
 }
 
-Batch Batcher::Pack(std::span<const Crop> crops, const StepShare& step) const {
+int64_t Batcher::MostCandidatesOf(const Crop& crop) const {
+  if (!has_labels()) return 0;
+  const CandidateOptions& options = options_.candidates;
+  const int64_t end = std::min(crop.first + crop.length + options.reach, StepsOf(crop.user));
+  const int64_t events = PlaceOf(crop.user, end) - PlaceOf(crop.user, crop.first);
+  return options.at_ends && !split_.pace().visits ? std::min(events, options.reach) : events;
+}
+
+void Batcher::MakeRoomForCandidates(std::span<const Crop> epoch) {
+  const bool at_ends = options_.candidates.at_ends;
+  // Spare candidates cost as much as any, and without visits their number hardly varies.
+  if (!split_.pace().visits) {
+    const double share = static_cast<double>(room_.rows) / static_cast<double>(epoch_load_.rows);
+    const double margin = at_ends ? 1.25 : 1.02;
+    room_.candidates = std::max<int64_t>(
+        std::llround(margin * share * static_cast<double>(epoch_load_.candidates)),
+        options_.candidates.reach + (at_ends ? 0 : options_.max_len));
+  }
+  constexpr size_t kSample = 10'000;
+  double weights = 0;
+  double rows = 0;
+  for (size_t i = 0; i < epoch.size(); i += epoch.size() / kSample + 1) {
+    ForEachCandidate(CutShort(epoch[i], 0), 0,
+                     [&](const History&, int64_t, int64_t, double weight) { weights += weight; });
+    rows += static_cast<double>(epoch[i].length);
+  }
+  if (weights > 0) label_weight_ = weights / rows;
+}
+
+Crop Batcher::CutShort(Crop crop, uint64_t key) const {
+  // A later crop ends at a random place as it is.
+  if (has_labels() && options_.candidates.at_ends && crop.first == 0)
+    crop.length = Random(RandomBits(key, crop.user)).Below(crop.length + 1);
+  return crop;
+}
+
+template <typename Visit>
+void Batcher::ForEachCandidate(const Crop& crop, uint64_t key, const Visit& visit) const {
+  const CandidateOptions& options = options_.candidates;
+  const History history = split_.log().history(crop.user);
+  const int64_t steps = StepsOf(crop.user);
+  const int64_t end = crop.first + crop.length;
+  Random random(RandomBits(RandomBits(key, crop.user), crop.first));
+  for (int64_t step = options.at_ends ? end : crop.first;
+       step < std::min(end + options.reach, steps); ++step) {
+    const int64_t first = PlaceOf(crop.user, step);
+    const auto age = static_cast<double>(steps - 1 - step);
+    double weight = options_.recency > 0 ? 1 + std::exp(-age / options_.recency) : 1;
+    if (!ages_.uniform()) weight *= ages_.WeightAt(history.times[first]);
+    for (int64_t event = first; event < PlaceOf(crop.user, step + 1); ++event) {
+      const int64_t shown =
+          options.at_ends ? end : step - random.Below(std::min(options.reach, step + 1));
+      if (shown >= crop.first && shown <= end) visit(history, event, shown - crop.first, weight);
+    }
+  }
+}
+
+Labelled Batcher::PackLabels(std::span<const Crop> crops, const Events& events, uint64_t key,
+                             int64_t tokens, Renumbering& numbers) const {
+  const CandidateOptions& options = options_.candidates;
+  const int64_t count = options.labels.size();
+  const double share = 1 / (static_cast<double>(tokens) * label_weight_);
+  SlatePacker slate(options.knows_request);
+  std::vector<float> labels;
   std::vector<float> weights;
   for (const Crop& crop : crops) {
+    ForEachCandidate(crop, key,
+                     [&](const History& history, int64_t event, int64_t after, double weight) {
+                       slate.Add(numbers(history.items.subspan(event, 1)).front(), after);
+                       weights.push_back(static_cast<float>(weight * share));
+                       for (int64_t label = 0; label < count; ++label)
+                         labels.push_back(options.labels.Has(history, event, label) ? 1 : 0);
+                     });
+    slate.EndSequence();
+  }
+  const int64_t room = room_.candidates;
+  return {.slate = std::move(slate).Pack(events, options.at_ends, room),
+          .labels = PaddedTensor(std::move(labels), room * count, 0.0F).Reshape({room, count}),
+          .weights = PaddedTensor(std::move(weights), room, 0.0F).Reshape({room, 1})};
+}
+
+Batch Batcher::Pack(std::span<const Crop> whole, const StepShare& step) const {
+  std::vector<Crop> crops;
+  std::vector<float> weights;
+  for (const Crop& crop : whole) {
     Require(crop.first >= 0 && crop.length > 0 && crop.first + crop.length < StepsOf(crop.user),
             "Batcher", "a crop of ", crop.length, " from event ", crop.first, " does not fit ",
             StepsOf(crop.user), " training events");
-    AppendWeights(crop, weights);
+    AppendWeights(crops.emplace_back(CutShort(crop, step.key)), weights);
   }
   const int64_t tokens = std::max({step.tokens, std::ssize(weights), int64_t{1}});
   const float share = 1 / static_cast<float>(static_cast<double>(tokens) * mean_weight_);
@@ -256,6 +342,7 @@ Batch Batcher::Pack(std::span<const Crop> crops, const StepShare& step) const {
     inputs.Add(history, 0, events);
   }
   batch.events = std::move(inputs).Pack(capacity(), room_.members);
+  if (has_labels()) batch.labelled = PackLabels(crops, batch.events, step.key, tokens, numbers);
   const double own = static_cast<double>(weights.size()) / static_cast<double>(tokens);
   batch.share = Tensor::Full({}, own, DType::kF32, Device::Cpu());
   batch.row_weights = PaddedTensor(std::move(weights), room_.rows, 0.0F);

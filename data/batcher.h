@@ -8,6 +8,7 @@
 #include "reel/core/random.h"
 #include "reel/data/ages.h"
 #include "reel/data/batch.h"
+#include "reel/data/labels.h"
 #include "reel/data/row_items.h"
 #include "reel/data/split.h"
 
@@ -31,6 +32,19 @@ struct Negatives {
   std::vector<float> log_q;
 };
 
+// How the events of a log become a ranking head's candidates.
+struct CandidateOptions {
+  // Without any, batches have no candidates.
+  Labels labels;
+  // A candidate is an event from one of so many steps after the history that it is shown.
+  int64_t reach = 1;
+  // Whether they all follow their crop, which is then cut short at random. Otherwise each event
+  // goes among the crop's rows, at a random place within reach.
+  bool at_ends = false;
+  // As in SlatePacker.
+  bool knows_request = false;
+};
+
 struct BatcherOptions {
   int64_t max_len = 200;
   // The most rows that a batch may have; at least max_len.
@@ -50,6 +64,7 @@ struct BatcherOptions {
   bool repeats = false;
   // Those that it reads of events and users.
   FeatureSpaces features;
+  CandidateOptions candidates;
 };
 
 // What a batch shares with the others of its step.
@@ -57,6 +72,8 @@ struct StepShare {
   // Of all of them, which the loss is a mean over. 0 stands for the batch's own.
   int64_t tokens = 0;
   Negatives negatives;
+  // Decides where candidates go.
+  uint64_t key = 0;
 };
 
 // What some crops take up in a batch.
@@ -66,11 +83,13 @@ struct BatchLoad {
 
   int64_t rows = 0;
   int64_t sequences = 0;
-  // The rest is only for RowItems: the items of visits, the lists' entries, and at most how many
-  // distinct items those name.
+  // These three are only for RowItems: the items of visits, the lists' entries, and at most how
+  // many distinct items those name.
   int64_t members = 0;
   int64_t entries = 0;
   int64_t named = 0;
+  // At most how many candidates there are.
+  int64_t candidates = 0;
 };
 
 // Turns a log's training events into batches of fixed capacity.
@@ -80,6 +99,7 @@ class Batcher {
   Batcher(const Split& split, const BatcherOptions& options);
 
   const Split& split() const { return split_; }
+  const Labels& labels() const { return options_.candidates.labels; }
   // Whether any row has something to predict.
   bool has_targets() const { return epoch_load_.rows > 0 && mean_weight_ > 0; }
   // The inputs of an epoch. Every epoch has the same number.
@@ -96,7 +116,7 @@ class Batcher {
   std::vector<BatchPlan> PlanEpoch(Random random) const;
 
   // On the CPU.
-  Batch Pack(std::span<const Crop> crops, const StepShare& step = {}) const;
+  Batch Pack(std::span<const Crop> whole, const StepShare& step = {}) const;
 
  private:
   class Renumbering;
@@ -114,6 +134,17 @@ class Batcher {
   RowItems PackLists(std::span<const Crop> crops, std::span<const float> weights,
                      Renumbering& numbers) const;
 
+  bool has_labels() const { return labels().size() > 0; }
+  int64_t MostCandidatesOf(const Crop& crop) const;
+  void MakeRoomForCandidates(std::span<const Crop> epoch);
+  // With the length that it has if its candidates follow it.
+  Crop CutShort(Crop crop, uint64_t key) const;
+  // Calls `visit(history, event, how many of the crop's rows it follows, weight)` for each one.
+  template <typename Visit>
+  void ForEachCandidate(const Crop& crop, uint64_t key, const Visit& visit) const;
+  Labelled PackLabels(std::span<const Crop> crops, const Events& events, uint64_t key,
+                      int64_t tokens, Renumbering& numbers) const;
+
   Split split_;
   BatcherOptions options_;
   ListOptions list_options_;
@@ -124,6 +155,8 @@ class Batcher {
   BatchLoad room_;
   int64_t most_listed_ = 0;
   double mean_weight_ = 1;
+  // The candidates' weights for each row.
+  double label_weight_ = 1;
 };
 
 int64_t TokensIn(std::span<const Crop> crops);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "reel/core/jagged.h"
+#include "reel/core/target_rows.h"
 #include "reel/data/feature_packer.h"
 
 namespace reel {
@@ -125,6 +126,8 @@ struct Events : EventColumns<TensorOf> {
   Jagged visits;
   // With a row for each sequence. These and the details are there only if the model reads them.
   Features users;
+  // If some of the rows are candidates for a ranking head; see Slate.
+  TargetRows targets;
 
   Events To(Device device) const;
 };
@@ -139,6 +142,7 @@ void ForEachTensor(const Visit& visit, Events& events, Others&... others) {
   visit(events.starts, others.starts...);
   visit(events.visits, others.visits...);
   visit(events.users, others.users...);
+  visit(events.targets, others.targets...);
 }
 
 // The first `sorted` are in order already.

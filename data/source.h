@@ -89,6 +89,8 @@ struct LogSource {
   std::shared_ptr<const LogRules> rules;
   FeatureKinds features;
   std::map<std::string, double> targets;
+  // No key. For messages: the key that needs a feature, where that is not data.features.
+  std::map<std::string, std::string> wanted_by;
 
   void Declare(Keys section);
 

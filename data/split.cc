@@ -102,6 +102,7 @@ HeldOutEvents Split::HoldOut(HeldOut part) const {
     if (log_->has_times()) before.request_time = history.times[target];
     events.targets.push_back(history.items.subspan(target, end - target));
     events.users.push_back(user);
+    events.ends.push_back(end);
     if (weights_.uniform()) continue;
     std::vector<int32_t>& picked = events.picked->emplace_back();
     for (int64_t event = target; event < end; ++event) {

@@ -57,6 +57,8 @@ struct HeldOutEvents {
   // The items of the events that are held out, of which there is at least one.
   std::vector<std::span<const int32_t>> targets;
   std::vector<int32_t> users;
+  // Where the held-out events end in the user's whole history. They start after `histories`.
+  std::vector<int64_t> ends;
   // The other users who have targets, which the model has been trained on.
   int64_t left_out = 0;
   // What `targets` points into, where other events lie between them in the log.

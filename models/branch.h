@@ -19,9 +19,10 @@ namespace reel {
 
 // Where the sequences of a batch stand in the streams that they continue.
 struct StreamPlaces {
-  // Each sequence's slot in the caches. None comes up twice.
+  // Each sequence's slot in the caches. None comes up twice, unless the rows are candidates.
   Indices slots;
-  // How many rows came before each sequence. With its own, they are at most max_len.
+  // How many rows came before each sequence. With its own, unless that is a candidate, they are at
+  // most max_len.
   Indices starts;
   // Whether all of those are zero. Then the slots hold what other streams left there.
   bool restart = false;
@@ -70,6 +71,11 @@ class Branch : public Module {
   // Whether Continue gives what ForwardOn does. A branch that overrides that or ForwardAt is
   // incremental only if it says so, since it may read events that a step does not have.
   virtual bool ContinuesWithTimes() const { return false; }
+
+  // Whether a ranking head's candidates go through this branch. Otherwise they pass it by, and it
+  // sees only the events. One that says yes keeps to `events.targets` in ForwardOn, where the rows
+  // then have only items and times. Continue gets candidates as provisional sequences of one row.
+  virtual bool TakesCandidates() const { return false; }
 };
 
 // A branch in which no row depends on another, so that it is incremental as it is.

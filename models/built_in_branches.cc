@@ -55,6 +55,12 @@ class ConvolvingBranch : public Branch {
 
   Jagged Forward(const Jagged& x) const final { return Finish(x, conv_(LayerNorm(Lazy(x)))); }
 
+  Jagged ForwardOn(const Jagged& x, const Events& events) const final {
+    if (!events.targets.defined()) return Branch::ForwardOn(x, events);
+    return Finish(x, conv_.WithTargets(LayerNorm(x), events.targets));
+  }
+  bool TakesCandidates() const final { return true; }
+
   std::optional<BranchCache> NewCache(int64_t slots, DType dtype) const final {
     return BranchCache{conv_.NewCache(slots, dtype)};
   }
@@ -151,6 +157,14 @@ class AttendingBranch : public Branch {
     return Finish(x, beside,
                   CausalAttention(q, k, v, options_, BiasAt(times.events, times.requests)));
   }
+
+  Jagged ForwardOn(const Jagged& x, const Events& events) const final {
+    if (!events.targets.defined()) return Branch::ForwardOn(x, events);
+    const auto [beside, v, q, k] = Project(x);
+    const AttentionBias bias = BiasAt(events.times, events.requests);
+    return Finish(x, beside, AttentionWithTargets(q, k, v, options_, bias, events.targets));
+  }
+  bool TakesCandidates() const final { return true; }
 
   // Keys and values, and then their times if the bias reads those.
   std::optional<BranchCache> NewCache(int64_t slots, DType dtype) const final {
@@ -321,6 +335,7 @@ class FeedForwardBranch final : public RowwiseBranch {
   Jagged Forward(const Jagged& x) const override {
     return x + project_(dropout_(SwiGlu(expand_(LayerNorm(Lazy(x))))));
   }
+  bool TakesCandidates() const override { return true; }
 
  private:
   void Declare(Members& members) override {
@@ -357,6 +372,7 @@ class PlainFeedForwardBranch final : public RowwiseBranch {
     const Jagged hidden = first_(norm_.Normed(residual));
     return residual + dropout_(second_(dropout_(Lazy(Relu(hidden)))));
   }
+  bool TakesCandidates() const override { return true; }
 
  private:
   void Declare(Members& members) override {

@@ -1,11 +1,47 @@
 #include "reel/models/config.h"
 
 #include <algorithm>
+#include <array>
+#include <ranges>
 #include <set>
 
 #include "reel/ops/conv/conv.h"
 
 namespace reel {
+
+void RankConfig::Declare(Keys section) {
+  Keys shape = section.Affecting(Affects::kShape);
+  shape.Add(
+      "labels", labels,
+      "What a ranking head predicts of a candidate: a condition on the log's columns for each "
+      "name, as in `{liked: rating >= 4}`. Without any, the model has no such head.");
+  shape.Choose(
+      "layout", layout, {{"interleaved", RankLayout::kInterleaved}, {"last", RankLayout::kLast}},
+      "`interleaved` trains on every event as a candidate. `last` puts a few candidates at "
+      "the end of each crop, and counts positions and times back from there.");
+  section.Add("weight", weight, {0, 1000},
+              "The weight of the labels' loss beside the next item's.");
+  section.Add(
+      "reach", reach, {0, 1024},
+      "In training, a candidate is one of so many events or visits after the history that it "
+      "sees. 0 goes by `data.split`.");
+  const auto is_name = [](const auto& label) {
+    constexpr std::array kColumns = {"user", "item", "rank", "score", "title"};
+    const std::string& name = label.first;
+    return !name.empty() && name.front() != '-' && std::ranges::count(kColumns, name) == 0 &&
+           name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == std::string::npos;
+  };
+  shape.Check(
+      "labels", [=, this] { return std::ranges::all_of(labels, is_name); },
+      "a label's name takes only a to z, digits, _ and -, and cannot be user, item, rank, "
+      "score or title");
+  shape.Check("labels", [this] { return labels.size() <= kMostLabels; }, "there can be at most 64");
+}
+
+std::vector<std::string> RankConfig::LabelNames() const {
+  const auto names = std::views::keys(labels);
+  return {names.begin(), names.end()};
+}
 
 void ModelConfig::Declare(Keys section) {
   Keys keys = section.Affecting(Affects::kShape);

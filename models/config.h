@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "reel/core/part_keys.h"
+#include "reel/data/labels.h"
 #include "reel/data/visits.h"
 #include "reel/ops/attention/attention.h"
 #include "reel/ops/position/position.h"
@@ -14,6 +15,23 @@ namespace reel {
 
 // What attention's relative bias depends on. kTime is on distance too.
 enum class RelativeBias : uint8_t { kNone, kPosition, kTime };
+
+// Where the candidates of a ranking head are in training.
+enum class RankLayout : uint8_t { kInterleaved, kLast };
+
+// The `rank` section of a config.
+struct RankConfig {
+  LabelConditions labels;
+  RankLayout layout = RankLayout::kInterleaved;
+  double weight = 3;
+  int64_t reach = 0;
+
+  void Declare(Keys section);
+
+  std::vector<std::string> LabelNames() const;
+  // Whether the model's positions and gaps count back from the end of a history.
+  bool counts_back() const { return !labels.empty() && layout == RankLayout::kLast; }
+};
 
 // The `model` section of a config. Declare, in config.cc, says what each field means.
 struct ModelConfig {
@@ -44,6 +62,8 @@ struct ModelConfig {
   double new_item_scale = 1;
   // The keys that branches declare for themselves, as `model.BRANCH.KEY`.
   PartKeys parts;
+  // A run's config and a model file have it as a section of its own.
+  RankConfig rank;
 
   void Declare(Keys section);
 

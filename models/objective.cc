@@ -4,6 +4,7 @@
 #include "reel/core/error.h"
 #include "reel/core/internal/aside.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/elementwise/losses.h"
 #include "reel/ops/embedding/embedding.h"
 #include "reel/ops/layout/layout.h"
 #include "reel/ops/lists/lists.h"
@@ -25,8 +26,12 @@ Tensor MeanVector(const Tensor& table, const Candidates& negatives) {
 
 // What a term, be it of each row or of the whole batch, adds to the loss of the step.
 NamedLoss ShareOf(const NamedLoss& term, const Batch& batch) {
-  const Tensor& value = term.value;
+  Tensor value = term.value;
   const int64_t rows = batch.row_weights.size();
+  // A branch that takes candidates has rows for them too.
+  if (const Slate& slate = batch.labelled.slate;
+      slate.defined() && value.defined() && value.size() == slate.sources.size())
+    value = GatherRows(value.Reshape({value.size(), 1}), slate.merged.targets.history);
   Require(value.defined() && (value.size() == 1 || (value.rows() == rows && value.cols() == 1)),
           "Objective", "the term ", term.name, " must be a scalar or have a value for each of ",
           rows, " rows, got ", value);
@@ -36,6 +41,13 @@ NamedLoss ShareOf(const NamedLoss& term, const Batch& batch) {
       (by_row ? batch.row_weights : batch.share).To(dtype).Reshape(value.shape());
   // A mean over no rows, or the loss of a spare one, may be anything.
   return {term.name, Sum(Where(weights, value, 0) * weights)};
+}
+
+// The sum over the labels, as a mean over the step's candidates.
+Tensor LabelLoss(const Tensor& logits, const Labelled& truth) {
+  const Tensor losses =
+      BinaryCrossEntropy(logits, truth.labels.To(logits.dtype()), Reduction::kNone);
+  return Sum(losses * truth.weights.To(logits.dtype()));
 }
 
 }  // namespace
@@ -165,9 +177,11 @@ Objective::Objective(Recommender& model, const LossConfig& config, const LossFac
 
 Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) const {
   const ModelConfig& shape = model_.config();
+  const Slate& slate = batch.labelled.slate;
   Require(shape.visits == batch.events.visits.defined() &&
-              shape.has_repeats() == batch.lists.facts.defined(),
-          "Objective", "the batch and the model differ in visits or repeats");
+              shape.has_repeats() == batch.lists.facts.defined() &&
+              model_.has_labels() == slate.defined(),
+          "Objective", "the batch and the model differ in visits, repeats or labels");
   const ItemEncoder items =
       (listed_rows.defined() ? model_.items().Over(batch.listed, listed_rows) : model_.items())
           .Summed();
@@ -175,7 +189,12 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
   std::unique_ptr<const Targets> prepared;
   internal::Aside preparing(batch.row_weights.device(),
                             [&] { prepared = std::make_unique<Targets>(*this, batch, items); });
-  const Jagged states = model_.Encode(batch.events, items, recomputes_);
+  const Jagged merged =
+      slate.defined() ? model_.Encode(batch.events, slate, items, recomputes_) : Jagged();
+  const Jagged states =
+      slate.defined()
+          ? Jagged(GatherRows(merged.values(), slate.merged.targets.history), batch.events.segments)
+          : model_.Encode(batch.events, items, recomputes_);
   preparing.Join();
   const Targets& targets = *prepared;
   const bool reads_queries = !targets.AlternatesHeads() || !terms_.empty() || config_.smoothing > 0;
@@ -188,6 +207,10 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
       .next_items = targets.NextItems()};
   Losses losses;
   if (config_.has_next_item()) AddNextItem(targets, prediction, losses);
+  if (slate.defined()) {
+    const Tensor labels = LabelLoss(model_.Logits(merged, slate), batch.labelled);
+    losses.terms.push_back({"labels", Scale(labels, shape.rank.weight)});
+  }
   for (const auto& [name, term] : terms_)
     losses.terms.push_back(ShareOf({name, (*term)(prediction)}, batch));
   for (const NamedLoss& term : added.terms()) losses.terms.push_back(ShareOf(term, batch));

@@ -25,7 +25,8 @@ class Objective : public LossModule {
   // Gives "next_item", and as the config asks "token_order" and "smoothing". Where one pass
   // computes the first two, the first is their sum. That is so if they share their scores, and for
   // a full softmax without lists.
-  // The config's other terms follow, and then what the branches have added.
+  // A model with labels has "labels" next. The config's other terms follow, and then what the
+  // branches have added.
   Losses operator()(const Batch& batch, const Tensor& listed_rows) const override;
 
  private:

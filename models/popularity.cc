@@ -54,7 +54,7 @@ BestItems Popularity::Best(std::span<const History> histories, int64_t k, ItemSu
     for (const int32_t item : commonest) {
       if (std::ssize(own) == k) break;
       if (std::ranges::binary_search(excluded, item)) continue;
-      own.push_back({item, static_cast<float>(static_cast<double>(counts_[item]) / events_)});
+      own.push_back({item, ScoreOf(item)});
     }
   }
   return best;

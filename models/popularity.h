@@ -25,6 +25,9 @@ class Popularity final : public Ranker {
                             std::span<const int32_t> targets) const override;
   BestItems Best(std::span<const History> histories, int64_t k, ItemSubset among) const override;
 
+  float ScoreOf(int32_t item) const {
+    return static_cast<float>(static_cast<double>(counts_[item]) / events_);
+  }
   // Whether `a` comes first in a list.
   bool Precedes(int32_t a, int32_t b) const {
     return counts_[a] != counts_[b] ? counts_[a] > counts_[b] : a < b;

@@ -19,6 +19,9 @@ struct ScoredIndex {
 // For each of some users, best first.
 using BestItems = std::vector<std::vector<ScoredIndex>>;
 
+// For each of some users, the items that are to be scored.
+using CandidateLists = std::span<const std::span<const int32_t>>;
+
 // A view of the items to choose among.
 struct ItemSubset {
   // Its place among them, or -1.

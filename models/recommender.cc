@@ -12,6 +12,8 @@
 #include "reel/core/internal/status.h"
 #include "reel/data/event_packer.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/embedding/embedding.h"
+#include "reel/ops/layout/layout.h"
 #include "reel/ops/lists/lists.h"
 
 namespace reel {
@@ -43,6 +45,10 @@ Jagged Recomputed(const Branch& branch, const Jagged& x, const Events& events) {
   return x.With(results.front());
 }
 
+Jagged Through(const Branch& branch, const Jagged& x, const Events& events, bool recomputes) {
+  return recomputes ? Recomputed(branch, x, events) : branch.ForwardOn(x, events);
+}
+
 }  // namespace
 
 Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchFactories& factories,
@@ -71,17 +77,63 @@ Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchF
   // From zero, so that a value which training seldom meets adds next to nothing.
   events_ = FeatureEncoder(spaces_.events, config.dim, /*deviation=*/0);
   users_ = FeatureEncoder(spaces_.users, config.dim, /*deviation=*/0);
+  if (!config.rank.labels.empty()) head_.emplace(config);
 }
 
 Jagged Recommender::Encode(const Events& events, const ItemEncoder& items, bool recomputes) const {
   const Events shown = Shown(events);
   Jagged x = dropout_(Embed(shown, items));
-  for (const auto& [name, branch] : branches_)
-    x = recomputes ? Recomputed(*branch, x, shown) : branch->ForwardOn(x, shown);
+  for (const auto& [name, branch] : branches_) x = Through(*branch, x, shown, recomputes);
   return Finish(x);
 }
 
+Jagged Recommender::Encode(const Events& events, const Slate& slate, const ItemEncoder& items,
+                           bool recomputes) const {
+  const Events shown = Shown(events);
+  const Events merged = Shown(slate.merged);
+  const Tensor both = Concat({Embed(shown, items).values(),
+                              EmbedCandidates(slate.items, slate.positions, events.users, items)},
+                             0);
+  Jagged x = dropout_(Jagged(GatherRows(both, slate.sources), merged.segments));
+  for (const auto& [name, branch] : branches_) {
+    if (branch->TakesCandidates()) {
+      x = Through(*branch, x, merged, recomputes);
+      continue;
+    }
+    const Tensor& history = merged.targets.history;
+    const Jagged before(GatherRows(x.values(), history), shown.segments);
+    const Jagged gain = Through(*branch, before, shown, recomputes) - before;
+    x = x + ScatterAdd(gain.values(), history, merged.segments.rows());
+  }
+  return Finish(x);
+}
+
+Tensor Recommender::Logits(const Jagged& merged, const Slate& slate) const {
+  return head()(GatherRows(merged.values(), slate.rows),
+                GatherRows(merged.values(), slate.previous));
+}
+
+Tensor Recommender::LogitsAfter(const std::vector<BranchCache>& caches, StreamPlaces places,
+                                const Tensor& positions, const Tensor& queries) const {
+  places.events.starts = places.starts;
+  places.events = Shown(std::move(places.events));
+  const Events& rows = places.events;
+  Jagged x(EmbedCandidates({rows.items, rows.segments}, positions, rows.users, items_),
+           rows.segments);
+  for (size_t i = 0; i < caches.size(); ++i) {
+    const Branch& branch = *branches_[i].branch;
+    if (branch.TakesCandidates()) x = branch.Continue(x, caches[i], places);
+  }
+  return head()(Finish(x).values(), queries);
+}
+
+const RankHead& Recommender::head() const {
+  if (!head_) throw Error("Recommender: it has no labels");
+  return *head_;
+}
+
 std::optional<std::vector<BranchCache>> Recommender::NewCaches(int64_t slots) const {
+  if (config_.rank.counts_back()) return std::nullopt;
   const Events one = Shown(OneBlankEvent().To(CurrentDevice()));
   std::vector<BranchCache> caches;
   for (const auto& [name, branch] : branches_) {
@@ -122,15 +174,19 @@ Tensor Recommender::RepeatShifts(const Tensor& queries, const Jagged& ids, const
 }
 
 Recommender::Positions Recommender::MakePositions(const ModelConfig& config) {
-  if (!config.time_anchor || !config.embeds_time) {
+  const bool counts_back = config.rank.counts_back();
+  const std::optional<TimeAnchor> anchor = config.embeds_time ? config.time_anchor : std::nullopt;
+  if (!anchor && !counts_back) {
     return PositionEmbedding(
         {.dim = config.dim, .positions = config.max_len, .deviation = config.position_init});
   }
-  return TimestampPositionEmbedding({.dim = config.dim,
-                                     .positions = config.max_len,
-                                     .anchor = *config.time_anchor,
-                                     .time = kTimeBuckets,
-                                     .deviation = config.position_init});
+  return TimestampPositionEmbedding(
+      {.dim = config.dim,
+       .positions = config.max_len,
+       .anchor = counts_back ? TimeAnchor::kLast : *anchor,
+       .time = kTimeBuckets,
+       .deviation = config.position_init,
+       .until_request = counts_back && anchor == TimeAnchor::kRequest});
 }
 
 Events Recommender::Shown(Events events) const {
@@ -143,10 +199,18 @@ Jagged Recommender::Embed(const Events& events, const ItemEncoder& items) const 
   const Tensor inputs =
       events.visits.defined() ? items.Inputs(events.visits) : items.Inputs(events.items);
   const Jagged x(InContext(inputs, events), events.segments);
-  if (const auto* timed = std::get_if<TimestampPositionEmbedding>(&positions_))
-    return (*timed)(x, TimesOf(events));
+  if (const auto* timed = std::get_if<TimestampPositionEmbedding>(&positions_)) {
+    if (uses_times() && config_.embeds_time) return (*timed)(x, TimesOf(events));
+    return (*timed)(x, {.events = Tensor::Zeros({inputs.rows()}, DType::kI64)});
+  }
   const auto& positions = std::get<PositionEmbedding>(positions_);
   return events.starts.defined() ? positions.From(events.starts, x) : positions(x);
+}
+
+Tensor Recommender::EmbedCandidates(const Jagged& candidates, const Tensor& positions,
+                                    const Features& users, const ItemEncoder& items) const {
+  const Tensor inputs = items.Inputs(candidates.values()) + head().Positions(positions);
+  return InContext(inputs, {.segments = candidates.segments(), .users = users});
 }
 
 Tensor Recommender::InContext(const Tensor& inputs, const Events& events) const {
@@ -176,6 +240,7 @@ void Recommender::Declare(Members& members) {
   if (repeats_) members.Add("repeats", *repeats_);
   members.Add("events", events_);
   members.Add("users", users_);
+  if (head_) members.Add("rank", *head_);
 }
 
 }  // namespace reel

@@ -7,9 +7,11 @@
 #include <vector>
 
 #include "reel/data/event_packer.h"
+#include "reel/data/slate.h"
 #include "reel/models/branch.h"
 #include "reel/models/config.h"
 #include "reel/models/item_encoder.h"
+#include "reel/models/rank_head.h"
 #include "reel/models/repeat_term.h"
 #include "reel/ops/dropout/dropout.h"
 #include "reel/ops/norm/norm.h"
@@ -35,6 +37,17 @@ class Recommender : public Module {
   // branch goes through Recompute.
   Jagged Encode(const Events& events, const ItemEncoder& items, bool recomputes = false) const;
 
+  // For a model with labels: the state of each of the slate's merged rows. Those of the events are
+  // what Encode gives.
+  Jagged Encode(const Events& events, const Slate& slate, const ItemEncoder& items,
+                bool recomputes = false) const;
+  // f32 [candidates, labels], from those states.
+  Tensor Logits(const Jagged& merged, const Slate& slate) const;
+  // The same for candidates that are the provisional sequences of `places`, and follow rows with
+  // these `queries`. `positions` are the starts again, as i32.
+  Tensor LogitsAfter(const std::vector<BranchCache>& caches, StreamPlaces places,
+                     const Tensor& positions, const Tensor& queries) const;
+
   // A cache for each branch, with room for `slots` streams. None unless all are incremental.
   std::optional<std::vector<BranchCache>> NewCaches(int64_t slots) const;
   // Encode, for `places.events`, which follow those in the caches.
@@ -54,10 +67,17 @@ class Recommender : public Module {
     return EventPacker(uses_times(), config_.pace(), &spaces_, sequences);
   }
 
+  SlatePacker NewSlatePacker() const {
+    return SlatePacker(config_.time_anchor == TimeAnchor::kRequest);
+  }
+
   const ModelConfig& config() const { return config_; }
   const ItemEncoder& items() const { return items_; }
   ItemEncoder& items() { return items_; }
   const FeatureSpaces& spaces() const { return spaces_; }
+  bool has_labels() const { return head_.has_value(); }
+  // Throws unless it has labels.
+  const RankHead& head() const;
   bool uses_times() const { return config_.time_anchor.has_value(); }
 
  private:
@@ -71,6 +91,9 @@ class Recommender : public Module {
   // `events` without what the model is not shown, such as times if it has no anchor.
   Events Shown(Events events) const;
   Jagged Embed(const Events& events, const ItemEncoder& items) const;
+  // `users` has a row for each sequence of the `candidates`.
+  Tensor EmbedCandidates(const Jagged& candidates, const Tensor& positions, const Features& users,
+                         const ItemEncoder& items) const;
   // `inputs` plus what the features of the events and of their users add.
   Tensor InContext(const Tensor& inputs, const Events& events) const;
   Jagged Finish(const Jagged& x) const { return norm_ ? (*norm_)(x) : x; }
@@ -86,6 +109,7 @@ class Recommender : public Module {
   std::optional<RepeatTerm> repeats_;
   FeatureEncoder events_;
   FeatureEncoder users_;
+  std::optional<RankHead> head_;
 };
 
 }  // namespace reel

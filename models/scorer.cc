@@ -4,11 +4,14 @@
 #include <functional>
 #include <utility>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "reel/core/internal/kernel.h"
 #include "reel/data/event_packer.h"
 #include "reel/models/slabs.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/embedding/embedding.h"
+#include "reel/ops/lists/lists.h"
 #include "reel/ops/ranking/ranking.h"
 
 namespace reel {
@@ -92,6 +95,21 @@ struct Scorer::Users {
       ends.push_back(std::ssize(places));
     }
     return {Tensor::Of(places), Segments::FromOffsets(ends)};
+  }
+
+  // Adds any amounts to the `scores` of some candidates, whose lists have these offsets.
+  void Shift(std::span<const int32_t> candidates, std::span<const int64_t> ends,
+             std::span<float> scores) const {
+    if (!amounts.defined()) return;
+    const std::vector<float> all = amounts.ToVector<float>();
+    for (size_t user = 1; user < offsets.size(); ++user) {
+      absl::flat_hash_map<int32_t, float> own;
+      for (int64_t i = offsets[user - 1]; i < offsets[user]; ++i) own[items[i]] = all[i];
+      for (int64_t i = ends[user - 1]; i < ends[user]; ++i) {
+        if (const auto found = own.find(candidates[i]); found != own.end())
+          scores[i] += found->second;
+      }
+    }
   }
 
   Tensor queries;
@@ -183,6 +201,26 @@ BestItems Scorer::BestFor(const Queries& queries, std::span<const History> histo
     for (ScoredIndex& entry : own) entry.score *= scale;
   }
   return best;
+}
+
+std::vector<float> Scorer::ScoresFor(const Queries& queries, std::span<const History> histories,
+                                     CandidateLists candidates) const {
+  std::vector<float> all;
+  ForEachBatch(queries, histories, [&](const Users& users, int64_t first) {
+    std::vector<int32_t> items;
+    std::vector<int64_t> ends = {0};
+    for (const std::span own : candidates.subspan(first, users.queries.rows())) {
+      items.insert(items.end(), own.begin(), own.end());
+      ends.push_back(std::ssize(items));
+    }
+    if (items.empty()) return;
+    const Jagged ids = {Tensor::Of(items), Segments::FromOffsets(ends)};
+    std::vector<float> scores = ScoreEach(users.queries, item_vectors_, ids).ToVector<float>();
+    users.Shift(items, ends, scores);
+    for (const float score : scores)
+      all.push_back(score * static_cast<float>(model_.score_scale()));
+  });
+  return all;
 }
 
 void Scorer::Choose(const Users& users, ItemSubset among, int64_t k,

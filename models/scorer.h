@@ -44,6 +44,10 @@ class Scorer final : public Ranker {
   BestItems BestFor(const Queries& queries, std::span<const History> histories, int64_t k,
                     ItemSubset among) const;
 
+  // The scores of each user's own candidates in turn, whether or not they have been seen.
+  std::vector<float> ScoresFor(const Queries& queries, std::span<const History> histories,
+                               CandidateLists candidates) const;
+
  private:
   // Some users who share a pass over the items.
   struct Users;

@@ -13,6 +13,7 @@
 #include "reel/data/reading.h"
 #include "reel/models/branch.h"
 #include "reel/serve/request.h"
+#include "reel/serve/scores.h"
 
 namespace reel {
 
@@ -22,7 +23,8 @@ struct IdLists {
   std::vector<std::string> files;
 };
 
-// What `reel recommend` takes beside its input. Errors and warnings name that command's flags.
+// What `reel recommend` takes beside its input, and in part `reel score`. Errors and warnings name
+// their flags.
 struct RecommendOptions {
   // A run's directory, or a model file.
   std::filesystem::path run;
@@ -36,16 +38,22 @@ struct RecommendOptions {
   IdLists deny;
   // The path of a table of the items' titles.
   std::optional<std::string> titles;
+  // With any, so many items are retrieved, or k if that is more, and then ordered as by Rerank.
+  LabelWeights weights;
+  int64_t retrieve = 200;
   BranchFactories branches = BuiltInBranches();
 
   // Any callback may be left empty.
   std::function<void(const std::string&)> on_warning;
   // Called as soon as a log is read.
   std::function<void(const LogSource&, const Log&, const LogReading&)> on_read;
-  // Called once nothing can be refused any more, with the value of the key `device` and any titles.
-  std::function<void(const std::string& device, std::optional<Titles>)> on_start;
-  // Called for each user in turn, until it returns false.
-  std::function<bool(std::string_view user, const Recommendation&)> on_answer;
+  // Called once nothing can be refused any more, with the value of the key `device`, any titles,
+  // and the columns of the scores to come.
+  std::function<void(const std::string& device, std::optional<Titles>,
+                     const std::vector<std::string>& columns)>
+      on_start;
+  // Called for each user in turn, until it returns false. There are scores only with `weights`.
+  std::function<bool(std::string_view user, const Recommendation&, const Scores&)> on_answer;
 
   void Warn(const std::string& warning) const {
     if (on_warning) on_warning(warning);

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <iterator>
+#include <limits>
 #include <utility>
 
 #include "reel/core/error.h"
 #include "reel/core/internal/status.h"
 #include "reel/core/internal/tape_hooks.h"
 #include "reel/core/internal/threads.h"
+#include "reel/models/label_scorer.h"
 
 namespace reel::internal {
 namespace {
@@ -39,6 +41,14 @@ struct Group {
   void PutBack(std::vector<T> own, size_t each, std::vector<T>& all) const {
     for (size_t i = 0; i < own.size(); ++i)
       all[places[i / each] * each + i % each] = std::move(own[i]);
+  }
+
+  // `all` for these users, if there are any such queries.
+  Scorer::Queries Among(const QueriesOf& all) const {
+    if (!all) return {};
+    return [this, &all](int64_t first, int64_t end) {
+      return all(std::span(places).subspan(first, end - first));
+    };
   }
 
   std::vector<size_t> places;
@@ -111,6 +121,16 @@ const ItemIndices& Engine::Indices() const {
   return indices_;
 }
 
+std::vector<int32_t> Engine::IndicesOf(std::span<const std::string> ids) const {
+  const ItemIndices& indices = Indices();
+  std::vector<int32_t> found(ids.size());
+  std::ranges::transform(ids, found.begin(), [&](const std::string& id) {
+    const auto entry = indices.find(id);
+    return entry != indices.end() ? entry->second : items_.Find(id).value_or(-1);
+  });
+  return found;
+}
+
 std::vector<Recommendation> Engine::Recommend(std::span<const History> histories, int64_t k,
                                               const Shortlist& among,
                                               const QueriesOf& queries) const {
@@ -129,6 +149,52 @@ std::vector<Recommendation> Engine::Recommend(std::span<const History> histories
   return answers;
 }
 
+std::vector<Scores> Engine::Score(std::span<const History> histories, CandidateLists candidates,
+                                  const QueriesOf& queries, const ChancesOf& chances) const {
+  const bool has_labels = recommender_.has_labels();
+  const auto predict = [&] {
+    return chances ? chances()
+                   : PredictLabels(recommender_, recommender_.items(), histories, candidates);
+  };
+  const std::vector<float> all =
+      has_labels ? contexts_.Run(predict) : NextItemScores(histories, candidates, queries);
+  const std::vector<std::string> columns = ScoreColumns();
+
+  std::vector<Scores> answers(histories.size(), {.columns = columns});
+  auto next = all.begin();
+  for (size_t user = 0; user < histories.size(); ++user) {
+    Scores& answer = answers[user];
+    answer.unknown_events = histories[user].unknown_events();
+    answer.by_popularity = !has_labels && answer.unknown_events == histories[user].size();
+    const auto first =
+        std::exchange(next, next + std::ssize(candidates[user]) * std::ssize(columns));
+    answer.values.assign(first, next);
+    for (auto row = answer.values.begin(); const int32_t item : candidates[user]) {
+      if (item < 0) std::fill_n(row, columns.size(), std::numeric_limits<float>::quiet_NaN());
+      row += std::ssize(columns);
+    }
+  }
+  return answers;
+}
+
+std::vector<float> Engine::NextItemScores(std::span<const History> histories,
+                                          CandidateLists candidates,
+                                          const QueriesOf& queries) const {
+  const Group known = KnownAndCold(histories).first;
+  std::vector<std::span<const int32_t>> lists(known.places.size());
+  std::ranges::transform(known.places, lists.begin(),
+                         [&](size_t user) { return candidates[user]; });
+  const std::vector<float> scored = contexts_.Run(
+      [&] { return scorer_->ScoresFor(known.Among(queries), known.histories, lists); });
+  std::vector<float> all;
+  for (size_t user = 0, next = 0; user < histories.size(); ++user) {
+    const bool is_known = std::ranges::binary_search(known.places, user);
+    for (const int32_t item : candidates[user])
+      all.push_back(is_known ? scored[next++] : popularity_.ScoreOf(std::max(item, 0)));
+  }
+  return all;
+}
+
 std::vector<int32_t> Engine::Rank(std::span<const History> histories,
                                   std::span<const int32_t> targets) const {
   if (histories.empty()) return {};
@@ -145,15 +211,10 @@ std::vector<int32_t> Engine::Rank(std::span<const History> histories,
 BestItems Engine::BestFor(const QueriesOf& queries, std::span<const History> histories, int64_t k,
                           ItemSubset among) const {
   const auto [known, cold] = KnownAndCold(histories);
-  Scorer::Queries of_known;
-  if (queries) {
-    of_known = [&](int64_t first, int64_t end) {
-      return queries(std::span(known.places).subspan(first, end - first));
-    };
-  }
   BestItems best(histories.size());
-  contexts_.Run(
-      [&] { known.PutBack(scorer_->BestFor(of_known, known.histories, k, among), 1, best); });
+  contexts_.Run([&] {
+    known.PutBack(scorer_->BestFor(known.Among(queries), known.histories, k, among), 1, best);
+  });
   for (const size_t user : known.places) {
     if (best[user].empty()) RequireNoneLeft(histories[user], among);
   }

@@ -14,6 +14,7 @@
 #include "reel/serve/model_file.h"
 #include "reel/serve/model_options.h"
 #include "reel/serve/request.h"
+#include "reel/serve/scores.h"
 #include "reel/serve/shortlist.h"
 
 namespace reel::internal {
@@ -22,6 +23,9 @@ using ItemIndices = absl::flat_hash_map<std::string_view, int32_t>;
 
 // [users, dim]: the queries after some of a call's histories, which `users` gives by their places.
 using QueriesOf = std::function<Tensor(std::span<const size_t> users)>;
+
+// The chances of the labels for all of a call's candidates in turn.
+using ChancesOf = std::function<std::vector<float>()>;
 
 // A loaded model, as its handles and its stream pools share it. Once it is loaded, only its
 // contexts and its indices change. It ranks by popularity for a user who has no known item.
@@ -36,17 +40,26 @@ class Engine final : public Ranker {
   const Vocabulary& items() const { return items_; }
   const std::vector<int32_t>& new_items() const { return new_items_; }
   bool excludes_seen() const { return exclude_seen_; }
+  std::vector<std::string> ScoreColumns() const {
+    return recommender_.has_labels() ? recommender_.config().rank.LabelNames()
+                                     : std::vector<std::string>{"score"};
+  }
   // Of a table that was kept rather than copied, and so belongs to none of the contexts.
   int64_t kept_bytes() const { return kept_bytes_; }
 
   // Finds an id sooner than items() does, if it is spelt alike. The first call builds it.
   const ItemIndices& Indices() const;
+  // By way of those, with -1 for an unknown id.
+  std::vector<int32_t> IndicesOf(std::span<const std::string> ids) const;
 
   // These borrow a context, so the caller must not hold one. They take histories on trust, and
   // encode them unless there are `queries`.
   std::vector<Recommendation> Recommend(std::span<const History> histories, int64_t k,
                                         const Shortlist& among,
                                         const QueriesOf& queries = {}) const;
+  // A model with labels takes `chances` instead, if there are any.
+  std::vector<Scores> Score(std::span<const History> histories, CandidateLists candidates,
+                            const QueriesOf& queries = {}, const ChancesOf& chances = {}) const;
   std::vector<int32_t> Rank(std::span<const History> histories,
                             std::span<const int32_t> targets) const override;
   BestItems Best(std::span<const History> histories, int64_t k, ItemSubset among) const override {
@@ -56,6 +69,9 @@ class Engine final : public Ranker {
  private:
   BestItems BestFor(const QueriesOf& queries, std::span<const History> histories, int64_t k,
                     ItemSubset among) const;
+  // Those of all users end to end.
+  std::vector<float> NextItemScores(std::span<const History> histories, CandidateLists candidates,
+                                    const QueriesOf& queries) const;
   // Throws unless a user who got no item had none left to get.
   void RequireNoneLeft(const History& history, ItemSubset among) const;
 

@@ -1,6 +1,7 @@
 #include "reel/serve/model.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "reel/core/error.h"
@@ -22,6 +23,38 @@ std::filesystem::path ModelFileAt(const std::filesystem::path& path) {
 void DeleteIfUsable(const internal::Engine* engine) {
   if (engine->contexts().forks().usable()) delete engine;
 }
+
+// A request in the terms of one model. The request must outlive it.
+class IndexedRequest {
+ public:
+  IndexedRequest(const Request& request, std::vector<int32_t> items, const FeatureSpaces& spaces)
+      : request_(request),
+        items_(std::move(items)),
+        user_(internal::RequireTerms(spaces.users, request.user)) {
+    Require(!request.time || request.times.size() == request.history.size(), "Recommend",
+            "the time of a request needs those of the events");
+    for (const Cells& cells : request.details) {
+      details_.push_back(terms_.size());
+      terms_.Add(internal::RequireTerms(spaces.events, cells));
+    }
+  }
+
+  History history() const {
+    return {.items = items_,
+            .times = request_.times,
+            .request_time = request_.time,
+            .details = details_,
+            .detail_terms = &terms_,
+            .user = user_};
+  }
+
+ private:
+  const Request& request_;
+  std::vector<int32_t> items_;
+  std::vector<Term> user_;
+  std::vector<Details> details_;
+  TermLists terms_ = TermLists::ForDetails();
+};
 
 }  // namespace
 
@@ -46,26 +79,27 @@ absl::StatusOr<Model> Model::From(StoredModel stored, const ModelOptions& option
 }
 
 Recommendation Model::Answer(const Request& request, int64_t k, const Shortlist& among) const {
-  Require(!request.time || request.times.size() == request.history.size(), "Recommend",
-          "the time of a request needs those of the events");
   std::vector<int32_t> indices(request.history.size());
   std::ranges::transform(request.history, indices.begin(),
                          [&](const std::string& id) { return items().Find(id).value_or(-1); });
-  const FeatureSpaces& spaces = features();
-  const std::vector<Term> user = internal::RequireTerms(spaces.users, request.user);
-  TermLists terms = TermLists::ForDetails();
-  std::vector<Details> details;
-  for (const Cells& cells : request.details) {
-    details.push_back(terms.size());
-    terms.Add(internal::RequireTerms(spaces.events, cells));
-  }
-  const History indexed = {.items = indices,
-                           .times = request.times,
-                           .request_time = request.time,
-                           .details = details,
-                           .detail_terms = &terms,
-                           .user = user};
-  return RecommendEach({&indexed, 1}, k, among).front();
+  const IndexedRequest indexed(request, std::move(indices), features());
+  return RecommendEach(std::array{indexed.history()}, k, among).front();
+}
+
+Scores Model::Score(const Request& request, const std::vector<std::string>& candidates) const {
+  const IndexedRequest indexed(request, engine()->IndicesOf(request.history), features());
+  const std::vector<int32_t> items = engine()->IndicesOf(candidates);
+  return std::move(ScoreEach(std::array{indexed.history()}, std::array{std::span(items)}).front());
+}
+
+std::vector<Scores> Model::ScoreEach(std::span<const History> histories,
+                                     CandidateLists candidates) const {
+  Require(histories.size() == candidates.size(), "Score", histories.size(),
+          " histories do not match ", candidates.size(), " lists of candidates");
+  for (const History& history : histories)
+    internal::RequireHistory(history, engine()->recommender());
+  for (const std::span own : candidates) internal::RequireItems(own, engine()->recommender());
+  return engine()->Score(histories, candidates);
 }
 
 std::vector<Recommendation> Model::RecommendEach(std::span<const History> histories, int64_t k,
@@ -144,6 +178,8 @@ const std::shared_ptr<const internal::Engine>& Model::engine() const {
 const Ranker& Model::ranker() const { return *engine(); }
 const Vocabulary& Model::items() const { return engine()->items(); }
 const std::vector<int32_t>& Model::new_items() const { return engine()->new_items(); }
+
+std::vector<std::string> Model::score_columns() const { return engine()->ScoreColumns(); }
 
 const FeatureSpaces& Model::features() const { return engine()->recommender().spaces(); }
 

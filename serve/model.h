@@ -14,6 +14,7 @@
 #include "reel/serve/model_file.h"
 #include "reel/serve/model_options.h"
 #include "reel/serve/request.h"
+#include "reel/serve/scores.h"
 #include "reel/serve/shortlist.h"
 
 namespace reel {
@@ -48,14 +49,21 @@ class Model {
   // The same for a history with times or features.
   Recommendation Answer(const Request& request, int64_t k, const Shortlist& among = {}) const;
 
-  // These two take indices into this model's items(), as Log::WithItems gives.
+  // For each of the raw ids in `candidates`, be it seen or not: the probability of each label, or
+  // without labels its score. No candidate's depends on the others, to rounding.
+  Scores Score(const Request& request, const std::vector<std::string>& candidates) const;
+
+  // These three take indices into this model's items(), as Log::WithItems gives.
   std::vector<Recommendation> RecommendEach(std::span<const History> histories, int64_t k,
                                             const Shortlist& among = {}) const;
+  std::vector<Scores> ScoreEach(std::span<const History> histories,
+                                CandidateLists candidates) const;
   // The rank, from 1, at which each history's target would be recommended. Ties count against it.
   // There may be several targets for each history in turn, the same number for all.
   std::vector<int32_t> Rank(std::span<const History> histories,
                             std::span<const int32_t> targets) const;
-  // Both without raw ids or checks, for evaluation. It lasts as long as this model.
+  // RecommendEach and Rank without raw ids or checks, for evaluation. It lasts as long as this
+  // model.
   const Ranker& ranker() const;
 
   // A sentence for each way in which `log` falls short of what the model expects.
@@ -69,6 +77,10 @@ class Model {
   const Vocabulary& items() const;
   // The indices of those that it knows by their features alone, ascending.
   const std::vector<int32_t>& new_items() const;
+  // In alphabetical order. It has none unless it was trained with rank.labels.
+  std::vector<std::string> labels() const { return config().rank.LabelNames(); }
+  // Those, or else "score": the columns of its Scores.
+  std::vector<std::string> score_columns() const;
   const FeatureSpaces& features() const;
   const ModelConfig& config() const;
   bool excludes_seen() const;

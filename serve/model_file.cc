@@ -32,6 +32,7 @@ struct ServingConfig {
     keys.Section("data").Add("exclude_seen", exclude_seen, "");
     keys.Section("data").Add("visits", model.visits, "");
     model.Declare(keys.Section("model"));
+    model.rank.Declare(keys.Section("rank"));
   }
 };
 

@@ -30,6 +30,13 @@ struct Recommendation {
     float score = 0;
   };
 
+  std::vector<std::string> Ids() const {
+    std::vector<std::string> ids;
+    ids.reserve(items.size());
+    for (const Item& item : items) ids.push_back(item.id);
+    return ids;
+  }
+
   // Best first. Fewer than k if the catalogue or the shortlist runs out.
   std::vector<Item> items;
   // How many events of the history were skipped because the model does not know their items.

@@ -12,8 +12,9 @@ reel_add_unit(reel_train train COLD
   adamw.cc catalogue.cc checkpoint.cc config.cc first_recipe.cc fit.cc groups.cc memory.cc model_tables.cc parameter_checks.cc
   recipes.cc refit.cc row_adamw.cc same_run.cc search.cc step.cc trainer.cc training_loop.cc
   warm_start.cc work.cc
-  eval/baselines.cc eval/evaluate.cc eval/evaluation.cc eval/evaluator.cc eval/metrics.cc
-  report/chart.cc report/html_report.cc report/metrics_json.cc report/tensorboard.cc
+  eval/baselines.cc eval/evaluate.cc eval/evaluation.cc eval/evaluator.cc eval/label_evaluator.cc
+  eval/label_metrics.cc eval/means_baseline.cc eval/metrics.cc
+  report/chart.cc report/html.cc report/html_report.cc report/label_section.cc report/metrics_json.cc report/tensorboard.cc
   run/output_directory.cc run/provenance.cc run/refresh.cc run/run.cc run/run_directory.cc
   run/train_into.cc
   sweep/pruner.cc sweep/search_space.cc sweep/sweep.cc sweep/sweep_directory.cc sweep/sweep_table.cc

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 
 #include "reel/core/internal/status.h"
@@ -150,6 +151,7 @@ void RunConfig::Declare(Keys keys) {
   users.Declare(keys.Section("users"), TableAbout::kUsers);
   titles.Declare(files.Section("titles"));
   model.Declare(keys.Section("model"));
+  model.rank.Declare(keys.Section("rank"));
   loss.Declare(keys.Section("loss"));
   keys.Section("loss").Choose(
       "softmax", sampled,
@@ -161,9 +163,12 @@ void RunConfig::Declare(Keys keys) {
   train.Declare(keys.Section("train"));
   search.Declare(keys.Section("search"));
   Keys evaluation = targets.Section("evaluation");
+  evaluation.Add("cutoffs", cutoffs, {1, 1'000'000'000}, "The k of HR, NDCG, MRR and any recall.");
   evaluation.Add(
-      "cutoffs", cutoffs, {1, 1'000'000'000},
-      "The k of HR, NDCG, MRR and any recall. Validation at the first chooses the epoch.");
+      "metric", metric,
+      "The validation metric that chooses the epoch, stops early and ranks a sweep, as in "
+      "`hr@50` or `liked/auc`. `auto` is the labels' log loss, or without labels NDCG or "
+      "recall at the first cut-off.");
   evaluation.Add(
       "validation_users", validation_users, {},
       "Where more users have a validation target, a fixed sample of this many is scored; "
@@ -184,6 +189,29 @@ void RunConfig::Declare(Keys keys) {
       },
       "per_event needs loss.softmax=full");
   keys.Check("evaluation.cutoffs", [this] { return !cutoffs.empty(); }, "it must not be empty");
+  keys.Check(
+      "evaluation.metric",
+      [this] {
+        return metric == "auto" || cutoffs.empty() ||
+               BlankMetrics().Deciding().Key() == absl::AsciiStrToLower(metric);
+      },
+      "it must be auto or a metric of this run: hr@K, ndcg@K, mrr@K or with a horizon recall@K, "
+      "for a "
+      "K of evaluation.cutoffs; or LABEL/auc, LABEL/user_auc or LABEL/log_loss");
+}
+
+Metrics RunConfig::ValidationMetrics(const Metrics& next_item,
+                                     std::span<const LabelFigures> labels) const {
+  Metrics metrics = WithLabels(next_item, model.rank.LabelNames(), labels);
+  if (!labels.empty()) metrics.deciding = metrics.all.size() - 1;
+  const auto named = std::ranges::find(metrics.all, absl::AsciiStrToLower(metric), &Metric::Key);
+  if (named != metrics.all.end()) metrics.deciding = named - metrics.all.begin();
+  return metrics;
+}
+
+Metrics RunConfig::BlankMetrics() const {
+  return ValidationMetrics(Summarize({}, {cutoffs, split.horizon}),
+                           std::vector<LabelFigures>(model.rank.labels.size()));
 }
 
 RunConfig AsInFormat1(RunConfig config) {
@@ -274,7 +302,9 @@ absl::StatusOr<Device> FindDevice(const std::string& name, int local_rank) {
 
 absl::StatusOr<Log> ReadLogAndTables(const RunConfig& config, LogReading& reading,
                                      int64_t threads) {
-  REEL_ASSIGN_OR_RETURN(Log log, ReadLog(config.data, reading, threads));
+  REEL_ASSIGN_OR_RETURN(const LogSource source,
+                        WithLabelColumns(config.data, config.model.rank.labels));
+  REEL_ASSIGN_OR_RETURN(Log log, ReadLog(source, reading, threads));
   return WithTables(std::move(log), config.items, config.users, reading);
 }
 

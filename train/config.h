@@ -18,6 +18,7 @@
 #include "reel/models/branch.h"
 #include "reel/models/config.h"
 #include "reel/models/loss_term.h"
+#include "reel/train/eval/label_metrics.h"
 #include "reel/train/eval/metrics.h"
 
 namespace reel {
@@ -99,11 +100,15 @@ struct RunConfig {
   SearchConfig search;
   TableSource items;
   TableSource users;
+  // The key evaluation.metric.
+  std::string metric = "auto";
 
   void Declare(Keys keys);
 
-  // Those that its validations give, with zeros for values.
-  Metrics BlankMetrics() const { return Summarize({}, {cutoffs, split.horizon}); }
+  // A validation's metrics, from those of the next item and the figures of each label.
+  Metrics ValidationMetrics(const Metrics& next_item, std::span<const LabelFigures> labels) const;
+  // The same without values.
+  Metrics BlankMetrics() const;
 };
 
 // Gives the keys that format 1 lacked the values that it behaved by.

@@ -7,6 +7,7 @@
 #include "reel/core/error.h"
 #include "reel/core/internal/status.h"
 #include "reel/train/catalogue.h"
+#include "reel/train/eval/label_evaluator.h"
 #include "reel/train/memory.h"
 #include "reel/train/same_run.h"
 #include "reel/train/warm_start.h"
@@ -42,6 +43,33 @@ absl::Status CheckHasFeatures(const RunConfig& config, const LogArrays& log) {
       (!config.data.features.empty() && log.features == nullptr))
     return BadInput("the config names features that the log lacks; ReadLogAndTables reads them");
   return absl::OkStatus();
+}
+
+// Each must have both outcomes in training, and the deciding metric a value on validation.
+absl::Status CheckLabels(const Setup& setup) {
+  const RunConfig& config = setup.config;
+  // Too few events have a message of their own.
+  if (setup.labels.size() == 0 || !setup.split.CheckHasTargets().ok()) return absl::OkStatus();
+  const std::vector<double> rates = TrainingRates(setup.split, setup.labels);
+  for (auto rate = rates.begin(); const auto& [name, condition] : config.model.rank.labels) {
+    if (*rate == 0 || *rate == 1)
+      return BadInput("rank.labels.", name, " is constant: ", Quoted(condition), " holds for ",
+                      *rate == 0 ? "no" : "every", " training event");
+    ++rate;
+  }
+  const Evaluator users(setup.split, HeldOut::kValidation, config.validation_users, config.cutoffs,
+                        {});
+  const LabelEvaluator validation(setup.split.log(), users.events(), setup.labels, {});
+  std::vector<LabelFigures> figures(rates.size());
+  for (int64_t label = 0; label < setup.labels.size(); ++label)
+    figures[label] = validation.Judge(label, [](int64_t /*candidate*/) { return 0.5F; });
+  const Metric deciding =
+      config.ValidationMetrics(Summarize({}, users.scoring()), figures).Deciding();
+  if (!std::isnan(deciding.value)) return absl::OkStatus();
+  return BadInput("evaluation.metric is ", deciding.name,
+                  ", which needs validation events with and without the label",
+                  deciding.name.ends_with("/user_auc") ? " from one user" : "",
+                  "; raise data.split.horizon");
 }
 
 // Whether any training of the run that is measured has yet to take its first step.
@@ -127,6 +155,8 @@ absl::StatusOr<Setup> SetUp(const RunConfig& config, const Log& log, const Train
     setup.resumed = std::move(resumed);
   }
   Arrange(log, setup);
+  REEL_ASSIGN_OR_RETURN(setup.labels, Labels::Of(log, setup.config.model.rank.labels));
+  REEL_RETURN_IF_ERROR(CheckLabels(setup));
   if (const std::vector<std::string> idle = IdleColumns(setup.blank.features);
       !idle.empty() && options.on_warning)
     options.on_warning(
@@ -149,7 +179,8 @@ absl::StatusOr<Fitted> Fit(Checkpoint state, const Course& course, const Setup& 
   const Ranks& ranks = options.ranks;
   // Training knows nothing of new items.
   const Log log = course.split.log().WithItems(state.best.items);
-  const Batcher batcher(course.split.On(log), BatcherOptionsOf(config, state.best.features));
+  const Batcher batcher(course.split.On(log),
+                        BatcherOptionsOf(config, state.best.features, setup.labels));
   if (course.blind_epochs == 0)
     REEL_RETURN_IF_ERROR(CheckEnoughEvents(config, course.split, batcher));
   REEL_RETURN_IF_ERROR(ranks.Connect(setup.device));

@@ -33,6 +33,7 @@ struct Setup {
   // The log with its visits sorted, and under the items of a warm start too, if either changes it.
   std::unique_ptr<const Log> own_log;
   Split split;
+  Labels labels;
   // A model of the split, without weights or a config.
   StoredModel blank;
   Device device;

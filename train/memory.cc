@@ -150,7 +150,13 @@ MemoryNeed EstimateMemory(const RunConfig& config, int64_t items, const Batcher&
   const Footprint layers = LayersOf(config, options.branches);
   const Weights table = TableOf(config, items);
   const Weights weights = WeightsOf(config.model, layers);
-  const double activations = ActivationBytes(config, batcher) * (layers.kept + layers.passing);
+  // Candidates go through the same layers, and through some more.
+  constexpr double kInHead = 10;
+  const double candidates =
+      Real(batcher.room().candidates) / Real(std::max<int64_t>(batcher.capacity().rows, 1));
+  const double activations =
+      ActivationBytes(config, batcher) *
+      ((1 + candidates) * (layers.kept + layers.passing) + candidates * kInHead);
   const double loss = LossBytes(config, items, batcher, options.ranks);
 
   const bool sampled = config.sampled == Toggle::kOn;

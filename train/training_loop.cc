@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 
 #include "reel/core/context.h"
 #include "reel/core/internal/math.h"
 #include "reel/core/internal/status.h"
+#include "reel/models/label_scorer.h"
 #include "reel/models/objective.h"
 #include "reel/models/scorer.h"
 #include "reel/train/eval/evaluator.h"
+#include "reel/train/eval/label_evaluator.h"
 #include "reel/train/groups.h"
 #include "reel/train/parameter_checks.h"
 #include "reel/train/step.h"
@@ -51,6 +54,15 @@ std::string WhyOnTheCpu(const RunConfig& config) {
   return ", because " + Device::Cuda().WhyUnavailable();
 }
 
+// The labels are trained as far ahead as they are scored.
+int64_t ReachOf(const RunConfig& config) {
+  // With fewer, most of the work on a crop would teach the labels nothing.
+  constexpr int64_t kLeastAtEnds = 16;
+  const RankConfig& rank = config.model.rank;
+  if (rank.reach > 0) return rank.reach;
+  return std::max(config.split.horizon, rank.counts_back() ? kLeastAtEnds : 1);
+}
+
 class TrainingLoop {
  public:
   TrainingLoop(Checkpoint state, const Course& course, const Batcher& batcher,
@@ -73,12 +85,15 @@ class TrainingLoop {
                .clip_norm = config_.train.clip_norm}),
         validation_(course.split, HeldOut::kValidation, config_.validation_users, config_.cutoffs,
                     ranks_),
+        label_validation_(course.split.log(), validation_.events(), batcher.labels(), ranks_),
         steps_per_epoch_(CeilDiv(std::ssize(Plan(1)), batches_per_step_)) {}
 
   absl::StatusOr<Fitted> Run(int64_t expected_bytes) && {
     const StoredModel* warm_start = position_.steps == 0 ? course_.warm_start : nullptr;
     if (const Tensor& priors = model_.items().priors(); priors.defined())
       priors.CopyFrom(PriorsOf(batcher_.split(), config_.train.half_life).To(priors.device()));
+    if (model_.has_labels())
+      model_.head().SetRates(TrainingRates(batcher_.split(), batcher_.labels()));
     if (position_.steps > 0) REEL_RETURN_IF_ERROR(ranks_.Agree(At("cannot resume", Restore())));
     if (warm_start != nullptr)
       REEL_RETURN_IF_ERROR(ranks_.Agree(WarmStart(*warm_start, state_.best.items, model_)));
@@ -248,7 +263,8 @@ class TrainingLoop {
   // The ranks take the batches in turn, and empty ones once the epoch has run out.
   void Queue(std::span<const BatchPlan> batches) {
     const int64_t step = position_.steps + step_.pending();
-    StepShare share = {.tokens = TokensIn(batches)};
+    StepShare share = {.tokens = TokensIn(batches),
+                       .key = KeyOf(config_, Stream::kCandidates, step)};
     if (negatives_)
       share.negatives = negatives_->Draw(batches, Random(KeyOf(config_, Stream::kNegatives, step)));
     position_.batches += std::ssize(batches);
@@ -312,9 +328,16 @@ class TrainingLoop {
     const std::span anyone = std::span(validation_.events().histories).first(1);
     REEL_RETURN_IF_ERROR(RequireFinite(
         "the scores are", !Scorer(model_, items, {}).Best(anyone, 1, {}).front().empty()));
+    const Metrics next_item =
+        validation_.Score(Scorer(model_, items, {.exclude_seen = best.exclude_seen})).metrics;
+    const std::vector<LabelFigures> labels = label_validation_.Score(
+        std::bind_front(PredictLabels, std::cref(model_), std::cref(items)));
+    REEL_RETURN_IF_ERROR(RequireFinite("the labels' probabilities are",
+                                       std::ranges::none_of(labels, [](const LabelFigures& label) {
+                                         return std::isnan(label.log_loss);
+                                       })));
     state_.curves.validation.push_back(
-        {position_.steps, epoch,
-         validation_.Score(Scorer(model_, items, {.exclude_seen = best.exclude_seen})).metrics});
+        {position_.steps, epoch, config_.ValidationMetrics(next_item, labels)});
     if (state_.curves.SinceBest() > 0) return absl::OkStatus();
     REEL_RETURN_IF_ERROR(KeepWeights());
     return NotifyOfBest();
@@ -391,6 +414,7 @@ class TrainingLoop {
   AdamW optimizer_;
   TrainingStep step_;
   Evaluator validation_;
+  LabelEvaluator label_validation_;
   int64_t steps_per_epoch_;
   // The share of all tokens that is done after each step whose loss has not been read.
   std::vector<double> pending_done_;
@@ -411,7 +435,8 @@ uint64_t KeyOf(const RunConfig& config, Stream stream, int64_t index) {
   return RandomBits(RandomBits(config.train.seed, static_cast<uint64_t>(stream)), index);
 }
 
-BatcherOptions BatcherOptionsOf(const RunConfig& config, const FeatureSpaces& features) {
+BatcherOptions BatcherOptionsOf(const RunConfig& config, const FeatureSpaces& features,
+                                const Labels& labels) {
   return {.max_len = config.model.max_len,
           .batch_tokens = config.train.batch_tokens,
           .window = config.loss.window(),
@@ -420,7 +445,11 @@ BatcherOptions BatcherOptionsOf(const RunConfig& config, const FeatureSpaces& fe
           .recency = config.train.recency,
           .half_life = config.train.half_life,
           .repeats = config.model.has_repeats(),
-          .features = features};
+          .features = features,
+          .candidates = {.labels = labels,
+                         .reach = ReachOf(config),
+                         .at_ends = config.model.rank.counts_back(),
+                         .knows_request = config.model.time_anchor == TimeAnchor::kRequest}};
 }
 
 absl::StatusOr<Fitted> RunTrainingLoop(Checkpoint state, const Course& course,

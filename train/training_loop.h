@@ -10,7 +10,7 @@ namespace reel::internal {
 
 // The uses of a run's seed. Each has a stream of its own, indexed by epoch or step, so that none
 // depends on how much of another has been drawn, and a resumed run needs no generator's state.
-enum class Stream : uint8_t { kWeights, kCrops, kDropout, kNegatives };
+enum class Stream : uint8_t { kWeights, kCrops, kDropout, kNegatives, kCandidates };
 
 uint64_t KeyOf(const RunConfig& config, Stream stream, int64_t index = 0);
 
@@ -18,7 +18,8 @@ inline double SecondsSince(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-BatcherOptions BatcherOptionsOf(const RunConfig& config, const FeatureSpaces& features = {});
+BatcherOptions BatcherOptionsOf(const RunConfig& config, const FeatureSpaces& features = {},
+                                const Labels& labels = {});
 
 // What one training goes by, beside its config.
 struct Course {

@@ -63,8 +63,13 @@ double WorkOf(const RunConfig& config, const Split& split, bool on_gpu) {
   const double updated = weights + dim * (sampled ? AsReal(batcher.most_listed()) : scored);
 
   // Training takes six operations for each product of two numbers in the forward pass.
-  const double row = 6 * (weights + keys * dim) * prices.layer_flop +
-                     6 * scored * dim * prices.score_flop + branches * dim * prices.row_value;
+  const double layers =
+      6 * (weights + keys * dim) * prices.layer_flop + branches * dim * prices.row_value;
+  // With labels, each event is a candidate too.
+  const RankConfig& rank = model.rank;
+  const double events = AsReal(model.visits ? load.members : load.rows) / AsReal(load.rows);
+  const double candidates = rank.labels.empty() || rank.counts_back() ? 0 : events;
+  const double row = (1 + candidates) * layers + 6 * scored * dim * prices.score_flop;
   const double step = prices.step + branches * prices.launch + updated * prices.update;
   const double epoch = AsReal(load.rows) * (row + step / AsReal(batcher.capacity().rows)) +
                        AsReal(load.entries) * (model.has_repeats() ? prices.habit : prices.entry);

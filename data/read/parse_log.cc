@@ -72,7 +72,7 @@ class TextSource {
       return BadInput("sequences have no columns to filter or order by");
     if (plan_.form.width == 0 &&
         (!source_.targets.empty() || (!source_.features.empty() && source_.rules == nullptr)))
-      return BadInput("sequences have no columns for data.features or data.targets");
+      return BadInput("sequences have no columns for data.features, data.targets or rank.labels");
     if (source_.filter.min_rating && !layout.rating)
       assembler_.Warn(
           "the model's log was filtered by rating, but this one has none, so every row counts");

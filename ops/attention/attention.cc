@@ -70,6 +70,7 @@ internal::BiasTensors Prepare(std::string_view op, const AttentionBias& bias,
   const int64_t distances = by_distance.size();
   internal::BiasTensors tensors = {.bins = by_distance,
                                    .distances = distances,
+                                   .history_before = attention.scattered.places,
                                    .factor = internal::BiasFactor(attention.kind, attention.scale)};
   if (attention.num_targets.defined()) tensors.query_places = q.EmptyLike({q.rows()}, DType::kI64);
   internal::QueryPlacer placer = {.sight = attention.sight(),
@@ -127,42 +128,39 @@ void RequireCache(std::string_view op, const AttentionCache& cache, const Jagged
   const std::span offsets = q.segments().known_offsets();
   for (size_t b = 0; b < starts.size() && !offsets.empty(); ++b) {
     const int64_t rows = offsets[b + 1] - offsets[b];
-    Require(starts[b] >= 0 && starts[b] <= capacity - rows, op, rows, " rows after ", starts[b],
-            " do not fit a slot of ", capacity);
+    Require(starts[b] >= 0 && starts[b] <= capacity - (cache.provisional ? 0 : rows), op, rows,
+            " rows after ", starts[b], " do not fit a slot of ", capacity);
     Require(!cache.restart || starts[b] == 0, op, "a restart cannot go on after ", starts[b],
             " rows");
   }
 }
 
-}  // namespace
+constexpr std::string_view kCausalOp = "CausalAttention";
 
-Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
-                       const AttentionOptions& options, const AttentionBias& bias,
-                       const Indices& num_targets) {
-  constexpr std::string_view kOp = "CausalAttention";
-  internal::Attention attention = Prepare(kOp, q, k, v, options);
-  if (num_targets.defined()) internal::RequireTargets(kOp, num_targets, attention.segments);
-  attention.num_targets = num_targets.tensor();
-  Require(options.dropout >= 0 && options.dropout < 1, kOp, "dropout must be in [0, 1), got ",
+// Runs and records what has been prepared.
+Tensor Compute(internal::Attention attention, const AttentionOptions& options,
+               const AttentionBias& bias) {
+  Require(options.dropout >= 0 && options.dropout < 1, kCausalOp, "dropout must be in [0, 1), got ",
           options.dropout);
-  const Tensor& queries = q.values();
+  const Tensor& queries = attention.q;
   Context& owner = Context::For(queries.device());
   if (owner.has_noise()) attention.dropout = options.dropout;
-  const internal::AttentionShape shape = {
-      .dtype = queries.dtype(),
-      .rows = queries.rows(),
-      .sequences = attention.segments.sequences(),
-      .heads = attention.heads,
-      .head_dim = attention.head_dim,
-      .max_len = options.max_len,
-      .has_extras = bias.by_distance.defined() || attention.dropout > 0};
+  const internal::AttentionShape shape = {.dtype = queries.dtype(),
+                                          .rows = queries.rows(),
+                                          .sequences = attention.segments.sequences(),
+                                          .heads = attention.heads,
+                                          .head_dim = attention.head_dim,
+                                          .max_len = options.max_len,
+                                          .has_extras = bias.by_distance.defined() ||
+                                                        attention.dropout > 0 ||
+                                                        attention.scattered.defined()};
   internal::DispatchOnCuda(queries, [&](const auto& gpu) {
     attention.path =
         ChoosePath(shape, {.runs_sm90a = gpu.runs_sm90a(), .shared_bytes = gpu.shared_bytes()});
   });
 
   const TraceScope trace(NameOf(attention.path));
-  attention.bias = Prepare(kOp, bias, attention);
+  attention.bias = Prepare(kCausalOp, bias, attention);
   if (attention.dropout > 0) attention.noise = owner.DrawNoise().value_or(Noise());
   attention.out = queries.EmptyLike();
   attention.log_sums = queries.EmptyLike({queries.rows(), options.heads}, SumType(queries.dtype()));
@@ -180,7 +178,28 @@ Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
            if (by_distance) by_distance.Add(dbins.Rows(0, attention.bias.distances));
            if (by_time) by_time.Add(dbins.Rows(attention.bias.distances, dbins.size()));
          });
-  return q.With(attention.out);
+  return attention.out;
+}
+
+}  // namespace
+
+Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
+                       const AttentionOptions& options, const AttentionBias& bias,
+                       const Indices& num_targets) {
+  internal::Attention attention = Prepare(kCausalOp, q, k, v, options);
+  if (num_targets.defined()) internal::RequireTargets(kCausalOp, num_targets, attention.segments);
+  attention.num_targets = num_targets.tensor();
+  return q.With(Compute(std::move(attention), options, bias));
+}
+
+Jagged AttentionWithTargets(const Jagged& q, const Jagged& k, const Jagged& v,
+                            const AttentionOptions& options, const AttentionBias& bias,
+                            const TargetRows& targets) {
+  if (targets.at_ends.defined()) return CausalAttention(q, k, v, options, bias, targets.at_ends);
+  internal::Attention attention = Prepare(kCausalOp, q, k, v, options);
+  internal::RequireTargetRows(kCausalOp, targets, attention.segments);
+  attention.scattered = targets;
+  return q.With(Compute(std::move(attention), options, bias));
 }
 
 Jagged CachedAttention(const Jagged& q, const Jagged& k, const Jagged& v,

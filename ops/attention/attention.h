@@ -1,6 +1,7 @@
 #pragma once
 
 #include "reel/core/jagged.h"
+#include "reel/core/target_rows.h"
 
 namespace reel {
 
@@ -55,5 +56,12 @@ struct AttentionBias {
 Jagged CausalAttention(const Jagged& q, const Jagged& k, const Jagged& v,
                        const AttentionOptions& options, const AttentionBias& bias = {},
                        const Indices& num_targets = {});
+
+// The same for targets that may lie anywhere. Distances count only the rows of history. With
+// requests a query has the time of the row after it, so a target should have that of the next row
+// of history, or else of the request.
+Jagged AttentionWithTargets(const Jagged& q, const Jagged& k, const Jagged& v,
+                            const AttentionOptions& options, const AttentionBias& bias,
+                            const TargetRows& targets);
 
 }  // namespace reel

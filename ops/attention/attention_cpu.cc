@@ -20,11 +20,22 @@ constexpr int kPadding = 16;
 
 // Queries [first, first + count) of one head of one sequence.
 struct QueryTile {
-  int64_t keys() const { return first + count - sequence_begin; }
+  // A row of its scores has the keys before it, but for the targets that end the sequence, and then
+  // those of its own rows.
+  int64_t skipped() const { return std::max<int64_t>(first - first_target, 0); }
+  int64_t keys() const { return first + count - sequence_begin - skipped(); }
   int64_t stride() const { return RoundUp(keys(), kPadding); }
-  // Query `i` of the tile sees so many of the first keys, and its own.
+  // Query `i` of the tile sees so many of the first keys, but for scattered targets, and its own.
   int64_t history(int64_t i) const { return std::min(first + i, first_target) - sequence_begin; }
-  int64_t own(int64_t i) const { return first + i - sequence_begin; }
+  int64_t own(int64_t i) const { return keys() - count + i; }
+
+  // Calls `visit(place in the row, key, count)` for each run of consecutive keys.
+  template <typename Visit>
+  void ForEachRun(const Visit& visit) const {
+    if (skipped() == 0) return visit(0, sequence_begin, keys());
+    if (own(0) > 0) visit(0, sequence_begin, own(0));
+    visit(own(0), first, count);
+  }
 
   // Calls `visit(place in the row, whether it is a key that query i sees)`, on the padding too.
   template <typename Visit>
@@ -32,11 +43,13 @@ struct QueryTile {
     for (int64_t begin = 0; begin < stride(); begin += kPadding) {
       const auto seen = static_cast<int>(history(i) - begin);
       const auto own_key = static_cast<int>(own(i) - begin);
-#pragma omp simd
-      for (int j = 0; j < kPadding; ++j) visit(begin + j, j < seen || j == own_key);
+      const auto unseen = static_cast<int>(sight.ScatteredFrom(sequence_begin + begin));
+      for (int j = 0; j < kPadding; ++j)
+        visit(begin + j, (j < seen && (unseen & 1 << j) == 0) || j == own_key);
     }
   }
 
+  const Sight& sight;
   int64_t task;
   int64_t head;
   int64_t sequence_begin;
@@ -125,7 +138,8 @@ class TiledAttention {
         for (int64_t index = CeilDiv(rows.size(), kTileRows); index-- > 0;) {
           const int64_t first = rows.begin + index * kTileRows;
           const int64_t end = std::min(first + kTileRows, rows.end);
-          visit({.task = task,
+          visit({.sight = sight,
+                 .task = task,
                  .head = head,
                  .sequence_begin = rows.begin,
                  .first_target = sight.FirstTarget(first),
@@ -147,18 +161,21 @@ class TiledAttention {
   // scores = by_query · by_keyᵀ.
   void WriteScores(const QueryTile& tile, const Tensor& by_query, const Tensor& by_key,
                    T* scores) const {
-    HostGemm({tile.count, tile.keys(), attention_.head_dim},
-             Head<const T>(by_query, tile.first, tile.head),
-             Head<const T>(by_key, tile.sequence_begin, tile.head, true), {scores, tile.stride()},
-             false);
+    tile.ForEachRun([&](int64_t place, int64_t key, int64_t keys) {
+      HostGemm({tile.count, keys, attention_.head_dim},
+               Head<const T>(by_query, tile.first, tile.head),
+               Head<const T>(by_key, key, tile.head, true), {scores + place, tile.stride()}, false);
+    });
   }
 
   // Calls `visit(place among the tile's scores, query, key)` for each pair that counts.
   template <typename Visit>
   static void ForEachPair(const QueryTile& tile, const Visit& visit) {
     for (int64_t i = 0; i < tile.count; ++i) {
-      for (int64_t j = 0; j < tile.history(i); ++j)
-        visit(i * tile.stride() + j, tile.first + i, tile.sequence_begin + j);
+      for (int64_t j = 0; j < tile.history(i); ++j) {
+        if (const int64_t key = tile.sequence_begin + j; !tile.sight.IsScattered(key))
+          visit(i * tile.stride() + j, tile.first + i, key);
+      }
       visit(i * tile.stride() + tile.own(i), tile.first + i, tile.first + i);
     }
   }
@@ -189,17 +206,22 @@ class TiledAttention {
   // by_query = pairs · by_key.
   void CombineKeys(const QueryTile& tile, const T* pairs, const Tensor& by_key,
                    const Tensor& by_query) const {
-    HostGemm({tile.count, attention_.head_dim, tile.keys()}, {pairs, tile.stride()},
-             Head<const T>(by_key, tile.sequence_begin, tile.head),
-             Head<T>(by_query, tile.first, tile.head), false);
+    tile.ForEachRun([&](int64_t place, int64_t key, int64_t keys) {
+      HostGemm({tile.count, attention_.head_dim, keys}, {pairs + place, tile.stride()},
+               Head<const T>(by_key, key, tile.head), Head<T>(by_query, tile.first, tile.head),
+               place > 0);
+    });
   }
 
-  // by_key += pairsᵀ · by_query. A sequence's last tile comes first, and overwrites all its keys.
+  // by_key += pairsᵀ · by_query. A sequence's last tile comes first, and overwrites all its keys,
+  // unless targets are skipped.
   void AddToKeys(const QueryTile& tile, const T* pairs, const Tensor& by_query,
                  const Tensor& by_key) const {
-    HostGemm({tile.keys(), attention_.head_dim, tile.count}, {pairs, tile.stride(), true},
-             Head<const T>(by_query, tile.first, tile.head),
-             Head<T>(by_key, tile.sequence_begin, tile.head), !tile.last);
+    tile.ForEachRun([&](int64_t place, int64_t key, int64_t keys) {
+      HostGemm({keys, attention_.head_dim, tile.count}, {pairs + place, tile.stride(), true},
+               Head<const T>(by_query, tile.first, tile.head), Head<T>(by_key, key, tile.head),
+               !tile.last);
+    });
   }
 
   // Turns the scores of query `i` into its weights.
@@ -264,6 +286,10 @@ void AttendBackward(CpuContext& context, const Attention& attention,
                     const AttentionGradients& gradients) {
   for (const Tensor& gradient : {gradients.dq, gradients.dk, gradients.dv})
     ZeroSpareRows(attention.segments, gradient);
+  if (attention.num_targets.defined()) {
+    gradients.dk.SetZero();
+    gradients.dv.SetZero();
+  }
   WithFloatType(attention.q.dtype(),
                 [&]<typename T>() { TiledAttention<T>(attention).Backward(context, gradients); });
 }

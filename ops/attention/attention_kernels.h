@@ -10,7 +10,7 @@ namespace reel::internal {
 
 // The tensors of a forward pass, which the backward pass reads again.
 struct Attention {
-  Sight sight() const { return {segments, num_targets}; }
+  Sight sight() const { return {segments, num_targets, scattered.bits}; }
 
   AttentionKind kind;
   int64_t heads;
@@ -27,6 +27,8 @@ struct Attention {
   BiasTensors bias;
   // i64 [sequences], or undefined.
   Tensor num_targets;
+  // In place of those, or undefined.
+  TargetRows scattered;
   // The rate is 0 outside a NoiseScope.
   double dropout = 0;
   Noise noise;

@@ -22,6 +22,8 @@ struct BiasTensors {
   Tensor key_times;
   // i64 [rows], if there are targets: the row from which a query measures its distances.
   Tensor query_places;
+  // i32 [rows], if they are scattered instead: their TargetRows::places.
+  Tensor history_before;
   // What turns a bias into a term of q · k. It undoes the scale of softmax's scores.
   double factor = 1;
 };
@@ -56,10 +58,13 @@ class BiasView {
         query_times_(bias.query_times.data<int64_t>()),
         key_times_(bias.key_times.data<int64_t>()),
         query_places_(bias.query_places.data<int64_t>()),
+        history_before_(bias.history_before.data<int32_t>()),
         factor_(static_cast<T>(bias.factor)) {}
 
   REEL_HOST_DEVICE bool defined() const { return count_ > 0; }
   REEL_HOST_DEVICE bool has_times() const { return count_ > distances_; }
+  // Whether distances pass over scattered targets.
+  REEL_HOST_DEVICE bool skips_rows() const { return history_before_ != nullptr; }
   REEL_HOST_DEVICE int bins() const { return count_; }
   REEL_HOST_DEVICE T factor() const { return factor_; }
 
@@ -70,6 +75,7 @@ class BiasView {
   REEL_HOST_DEVICE int64_t PlaceOf(int64_t query) const {
     return query_places_ != nullptr ? query_places_[query] : query;
   }
+  REEL_HOST_DEVICE int HistoryBefore(int64_t row) const { return history_before_[row]; }
   REEL_HOST_DEVICE int64_t TimeOf(Role role, int64_t row) const {
     return (role == kQuery ? query_times_ : key_times_)[row];
   }
@@ -77,7 +83,9 @@ class BiasView {
     return distances_ + GapBucket(time, other_time);
   }
   REEL_HOST_DEVICE int DistanceBin(int64_t query, int64_t key) const {
-    return static_cast<int>(std::clamp<int64_t>(PlaceOf(query) - key, 0, farthest()));
+    const int64_t distance =
+        skips_rows() ? HistoryBefore(query) - HistoryBefore(key) : PlaceOf(query) - key;
+    return static_cast<int>(std::clamp<int64_t>(distance, 0, farthest()));
   }
   REEL_HOST_DEVICE int TimeBin(int64_t query, int64_t key) const {
     return GapBin(TimeOf(kQuery, query), TimeOf(kKey, key));
@@ -96,6 +104,7 @@ class BiasView {
   const int64_t* query_times_;
   const int64_t* key_times_;
   const int64_t* query_places_;
+  const int32_t* history_before_;
   T factor_;
 };
 

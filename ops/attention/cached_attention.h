@@ -14,7 +14,7 @@ struct AttentionCache {
   Indices slots;
   // How many rows of each sequence are there already.
   Indices starts;
-  // Read the cache, but leave it untouched.
+  // Read the cache, but leave it untouched. The rows then need no room in it.
   bool provisional = false;
   // For a bias with by_time, and only then: contiguous i64 [slots, capacity], each row's time.
   Tensor times = {};

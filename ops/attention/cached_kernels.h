@@ -39,7 +39,9 @@ class CachedRows {
     const int64_t slot = slots_[owner];
     const int64_t start = starts_[owner];
     const RowRange present = {segments_.Begin(owner), row + 1};
-    if (slot < 0 || slot >= count_ || start < 0 || start > capacity_ - present.size()) return {};
+    if (slot < 0 || slot >= count_ || start < 0 ||
+        start > capacity_ - (writes_ ? present.size() : 0))
+      return {};
     const RowRange past = {slot * capacity_, slot * capacity_ + start};
     return {past, present, writes_ ? past.end + present.size() - 1 : -1};
   }

@@ -11,18 +11,19 @@ struct RowMask {
   __device__ bool IsLive(int half) const { return reaches[half].begin <= Row(half); }
 
   // Gives the other pairs a score under which both their weight and its slope are zero. The columns
-  // of the `kCount` fragments are the rows from `first_met` on.
+  // of the `kCount` fragments are the rows from `first_met` on. A single fragment may have `unseen`
+  // columns, which count only for their own rows.
   template <int kCount = 1>
-  __device__ void Apply(Fragment* scores, int first_met, bool softmax) const {
+  __device__ void Apply(Fragment* scores, int first_met, bool softmax, uint64_t unseen = 0) const {
     const auto misses_some = [&](Reach<int> reach) {
       return reach.begin > first_met || reach.end < first_met + kCount * kSide;
     };
-    if (Ballot(misses_some(reaches[0]) || misses_some(reaches[1])) == 0) return;
+    if (unseen == 0 && Ballot(misses_some(reaches[0]) || misses_some(reaches[1])) == 0) return;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const int origin = first_met + i * kSide;
       const auto outside = [&](Reach<int> reach) {
-        return ~ColumnBits(reach.begin - origin, reach.end - origin);
+        return unseen | ~ColumnBits(reach.begin - origin, reach.end - origin);
       };
       uint64_t hidden[] = {outside(reaches[0]), outside(reaches[1])};
       if (has_targets && origin == first) {

@@ -9,14 +9,14 @@ namespace reel::internal {
 
 class PairTile {
  public:
-  // `role` is that of the own rows, and `rows` is the size of the batch.
-  __device__ PairTile(const RowMask& own, Role role, int first_met, int rows)
-      : own_(own), role_(role), first_met_(first_met), rows_(rows) {}
+  // `role` is that of the own rows, and `rows` is the size of the batch. RowMask explains `unseen`.
+  __device__ PairTile(const RowMask& own, Role role, int first_met, int rows, uint64_t unseen)
+      : own_(own), role_(role), first_met_(first_met), rows_(rows), unseen_(unseen) {}
 
   __device__ int first_met() const { return first_met_; }
 
   __device__ void Mask(Fragment& scores, bool softmax) const {
-    own_.Apply(&scores, first_met_, softmax);
+    own_.Apply(&scores, first_met_, softmax, unseen_);
   }
 
   __device__ void AddTo(Fragment& scores, const BiasView<float>& bias) const {
@@ -45,7 +45,8 @@ class PairTile {
     const Distances distances[] = {DistancesOf(0, bias), DistancesOf(1, bias)};
     pairs.ForEach([&](float& value, int half, int col) {
       const auto [at_first, farthest] = distances[half];
-      visit(value, half, __viaddmin_s32_relu(at_first, role_ == kQuery ? -col : col, farthest));
+      const int steps = bias.skips_rows() ? bias.HistoryBefore(InBatch(first_met_ + col)) : col;
+      visit(value, half, __viaddmin_s32_relu(at_first, role_ == kQuery ? -steps : steps, farthest));
     });
     if (!bias.has_times()) return;
     const int64_t own_times[] = {bias.TimeOf(role_, InBatch(own_.Row(0))),
@@ -58,7 +59,8 @@ class PairTile {
   }
 
  private:
-  // Along an own row the distance changes by one from column to column, up to a limit.
+  // Along an own row the distance changes by one from column to column, up to a limit. Where the
+  // bias skips rows, it changes with each row of history, from the batch's first on.
   struct Distances {
     int at_first;
     int farthest;
@@ -67,6 +69,10 @@ class PairTile {
   __device__ Distances DistancesOf(int half, const BiasView<float>& bias) const {
     const auto place = [&](int query) { return static_cast<int>(bias.PlaceOf(InBatch(query))); };
     const int row = own_.Row(half);
+    if (bias.skips_rows()) {
+      const int before = bias.HistoryBefore(InBatch(row));
+      return {.at_first = role_ == kQuery ? before : -before, .farthest = bias.farthest()};
+    }
     if (role_ == kQuery) return {.at_first = place(row) - first_met_, .farthest = bias.farthest()};
     // All targets have the place of the last query that meets this key.
     return {.at_first = first_met_ - row,
@@ -80,6 +86,7 @@ class PairTile {
   Role role_;
   int first_met_;
   int rows_;
+  uint64_t unseen_;
 };
 
 }  // namespace reel::internal

@@ -26,7 +26,7 @@ struct AttentionShape {
   int64_t heads = 1;
   int64_t head_dim = 0;
   int64_t max_len = 1;
-  // A bias or dropout.
+  // A bias, dropout or scattered targets.
   bool has_extras = false;
 };
 

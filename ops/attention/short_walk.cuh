@@ -53,7 +53,8 @@ struct AttentionPanels : AttentionView<HalfPanel, int> {
 class Walk {
  public:
   // Start loading the first tile before this, which waits for memory.
-  __device__ Walk(const Sight& sight, int rows, int first, Role role) : rows_(rows), role_(role) {
+  __device__ Walk(const Sight& sight, int rows, int first, Role role)
+      : sight_(sight), rows_(rows), role_(role) {
     const int outermost = role == kQuery ? first : first + kSide - 1;
     const int own[] = {first + Fragment::Row(0), first + Fragment::Row(1)};
     const auto [edge, upper, lower] =
@@ -68,8 +69,9 @@ class Walk {
         skipped_ = role == kQuery ? (first - first_target) / kSide : tiles;
       steps_ += tiles - skipped_;
     }
-    mask_ = {
-        first, {sight.Of(role, own[0], upper), sight.Of(role, own[1], lower)}, sight.has_targets()};
+    mask_ = {first,
+             {sight.Of(role, own[0], upper), sight.Of(role, own[1], lower)},
+             sight.has_targets() || sight.has_scattered()};
   }
 
   __device__ const RowMask& mask() const { return mask_; }
@@ -81,8 +83,10 @@ class Walk {
     auto pipeline = StartPipeline<kStages>([&](int step, int stage) {
       if (step > 0 && step < steps_) load(stage, FirstMet(step));
     });
-    for (int step = 0; step < steps_; ++step, pipeline.Release())
-      compute(pipeline.Await(), PairTile(mask_, role_, FirstMet(step), rows_));
+    for (int step = 0; step < steps_; ++step, pipeline.Release()) {
+      const uint64_t unseen = role_ == kQuery ? sight_.ScatteredFrom(FirstMet(step)) : 0;
+      compute(pipeline.Await(), PairTile(mask_, role_, FirstMet(step), rows_, unseen));
+    }
   }
 
  private:
@@ -90,6 +94,7 @@ class Walk {
     return mask_.first + (step > 0 ? step + skipped_ : 0) * (role_ == kQuery ? -kSide : kSide);
   }
 
+  Sight sight_;
   int rows_;
   Role role_;
   int steps_ = 1;
@@ -108,7 +113,8 @@ void WithVariant(const Attention& attention, const Body& body) {
   WithHalfType(attention.q, [&]<typename T>() {
     WithRowTiles(attention.head_dim, [&]<int kTiles>() {
       constexpr bool kAlwaysExtras = std::is_same_v<T, Float16> || kTiles == kMostRowTiles;
-      if (attention.bias.defined() || attention.dropout > 0 || attention.num_targets.defined()) {
+      if (attention.bias.defined() || attention.dropout > 0 || attention.num_targets.defined() ||
+          attention.scattered.defined()) {
         body.template operator()<T, kTiles, true>();
       } else {
         body.template operator()<T, kTiles, kAlwaysExtras>();

@@ -7,6 +7,7 @@
 #include "reel/core/internal/dispatch.h"
 #include "reel/core/profile.h"
 #include "reel/ops/conv/conv_kernels.h"
+#include "reel/ops/conv/targets_kernels.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/lazy_chain.h"
@@ -135,6 +136,23 @@ Tensor DynamicConvolveStep(const Tensor& x, const Tensor& kernels, const ConvCac
   return out;
 }
 
+Jagged ConvolveWithTargets(const Jagged& x, const Tensor& kernels, const TargetRows& targets) {
+  constexpr std::string_view kName = "ConvolveWithTargets";
+  const TraceScope trace(kName);
+  internal::RequireMatrix(kName, "x", x.values());
+  RequireKernels(x.values(), kernels);
+  internal::RequireTargetRows(kName, targets, x.segments());
+  const internal::TargetConvolution conv = {x, kernels, targets};
+  const Tensor out = x.values().EmptyLike();
+  Dispatch(out, [&](auto& context) { Convolve(context, conv, out); });
+  Record(kName, out, {x.values(), kernels},
+         [conv](const Tensor& dy, Gradient& dx, Gradient& dkernels) {
+           const internal::ConvGradients gradients = {dy, dx.Overwrite(), dkernels.Overwrite()};
+           Dispatch(dy, [&](auto& context) { ConvolveBackward(context, conv, gradients); });
+         });
+  return x.With(out);
+}
+
 DynamicConv::DynamicConv(const DynamicConvOptions& options)
     : options_(Checked(options)),
       reduce_({.in = options.dim, .out = Bottleneck(options.dim), .bias = false}),
@@ -158,6 +176,11 @@ Jagged DynamicConv::operator()(Lazy x) const {
       [&](const Tensor& like) { return FusesGenerator(like, expand_); });
   if (!hidden.defined()) return (*this)(rows);
   return rows.With(Activate(ConvolveWithGenerator(rows, hidden, expand_)));
+}
+
+Jagged DynamicConv::WithTargets(const Jagged& x, const TargetRows& targets) const {
+  RequireInputs(x.values(), x.values());
+  return x.With(Activate(ConvolveWithTargets(x, KernelsFor(x.values()), targets).values()));
 }
 
 Tensor DynamicConv::Step(const Tensor& x, const Tensor& source, const ConvCache& cache) const {

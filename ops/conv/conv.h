@@ -2,6 +2,7 @@
 
 #include "reel/autograd/module.h"
 #include "reel/core/jagged.h"
+#include "reel/core/target_rows.h"
 #include "reel/ops/linear/linear.h"
 
 namespace reel {
@@ -36,6 +37,10 @@ Jagged DynamicConvolve(const Jagged& x, const Tensor& kernels, const ConvCache& 
 // steps gives the bits of one pass. A step has no backward pass, and throws if a tape needs one.
 Tensor DynamicConvolveStep(const Tensor& x, const Tensor& kernels, const ConvCache& cache);
 
+// DynamicConvolve, in which the earlier taps of any row fall on the history before it, and pass
+// over the targets. On the CPU it takes f32 and f64.
+Jagged ConvolveWithTargets(const Jagged& x, const Tensor& kernels, const TargetRows& targets);
+
 struct DynamicConvOptions {
   int64_t dim = 0;
   int64_t width = 4;
@@ -56,6 +61,8 @@ class DynamicConv : public Module {
   Jagged operator()(const Jagged& x, const Jagged& source, const ConvCache& cache = {}) const;
   // After a LayerNorm, the generator shares its kernels with that.
   Jagged operator()(Lazy x) const;
+
+  Jagged WithTargets(const Jagged& x, const TargetRows& targets) const;
 
   Tensor Step(const Tensor& x, const ConvCache& cache) const { return Step(x, x, cache); }
   Tensor Step(const Tensor& x, const Tensor& source, const ConvCache& cache) const;

@@ -19,6 +19,9 @@ class StaticConv : public Module {
   Jagged operator()(const Jagged& x, const ConvCache& cache = {}) const {
     return DynamicConvolve(x, KernelsFor(x.values()), cache);
   }
+  Jagged WithTargets(const Jagged& x, const TargetRows& targets) const {
+    return ConvolveWithTargets(x, KernelsFor(x.values()), targets);
+  }
   Tensor Step(const Tensor& x, const ConvCache& cache) const {
     return DynamicConvolveStep(x, KernelsFor(x), cache);
   }

@@ -53,6 +53,14 @@ void RequireTargets(std::string_view op, const Indices& num_targets, const Segme
   }
 }
 
+void RequireTargetRows(std::string_view op, const TargetRows& targets, const Segments& segments) {
+  const int64_t rows = segments.rows();
+  const Device device = segments.device();
+  RequireExactly(op, "the targets' places", targets.places, DType::kI32, {rows}, device);
+  RequireExactly(op, "the targets' bits", targets.bits, DType::kI64, {rows / 64 + 2}, device);
+  RequireIds(op, "the targets' history", targets.history, {targets.history.size()}, device, rows);
+}
+
 void RequireSlots(std::string_view op, const Indices& slots, const Tensor& cache, int64_t least,
                   bool written) {
   const std::span known = slots.known();

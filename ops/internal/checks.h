@@ -5,6 +5,7 @@
 
 #include "reel/core/error.h"
 #include "reel/core/jagged.h"
+#include "reel/core/target_rows.h"
 
 namespace reel::internal {
 
@@ -31,6 +32,9 @@ void RequireIndices(std::string_view op, std::string_view name, const Indices& i
 // `num_targets` says how many targets, of `rows_each` rows, end each of the sequences.
 void RequireTargets(std::string_view op, const Indices& num_targets, const Segments& segments,
                     int64_t rows_each = 1);
+
+// `targets` were made for these sequences, and are on their device.
+void RequireTargetRows(std::string_view op, const TargetRows& targets, const Segments& segments);
 
 // `slots` name rows of `cache`, from `least` on, and if they are to be written none of them twice.
 void RequireSlots(std::string_view op, const Indices& slots, const Tensor& cache, int64_t least,

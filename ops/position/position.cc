@@ -48,6 +48,8 @@ void RequireOptions(const TimestampOptions& options, int64_t positions) {
   Require(
       options.anchor == TimeAnchor::kLast || (options.context == 0 && !options.interleave_targets),
       kTimestampOp, "context and interleave_targets need the anchor kLast");
+  Require(options.anchor == TimeAnchor::kLast || !options.until_request, kTimestampOp,
+          "until_request needs the anchor kLast");
 }
 
 void RequireStarts(std::string_view op, const Indices& starts, const Segments& segments) {
@@ -59,7 +61,7 @@ void RequireTimes(const EventTimes& times, const Segments& segments,
                   const TimestampOptions& options) {
   internal::RequireExactly(kTimestampOp, "the times of events", times.events, DType::kI64,
                            {segments.rows()}, segments.device());
-  if (options.anchor == TimeAnchor::kRequest) {
+  if (options.reads_requests()) {
     internal::RequireExactly(kTimestampOp, "the times of requests", times.requests, DType::kI64,
                              {segments.sequences()}, segments.device());
   }
@@ -162,7 +164,7 @@ Jagged AddTimestampPositions(const Jagged& x, const EventTimes& times, const Ten
       .options = options,
       .segments = SegmentsView(x.segments()),
       .times = times.events.data<int64_t>(),
-      .requests = options.anchor == TimeAnchor::kRequest ? times.requests.data<int64_t>() : nullptr,
+      .requests = options.reads_requests() ? times.requests.data<int64_t>() : nullptr,
       .num_targets = times.num_targets.tensor().data<int64_t>(),
       .starts = times.starts.tensor().data<int64_t>(),
       .before = times.before.data<int64_t>(),
@@ -202,7 +204,8 @@ PositionEmbedding::PositionEmbedding(const PositionEmbeddingOptions& options)
 
 TimestampPositionEmbedding::TimestampPositionEmbedding(
     const TimestampPositionEmbeddingOptions& options)
-    : options_({options.anchor, options.time, options.context, options.interleave_targets}),
+    : options_({options.anchor, options.time, options.context, options.interleave_targets,
+                options.until_request}),
       positions_(NewTable(kTimestampOp, options.positions, options.dim, options.deviation)) {
   RequireOptions(options_, options.positions);
   times_ = NewTable(kTimestampOp, options.time.buckets + 1, options.dim, options.deviation);

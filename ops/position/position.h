@@ -51,13 +51,17 @@ struct TimestampOptions {
   int64_t context = 0;
   // Whether each target takes two rows.
   bool interleave_targets = false;
+  // Whether gaps run to the request, which is then no row, and not to the last row.
+  bool until_request = false;
+
+  bool reads_requests() const { return anchor == TimeAnchor::kRequest || until_request; }
 };
 
 // When the events of a batch happened, in any one unit.
 struct EventTimes {
   // i64 [rows].
   Tensor events;
-  // For kRequest, i64 [sequences].
+  // For kRequest and until_request, i64 [sequences].
   Tensor requests;
   // For kLast, and optional: how many targets end each sequence. They share one position.
   Indices num_targets;
@@ -115,6 +119,7 @@ struct TimestampPositionEmbeddingOptions {
   bool interleave_targets = false;
   // Of both tables' normal initial values.
   double deviation = 0.02;
+  bool until_request = false;
 };
 
 class TimestampPositionEmbedding : public Module {

@@ -85,7 +85,7 @@ struct TableRowFinder {
     int64_t earlier = times[row];
     int64_t later = earlier;
     if (options.anchor == TimeAnchor::kLast) {
-      later = times[rows.end - 1];
+      later = options.until_request ? requests[owner] : times[rows.end - 1];
     } else if (options.anchor == TimeAnchor::kRequest) {
       later = row + 1 < rows.end ? times[row + 1] : requests[owner];
     } else if (row > rows.begin) {

@@ -1,12 +1,15 @@
 #include "reel/serve/streams/stream_caches.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
 #include "reel/core/context.h"
 #include "reel/data/event_packer.h"
 #include "reel/models/scorer.h"
+#include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/embedding/embedding.h"
+#include "reel/ops/layout/layout.h"
 
 namespace reel::internal {
 namespace {
@@ -51,6 +54,33 @@ Tensor StreamCaches::QueriesAfter(std::span<const int64_t> slots,
   Encode(last_events, true);
   if (slots.size() == 1) return queries_.Rows(slots[0], slots[0] + 1);
   return GatherRows(queries_, Tensor::Of(std::vector<int32_t>(slots.begin(), slots.end())));
+}
+
+std::vector<float> StreamCaches::Predict(int64_t slot, const History& window,
+                                         std::span<const int32_t> candidates) const {
+  const Device cpu = Device::Cpu();
+  std::vector<float> chances;
+  while (!candidates.empty()) {
+    const int64_t count = std::min(std::ssize(candidates), MostBatchRows());
+    EventPacker packer = model_.NewPacker(count);
+    for (const int32_t& item : candidates.first(count))
+      packer.Add({.items = {&item, 1}, .times = window.times.last(1), .user = window.user}, 0, 1);
+    candidates = candidates.subspan(count);
+    StreamPlaces places = {.slots = Indices::Of(std::vector(count, slot), cpu),
+                           .starts = Indices::Of(std::vector(count, window.size()), cpu),
+                           .provisional = true,
+                           .single_rows = true,
+                           .events = std::move(packer).Pack()};
+    Tensor positions = Tensor::Of(std::vector(count, static_cast<int32_t>(window.size())), cpu);
+    std::optional<InputBuffer> inputs;
+    if (CurrentDevice().is_cuda())
+      inputs.emplace(*Handles().Add(positions, places.events, places.slots, places.starts));
+    const Tensor queries = Broadcast(queries_.Rows(slot, slot + 1), {count, queries_.cols()});
+    std::ranges::copy(
+        Sigmoid(model_.LogitsAfter(caches_, places, positions, queries)).ToVector<float>(),
+        std::back_inserter(chances));
+  }
+  return chances;
 }
 
 void StreamCaches::Encode(std::span<const Stretch> stretches, bool provisional) const {

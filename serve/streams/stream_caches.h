@@ -46,6 +46,12 @@ class StreamCaches {
   // [streams, dim]: the queries after windows whose cacheable events have all been committed.
   Tensor QueriesAfter(std::span<const int64_t> slots, std::span<const History> windows) const;
 
+  // Whether a window has events, and all of them belong in the caches.
+  bool HoldAllOf(const History& window) const { return window.size() > 0 && !holds_back_last_; }
+  // PredictLabels after such a window, which has been committed.
+  std::vector<float> Predict(int64_t slot, const History& window,
+                             std::span<const int32_t> candidates) const;
+
  private:
   // The inputs of one pass through the model.
   struct Pass {

@@ -1,8 +1,10 @@
 #include "reel/serve/streams.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <iterator>
 #include <limits>
 #include <mutex>
@@ -183,15 +185,8 @@ class StreamPool::State {
                                         const Shortlist& among) {
     const Claim claim(*this, requests);
     CatchUp(claim.slots());
-    std::vector<History> windows;
-    for (const auto& [stream, time] : requests) {
-      const StreamEvents& events = slots_[stream.slot_].events;
-      History& window = windows.emplace_back(events.window());
-      Require(!time || events.time() || window.size() == 0, kOp,
-              "the time of a request needs those of the events");
-      internal::RequireSeconds(time, engine_->recommender());
-      window.request_time = std::max(window.request_time, time);
-    }
+    std::vector<History> windows(requests.size());
+    std::ranges::transform(requests, windows.begin(), std::bind_front(&State::WindowFor, this));
     const internal::QueriesOf cached = [&](std::span<const size_t> users) {
       std::vector<int64_t> slots;
       std::vector<History> chosen;
@@ -208,7 +203,35 @@ class StreamPool::State {
     return answers;
   }
 
+  Scores Score(const StreamRequest& request, std::span<const int32_t> candidates) {
+    const Claim claim(*this, request);
+    CatchUp(claim.slots());
+    const std::array window = {WindowFor(request)};
+    internal::QueriesOf queries;
+    internal::ChancesOf chances;
+    if (caches_)
+      queries = [&](std::span<const size_t>) {
+        return caches_->QueriesAfter(claim.slots(), window);
+      };
+    if (caches_ && caches_->HoldAllOf(window[0]))
+      chances = [&] { return caches_->Predict(claim.slots()[0], window[0], candidates); };
+    Scores scores = std::move(engine_->Score(window, {&candidates, 1}, queries, chances).front());
+    scores.unknown_events = claim.first().events.unknown_events();
+    return scores;
+  }
+
  private:
+  // Of a stream that has been claimed.
+  History WindowFor(const StreamRequest& request) const {
+    const StreamEvents& events = slots_[request.stream.slot_].events;
+    History window = events.window();
+    Require(!request.time || events.time() || window.size() == 0, kOp,
+            "the time of a request needs those of the events");
+    internal::RequireSeconds(request.time, engine_->recommender());
+    window.request_time = std::max(window.request_time, request.time);
+    return window;
+  }
+
   // Under the mutex.
   Slot& Find(Stream stream) {
     Require(stream.pool_ == this && stream.slot_ < slots(), kOp,
@@ -340,6 +363,11 @@ std::vector<Recommendation> StreamPool::RecommendEach(std::span<const StreamRequ
     std::ranges::move(state().Recommend(round, k, among), std::back_inserter(answers));
   }
   return answers;
+}
+
+Scores StreamPool::Score(const StreamRequest& request,
+                         const std::vector<std::string>& candidates) const {
+  return state().Score(request, state().engine()->IndicesOf(candidates));
 }
 
 std::string StreamPool::Save(Stream stream) const {

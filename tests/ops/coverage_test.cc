@@ -22,7 +22,8 @@ Names PublicOps() {
       {"ApplyLinear", "Linear"},
       {"AddPositions", "PositionEmbedding"},
       {"AddTimestampPositions", "TimestampPositionEmbedding"},
-      {"DynamicConvolve", "DynamicConv"}};
+      {"DynamicConvolve", "DynamicConv"},
+      {"AttentionWithTargets", "CausalAttention"}};
   const std::regex declaration(R"(\n(?:inline )?[A-Za-z:<>]+ ([A-Z]\w*|operator[-+*/])\()");
   Names ops;
   for (const auto& file : std::filesystem::recursive_directory_iterator(SourcePath("ops"))) {

@@ -19,7 +19,7 @@ class RecommendTest : public ::testing::Test {
       .overrides = {"device=cpu"},
       .on_warning = [this](const std::string& warning) { warnings_.push_back(warning); },
       .on_answer =
-          [this](std::string_view user, const Recommendation& answer) {
+          [this](std::string_view user, const Recommendation& answer, const Scores& /*scores*/) {
             firsts_[std::string(user)] = answer.items.front().id;
             return goes_on_;
           }};

@@ -3,6 +3,7 @@
 
 #include "reel/models/objective.h"
 #include "reel/ops/elementwise/elementwise.h"
+#include "reel/tests/clicks.h"
 #include "reel/tests/shelves.h"
 #include "reel/tests/train/training.h"
 #include "reel/train/eval/evaluate.h"
@@ -143,6 +144,19 @@ TEST_P(RanksTest, AllLearnTheSameOfFeatures) {
       Outcome(Train(Config(2), Shelves::Visits().WithItemTable(Shelves::Items(ranks.rank())),
                     {.ranks = ranks})),
       HasSubstr("do not have the same log"));
+}
+
+TEST_P(RanksTest, AllLearnAndScoreTheSameOfLabels) {
+  RunConfig config = Config(2);
+  config.model.rank.labels = Clicks::Conditions();
+  config.split.horizon = 3;
+  const Log log = Clicks::Events();
+  const TrainResult trained = Must(Train(config, log, {.ranks = ranks}));
+  ExpectSameOnAllRanks(trained.model.weights);
+  const Model model = Must(Model::From(trained.model, {.device = GetParam()}));
+  const Evaluation alone = Evaluate(model, Must(SplitFor(config, log)), config.cutoffs);
+  for (const char* metric : {"liked/log_loss", "bought/log_loss"})
+    EXPECT_NEAR(trained.report.evaluation.test[metric], alone.test[metric], 1e-4);
 }
 
 TEST_P(RanksTest, ASplitEvaluationIsTheWholeOne) {

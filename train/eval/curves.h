@@ -33,9 +33,11 @@ struct Curves {
   std::vector<LossPoint> loss;
   std::vector<ValidationPoint> validation;
 
-  // The first with the highest deciding metric. Null if there is none.
+  // The first with the best deciding metric. Null if there is none.
   const ValidationPoint* Best() const {
-    const auto score = [](const ValidationPoint& point) { return point.metrics.Deciding().value; };
+    const auto score = [](const ValidationPoint& point) {
+      return point.metrics.Deciding().Merit();
+    };
     return validation.empty() ? nullptr : &*std::ranges::max_element(validation, {}, score);
   }
   // How many validations have come after it.

@@ -9,6 +9,7 @@
 #include "reel/core/profile.h"
 #include "reel/models/popularity.h"
 #include "reel/train/eval/baselines.h"
+#include "reel/train/eval/means_baseline.h"
 
 namespace reel {
 namespace {
@@ -172,6 +173,55 @@ void AddCaveats(const HeldOutEvents& test, Evaluation& evaluation) {
   }
 }
 
+void AddLabels(const Model& model, const Split& split, const HeldOutEvents& validation_events,
+               const HeldOutEvents& test_events, const Ranks& ranks, Evaluation& evaluation) {
+  const RankConfig& config = model.config().rank;
+  const absl::StatusOr<Labels> labels = Labels::Of(split.log(), config.labels);
+  if (!labels.ok()) {
+    evaluation.caveats.push_back(
+        internal::Text("no label is scored, because of ", labels.status().message()));
+    return;
+  }
+  const auto predict = [&](std::span<const History> histories, CandidateLists candidates) {
+    std::vector<float> chances;
+    for (const Scores& scores : model.ScoreEach(histories, candidates))
+      chances.insert(chances.end(), scores.values.begin(), scores.values.end());
+    return chances;
+  };
+  const internal::LabelEvaluator validation(split.log(), validation_events, *labels, ranks);
+  const internal::LabelEvaluator test(split.log(), test_events, *labels, ranks);
+  const std::vector<LabelFigures> on_test = test.Score(predict);
+  const std::vector<double> rates = internal::TrainingRates(split, *labels);
+  std::vector<LabelFigures> means;
+  std::vector<LabelFigures> validation_means;
+  for (int64_t label = 0; const auto& [name, condition] : config.labels) {
+    const internal::MeansBaseline baseline(split, *labels, label, rates[label], validation);
+    means.push_back(baseline.Score(test));
+    validation_means.push_back(baseline.Score(validation));
+    double hits = 0;
+    for (int64_t i = 0; i < test.candidates(); ++i) hits += test.Happened(i, label) ? 1 : 0;
+    evaluation.labels.push_back({.name = name,
+                                 .condition = condition,
+                                 .candidates = test.candidates(),
+                                 .rate = hits / static_cast<double>(test.candidates()),
+                                 .model = on_test[label],
+                                 .means = means.back()});
+    if (on_test[label++].log_loss >= means.back().log_loss)
+      evaluation.caveats.push_back(internal::Text("on test the model predicts ", name,
+                                                  " no better than ", kMeansBaseline,
+                                                  " do, by log loss"));
+  }
+  const std::vector<std::string> names = config.LabelNames();
+  evaluation.test = WithLabels(evaluation.test, names, on_test);
+  evaluation.validation = WithLabels(evaluation.validation, names, validation.Score(predict));
+  evaluation.means = WithLabels({}, names, means);
+  evaluation.validation_means = WithLabels({}, names, validation_means);
+  if (!names.empty() && !split.rules().targets.empty())
+    evaluation.caveats.emplace_back(
+        "data.targets chooses which events are held out, so they need not have the labels at their "
+        "usual rates");
+}
+
 }  // namespace
 
 Evaluation Evaluate(const Model& model, const Split& split, std::span<const int64_t> cutoffs,
@@ -234,6 +284,7 @@ Evaluation Evaluate(const Model& model, const Split& split, std::span<const int6
                    .events = log.events()},
       .caveats = model.CaveatsOn(log)};
   AddCaveats(events, evaluation);
+  AddLabels(model, split, validation.events(), events, options.ranks, evaluation);
   return evaluation;
 }
 

@@ -9,6 +9,7 @@
 
 #include "reel/data/source.h"
 #include "reel/data/split.h"
+#include "reel/train/eval/label_metrics.h"
 #include "reel/train/eval/metrics.h"
 
 namespace reel {
@@ -99,6 +100,20 @@ struct Baseline {
   Lead lead_on_new_items;
 };
 
+// One label, on the test users' held-out events.
+struct LabelResult {
+  std::string name;
+  std::string condition;
+  int64_t candidates = 0;
+  // The share of those that have it.
+  double rate = 0;
+  LabelFigures model;
+  // Of the baseline kMeansBaseline.
+  LabelFigures means;
+};
+
+inline constexpr const char* kMeansBaseline = "item and user means";
+
 struct Evaluation {
   // The baseline that does best on test.
   const Baseline& Strongest() const {
@@ -108,6 +123,7 @@ struct Evaluation {
   // Says in a sentence or two whether the model beats that one, and where.
   std::string Verdict() const;
 
+  // These go on with those of any labels. Their deciding metric is always the next item's.
   Metrics test;
   Metrics validation;
   // Of the most popular items, on the test targets and on the validation targets.
@@ -127,6 +143,11 @@ struct Evaluation {
   Protocol protocol;
   // A sentence for each reason to read the results with care.
   std::vector<std::string> caveats;
+
+  // For a model with labels. The metrics are those of the labels' baseline.
+  std::vector<LabelResult> labels;
+  Metrics means;
+  Metrics validation_means;
 };
 
 }  // namespace reel

@@ -30,6 +30,7 @@ HeldOutEvents SampleOf(HeldOutEvents events, int64_t most) {
   KeepOnly(chosen, events.histories);
   KeepOnly(chosen, events.targets);
   KeepOnly(chosen, events.users);
+  KeepOnly(chosen, events.ends);
 
   return events;
 }

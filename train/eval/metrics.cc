@@ -39,6 +39,13 @@ double Metrics::operator[](std::string_view name) const {
   return found->value;
 }
 
+std::span<const Metric> Metrics::OfNextItem() const {
+  const auto has_cutoff = [](const Metric& metric) {
+    return metric.name.find('@') != std::string::npos;
+  };
+  return {all.begin(), std::ranges::find_if_not(all, has_cutoff)};
+}
+
 void TargetRanks::Add(std::span<const int32_t> of_user) {
   ranks.insert(ranks.end(), of_user.begin(), of_user.end());
   offsets.push_back(std::ssize(ranks));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
@@ -8,13 +9,18 @@
 
 namespace reel {
 
+inline constexpr double kUndefined = std::numeric_limits<double>::quiet_NaN();
+
 struct Metric {
   // As in "NDCG@10".
   std::string name;
+  // kUndefined for an AUC without both outcomes.
   double value = 0;
 
   // The name as files have it, in lower case.
   std::string Key() const;
+  // The value, with the sign under which higher is better.
+  double Merit() const { return name.ends_with("log_loss") ? -value : value; }
 
   bool operator==(const Metric&) const = default;
 };
@@ -23,8 +29,10 @@ struct Metric {
 struct Metrics {
   // Throws if there is none of that name.
   double operator[](std::string_view name) const;
-  // The one that chooses the epoch and ranks a sweep. Higher is better.
+  // The one that chooses the epoch and ranks a sweep.
   const Metric& Deciding() const { return all.at(deciding); }
+  // Without those of any labels, which come last.
+  std::span<const Metric> OfNextItem() const;
 
   bool operator==(const Metrics&) const = default;
 

@@ -66,9 +66,17 @@ std::string Circle(const char* kind, double x, double y, double radius) {
 std::string ToSvg(const Chart& chart) {
   constexpr size_t kMostDots = 40;
   const auto [lowest, highest] = std::ranges::minmax(chart.points, {}, &ChartPoint::y);
-  const ChartAxis x(0, chart.last_x, 1, kLeft, kRight);
-  const ChartAxis y(chart.baseline ? 0 : lowest.y, std::max(highest.y, chart.baseline.value_or(0)),
-                    1e-4, kBottom, kTop);
+  const double level = chart.baseline.value_or(lowest.y);
+  const ChartAxis x(0, chart.last_x, chart.calibration ? 1e-6 : 1, kLeft, kRight);
+  const ChartAxis y(chart.from_zero ? 0 : std::min(lowest.y, level),
+                    chart.calibration ? chart.last_x : std::max(highest.y, level), 1e-4, kBottom,
+                    kTop);
+  const auto line = [&](const char* kind, const std::vector<ChartPoint>& points) {
+    std::string corners;
+    for (const ChartPoint& point : points)
+      absl::StrAppendFormat(&corners, "%.1f,%.1f ", x(point.x), y(point.y));
+    return absl::StrFormat(R"(<polyline class="%s" points="%s"/>)", kind, corners);
+  };
 
   std::string svg = absl::StrFormat(R"(<svg viewBox="0 0 %g %g" role="img" aria-label="%s">)",
                                     kWidth, kHeight, chart.title);
@@ -77,12 +85,12 @@ std::string ToSvg(const Chart& chart) {
         Level("grid", y(tick)) + Label(kLeft - 8, y(tick) + 4, "end", absl::StrFormat("%g", tick));
   for (const double tick : x.Ticks())
     svg += Label(x(tick), kBottom + 18, "middle", absl::StrFormat("%g", tick));
-  svg += Label((kLeft + kRight) / 2, kHeight - 4, "middle", "epoch");
+  svg +=
+      Label((kLeft + kRight) / 2, kHeight - 4, "middle", chart.calibration ? "predicted" : "epoch");
   if (chart.baseline) svg += Level("baseline", y(*chart.baseline));
-  svg += R"(<polyline class="line" points=")";
-  for (const ChartPoint& point : chart.points)
-    absl::StrAppendFormat(&svg, "%.1f,%.1f ", x(point.x), y(point.y));
-  svg += R"("/>)";
+  if (chart.calibration) svg += line("grid", {{0, 0}, {chart.last_x, chart.last_x}});
+  if (!chart.other.empty()) svg += line("other", chart.other);
+  svg += line("line", chart.points);
   if (chart.points.size() <= kMostDots) {
     for (const ChartPoint& point : chart.points) svg += Circle("dot", x(point.x), y(point.y), 3);
   }

@@ -11,19 +11,26 @@ struct ChartPoint {
   double y = 0;
 };
 
-// A line over epochs. Its texts are the report's own, and go in as they are.
+// A line over epochs, or over probabilities. Its texts are the report's own, and go in as they are.
 struct Chart {
   std::string title;
   // At least one.
   std::vector<ChartPoint> points;
   double last_x = 1;
-  // A dashed level to compare with. With one, the y axis starts at 0.
+  // A dashed level to compare with.
   std::optional<double> baseline;
+  // Whether the y axis starts there.
+  bool from_zero = false;
   // A point to ring.
   std::optional<ChartPoint> marked;
+  // Whether it shows observed shares against predicted ones. It then has the diagonal.
+  bool calibration = false;
+  // A second line to compare with.
+  std::vector<ChartPoint> other;
 };
 
-// An <svg> element. The page's style sheet colours its classes: grid, line, dot, ring and baseline.
+// An <svg> element. The page's style sheet colours its classes: grid, line, other, dot, ring and
+// baseline.
 std::string ToSvg(const Chart& chart);
 
 }  // namespace reel::internal

@@ -6,11 +6,12 @@
 
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 
 #include "reel/core/internal/status.h"
 #include "reel/ops/ranking/ranking.h"
 #include "reel/train/report/chart.h"
+#include "reel/train/report/html.h"
+#include "reel/train/report/label_section.h"
 
 namespace reel::internal {
 namespace {
@@ -49,47 +50,10 @@ mark { background: none; font-weight: 700; }
 svg { width: 100%; font-size: 12px; fill: var(--soft); }
 .grid { stroke: var(--rule); } .dot { fill: var(--model); }
 .line, .ring { fill: none; stroke: var(--model); stroke-width: 2; stroke-linejoin: round; }
+.other { fill: none; stroke: var(--popular); stroke-width: 2; stroke-linejoin: round; }
 .baseline { stroke: var(--popular); stroke-width: 2; stroke-dasharray: 6 4; }
 </style>
 )";
-
-using Texts = std::vector<std::string>;
-
-// Every text that comes from the user passes through here.
-std::string Escaped(const std::string& text) {
-  return absl::StrReplaceAll(
-      text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
-}
-
-// Isolated, so that a change of direction in it cannot reorder the words around it.
-std::string UserText(const std::string& text) { return "<bdi>" + Escaped(text) + "</bdi>"; }
-
-std::string Element(std::string_view tag, const std::string& content, std::string_view kind = "") {
-  return Text("<", tag, kind.empty() ? "" : Text(" class=\"", kind, "\""), ">", content, "</", tag,
-              ">\n");
-}
-
-std::string Note(const std::string& text) { return Element("p", text, "note"); }
-
-// With a heading in its first cell, or in all.
-std::string TableRow(const Texts& cells, bool heads = false) {
-  std::string row;
-  for (const std::string& cell : cells)
-    row += Element(heads || &cell == cells.data() ? "th" : "td", cell);
-  return Element("tr", row);
-}
-
-std::string Figures(const std::string& rows) {
-  return Element("div", Element("table", rows, "figures"), "scroll");
-}
-std::string Figure(double value) { return absl::StrFormat("%.4f", value); }
-std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
-
-std::string Count(int64_t count) {
-  std::string digits = std::to_string(count);
-  for (int64_t place = std::ssize(digits) - 3; place > 0; place -= 3) digits.insert(place, 1, ',');
-  return digits;
-}
 
 std::string Scored(int64_t users, int64_t targets) {
   return Count(users) + (users < targets ? " (a fixed sample of " + Count(targets) + ")" : "");
@@ -119,13 +83,13 @@ std::string Summary(const Evaluation& evaluation) {
 
 std::string MetricNames(const Metrics& metrics) {
   Texts heads = {""};
-  for (const Metric& metric : metrics.all) heads.push_back(metric.name);
+  for (const Metric& metric : metrics.OfNextItem()) heads.push_back(metric.name);
   return TableRow(heads, true);
 }
 
 std::string MetricRow(const std::string& name, const Metrics& metrics) {
   Texts cells = {name};
-  for (const Metric& metric : metrics.all) cells.push_back(Figure(metric.value));
+  for (const Metric& metric : metrics.OfNextItem()) cells.push_back(Figure(metric.value));
   return TableRow(cells);
 }
 
@@ -174,27 +138,32 @@ std::string Trials(const RunReport& report) {
 
 std::string Training(const RunReport& report) {
   const auto epochs = static_cast<double>(report.epochs);
-  const Metric& baseline = report.evaluation.validation_popularity.Deciding();
+  const std::string& metric = report.curves.Best()->metrics.Deciding().name;
+  const Evaluation& evaluation = report.evaluation;
+  const bool of_labels =
+      std::ranges::count(evaluation.validation_means.all, metric, &Metric::name) > 0;
   Chart loss = {.title = "Training loss", .last_x = epochs};
   for (const LossPoint& point : report.curves.loss)
     loss.points.push_back({point.epoch, point.loss});
-  Chart validation = {
-      .title = "Validation " + baseline.name, .last_x = epochs, .baseline = baseline.value};
+  Chart validation = {.title = "Validation " + metric,
+                      .last_x = epochs,
+                      .baseline = (of_labels ? evaluation.validation_means
+                                             : evaluation.validation_popularity)[metric],
+                      .from_zero = !of_labels};
   for (const ValidationPoint& point : report.curves.validation) {
     validation.points.push_back({static_cast<double>(point.epoch), point.metrics.Deciding().value});
     if (point.epoch == report.best_epoch) validation.marked = validation.points.back();
   }
-  const auto figure = [](const Chart& chart, const std::string& note) {
-    return Element("div", Element("h3", chart.title) + ToSvg(chart) + Note(note));
-  };
   return Element("h2", "Training") +
          Element("div",
-                 figure(loss, Text(Count(report.epochs), " epochs",
-                                   report.stopped_early ? ", stopped early," : "", " on ",
-                                   Escaped(report.device), ".")) +
-                     figure(validation, Text("The ring marks epoch ", report.best_epoch,
-                                             ", whose model was kept. The dashed line is the <span "
-                                             "class=\"popular\">popularity baseline</span>.")),
+                 Picture(loss, Text(Count(report.epochs), " epochs",
+                                    report.stopped_early ? ", stopped early," : "", " on ",
+                                    Escaped(report.device), ".")) +
+                     Picture(validation,
+                             Text("The ring marks epoch ", report.best_epoch,
+                                  ", whose model was kept. The dashed line is the <span "
+                                  "class=\"popular\">",
+                                  of_labels ? kMeansBaseline : "popularity", " baseline</span>.")),
                  "pair");
 }
 
@@ -378,8 +347,9 @@ std::string HtmlReport(const FinishedRun& run) {
   return kHead + Element("title", "Reel: " + Escaped(run.config.output)) +
          Element("h1", "Reel: " + UserText(run.config.output)) +
          Note("Trained on " + UserText(run.config.data.Name())) + caveats + Results(evaluation) +
-         Leads(evaluation) + Trials(run.report) + Training(run.report) + Breakdown(evaluation) +
-         NewItemsApart(evaluation) + Examples(run) + ProtocolOf(run) + "</html>\n";
+         Leads(evaluation) + LabelSection(evaluation) + Trials(run.report) + Training(run.report) +
+         Breakdown(evaluation) + NewItemsApart(evaluation) + Examples(run) + ProtocolOf(run) +
+         "</html>\n";
 }
 
 bool IsHtmlReport(std::string_view html) {

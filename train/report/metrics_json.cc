@@ -85,6 +85,25 @@ void AddBaselines(const Evaluation& evaluation, Json& json) {
                         {"leads", leads}};
 }
 
+Json JsonOf(const std::vector<CalibrationBin>& bins) {
+  Json json = Json::array();
+  for (const auto& [candidates, predicted, observed] : bins)
+    json.push_back({{"candidates", candidates}, {"predicted", predicted}, {"observed", observed}});
+  return json;
+}
+
+void AddLabels(const Evaluation& evaluation, Json& json) {
+  if (evaluation.labels.empty()) return;
+  json["baselines"][kMeansBaseline] = JsonOf(evaluation.means);
+  for (const LabelResult& label : evaluation.labels) {
+    json["labels"][label.name] = {{"condition", label.condition},
+                                  {"candidates", label.candidates},
+                                  {"rate", label.rate},
+                                  {"calibration", JsonOf(label.model.calibration)},
+                                  {"baseline_calibration", JsonOf(label.means.calibration)}};
+  }
+}
+
 // The evaluation's results, then `details`, then its protocol and its breakdowns.
 std::string Dump(const Evaluation& evaluation, const Json& details) {
   const auto [k, users, items] = evaluation.coverage;
@@ -94,6 +113,7 @@ std::string Dump(const Evaluation& evaluation, const Json& details) {
                {"validation_popularity", JsonOf(evaluation.validation_popularity)}};
   AddBaselines(evaluation, json);
   json.update(details);
+  AddLabels(evaluation, json);
   json["protocol"] = JsonOf(evaluation.protocol);
   json["coverage"] = {
       {"k", k},

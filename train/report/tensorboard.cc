@@ -6,6 +6,7 @@
 #include <bit>
 #include <cerrno>
 #include <chrono>
+#include <cmath>
 #include <utility>
 
 #include <unistd.h>
@@ -109,8 +110,23 @@ void EventFile::Add(const Curves& curves) {
 }
 
 void EventFile::Add(std::string_view part, const Metrics& metrics, int64_t step) {
-  for (const Metric& metric : metrics.all)
-    AddEvent(Scalar(Text(part, "/", metric.Key()), metric.value), step);
+  for (const Metric& metric : metrics.all) {
+    if (!std::isnan(metric.value))
+      AddEvent(Scalar(Text(part, "/", metric.Key()), metric.value), step);
+  }
+}
+
+void EventFile::Add(const Evaluation& evaluation, int64_t step) {
+  Add("test", evaluation.test, step);
+  Add("test_means", evaluation.means, step);
+  for (const LabelResult& label : evaluation.labels) {
+    for (const auto& [whose, figures] :
+         {std::pair("model", &label.model), {"means", &label.means}}) {
+      for (const CalibrationBin& bin : figures->calibration)
+        AddEvent(Scalar(Text("calibration/", label.name, "/", whose), bin.observed),
+                 std::llround(1e6 * bin.predicted));
+    }
+  }
 }
 
 absl::Status EventFile::Flush() {

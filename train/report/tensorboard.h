@@ -9,6 +9,7 @@
 #include <absl/status/status.h>
 
 #include "reel/train/eval/curves.h"
+#include "reel/train/eval/evaluation.h"
 
 namespace reel::internal {
 
@@ -30,6 +31,10 @@ class EventFile {
   void Add(const Curves& curves);
   // Under tags such as "test/ndcg@10".
   void Add(std::string_view part, const Metrics& metrics, int64_t step);
+
+  // Its test metrics at `step`, those of the labels' baseline, and the curves of calibration. There
+  // a step is the predicted probability in millionths, and a value the observed share.
+  void Add(const Evaluation& evaluation, int64_t step);
 
   absl::Status Flush();
 

@@ -27,8 +27,8 @@ absl::Status CheckAffectsEvaluation(const std::string& assignment) {
                                       Affects::kSpeed, Affects::kOutput};
   RunConfig any;
   const std::string key = assignment.substr(0, assignment.find('='));
-  const bool may_be_of_part =
-      key.starts_with("model.") || key.starts_with("loss.") || key.starts_with("train.");
+  const bool may_be_of_part = key.starts_with("model.") || key.starts_with("rank.") ||
+                              key.starts_with("loss.") || key.starts_with("train.");
   if (!may_be_of_part && !ConfigSchema(any).KeyAffects(key, kOfTraining)) return absl::OkStatus();
   return BadInput("command line: ", internal::Quoted(assignment),
                   " has no effect on a trained model; evaluation takes device, precision, threads, "

@@ -220,7 +220,7 @@ absl::Status RunDirectory::TakeOver() {
 }
 
 absl::Status RunDirectory::Finish(const RunReport& report, const std::string& html) {
-  if (events_) events_->Add("test", report.evaluation.test, report.curves.Best()->step);
+  if (events_) events_->Add(report.evaluation, report.curves.Best()->step);
   REEL_RETURN_IF_ERROR(LogCurves(report.curves));
   if (has_checkpoint_ && keeps_previous_)
     REEL_RETURN_IF_ERROR(RemoveFile(directory_ / kPreviousCheckpointFile));

@@ -19,7 +19,7 @@ bool Pruner::GivesUp(const Curves& curves, int64_t epochs) {
     return false;
   const std::vector<double>& scores = ScoresAt(ShareOf(epoch, epochs));
   const auto behind =
-      std::ranges::upper_bound(scores, curves.Best()->metrics.Deciding().value) - scores.begin();
+      std::ranges::upper_bound(scores, curves.Best()->metrics.Deciding().Merit()) - scores.begin();
   return std::ssize(scores) >= rule_.peers &&
          static_cast<double>(behind) < rule_.share * static_cast<double>(scores.size());
 }
@@ -33,8 +33,9 @@ const std::vector<double>& Pruner::ScoresAt(double share) {
   for (; peers < peers_.size(); ++peers) {
     std::optional<double> best;
     for (const ValidationPoint& point : peers_[peers].curves.validation) {
+      const double merit = point.metrics.Deciding().Merit();
       if (ShareOf(point.epoch, peers_[peers].epochs) <= share)
-        best = std::max(best.value_or(0), point.metrics.Deciding().value);
+        best = std::max(best.value_or(merit), merit);
     }
     if (best) scores.push_back(*best);
   }

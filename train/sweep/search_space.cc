@@ -149,7 +149,8 @@ class SpaceBuilder {
       return internal::At(axis.origin, CheckLosses(config.loss, losses_));
     constexpr std::array kOfATrial = {Affects::kSteps, Affects::kShape, Affects::kCourse,
                                       Affects::kRounding, Affects::kSpeed};
-    if (schema.KeyAffects(axis.key, kOfATrial)) return absl::OkStatus();
+    if (schema.KeyAffects(axis.key, kOfATrial) && !axis.key.starts_with("rank.labels"))
+      return absl::OkStatus();
     return BadInput(axis.origin, ": ", axis.key,
                     " cannot vary, since all trials share one log and one protocol");
   }

@@ -23,7 +23,8 @@ bool IsTheTrialsFault(const absl::Status& status) {
 void Rank(std::vector<TrialResult>& results) {
   std::vector<std::tuple<bool, bool, double, int64_t, size_t>> order;
   for (const TrialResult& result : results) {
-    const double score = result.failure.ok() ? result.Spreads().front().mean : 0;
+    const std::vector<TrialResult::Spread> spreads = result.Spreads();
+    const double score = spreads.empty() ? 0 : Metric{spreads[0].metric, spreads[0].mean}.Merit();
     order.emplace_back(!result.failure.ok(), !result.finished(), -score, result.number,
                        order.size());
   }

@@ -51,7 +51,10 @@ absl::StatusOr<TrialRun> ReadRun(const fs::path& path, const RunConfig& config) 
     for (const Json& entry : json.at("validation")) {
       const int64_t epoch = std::clamp<int64_t>(entry.at("epoch"), 1, config.train.epochs);
       Metrics metrics = config.BlankMetrics();
-      for (Metric& metric : metrics.all) metric.value = entry.at(metric.Key());
+      for (Metric& metric : metrics.all) {
+        const Json& value = entry.at(metric.Key());
+        metric.value = value.is_null() ? kUndefined : value.get<double>();
+      }
       run.curves.validation.push_back({entry.at("step"), epoch, metrics});
     }
     if (!run.curves.validation.empty()) return run;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <vector>
 
 #include <absl/strings/ascii.h>
@@ -21,6 +22,8 @@ std::string Row(std::vector<std::string> cells) {
   std::ranges::transform(cells, cells.begin(), CsvCell);
   return absl::StrJoin(cells, ",") + '\n';
 }
+
+std::string Cell(double value) { return std::isnan(value) ? "" : absl::StrFormat("%.6f", value); }
 
 // Removes the first row from `csv`, and counts its cells.
 size_t SkipRow(std::string_view& csv) {
@@ -57,8 +60,7 @@ std::string SweepTable(std::span<const TrialResult> results) {
     for (const auto& [key, value] : result.trial.values) cells.push_back(value);
     const size_t seeds = result.runs.size();
     for (const auto& [metric, mean, deviation] : result.Spreads())
-      cells.insert(cells.end(), {absl::StrFormat("%.6f", mean),
-                                 seeds > 1 ? absl::StrFormat("%.6f", deviation) : ""});
+      cells.insert(cells.end(), {Cell(mean), seeds > 1 ? Cell(deviation) : ""});
     if (result.failure.ok()) {
       cells.insert(cells.end(), {Text(seeds), absl::StrFormat("%.4g", result.MeanBestEpoch()),
                                  absl::StrFormat("%.2f", result.MeanSeconds())});

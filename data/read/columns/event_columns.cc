@@ -270,8 +270,9 @@ class Finder {
     if (layout_.rating && (name == kRatingRole.name || name == usual.rating)) return layout_.rating;
     // A model's input may lack it.
     if (source_.rules != nullptr) return Column();
-    return BadInput("data.features has ", Quoted(name), ", which must be one column of ",
-                    sample_.Show({}, ", "));
+    const auto key = source_.wanted_by.find(name);
+    return BadInput(key != source_.wanted_by.end() ? key->second : "data.features", " has ",
+                    Quoted(name), ", which must be one column of ", sample_.Show({}, ", "));
   }
 
   absl::Status FindFeatures() {

@@ -1,0 +1,36 @@
+// A file of users and the candidates that are to be scored for them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "reel/core/config.h"
+#include "reel/data/vocabulary.h"
+
+namespace reel {
+
+// The `candidates` section of the keys of `reel score`.
+struct PairSource {
+  std::string path;
+  std::string encoding = "auto";
+  // By name, by number from 1, or empty to have it guessed.
+  std::string user_column;
+  std::string item_column;
+
+  void Declare(Keys keys);
+};
+
+// Raw ids. One that is known is spelt as it is known, and either may be empty.
+struct Pair {
+  std::string user;
+  std::string item;
+};
+
+// In the file's order, from any form that a log's table may have. Without a header, the users come
+// first and the items second.
+absl::StatusOr<std::vector<Pair>> ReadPairs(const PairSource& source, const KnownIds& users,
+                                            const KnownIds& items);
+
+}  // namespace reel

@@ -1,0 +1,43 @@
+#include "reel/models/rank_head.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "reel/models/item_encoder.h"
+#include "reel/ops/elementwise/arithmetic.h"
+#include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/layout/layout.h"
+
+namespace reel {
+
+RankHead::RankHead(const ModelConfig& config)
+    : positions_(
+          {.count = config.max_len + 1, .dim = config.dim, .deviation = config.position_init}),
+      hidden_({.in = 2 * config.dim, .out = config.dim}),
+      out_({.in = config.dim, .out = std::ssize(config.rank.labels)}),
+      base_(Tensor::Zeros({std::ssize(config.rank.labels)}, DType::kF32)) {}
+
+Tensor RankHead::operator()(const Tensor& candidates, const Tensor& previous) const {
+  const Tensor both = Concat({candidates, candidates * Standardized(previous)}, 1);
+  const Tensor hidden = Silu(hidden_(Lazy(both)));
+  // In bf16, many candidates would tie.
+  return out_(hidden.To(SumType(hidden.dtype()))) + base_;
+}
+
+void RankHead::SetRates(std::span<const double> rates) const {
+  std::vector<float> logits(rates.size());
+  std::ranges::transform(rates, logits.begin(), [](double rate) {
+    return static_cast<float>(std::log(rate / (1 - rate)));
+  });
+  base_.CopyFrom(Tensor::Of(logits, base_.device()));
+}
+
+void RankHead::Declare(Members& members) {
+  members.Add("positions", positions_);
+  members.Add("hidden", hidden_);
+  members.Add("out", out_);
+  members.AddFrozen("base", base_);
+}
+
+}  // namespace reel
