@@ -1,7 +1,7 @@
 #include "reel/data/slate.h"
 
 #include <algorithm>
-#include <numeric>
+#include <functional>
 #include <span>
 
 namespace reel {
@@ -38,38 +38,39 @@ Slate SlatePacker::Pack(const Events& events, bool at_ends, std::optional<int64_
 
   std::vector<int64_t> offsets(sequences + 1);
   std::ranges::transform(event_offsets, offsets_, offsets.begin(), std::plus());
-  std::vector<int32_t> rows(candidates, -1);
   std::vector<int32_t> previous(candidates, -1);
   std::vector<int32_t> sources(event_rows + candidates, -1);
+  std::vector<int32_t> places(sources.size(), -1);
   std::vector<int32_t> items(sources.size(), -1);
   std::vector<bool> is_target(offsets.back(), true);
+  const auto put = [&](int64_t source, int32_t item, int64_t row) {
+    sources[row] = static_cast<int32_t>(source);
+    places[source] = static_cast<int32_t>(row);
+    items[row] = item;
+  };
   std::vector<int64_t> counts(sequences);
-  // By a position: the next free row for its candidates, and the row of the event before them.
-  std::vector<int32_t> free;
-  std::vector<int32_t> before;
+  // A counting sort. By a position, this has the next free row for its candidates.
+  std::vector<int64_t> free;
   for (int64_t b = 0; b < sequences; ++b) {
-    const int64_t length = event_offsets[b + 1] - event_offsets[b];
+    const int64_t first = event_offsets[b];
+    const int64_t length = event_offsets[b + 1] - first;
     counts[b] = offsets_[b + 1] - offsets_[b];
     free.assign(length + 2, 0);
-    before.assign(length + 1, -1);
-    free[0] = static_cast<int32_t>(offsets[b]);
-    for (int64_t i = offsets_[b]; i < offsets_[b + 1]; ++i) {
-      Require(positions_[i] >= (at_ends ? length : 0) && positions_[i] <= length, "SlatePacker",
-              "a candidate cannot follow ", positions_[i], " of ", length, " rows");
-      ++free[positions_[i] + 1];
+    free[0] = offsets[b];
+    for (const int32_t position : std::span(positions_).subspan(offsets_[b], counts[b])) {
+      Require(position >= (at_ends ? length : 0) && position <= length, "SlatePacker",
+              "a candidate cannot follow ", position, " of ", length, " rows");
+      ++free[position + 1];
     }
-    for (int64_t position = 1; position <= length; ++position) {
-      const int32_t row = before[position] = free[position] + free[position - 1];
-      free[position] = row + 1;
-      sources[row] = static_cast<int32_t>(event_offsets[b] + position - 1);
-      items[row] = event_items[sources[row]];
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t row = free[i] + free[i + 1];
+      put(first + i, event_items[first + i], row);
       is_target[row] = false;
+      free[i + 1] = row + 1;
     }
     for (int64_t i = offsets_[b]; i < offsets_[b + 1]; ++i) {
-      const int32_t row = rows[i] = free[positions_[i]]++;
-      previous[i] = before[positions_[i]];
-      sources[row] = static_cast<int32_t>(event_rows + i);
-      items[row] = items_[i];
+      put(event_rows + i, items_[i], free[positions_[i]]++);
+      if (positions_[i] > 0) previous[i] = static_cast<int32_t>(first + positions_[i] - 1);
     }
   }
 
@@ -83,8 +84,7 @@ Slate SlatePacker::Pack(const Events& events, bool at_ends, std::optional<int64_
     merged.requests = events.requests;
   }
   slate.items = {PaddedTensor(std::move(items_), candidates, -1), segments};
-  slate.positions = PaddedTensor(std::move(positions_), candidates, -1);
-  slate.rows = Tensor::Of(rows, cpu);
+  slate.places = Tensor::Of(places, cpu);
   slate.previous = Tensor::Of(previous, cpu);
   slate.sources = Tensor::Of(sources, cpu);
   return slate;

@@ -13,24 +13,23 @@ namespace reel {
 struct Slate {
   bool defined() const { return items.defined(); }
 
-  // i32, with a sequence for each of the events'. A spare row has -1, here and in the next three.
+  // i32, with a sequence for each of the events'. A spare row has -1, here and below.
   Jagged items;
-  // i32: how many of its sequence's events each follows.
-  Tensor positions;
-  // i32: its own row of `merged`, and that of the event before it, or -1 if there is none.
-  Tensor rows;
+  // i32: the row of the event before it, or -1 if there is none.
   Tensor previous;
 
   // The rows of both, with the candidates for targets. It has items and times, and no features.
   Events merged;
-  // i32: for each of those, a row of the events, or beyond them one of the candidates.
+  // i32: where each of those is among the rows of the events and then of the candidates, and the
+  // reverse, as MoveRows takes them.
   Tensor sources;
+  Tensor places;
 };
 
 template <typename Visit>
 void ForEachTensor(const Visit& visit, Slate& slate) {
   visit(slate.items);
-  for (Tensor* tensor : {&slate.positions, &slate.rows, &slate.previous, &slate.sources})
+  for (Tensor* tensor : {&slate.previous, &slate.sources, &slate.places})
     visit(*tensor);
   visit(slate.merged);
 }

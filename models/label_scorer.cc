@@ -25,8 +25,9 @@ class CandidateBatch {
     slate_.EndSequence();
   }
 
+  // Larger ones are slower, since a GPU waits for the first to be packed.
   bool full() const {
-    return std::max(events_.rows(), events_.members()) + slate_.size() >= MostBatchRows();
+    return std::max(events_.rows(), events_.members()) + slate_.size() >= MostBatchRows() / 3;
   }
 
   Tensor Predict(const ItemEncoder& items) && {
@@ -35,7 +36,7 @@ class CandidateBatch {
     // This takes all of the inputs to a GPU in one copy.
     std::optional<InputBuffer> inputs;
     if (CurrentDevice().is_cuda()) inputs.emplace(*internal::Handles().Add(events, slate));
-    return Sigmoid(model_.Logits(model_.Encode(events, slate, items), slate));
+    return Sigmoid(model_.Rank(events, slate, items).logits);
   }
 
  private:

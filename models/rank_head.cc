@@ -4,23 +4,18 @@
 #include <cmath>
 #include <vector>
 
-#include "reel/models/item_encoder.h"
 #include "reel/ops/elementwise/arithmetic.h"
 #include "reel/ops/elementwise/elementwise.h"
-#include "reel/ops/layout/layout.h"
 
 namespace reel {
 
 RankHead::RankHead(const ModelConfig& config)
-    : positions_(
-          {.count = config.max_len + 1, .dim = config.dim, .deviation = config.position_init}),
-      hidden_({.in = 2 * config.dim, .out = config.dim}),
+    : hidden_({.in = config.dim, .out = config.dim}),
       out_({.in = config.dim, .out = std::ssize(config.rank.labels)}),
       base_(Tensor::Zeros({std::ssize(config.rank.labels)}, DType::kF32)) {}
 
-Tensor RankHead::operator()(const Tensor& candidates, const Tensor& previous) const {
-  const Tensor both = Concat({candidates, candidates * Standardized(previous)}, 1);
-  const Tensor hidden = Silu(hidden_(Lazy(both)));
+Tensor RankHead::operator()(const Tensor& states) const {
+  const Tensor hidden = Silu(hidden_(Lazy(states)));
   // In bf16, many candidates would tie.
   return out_(hidden.To(SumType(hidden.dtype()))) + base_;
 }
@@ -34,7 +29,6 @@ void RankHead::SetRates(std::span<const double> rates) const {
 }
 
 void RankHead::Declare(Members& members) {
-  members.Add("positions", positions_);
   members.Add("hidden", hidden_);
   members.Add("out", out_);
   members.AddFrozen("base", base_);

@@ -1,5 +1,6 @@
 #include "reel/models/recommender.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <utility>
@@ -87,44 +88,42 @@ Jagged Recommender::Encode(const Events& events, const ItemEncoder& items, bool 
   return Finish(x);
 }
 
-Jagged Recommender::Encode(const Events& events, const Slate& slate, const ItemEncoder& items,
+Recommender::Ranked Recommender::Rank(const Events& events, const Slate& slate, const ItemEncoder& items,
                            bool recomputes) const {
   const Events shown = Shown(events);
   const Events merged = Shown(slate.merged);
-  const Tensor both = Concat({Embed(shown, items).values(),
-                              EmbedCandidates(slate.items, slate.positions, events.users, items)},
-                             0);
-  Jagged x = dropout_(Jagged(GatherRows(both, slate.sources), merged.segments));
+  const auto merge = [&](const Tensor& of_events, const Tensor& of_candidates) {
+    return Jagged(MoveRows(Concat({of_events, of_candidates}, 0), slate.sources, slate.places), merged.segments);
+  };
+  const Tensor inputs = Embed(shown, items).values();
+  Jagged x = dropout_(merge(inputs, EmbedCandidates(slate.items, events.users, items)));
   for (const auto& [name, branch] : branches_) {
     if (branch->TakesCandidates()) {
       x = Through(*branch, x, merged, recomputes);
       continue;
     }
-    const Tensor& history = merged.targets.history;
-    const Jagged before(GatherRows(x.values(), history), shown.segments);
-    const Jagged gain = Through(*branch, before, shown, recomputes) - before;
-    x = x + ScatterAdd(gain.values(), history, merged.segments.rows());
+    const Jagged before(GatherRows(x.values(), merged.targets.history), shown.segments);
+    const Tensor gain = (Through(*branch, before, shown, recomputes) - before).values();
+    x = x + merge(gain, GatherRows(gain, slate.previous));
   }
-  return Finish(x);
+  const Tensor apart = MoveRows(Finish(x).values(), slate.places, slate.sources);
+  const Tensor states = apart.Rows(0, shown.segments.rows());
+  return {.states = {states, shown.segments},
+          .logits = head()(apart.Rows(states.rows(), apart.rows()))};
 }
 
-Tensor Recommender::Logits(const Jagged& merged, const Slate& slate) const {
-  return head()(GatherRows(merged.values(), slate.rows),
-                GatherRows(merged.values(), slate.previous));
-}
-
-Tensor Recommender::LogitsAfter(const std::vector<BranchCache>& caches, StreamPlaces places,
-                                const Tensor& positions, const Tensor& queries) const {
+Tensor Recommender::LogitsAfter(const std::vector<BranchCache>& caches, StreamPlaces places) const {
   places.events.starts = places.starts;
   places.events = Shown(std::move(places.events));
   const Events& rows = places.events;
-  Jagged x(EmbedCandidates({rows.items, rows.segments}, positions, rows.users, items_),
+  Jagged x(EmbedCandidates({rows.items, rows.segments}, rows.users, items_),
            rows.segments);
-  for (size_t i = 0; i < caches.size(); ++i) {
-    const Branch& branch = *branches_[i].branch;
-    if (branch.TakesCandidates()) x = branch.Continue(x, caches[i], places);
-  }
-  return head()(Finish(x).values(), queries);
+  for (size_t i = 0; i < caches.size(); ++i) x = branches_[i].branch->Continue(x, caches[i], places);
+  return head()(Finish(x).values());
+}
+
+bool Recommender::AllTakeCandidates() const {
+  return std::ranges::all_of(branches_, [](const NamedBranch& one) { return one.branch->TakesCandidates(); });
 }
 
 const RankHead& Recommender::head() const {
@@ -207,10 +206,8 @@ Jagged Recommender::Embed(const Events& events, const ItemEncoder& items) const 
   return events.starts.defined() ? positions.From(events.starts, x) : positions(x);
 }
 
-Tensor Recommender::EmbedCandidates(const Jagged& candidates, const Tensor& positions,
-                                    const Features& users, const ItemEncoder& items) const {
-  const Tensor inputs = items.Inputs(candidates.values()) + head().Positions(positions);
-  return InContext(inputs, {.segments = candidates.segments(), .users = users});
+Tensor Recommender::EmbedCandidates(const Jagged& candidates, const Features& users, const ItemEncoder& items) const {
+  return InContext(items.Inputs(candidates.values()), {.segments = candidates.segments(), .users = users});
 }
 
 Tensor Recommender::InContext(const Tensor& inputs, const Events& events) const {

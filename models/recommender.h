@@ -37,16 +37,17 @@ class Recommender : public Module {
   // branch goes through Recompute.
   Jagged Encode(const Events& events, const ItemEncoder& items, bool recomputes = false) const;
 
-  // For a model with labels: the state of each of the slate's merged rows. Those of the events are
-  // what Encode gives.
-  Jagged Encode(const Events& events, const Slate& slate, const ItemEncoder& items,
-                bool recomputes = false) const;
-  // f32 [candidates, labels], from those states.
-  Tensor Logits(const Jagged& merged, const Slate& slate) const;
-  // The same for candidates that are the provisional sequences of `places`, and follow rows with
-  // these `queries`. `positions` are the starts again, as i32.
-  Tensor LogitsAfter(const std::vector<BranchCache>& caches, StreamPlaces places,
-                     const Tensor& positions, const Tensor& queries) const;
+  struct Ranked {
+    // What Encode gives.
+    Jagged states;
+    // f32 [candidates, labels].
+    Tensor logits;
+  };
+  // For a model with labels: one pass over the events and their candidates.
+  Ranked Rank(const Events& events, const Slate& slate, const ItemEncoder& items, bool recomputes = false) const;
+  // Its logits for candidates that are the provisional sequences of `places`, provided that all branches take candidates.
+  Tensor LogitsAfter(const std::vector<BranchCache>& caches, StreamPlaces places) const;
+  bool AllTakeCandidates() const;
 
   // A cache for each branch, with room for `slots` streams. None unless all are incremental.
   std::optional<std::vector<BranchCache>> NewCaches(int64_t slots) const;
@@ -91,8 +92,8 @@ class Recommender : public Module {
   // `events` without what the model is not shown, such as times if it has no anchor.
   Events Shown(Events events) const;
   Jagged Embed(const Events& events, const ItemEncoder& items) const;
-  // `users` has a row for each sequence of the `candidates`.
-  Tensor EmbedCandidates(const Jagged& candidates, const Tensor& positions, const Features& users,
+  // A candidate has its item and its user, and no position. `users` has a row for each sequence.
+  Tensor EmbedCandidates(const Jagged& candidates, const Features& users,
                          const ItemEncoder& items) const;
   // `inputs` plus what the features of the events and of their users add.
   Tensor InContext(const Tensor& inputs, const Events& events) const;

@@ -9,8 +9,8 @@
 
 namespace reel {
 
-// A user likes the items whose number is as even or as odd as their own, which only the ratings in
-// their history tell. Everyone buys every fourth item, and nothing else.
+// Every third user likes the even items, and the others the odd ones. Only the ratings in their
+// history tell which. Everyone buys every fourth item, and nothing else.
 struct Clicks {
   static constexpr int kItems = 24;
   static constexpr int kUsers = 150;
@@ -20,7 +20,7 @@ struct Clicks {
   }
   static std::string Id(int64_t item) { return absl::StrCat("item", item); }
   static Cells CellsOf(int user, int64_t item) {
-    return {{"event", item % 4 == 0 ? "buy" : "view"}, {"stars", item % 2 == user % 2 ? "5" : "2"}};
+    return {{"event", item % 4 == 0 ? "buy" : "view"}, {"stars", (item % 2 == 0) == (user % 3 == 0) ? "5" : "2"}};
   }
 
   static Log Events(int events_at_once = 1) {

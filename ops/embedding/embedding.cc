@@ -69,6 +69,20 @@ Tensor CopyRows(const Tensor& table, const Tensor& ids) {
   return out;
 }
 
+Tensor MoveRows(const Tensor& x, const Tensor& from, const Tensor& to) {
+  constexpr std::string_view kOp = "MoveRows";
+  const TraceScope trace(kOp);
+  internal::RequireMatrix(kOp, "x", x);
+  internal::RequireIds(kOp, "from", from, {from.size()}, x.device(), x.rows());
+  internal::RequireIds(kOp, "to", to, {x.rows()}, x.device(), from.size());
+  Tensor out = x.EmptyLike({from.size(), x.cols()}, x.dtype());
+  internal::Dispatch(out, [&](auto& context) { Gather(context, x, from, 1, out); });
+  Record(kOp, out, {x}, [to](const Tensor& dy, Gradient& dx) {
+    internal::Dispatch(dy, [&](auto& context) { Gather(context, dy, to, 1, dx.Overwrite()); });
+  });
+  return out;
+}
+
 Tensor ScatterAdd(const Tensor& rows, const Tensor& ids, int64_t count) {
   constexpr std::string_view kOp = "ScatterAdd";
   const TraceScope trace(kOp);

@@ -9,7 +9,6 @@
 #include "reel/models/scorer.h"
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/embedding/embedding.h"
-#include "reel/ops/layout/layout.h"
 
 namespace reel::internal {
 namespace {
@@ -71,13 +70,11 @@ std::vector<float> StreamCaches::Predict(int64_t slot, const History& window,
                            .provisional = true,
                            .single_rows = true,
                            .events = std::move(packer).Pack()};
-    Tensor positions = Tensor::Of(std::vector(count, static_cast<int32_t>(window.size())), cpu);
     std::optional<InputBuffer> inputs;
     if (CurrentDevice().is_cuda())
-      inputs.emplace(*Handles().Add(positions, places.events, places.slots, places.starts));
-    const Tensor queries = Broadcast(queries_.Rows(slot, slot + 1), {count, queries_.cols()});
+      inputs.emplace(*Handles().Add(places.events, places.slots, places.starts));
     std::ranges::copy(
-        Sigmoid(model_.LogitsAfter(caches_, places, positions, queries)).ToVector<float>(),
+        Sigmoid(model_.LogitsAfter(caches_, places)).ToVector<float>(),
         std::back_inserter(chances));
   }
   return chances;

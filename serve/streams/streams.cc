@@ -213,7 +213,7 @@ class StreamPool::State {
       queries = [&](std::span<const size_t>) {
         return caches_->QueriesAfter(claim.slots(), window);
       };
-    if (caches_ && caches_->HoldAllOf(window[0]))
+    if (caches_ && caches_->CanPredict(window[0]))
       chances = [&] { return caches_->Predict(claim.slots()[0], window[0], candidates); };
     Scores scores = std::move(engine_->Score(window, {&candidates, 1}, queries, chances).front());
     scores.unknown_events = claim.first().events.unknown_events();

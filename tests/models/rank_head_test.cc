@@ -77,7 +77,7 @@ class Headed {
     slate.EndSequence();
     Slate packed = std::move(slate).Pack(rows, model_.config().rank.counts_back(), 9);
     const InputBuffer buffer(*internal::Handles().Add(rows, packed));
-    return model_.Logits(model_.Encode(rows, packed, model_.items()), packed)
+    return model_.Rank(rows, packed, model_.items()).logits
         .Rows(0, std::ssize(candidates))
         .ToVector<float>();
   }
@@ -184,10 +184,9 @@ TEST(RankHeadGradientTest, TheLossPassesAndCandidatesLeaveTheNextItemAlone) {
     const BatchPlan plan = batcher.PlanEpoch(Random(1)).front();
     Batch batch = batcher.Pack(plan, {.key = 1});
     Objective objective(user.model(), {.top_weight = 0});
-    const Slate& slate = batch.labelled.slate;
-    const Jagged merged = user.model().Encode(batch.events, slate, user.model().items());
+    const Jagged states = user.model().Rank(batch.events, batch.labelled.slate, user.model().items()).states;
     const int64_t live = batch.events.segments.known_offsets().back();
-    EXPECT_THAT(GatherRows(merged.values(), slate.merged.targets.history).Rows(0, live),
+    EXPECT_THAT(states.values().Rows(0, live),
                 IsNear(user.model().Encode(batch.events).values().Rows(0, live), 1e-5));
     const auto loss = [&] { return objective(batch, {}).Total(); };
     EXPECT_THAT(GradCheckModule(objective, loss, {}, {.most_elements = 3}), Passes());
@@ -205,12 +204,14 @@ TEST(RankHeadBatchTest, EachEventIsACandidateOnceAndWithinReach) {
   for (const BatchPlan& plan : batcher.PlanEpoch(Random(1))) {
     const auto [slate, truth, weights] = batcher.Pack(plan, {.key = 5}).labelled;
     weight += Sum(weights).ToVector<double>()[0] * static_cast<double>(TokensIn(plan));
-    for (int64_t row = 0; const Crop& crop : plan) {
+    for (int64_t row = 0, rows = 0; const Crop& crop : plan) {
       const History history = split.Training(crop.user);
+      const int64_t first = std::exchange(rows, rows + crop.length);
       for (int64_t event = 0; event < history.size(); ++event, ++row) {
         ASSERT_EQ(slate.items.values().span<int32_t>()[row], history.items[event]);
         EXPECT_EQ(truth.span<float>()[2 * row + 1] > 0, labels.Has(history, event, 1));
-        distances.insert(event - slate.positions.span<int32_t>()[row]);
+        const int64_t previous = slate.previous.span<int32_t>()[row];
+        distances.insert(event - (previous < 0 ? 0 : previous - first + 1));
       }
     }
   }

@@ -110,6 +110,19 @@ std::vector<OpCase> ScatteredConvCases() {
   return cases;
 }
 
+// Row 1 goes nowhere, and two rows come from nowhere.
+std::vector<OpCase> MoveRowsCases() {
+  const std::vector<int32_t> from = {3, -1, 0, 2, -1};
+  return {{.name = "SomeOfThem",
+           .batch = {{4}, 0},
+           .inputs = {OpInput::Rows({11})},
+           .op = [=](const OpArguments& in) { return MoveRows(in[0], Tensor::Of(from), Tensor::Of<int32_t>({2, -1, 3, 0})); },
+           .plain = [=](const OpArguments& in) {
+             return Tabulate(5, 11, [&](int64_t row, int64_t col) { return from[row] < 0 ? 0 : in.At(0, from[row], col); });
+           }}};
+}
+
+REEL_TEST_OP(MoveRows, MoveRowsCases());
 REEL_TEST_OP(AttentionWithTargets, ScatteredAttentionCases());
 REEL_TEST_OP(ConvolveWithTargets, ScatteredConvCases());
 

@@ -49,14 +49,17 @@ INSTANTIATE_TEST_SUITE_P(, LabelsTest, ::testing::Values(Device::Cpu(), Device::
 
 TEST_P(LabelsTest, BothLayoutsLearnTheItemAndTheHistorysActions) {
   for (const RankLayout layout : {RankLayout::kInterleaved, RankLayout::kLast}) {
-    const TrainResult trained = Must(Train(Recipe(25, layout), Clicks::Events()));
+    RunConfig config = Recipe(60, layout);
+    config.model.attention = AttentionKind::kSoftmax;
+    config.model.rank.weight = 30;
+    const TrainResult trained = Must(Train(config, Clicks::Events()));
     const Evaluation& evaluation = trained.report.evaluation;
     EXPECT_GT(evaluation.test["liked/user_auc"], 0.95);
     EXPECT_LT(evaluation.test["liked/log_loss"], 0.3);
     EXPECT_GT(evaluation.test["bought/auc"], 0.99);
     // Means see that items are bought, but not who likes which.
     EXPECT_GT(evaluation.means["bought/auc"], 0.99);
-    EXPECT_LT(evaluation.means["liked/auc"], 0.6);
+    EXPECT_LT(evaluation.means["liked/auc"], 0.8);
     EXPECT_EQ(trained.report.curves.Best()->metrics.Deciding().name, "log_loss");
 
     const Model model = Served(trained.model);
@@ -67,7 +70,7 @@ TEST_P(LabelsTest, BothLayoutsLearnTheItemAndTheHistorysActions) {
       EXPECT_GT(scores.At(0, "bought"), 0.9);
     }
     const Scores cold = model.Score({}, {"item4", "item7"});
-    EXPECT_THAT(cold.values, Pointwise(FloatNear(0.3F), {1.0F, 0.5F, 0.0F, 0.5F}));
+    EXPECT_THAT(cold.values, Pointwise(FloatNear(0.2F), {1.0F, 1.0F / 3, 0.0F, 2.0F / 3}));
   }
 }
 

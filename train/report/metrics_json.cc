@@ -95,6 +95,7 @@ Json JsonOf(const std::vector<CalibrationBin>& bins) {
 void AddLabels(const Evaluation& evaluation, Json& json) {
   if (evaluation.labels.empty()) return;
   json["baselines"][kMeansBaseline] = JsonOf(evaluation.means);
+  json["validation_means"] = JsonOf(evaluation.validation_means);
   for (const LabelResult& label : evaluation.labels) {
     json["labels"][label.name] = {{"condition", label.condition},
                                   {"candidates", label.candidates},
