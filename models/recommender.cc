@@ -237,7 +237,7 @@ void Recommender::Declare(Members& members) {
   if (repeats_) members.Add("repeats", *repeats_);
   members.Add("events", events_);
   members.Add("users", users_);
-  if (head_) members.Add("rank", *head_);
+  if (head_) members.Add(RankHead::kName, *head_);
 }
 
 }  // namespace reel

@@ -105,6 +105,14 @@ void ForLongHistories(const LogSize& size, bool for_gpu, RunConfig& config) {
   config.train.lr = 0.003;
 }
 
+// Labels are learnt by heart sooner than the next item is, and a candidate needs attention to
+// see more than the last few events.
+void ForLabels(RunConfig& config) {
+  config.model.attention = AttentionKind::kSoftmax;
+  if (std::ranges::count(config.model.branches, "attention") == 0) config.model.branches.emplace_back("attention");
+  if (config.train.epochs > 12) config.train.epochs /= 2;
+}
+
 }  // namespace
 
 RunConfig FirstRecipe(RunConfig config, const Split& split, bool for_gpu) {
@@ -134,6 +142,7 @@ RunConfig FirstRecipe(RunConfig config, const Split& split, bool for_gpu) {
   } else {
     ForLongHistories(size, for_gpu, config);
   }
+  if (!model.rank.labels.empty()) ForLabels(config);
   // A CPU gains no speed from more, and the few epochs that it can afford need many steps.
   if (!for_gpu) config.train.batch_tokens = std::min<int64_t>(config.train.batch_tokens, 1024);
   model.heads = std::max<int64_t>(model.dim / 64, 1);

@@ -61,8 +61,10 @@ constexpr std::array<Change, 12> kSavings = {
 
 // What the search tries. A move that wins is made again. The first all but ignores the features of
 // items, in case they tell nothing, and the others are pairs that go opposite ways.
-constexpr std::array<Change, 9> kMoves = {
+constexpr std::array<Change, 11> kMoves = {
     [](RunConfig& config) { config.model.id_events = 0.1; },
+    [](RunConfig& config) { config.model.rank.weight = Times(config.model.rank.weight, 0.4); },
+    [](RunConfig& config) { config.model.rank.weight = std::min(Times(config.model.rank.weight, 2.5), 100.0); },
     [](RunConfig& config) {
       double& half_life = config.train.half_life;
       half_life = half_life == 0 ? kLongestHalfLife : std::max(Times(half_life, 0.4), 0.1);
@@ -114,6 +116,7 @@ std::string Describe(RunConfig now, std::optional<RunConfig> before = std::nullo
   if (before) old = ConfigSchema(*before).Values();
   std::string text;
   for (const std::string& key : now.search.keys) {
+    if (key == "rank.weight" && now.model.rank.labels.empty()) continue;
     if (values.at(key) != old[key]) text += Text(text.empty() ? "" : " ", key, "=", values.at(key));
   }
   return text;
@@ -175,6 +178,12 @@ std::optional<RunConfig> RecipeSearch::FindMove() {
     kMoves[move_](moved);
     if (!split_.log().has_times()) moved.train.half_life = best_.train.half_life;
     if (!LeansOnFeatures(split_.log())) moved.model.id_events = best_.model.id_events;
+    // A temperature hardly matters to labels.
+    if (best_.model.rank.labels.empty()) {
+      moved.model.rank = best_.model.rank;
+    } else {
+      moved.model.cosine = best_.model.cosine;
+    }
     moved = Adopt(moved, best_);
     if (tried_.contains(Describe(moved))) continue;
     if (WorkOf(moved, split_, for_gpu_) + std::max(WorkOfRefit(moved), WorkOfRefit(best_)) <=
@@ -205,8 +214,10 @@ bool RecipeSearch::Wins(double score) {
   if (best_score_) {
     // About the standard error of the difference between two like models.
     const int64_t users = std::min(validated_users_, scored_.CountTargets(HeldOut::kValidation));
-    const double noise = 0.3 * std::sqrt(score * (1 - score) / static_cast<double>(users));
-    if (score <= *best_score_ + noise) return false;
+    const std::string metric = best_.BlankMetrics().Deciding().name;
+    const double spread = metric.ends_with("log_loss") ? 0.1 * score : 0.3 * std::sqrt(score * (1 - score));
+    const double gain = Metric{metric, score}.Merit() - Metric{metric, *best_score_}.Merit();
+    if (std::isnan(gain) || gain <= spread / std::sqrt(static_cast<double>(users))) return false;
   }
   best_ = latest_;
   best_score_ = score;

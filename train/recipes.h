@@ -28,6 +28,8 @@ class RecipeSearch {
   const Split& scored() const { return scored_; }
   // Takes that score, and says whether it is now the best.
   bool Wins(double score);
+  // One that never wins.
+  double ScoreOfFailure() const { return best_.model.rank.labels.empty() ? 0 : kUndefined; }
 
   const RunConfig& best() const { return best_; }
 

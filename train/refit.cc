@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "reel/core/internal/status.h"
+#include "reel/models/rank_head.h"
 #include "reel/train/catalogue.h"
 #include "reel/train/warm_start.h"
 
@@ -50,6 +51,8 @@ absl::StatusOr<StoredModel> Refit(Checkpoint measured, const Setup& setup,
   const Course course = {
       .split = whole, .warm_start = warm_start ? &*warm_start : nullptr, .blind_epochs = epochs};
   REEL_ASSIGN_OR_RETURN(Fitted fitted, Fit(std::move(state), course, setup, side));
+  // No event is left to calibrate it on, and it was trained as the measured one was.
+  RankHead::CopyCalibration(measured.best.weights, fitted.state.best.weights);
   refit.position = fitted.state.position;
   refit.weights = fitted.state.best.weights;
   REEL_RETURN_IF_ERROR(OfferCheckpoint(measured, options));

@@ -4,6 +4,7 @@
 
 #include "reel/core/internal/status.h"
 #include "reel/train/eval/evaluator.h"
+#include "reel/train/eval/label_evaluator.h"
 #include "reel/train/recipes.h"
 
 namespace reel::internal {
@@ -26,7 +27,8 @@ absl::StatusOr<double> ScoreOf(const StoredModel& stored, const Split& split, co
   REEL_ASSIGN_OR_RETURN(const Model model, setup.Served(stored, options));
   const Evaluator validation(split, HeldOut::kValidation, setup.config.validation_users,
                              setup.config.cutoffs, options.ranks);
-  return validation.Score(model.ranker()).metrics.Deciding().value;
+  const LabelEvaluator labels(split.log(), validation.events(), setup.labels, options.ranks);
+  return setup.config.ValidationMetrics(validation.Score(model.ranker()).metrics, labels.Score(LabelEvaluator::PredictorOf(model))).Deciding().value;
 }
 
 }  // namespace
@@ -51,7 +53,7 @@ absl::StatusOr<Checkpoint> Search(Setup& setup, const TrainOptions& options) {
       if (!result.ok() && (number == 0 || !absl::IsAborted(result.status()))) return result;
       if (result.ok()) trained = *std::move(result);
       REEL_ASSIGN_OR_RETURN(const double score,
-                            trained ? ScoreOf(trained->best, scored, setup, options) : 0.0);
+                            trained ? ScoreOf(trained->best, scored, setup, options) : recipes.ScoreOfFailure());
       search.trials.push_back({recipe->changes, score});
     }
     if (recipes.Wins(search.trials[number].score)) winner = std::move(trained);

@@ -92,11 +92,11 @@ class TrainingLoop {
     const StoredModel* warm_start = position_.steps == 0 ? course_.warm_start : nullptr;
     if (const Tensor& priors = model_.items().priors(); priors.defined())
       priors.CopyFrom(PriorsOf(batcher_.split(), config_.train.half_life).To(priors.device()));
-    if (model_.has_labels())
-      model_.head().SetRates(TrainingRates(batcher_.split(), batcher_.labels()));
+    if (model_.has_labels()) model_.head().SetRates(TrainingRates(batcher_.split(), batcher_.labels()));
     if (position_.steps > 0) REEL_RETURN_IF_ERROR(ranks_.Agree(At("cannot resume", Restore())));
     if (warm_start != nullptr)
       REEL_RETURN_IF_ERROR(ranks_.Agree(WarmStart(*warm_start, state_.best.items, model_)));
+    Uncalibrate();
     if (const FeatureTable& table = state_.best.item_table; !table.empty())
       model_.items().SetFeatures(table.For(state_.best.items));
     if (!Finished()) state_.refit = {};
@@ -314,6 +314,7 @@ class TrainingLoop {
     if (course_.blind_epochs == 0 &&
         (epoch % config_.train.eval_every == 0 || epoch == last_epoch_)) {
       REEL_RETURN_IF_ERROR(Validate(epoch));
+      Uncalibrate();
       progress.validation = state_.curves.validation.back().metrics;
     }
     position_ = {.epochs = epoch, .steps = position_.steps, .tokens = position_.tokens};
@@ -330,17 +331,27 @@ class TrainingLoop {
         "the scores are", !Scorer(model_, items, {}).Best(anyone, 1, {}).front().empty()));
     const Metrics next_item =
         validation_.Score(Scorer(model_, items, {.exclude_seen = best.exclude_seen})).metrics;
-    const std::vector<LabelFigures> labels = label_validation_.Score(
-        std::bind_front(PredictLabels, std::cref(model_), std::cref(items)));
-    REEL_RETURN_IF_ERROR(RequireFinite("the labels' probabilities are",
-                                       std::ranges::none_of(labels, [](const LabelFigures& label) {
-                                         return std::isnan(label.log_loss);
-                                       })));
+    REEL_ASSIGN_OR_RETURN(const std::vector<LabelFigures> labels, ValidateLabels(items));
     state_.curves.validation.push_back(
         {position_.steps, epoch, config_.ValidationMetrics(next_item, labels)});
     if (state_.curves.SinceBest() > 0) return absl::OkStatus();
     REEL_RETURN_IF_ERROR(KeepWeights());
     return NotifyOfBest();
+  }
+
+  // It leaves the head calibrated, as the weights that are kept should be.
+  absl::StatusOr<std::vector<LabelFigures>> ValidateLabels(const ItemEncoder& items) const {
+    const auto predict = std::bind_front(PredictLabels, std::cref(model_), std::cref(items));
+    // data.targets holds out events by their type, so those do not have the labels' usual rates.
+    if (model_.has_labels() && config_.data.targets.empty()) model_.head().Calibrate(label_validation_.Calibrate(predict));
+    std::vector<LabelFigures> labels = label_validation_.Score(predict);
+    const auto is_broken = [](const LabelFigures& label) { return std::isnan(label.log_loss); };
+    REEL_RETURN_IF_ERROR(RequireFinite("the labels' probabilities are", std::ranges::none_of(labels, is_broken)));
+    return labels;
+  }
+
+  void Uncalibrate() const {
+    if (model_.has_labels()) model_.head().Calibrate(Calibration::None(batcher_.labels().size()));
   }
 
   absl::Status KeepWeights() {

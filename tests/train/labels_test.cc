@@ -194,6 +194,21 @@ TEST_P(LabelsTest, AnyMetricCanChooseTheEpoch) {
   }
 }
 
+// The stars of this log are noise, which a long training learns by heart.
+TEST_P(LabelsTest, CalibrationUndoesOverconfidenceInTheShippedModelToo) {
+  RunConfig config = Recipe(60);
+  config.model.rank = {.labels = {{"liked", "stars >= 2"}}, .weight = 30};
+  config.model.dropout = 0;
+  config.split.horizon = 2;
+  config.train.refit = true;
+  const TrainResult trained = Must(Train(config, Shelves::Visits()));
+  // Those of a coin that comes up three times in five.
+  EXPECT_NEAR(trained.report.evaluation.test["liked/log_loss"], 0.673, 0.05);
+  const Tensor& scales = trained.model.weights.at("rank.calibration.scales");
+  EXPECT_LT(scales.ToVector<float>()[0], 0.2);
+  EXPECT_THAT(scales, IsIdenticalTo(trained.evaluated.value_or(trained.model).weights.at("rank.calibration.scales")));
+}
+
 TEST_P(LabelsTest, ALabelThatCannotBeLearntOrJudgedIsNamed) {
   const auto outcome = [](const std::string& condition, const std::string& metric = "auto") {
     RunConfig config = Recipe(1);

@@ -182,12 +182,7 @@ void AddLabels(const Model& model, const Split& split, const HeldOutEvents& vali
         internal::Text("no label is scored, because of ", labels.status().message()));
     return;
   }
-  const auto predict = [&](std::span<const History> histories, CandidateLists candidates) {
-    std::vector<float> chances;
-    for (const Scores& scores : model.ScoreEach(histories, candidates))
-      chances.insert(chances.end(), scores.values.begin(), scores.values.end());
-    return chances;
-  };
+  const auto predict = internal::LabelEvaluator::PredictorOf(model);
   const internal::LabelEvaluator validation(split.log(), validation_events, *labels, ranks);
   const internal::LabelEvaluator test(split.log(), test_events, *labels, ranks);
   const std::vector<LabelFigures> on_test = test.Score(predict);

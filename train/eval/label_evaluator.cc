@@ -4,7 +4,20 @@
 #include <bit>
 #include <utility>
 
+#include "reel/train/eval/logistic.h"
+
 namespace reel::internal {
+namespace {
+
+// Ranks exchange floats as their bits, which a sum with zeros leaves as they are.
+template <typename To, typename From>
+std::vector<To> Recast(const std::vector<From>& values) {
+  std::vector<To> cast(values.size());
+  std::ranges::transform(values, cast.begin(), [](From value) { return std::bit_cast<To>(value); });
+  return cast;
+}
+
+}  // namespace
 
 std::vector<double> TrainingRates(const Split& split, const Labels& labels) {
   std::vector<double> rates(labels.size());
@@ -36,27 +49,55 @@ LabelEvaluator::LabelEvaluator(const Log& log, const HeldOutEvents& events, cons
   }
 }
 
-std::vector<LabelFigures> LabelEvaluator::Score(const Predictor& predict) const {
+LabelEvaluator::Predictor LabelEvaluator::PredictorOf(const Model& model) {
+  return [&model](std::span<const History> histories, CandidateLists candidates) {
+    std::vector<float> chances;
+    for (const Scores& scores : model.ScoreEach(histories, candidates))
+      chances.insert(chances.end(), scores.values.begin(), scores.values.end());
+    return chances;
+  };
+}
+
+std::vector<float> LabelEvaluator::Predict(const Predictor& predict) const {
   if (labels_ == 0) return {};
-  const std::vector<int32_t> bits = ShareOut(
+  return Recast<float>(ShareOut(
       ranks_, std::ssize(events_.users), [&](int64_t user) { return offsets_[user] * labels_; },
       [&](int64_t first, int64_t end) {
         std::vector<std::span<const int32_t>> lists;
         for (int64_t user = first; user < end; ++user) lists.push_back(CandidatesOf(user));
-        const std::vector<float> chances =
-            predict(std::span(events_.histories).subspan(first, end - first), lists);
-        std::vector<int32_t> own(chances.size());
-        std::ranges::transform(chances, own.begin(),
-                               [](float chance) { return std::bit_cast<int32_t>(chance); });
-        return own;
-      });
+        return Recast<int32_t>(predict(std::span(events_.histories).subspan(first, end - first), lists));
+      }));
+}
+
+std::vector<LabelFigures> LabelEvaluator::Score(const Predictor& predict) const {
+  const std::vector<float> chances = Predict(predict);
   std::vector<LabelFigures> figures(labels_);
-  for (int64_t label = 0; label < labels_; ++label) {
-    figures[label] = Judge(label, [&](int64_t candidate) {
-      return std::bit_cast<float>(bits[candidate * labels_ + label]);
-    });
-  }
+  for (int64_t label = 0; label < labels_; ++label)
+    figures[label] = Judge(label, [&](int64_t candidate) { return chances[candidate * labels_ + label]; });
   return figures;
+}
+
+Calibration LabelEvaluator::Calibrate(const Predictor& predict) const {
+  // Of a scale around 1, and of a shift around 0.
+  constexpr double kDeviation = 0.3;
+  // So that the candidates keep their order.
+  constexpr double kLeastScale = 0.05;
+  const std::vector<float> chances = Predict(predict);
+  Calibration calibration;
+  std::vector<LogisticCase> cases(candidates());
+  for (int64_t label = 0; label < labels_; ++label) {
+    double mean = 0;
+    for (int64_t i = 0; i < candidates(); ++i) {
+      cases[i] = {.offset = LogOdds(chances[i * labels_ + label]), .happened = Happened(i, label)};
+      mean += cases[i].offset / static_cast<double>(candidates());
+    }
+    for (LogisticCase& one : cases) one.inputs = {1, one.offset - mean};
+    const LogisticWeights weights = FitLogistic(cases, kDeviation);
+    const double scale = std::max(1 + weights[1], kLeastScale);
+    calibration.scales.push_back(static_cast<float>(scale));
+    calibration.shifts.push_back(static_cast<float>(weights[0] + (1 - scale) * mean));
+  }
+  return calibration;
 }
 
 LabelFigures LabelEvaluator::Judge(int64_t label,

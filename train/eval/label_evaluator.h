@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "reel/data/labels.h"
+#include "reel/models/rank_head.h"
+#include "reel/serve/model.h"
 #include "reel/train/eval/evaluator.h"
 #include "reel/train/eval/label_metrics.h"
 
@@ -23,6 +25,9 @@ class LabelEvaluator {
   // `events` must outlive this.
   LabelEvaluator(const Log& log, const HeldOutEvents& events, const Labels& labels, Ranks ranks);
 
+  // That of a served model, which must outlive it.
+  static Predictor PredictorOf(const Model& model);
+
   const HeldOutEvents& events() const { return events_; }
   std::span<const int32_t> CandidatesOf(int64_t user) const {
     return std::span(items_).subspan(offsets_[user], offsets_[user + 1] - offsets_[user]);
@@ -32,12 +37,17 @@ class LabelEvaluator {
     return happened_[candidate * labels_ + label];
   }
 
-  // Each rank predicts for its share of the users.
+  // In these two, each rank predicts for its share of the users.
   std::vector<LabelFigures> Score(const Predictor& predict) const;
+  // The calibration under which those predictions would fit best, as in Platt's method. With few
+  // candidates it changes little.
+  Calibration Calibrate(const Predictor& predict) const;
   // Of one label, given its chance for every candidate.
   LabelFigures Judge(int64_t label, const std::function<float(int64_t candidate)>& chance) const;
 
  private:
+  std::vector<float> Predict(const Predictor& predict) const;
+
   const HeldOutEvents& events_;
   int64_t labels_;
   Ranks ranks_;

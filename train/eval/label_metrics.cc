@@ -74,6 +74,7 @@ std::vector<CalibrationBin> BinsOf(std::span<const Forecast> sorted) {
 
 LabelFigures FiguresOf(std::vector<Forecast> forecasts) {
   LabelFigures figures = {.log_loss = LogLossOf(forecasts)};
+  if (std::isnan(figures.log_loss)) return figures;
   figures.user_auc = MeanUserAuc(forecasts);
   figures.auc = AucOf(forecasts);
   figures.calibration = BinsOf(forecasts);

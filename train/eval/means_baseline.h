@@ -1,10 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <vector>
 
 #include "reel/train/eval/label_evaluator.h"
+#include "reel/train/eval/logistic.h"
 
 namespace reel::internal {
 
@@ -19,20 +19,16 @@ class MeansBaseline {
   LabelFigures Score(const LabelEvaluator& part) const;
 
  private:
-  // 1, and the log odds of the item and of the user.
-  using Inputs = std::array<double, 3>;
-
   // For each candidate.
-  std::vector<Inputs> InputsOf(const LabelEvaluator& part) const;
-  double LogOdds(double hits, double events) const;
-  double ChanceOf(const Inputs& inputs) const;
-  void Fit(const LabelEvaluator& validation);
+  std::vector<LogisticCase> CasesOf(const LabelEvaluator& part) const;
+  // The log odds of a smoothed share, less those of the overall rate.
+  double Lean(double hits, int64_t events) const;
 
   Labels labels_;
   int64_t label_;
   double rate_;
-  std::vector<double> item_odds_;
-  Inputs weights_ = {};
+  std::vector<double> item_leans_;
+  LogisticWeights weights_ = {};
 };
 
 }  // namespace reel::internal

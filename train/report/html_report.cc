@@ -126,7 +126,7 @@ std::string Leads(const Evaluation& evaluation) {
 std::string Trials(const RunReport& report) {
   if (report.trials.empty()) return "";
   std::string rows =
-      TableRow({"recipe", "validation " + report.evaluation.validation.Deciding().name}, true);
+      TableRow({"recipe", "validation " + report.curves.Best()->metrics.Deciding().name}, true);
   for (const auto& [changes, score] : report.trials)
     rows += TableRow({Escaped(changes), Figure(score)});
   return Element("h2", "Search") + Figures(rows) +
