@@ -106,7 +106,7 @@ absl::Status ScoreCommand::Run(const Program& program) const {
   };
   const IdFormat format = StartCsv(raw_ids);
   return ScorePairs(logs, candidates, options,
-                    [&](const Pair& pair, std::span<const float> scores) {
+                    [&](const CandidatePair& pair, std::span<const float> scores) {
                       std::cout << format(pair.user) << ',' << format(pair.item);
                       PrintScores(scores);
                       return (std::cout << '\n').good();

@@ -2,7 +2,7 @@
 # docs/results.md describes the log and its two tables, which scripts/fetch-data does not download.
 output: runs/ml-1m-rank
 data:
-  path: datasets/ml-1m-ratings.csv
+  path: datasets/ml-1m-rated.csv
   visits: false
   split: {horizon: 10}
 items:

@@ -30,6 +30,7 @@ using Condition = std::vector<std::vector<Comparison>>;
 
 class ConditionParser {
  public:
+  // `text` ends with a space, and outlives this.
   explicit ConditionParser(std::string_view text) : rest_(text) {}
 
   std::optional<Condition> Parse() && {
@@ -89,7 +90,7 @@ class ConditionParser {
 std::string KeyOfLabel(const std::string& label) { return "rank.labels." + label; }
 
 absl::StatusOr<Condition> ParseCondition(const std::string& label, const std::string& text) {
-  if (std::optional<Condition> condition = ConditionParser(text).Parse())
+  if (std::optional<Condition> condition = ConditionParser(text + " ").Parse())
     return *std::move(condition);
   return BadInput(KeyOfLabel(label), " is ", Quoted(text),
                   ", which is no condition such as `rating >= 4` or `event == cart or event == "

@@ -23,6 +23,8 @@ using internal::Text;
 
 constexpr int64_t kRequestTime = 1'800'000'000;
 constexpr int64_t kSpareRows = 3;
+// Among the sequences of the batch.
+constexpr size_t kLongest = 2;
 
 // A branch's input or output, on the host.
 using Row = std::vector<double>;
@@ -106,6 +108,7 @@ class BranchChecker {
       Report("isolation", FindLeak());
       Report("spare rows", FindUseOfSpareRows());
       Report("streams", FindStreamFault());
+      if (branch_.TakesCandidates()) Report("candidates", FindUseOfTargets());
     }
     if (!options_.gradients) return {failures_};
     const GradCheckResult gradients = CheckGradients(*options_.gradients);
@@ -181,7 +184,6 @@ class BranchChecker {
   }
 
   std::string FindLookAhead() {
-    constexpr size_t kLongest = 2;
     const Sequence& whole = batch_[kLongest];
     for (int64_t cut = 1; cut < whole.size(); ++cut) {
       std::vector<Sequence> batch = batch_;
@@ -236,6 +238,26 @@ class BranchChecker {
       }
     }
     return "";
+  }
+
+  // A stranger goes before each row as a target, and the last row is one too.
+  std::string FindUseOfTargets() {
+    const Sequence& whole = batch_[kLongest];
+    Sequence mixed = RandomSequence(2 * whole.size());
+    std::vector<bool> is_target(mixed.size(), true);
+    for (int64_t i = 0; i < whole.size(); ++i) {
+      mixed.rows[2 * i + 1] = whole.rows[i];
+      mixed.events.items[2 * i + 1] = whole.events.items[i];
+      mixed.events.times[2 * i] = mixed.events.times[2 * i + 1] = whole.events.times[i];
+      is_target[2 * i + 1] = i + 1 == whole.size();
+    }
+    const std::vector<Stretch> all = {{&mixed, 0, mixed.size()}};
+    Input input = PackInput(all, {}, dim_);
+    input.events.targets = TargetRows::Of(is_target, input.events.segments).To(CurrentDevice());
+    const std::vector<Row> found = Unpack(branch_.ForwardOn(input.x, input.events), all).front();
+    std::vector<Row> own(whole.size());
+    for (size_t i = 0; i < own.size(); ++i) own[i] = found[2 * i + 1];
+    return Change(own, kLongest, 0, "when targets lie between the rows");
   }
 
   // Sequence s has the slot after that number, in caches that are otherwise unused.

@@ -12,10 +12,10 @@ namespace {
 
 // The pairs by user, wherever in the file they are.
 struct Slates {
-  Slates(std::span<const Pair> pairs, const Log& log, const Model& model,
+  Slates(std::span<const CandidatePair> pairs, const Log& log, const Model& model,
          std::optional<int64_t> time) {
     absl::flat_hash_map<std::string_view, size_t> places;
-    for (const Pair& pair : pairs) {
+    for (const CandidatePair& pair : pairs) {
       const auto [place, is_new] = places.try_emplace(pair.user, histories.size());
       if (is_new) AddUser(pair.user, log, time);
       std::vector<int32_t>& own = items[place->second];
@@ -59,7 +59,7 @@ absl::Status ScorePairs(const std::vector<std::string>& paths, const std::string
   source.path = candidates;
   if (source.encoding == "auto") source.encoding = run.encoding;
   REEL_ASSIGN_OR_RETURN(
-      const std::vector<Pair> pairs,
+      const std::vector<CandidatePair> pairs,
       ReadPairs(source, {log.users(), run.usual.user}, {model.items(), run.usual.item}));
 
   const Slates slates(pairs, log, model, options.time);

@@ -12,7 +12,7 @@
 namespace reel {
 
 // Gets a row of Scores, and says whether to go on.
-using PairCallback = std::function<bool(const Pair& pair, std::span<const float> scores)>;
+using PairCallback = std::function<bool(const CandidatePair& pair, std::span<const float> scores)>;
 
 // Calls `on_pair` for each row of the file `candidates` in turn. A user's history is theirs in the
 // log at `paths`, or else empty. Of `options` it leaves out what is about choosing items.

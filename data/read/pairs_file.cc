@@ -39,7 +39,7 @@ void PairSource::Declare(Keys keys) {
   keys.Section("columns").Add("item", item_column, "");
 }
 
-absl::StatusOr<std::vector<Pair>> ReadPairs(const PairSource& source, const KnownIds& users,
+absl::StatusOr<std::vector<CandidatePair>> ReadPairs(const PairSource& source, const KnownIds& users,
                                             const KnownIds& items) {
   constexpr size_t kSampleRows = 10'000;
   internal::LineReader lines(source.path, {source.encoding, "candidates.encoding"});
@@ -68,14 +68,14 @@ absl::StatusOr<std::vector<Pair>> ReadPairs(const PairSource& source, const Know
       PairColumns({*form, rows}, source, users, items);
   REEL_RETURN_IF_ERROR(internal::At(lines.name(), columns.status()));
 
-  std::vector<Pair> pairs;
+  std::vector<CandidatePair> pairs;
   const auto id_in = [&](size_t column, const KnownIds& known) {
     return std::string(internal::Recognise(row.fields[column], known).value_or(row.fields[column]));
   };
   while (table.Next(row)) {
     if (!row.flaw.empty()) return lines.FaultAt(row.line, row.flaw);
-    const Pair& pair =
-        pairs.emplace_back(Pair{id_in(columns->first, users), id_in(columns->second, items)});
+    const CandidatePair& pair =
+        pairs.emplace_back(CandidatePair{id_in(columns->first, users), id_in(columns->second, items)});
     if ((pair.user + pair.item).find('\0') != std::string::npos)
       return lines.FaultAt(row.line, "a user or an item is not a text or a number");
   }

@@ -23,14 +23,14 @@ struct PairSource {
 };
 
 // Raw ids. One that is known is spelt as it is known, and either may be empty.
-struct Pair {
+struct CandidatePair {
   std::string user;
   std::string item;
 };
 
 // In the file's order, from any form that a log's table may have. Without a header, the users come
 // first and the items second.
-absl::StatusOr<std::vector<Pair>> ReadPairs(const PairSource& source, const KnownIds& users,
+absl::StatusOr<std::vector<CandidatePair>> ReadPairs(const PairSource& source, const KnownIds& users,
                                             const KnownIds& items);
 
 }  // namespace reel

@@ -14,9 +14,11 @@
 #include "reel/core/internal/checksum.h"
 #include "reel/core/internal/file.h"
 #include "reel/core/internal/finite.h"
+#include "reel/data/labels.h"
 #include "reel/data/read/cache/cache_file.h"
 #include "reel/data/read/feature_file.h"
 #include "reel/data/read/item_file.h"
+#include "reel/data/read/pairs_file.h"
 #include "reel/data/read_log.h"
 #include "reel/serve/model.h"
 #include "reel/serve/streams/stream_events.h"
@@ -131,7 +133,9 @@ bool RunItems(std::string_view bytes) {
     const absl::StatusOr<FeatureTable> table = ReadTable({path}, what, items);
     if (Accepted(table.status())) CheckFeatures(*table);
   }
+  Accepted(ReadPairs({path}, {Vocabulary({"u", "v"})}, items).status());
   Accepted(SplitIds("ids", std::string(bytes)).status());
+  Accepted(WithLabelColumns({}, {{"label", std::string(bytes)}}).status());
   return Accepted(ReadTitles({path}, items).status());
 }
 
@@ -140,6 +144,7 @@ std::vector<std::string> ItemSeeds() {
           "1::Toy::A|B\n2::Story::C\n",
           "{\"sku\": 1, \"name\": \"a\"}\n",
           "Sold out\nuser;items;note\nu;1|jam;x\nv;'2;y\n",
+          "a >= 4 and 'b c' != \"x\" or d<1",
           "1,1991,Film, The\n2,1992,Other\n",
           "id;title;price;day\n1;a;1.299,50 €;13.01.2024\n2;b;;\n",
           "id;v;tags;title\n1;[0.5, 1e9];a|b;Thé 绿茶\n2;[1, 2];['a'];thé\n"};

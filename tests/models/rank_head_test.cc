@@ -1,14 +1,18 @@
 // What a ranking head's candidates see, in each layout and through each kind of branch.
 #include <set>
 
+#include "reel/autograd/grad_check.h"
 #include "reel/core/graph.h"
 #include "reel/core/internal/handles.h"
 #include "reel/data/batcher.h"
+#include "reel/models/check_branch.h"
 #include "reel/models/label_scorer.h"
 #include "reel/models/objective.h"
+#include "reel/ops/elementwise/arithmetic.h"
+#include "reel/ops/elementwise/elementwise.h"
+#include "reel/ops/reduce/reduce.h"
 #include "reel/ops/sequence/sequence.h"
 #include "reel/tests/clicks.h"
-#include "reel/tests/models/own_parts.h"
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -191,6 +195,15 @@ TEST(RankHeadGradientTest, TheLossPassesAndCandidatesLeaveTheNextItemAlone) {
     const auto loss = [&] { return objective(batch, {}).Total(); };
     EXPECT_THAT(GradCheckModule(objective, loss, {}, {.most_elements = 3}), Passes());
   }
+}
+
+TEST(RankHeadBranchTest, CheckBranchFindsOneThatReadsCandidates) {
+  class Careless : public Smoothing {
+    using Smoothing::Smoothing;
+    bool TakesCandidates() const override { return true; }
+  };
+  Careless branch{ModelConfig()};
+  EXPECT_THAT(CheckBranch(branch).failures, ElementsAre(HasSubstr("candidates: row 0 of sequence 2 differs")));
 }
 
 TEST(RankHeadBatchTest, EachEventIsACandidateOnceAndWithinReach) {

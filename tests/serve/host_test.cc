@@ -42,6 +42,21 @@ TEST_P(HostTest, ThreadsShareAModelAndAPool) {
               model.Recommend(std::vector<std::string>(16, "5"), kAll));
 }
 
+TEST_P(HostTest, ThreadsScoreCandidatesAtOnce) {
+  const StoredModel stored = RandomModel({.dim = 16, .blocks = 1, .max_len = 16, .rank = {.labels = {{"liked", "stars > 3"}}}});
+  const Model model = Must(Model::From(stored, {.device = GetParam(), .concurrency = 3, .precision = DType::kF32}));
+  StreamPool pool(model, {.slots = 4});
+  OnThreads(4, [&](int thread) {
+    const Stream own = Must(pool.Open());
+    Request request;
+    for (int event = 0; event < 6; ++event) {
+      pool.Append(own, request.history.emplace_back(std::to_string(thread + event)));
+      EXPECT_THAT(pool.Score({own}, {"3", "9"}).values,
+                  ::testing::Pointwise(::testing::FloatNear(1e-4F), model.Score(request, {"3", "9"}).values));
+    }
+  });
+}
+
 TEST(HostOnCpuTest, CallsWithTeamsOfTheirOwnAgreeWithOneThread) {
   const StoredModel stored = RandomModel({.dim = 64, .blocks = 1, .max_len = 16});
   const std::vector<int32_t> items = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9};

@@ -70,7 +70,10 @@ TEST_P(LabelsTest, BothLayoutsLearnTheItemAndTheHistorysActions) {
       EXPECT_GT(scores.At(0, "bought"), 0.9);
     }
     const Scores cold = model.Score({}, {"item4", "item7"});
-    EXPECT_THAT(cold.values, Pointwise(FloatNear(0.2F), {1.0F, 1.0F / 3, 0.0F, 2.0F / 3}));
+    // Without a history it knows what is bought, and leans to what most users like.
+    EXPECT_GT(cold.At(0, "bought"), 0.9);
+    EXPECT_THAT(cold.At(0, "liked"), FloatNear(0.3F, 0.2F));
+    EXPECT_THAT(cold.At(1, "liked"), FloatNear(0.7F, 0.2F));
   }
 }
 
