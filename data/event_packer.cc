@@ -25,12 +25,7 @@ void EventPacker::Add(const History& history, int64_t begin, int64_t end) {
 }
 
 void EventPacker::AddLatestKnown(const History& history, int64_t most) {
-  int64_t first = history.size();
-  while (first > 0 && most > 0) {
-    if (history.items[--first] < 0) continue;
-    first = pace_.Before(history, first + 1);
-    --most;
-  }
+  const int64_t first = pace_.LatestKnown(history, most);
   if (pace_.visits) {
     Add(history, first, history.size());
     return;

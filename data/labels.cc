@@ -98,15 +98,15 @@ absl::StatusOr<Condition> ParseCondition(const std::string& label, const std::st
 }
 
 // A comparison in the terms of its column.
-class Test {
+class CellTest {
  public:
-  static absl::StatusOr<Test> Of(const Comparison& comparison, const FeatureKinds& kinds) {
+  static absl::StatusOr<CellTest> Of(const Comparison& comparison, const FeatureKinds& kinds) {
     const auto found = kinds.find(comparison.column);
     if (found == kinds.end()) return BadInput("the log has no column ", Quoted(comparison.column));
     const FeatureKind kind = found->second;
     if (kind == FeatureKind::kVector || (comparison.orders() && kind != FeatureKind::kNumber))
       return BadInput(comparison.op, " cannot test ", Describe({*found}), "; see data.features");
-    Test test(FeatureColumn(comparison.column, kind), comparison.op);
+    CellTest test(FeatureColumn(comparison.column, kind), comparison.op);
     if (!test.column_.Parse(comparison.value, test.value_).ok() ||
         (comparison.orders() && test.value_.empty()))
       return BadInput(Quoted(comparison.value), " is not a number");
@@ -123,7 +123,7 @@ class Test {
   }
 
  private:
-  Test(FeatureColumn column, std::string_view op) : column_(std::move(column)), op_(op) {}
+  CellTest(FeatureColumn column, std::string_view op) : column_(std::move(column)), op_(op) {}
 
   // A cell of tags or of text matches if it has all those of the value.
   bool Matches(std::span<const Term> cell) const {
@@ -136,20 +136,11 @@ class Test {
   std::vector<Term> value_;
 };
 
-// Sets `bit` for the details that pass all of `comparisons`.
-absl::Status Mark(const std::vector<Comparison>& comparisons, const EventFeatures& features,
-                  uint64_t bit, std::vector<uint64_t>& bits) {
-  std::vector<Test> tests;
-  for (const Comparison& comparison : comparisons) {
-    REEL_ASSIGN_OR_RETURN(Test test, Test::Of(comparison, features.kinds));
-    tests.push_back(std::move(test));
-  }
-  for (int64_t details = 0; details < features.details.size(); ++details) {
-    const auto holds = [&](const Test& test) { return test.Holds(features.details[details]); };
-    if (std::ranges::all_of(tests, holds)) bits[details] |= bit;
-  }
-  return absl::OkStatus();
-}
+// An event that passes all of its tests has the label of this bit.
+struct TestGroup {
+  uint64_t bit = 0;
+  std::vector<CellTest> tests;
+};
 
 }  // namespace
 
@@ -169,22 +160,42 @@ absl::StatusOr<LogSource> WithLabelColumns(LogSource source, const LabelConditio
   return source;
 }
 
+absl::StatusOr<LabelTest> TestFor(const LabelConditions& conditions, const FeatureKinds& kinds) {
+  if (conditions.size() > kMostLabels)
+    return BadInput("there can be at most ", kMostLabels, " labels");
+  std::vector<TestGroup> groups;
+  for (uint64_t bit = 1; const auto& [label, text] : conditions) {
+    REEL_ASSIGN_OR_RETURN(const Condition condition, ParseCondition(label, text));
+    for (const std::vector<Comparison>& comparisons : condition) {
+      groups.push_back({bit});
+      for (const Comparison& comparison : comparisons) {
+        REEL_ASSIGN_OR_RETURN(CellTest test,
+                              internal::At(KeyOfLabel(label), CellTest::Of(comparison, kinds)));
+        groups.back().tests.push_back(std::move(test));
+      }
+    }
+    bit <<= 1;
+  }
+  return [groups = std::move(groups)](std::span<const Term> event) {
+    uint64_t bits = 0;
+    for (const auto& [bit, tests] : groups) {
+      if (std::ranges::all_of(tests, [&](const CellTest& test) { return test.Holds(event); }))
+        bits |= bit;
+    }
+    return bits;
+  };
+}
+
 absl::StatusOr<Labels> Labels::Of(const Log& log, const LabelConditions& conditions) {
   Labels labels;
   if (conditions.empty()) return labels;
-  if (conditions.size() > kMostLabels)
-    return BadInput("there can be at most ", kMostLabels, " labels");
   const EventFeatures none = {.details = TermLists::ForDetails()};
   const EventFeatures& features = log.arrays().features != nullptr ? *log.arrays().features : none;
+  REEL_ASSIGN_OR_RETURN(const LabelTest test, TestFor(conditions, features.kinds));
   std::vector<uint64_t> bits(features.details.size());
-  for (const auto& [label, text] : conditions) {
-    REEL_ASSIGN_OR_RETURN(const Condition condition, ParseCondition(label, text));
-    for (const std::vector<Comparison>& group : condition) {
-      REEL_RETURN_IF_ERROR(internal::At(KeyOfLabel(label),
-                                        Mark(group, features, uint64_t{1} << labels.size_, bits)));
-    }
-    ++labels.size_;
-  }
+  for (int64_t details = 0; details < features.details.size(); ++details)
+    bits[details] = test(features.details[details]);
+  labels.size_ = std::ssize(conditions);
   labels.bits_ = SharedArray<uint64_t>::Of(std::move(bits));
   return labels;
 }

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <span>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -21,11 +24,16 @@ inline constexpr size_t kMostLabels = 64;
 // `source` with the columns that the conditions read among its features.
 absl::StatusOr<LogSource> WithLabelColumns(LogSource source, const LabelConditions& conditions);
 
+// Gives a bit for each label that an event with these terms has.
+using LabelTest = std::function<uint64_t(std::span<const Term>)>;
+
+// For events with features of these kinds. An error names the label that they cannot tell.
+absl::StatusOr<LabelTest> TestFor(const LabelConditions& conditions, const FeatureKinds& kinds);
+
 // Tells which labels each event of a log has.
 class Labels {
  public:
   Labels() = default;
-  // An error names the label whose condition the log's features cannot answer.
   static absl::StatusOr<Labels> Of(const Log& log, const LabelConditions& conditions);
 
   int64_t size() const { return size_; }

@@ -29,8 +29,7 @@ struct Slate {
 template <typename Visit>
 void ForEachTensor(const Visit& visit, Slate& slate) {
   visit(slate.items);
-  for (Tensor* tensor : {&slate.previous, &slate.sources, &slate.places})
-    visit(*tensor);
+  for (Tensor* tensor : {&slate.previous, &slate.sources, &slate.places}) visit(*tensor);
   visit(slate.merged);
 }
 

@@ -26,6 +26,16 @@ int64_t Pace::Before(const History& history, int64_t place, int64_t steps) const
   return place;
 }
 
+int64_t Pace::LatestKnown(const History& history, int64_t most) const {
+  int64_t first = history.size();
+  while (first > 0 && most > 0) {
+    if (history.items[--first] < 0) continue;
+    first = Before(history, first + 1);
+    --most;
+  }
+  return first;
+}
+
 int64_t Pace::Count(const History& history) const {
   int64_t steps = history.size();
   for (int64_t place = 1; visits && place < history.size(); ++place)

@@ -14,6 +14,8 @@ struct Pace {
   int64_t After(const History& history, int64_t place, int64_t steps = 1) const;
   // The same backwards.
   int64_t Before(const History& history, int64_t place, int64_t steps = 1) const;
+  // Where the latest `most` steps that have a known item start.
+  int64_t LatestKnown(const History& history, int64_t most) const;
   // How many steps a history has.
   int64_t Count(const History& history) const;
 

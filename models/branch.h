@@ -72,8 +72,10 @@ class Branch : public Module {
   // incremental only if it says so, since it may read events that a step does not have.
   virtual bool ContinuesWithTimes() const { return false; }
 
-  // Whether a ranking head's candidates go through this branch. Otherwise it sees only the events, and a candidate gains what the event before it did. One that says yes keeps to `events.targets` in ForwardOn, where the rows
-  // then have only items and times. Continue gets candidates as provisional sequences of one row.
+  // Whether a ranking head's candidates go through this branch. Otherwise it sees only the events,
+  // and a candidate gains what the event before it did. One that says yes keeps to `events.targets`
+  // in ForwardOn, where the rows then have only items and times. Continue gets candidates as
+  // provisional sequences of one row.
   virtual bool TakesCandidates() const { return false; }
 };
 

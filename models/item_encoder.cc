@@ -18,6 +18,7 @@ namespace {
 // Among a model's weights.
 constexpr const char* kTableName = "items.table";
 constexpr const char* kPriorsName = "items.priors";
+constexpr const char* kLeansName = "items.leans";
 constexpr const char* kChancesName = "items.chances";
 
 // Whether `tensor` is the only way to its memory.
@@ -57,6 +58,9 @@ ItemEncoder::ItemEncoder(const ModelConfig& config, int64_t items, const Feature
       new_item_scale_(config.new_item_scale),
       table_(Embedding({.count = items, .dim = config.dim}).table()),
       priors_(config.prior > 0 ? Tensor::Zeros({items, kItemPriors}, DType::kF32) : Tensor()),
+      leans_(config.rank.labels.empty()
+                 ? Tensor()
+                 : Tensor::Zeros({items, std::ssize(config.rank.labels)}, DType::kF32)),
       features_(space, config.dim, EmbeddingOptions().deviation),
       chances_(space.empty() ? Tensor() : Tensor::Full({items, 1}, 0.5, DType::kF32)) {}
 
@@ -125,6 +129,7 @@ ItemEncoder ItemEncoder::Over(const Tensor& ids, const Tensor& rows) const {
   ItemEncoder some = *this;
   some.table_ = rows;
   some.priors_ = PriorsOf(ids);
+  some.leans_ = {};  // training does not read them
   const auto pick = [&](Tensor& all) {
     if (all.defined()) all = CopyRows(all, ids);
   };
@@ -154,7 +159,9 @@ ItemEncoder ItemEncoder::Catalogue(const Vocabulary& trained, const FeatureTable
   const std::vector<int32_t> rows = IndicesIn(trained, table.ids());
   const Tensor ids = Tensor::Of(rows);
   ItemEncoder all = Plain(table_.EmptyLike({ids.size(), table_.cols()}, table_.dtype()));
-  all.priors_ = priors_.defined() ? CopyRows(priors_, ids) : Tensor();
+  for (Tensor* own : {&all.priors_, &all.leans_}) {
+    if (own->defined()) *own = CopyRows(*own, ids);
+  }
   internal::ForEachSlab(ids.size(), table_, [&](int64_t begin, int64_t end) {
     const Tensor some = ids.Rows(begin, end);
     const Tensor chances = CopyRows(chances_, some);
@@ -179,8 +186,9 @@ bool ItemEncoder::MakeRoomFor(const TensorMap& weights, int64_t items) {
   };
   const bool takes = given != weights.end() && can_take(given->second);
   table_ = takes ? given->second : Tensor::Empty(shape, DType::kF32);
-  if (priors_.defined()) priors_ = Tensor::Empty({items, kItemPriors}, DType::kF32);
-  if (chances_.defined()) chances_ = Tensor::Empty({items, 1}, DType::kF32);
+  for (Tensor* own : {&priors_, &leans_, &chances_}) {
+    if (own->defined()) *own = Tensor::Empty({items, own->cols()}, DType::kF32);
+  }
   return takes;
 }
 
@@ -197,12 +205,14 @@ absl::StatusOr<TensorMap> ItemEncoder::Rearranged(TensorMap weights, int64_t ite
     if (!entry.empty()) REEL_RETURN_IF_ERROR(RaiseChances(entry.mapped(), items, earlier, chances));
   }
   if (priors_.defined()) weights[kPriorsName] = priors_.To(Device::Cpu()).Clone();
+  if (leans_.defined()) weights[kLeansName] = leans_.To(Device::Cpu()).Clone();
   return weights;
 }
 
 void ItemEncoder::Declare(Members& members) {
   members.AddTable("table", table_);
   members.AddFrozen("priors", priors_);
+  members.AddFrozen("leans", leans_);
   members.Add("features", features_);
   members.AddFrozen("chances", chances_);
 }

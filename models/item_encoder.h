@@ -52,6 +52,9 @@ class ItemEncoder : public Module {
   // Those of some i32 `ids`, or else undefined.
   Tensor PriorsOf(const Tensor& ids) const;
 
+  // With labels: f32 [size, labels], as in LabelMeans. It too is set, and never trained.
+  const Tensor& leans() const { return leans_; }
+
   // The parameter that has a row for each item, for an optimizer that updates few of them.
   const Tensor& table() const { return table_; }
   // An encoder of only the items `ids`, which have `rows` of that table. Its ids then count those.
@@ -90,6 +93,7 @@ class ItemEncoder : public Module {
   double new_item_scale_;
   Tensor table_;
   Tensor priors_;
+  Tensor leans_;
   FeatureEncoder features_;
   // Of each item: its features, and f32 [size, 1], the chance that a step keeps its row.
   Features described_;

@@ -189,8 +189,9 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
   std::unique_ptr<const Targets> prepared;
   internal::Aside preparing(batch.row_weights.device(),
                             [&] { prepared = std::make_unique<Targets>(*this, batch, items); });
-  const auto [states, logits] = slate.defined() ? model_.Rank(batch.events, slate, items, recomputes_)
-      : Recommender::Ranked{model_.Encode(batch.events, items, recomputes_)};
+  const auto [states, logits] =
+      slate.defined() ? model_.Rank(batch.events, slate, items, recomputes_)
+                      : Recommender::Ranked{model_.Encode(batch.events, items, recomputes_)};
   preparing.Join();
   const Targets& targets = *prepared;
   const bool reads_queries = !targets.AlternatesHeads() || !terms_.empty() || config_.smoothing > 0;
@@ -203,7 +204,8 @@ Losses Objective::operator()(const Batch& batch, const Tensor& listed_rows) cons
       .next_items = targets.NextItems()};
   Losses losses;
   if (config_.has_next_item()) AddNextItem(targets, prediction, losses);
-  if (logits.defined()) losses.terms.push_back({"labels", Scale(LabelLoss(logits, batch.labelled), shape.rank.weight)});
+  if (logits.defined())
+    losses.terms.push_back({"labels", Scale(LabelLoss(logits, batch.labelled), shape.rank.weight)});
   for (const auto& [name, term] : terms_)
     losses.terms.push_back(ShareOf({name, (*term)(prediction)}, batch));
   for (const NamedLoss& term : added.terms()) losses.terms.push_back(ShareOf(term, batch));

@@ -78,7 +78,7 @@ Recommender::Recommender(const ModelConfig& config, int64_t items, const BranchF
   // From zero, so that a value which training seldom meets adds next to nothing.
   events_ = FeatureEncoder(spaces_.events, config.dim, /*deviation=*/0);
   users_ = FeatureEncoder(spaces_.users, config.dim, /*deviation=*/0);
-  if (!config.rank.labels.empty()) head_.emplace(config);
+  if (!config.rank.labels.empty()) head_.emplace(config, spaces_.events.kinds());
 }
 
 Jagged Recommender::Encode(const Events& events, const ItemEncoder& items, bool recomputes) const {
@@ -88,12 +88,13 @@ Jagged Recommender::Encode(const Events& events, const ItemEncoder& items, bool 
   return Finish(x);
 }
 
-Recommender::Ranked Recommender::Rank(const Events& events, const Slate& slate, const ItemEncoder& items,
-                           bool recomputes) const {
+Recommender::Ranked Recommender::Rank(const Events& events, const Slate& slate,
+                                      const ItemEncoder& items, bool recomputes) const {
   const Events shown = Shown(events);
   const Events merged = Shown(slate.merged);
   const auto merge = [&](const Tensor& of_events, const Tensor& of_candidates) {
-    return Jagged(MoveRows(Concat({of_events, of_candidates}, 0), slate.sources, slate.places), merged.segments);
+    return Jagged(MoveRows(Concat({of_events, of_candidates}, 0), slate.sources, slate.places),
+                  merged.segments);
   };
   const Tensor inputs = Embed(shown, items).values();
   Jagged x = dropout_(merge(inputs, EmbedCandidates(slate.items, events.users, items)));
@@ -116,14 +117,15 @@ Tensor Recommender::LogitsAfter(const std::vector<BranchCache>& caches, StreamPl
   places.events.starts = places.starts;
   places.events = Shown(std::move(places.events));
   const Events& rows = places.events;
-  Jagged x(EmbedCandidates({rows.items, rows.segments}, rows.users, items_),
-           rows.segments);
-  for (size_t i = 0; i < caches.size(); ++i) x = branches_[i].branch->Continue(x, caches[i], places);
+  Jagged x(EmbedCandidates({rows.items, rows.segments}, rows.users, items_), rows.segments);
+  for (size_t i = 0; i < caches.size(); ++i)
+    x = branches_[i].branch->Continue(x, caches[i], places);
   return head()(Finish(x).values());
 }
 
 bool Recommender::AllTakeCandidates() const {
-  return std::ranges::all_of(branches_, [](const NamedBranch& one) { return one.branch->TakesCandidates(); });
+  return std::ranges::all_of(branches_,
+                             [](const NamedBranch& one) { return one.branch->TakesCandidates(); });
 }
 
 const RankHead& Recommender::head() const {
@@ -206,8 +208,10 @@ Jagged Recommender::Embed(const Events& events, const ItemEncoder& items) const 
   return events.starts.defined() ? positions.From(events.starts, x) : positions(x);
 }
 
-Tensor Recommender::EmbedCandidates(const Jagged& candidates, const Features& users, const ItemEncoder& items) const {
-  return InContext(items.Inputs(candidates.values()), {.segments = candidates.segments(), .users = users});
+Tensor Recommender::EmbedCandidates(const Jagged& candidates, const Features& users,
+                                    const ItemEncoder& items) const {
+  return InContext(items.Inputs(candidates.values()),
+                   {.segments = candidates.segments(), .users = users});
 }
 
 Tensor Recommender::InContext(const Tensor& inputs, const Events& events) const {

@@ -44,8 +44,10 @@ class Recommender : public Module {
     Tensor logits;
   };
   // For a model with labels: one pass over the events and their candidates.
-  Ranked Rank(const Events& events, const Slate& slate, const ItemEncoder& items, bool recomputes = false) const;
-  // Its logits for candidates that are the provisional sequences of `places`, provided that all branches take candidates.
+  Ranked Rank(const Events& events, const Slate& slate, const ItemEncoder& items,
+              bool recomputes = false) const;
+  // Its logits for candidates that are the provisional sequences of `places`, provided that all
+  // branches take candidates.
   Tensor LogitsAfter(const std::vector<BranchCache>& caches, StreamPlaces places) const;
   bool AllTakeCandidates() const;
 

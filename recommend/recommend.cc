@@ -32,9 +32,9 @@ class Answerer {
     request.time = options_.time;
     const bool has_times = !request.times.empty();
     if (!request.history.empty()) {
-      REEL_RETURN_IF_ERROR(
-          internal::CheckRequestTime(options_, has_times ? std::optional(request.times.back()) : std::nullopt,
-                           "needs the times of the history; pass --times"));
+      REEL_RETURN_IF_ERROR(internal::CheckRequestTime(
+          options_, has_times ? std::optional(request.times.back()) : std::nullopt,
+          "needs the times of the history; pass --times"));
     }
     if (!has_times && request.history.size() > 1 && run_.model.config().time_anchor)
       Warn("the model was trained with times; without --times, these events count as simultaneous");

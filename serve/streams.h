@@ -92,7 +92,8 @@ class StreamPool {
   std::vector<Recommendation> RecommendEach(std::span<const StreamRequest> requests, int64_t k,
                                             const Shortlist& among = {}) const;
 
-  // As Model::Score. The candidates go on from the stream's caches. Some models with labels encode the stream's window instead, once for all of them; docs/ranking.md says which.
+  // As Model::Score. The candidates go on from the stream's caches. Some models with labels encode
+  // the stream's window instead, once for all of them; docs/ranking.md says which.
   Scores Score(const StreamRequest& request, const std::vector<std::string>& candidates) const;
 
   // The events that matter to the stream's future, by their raw ids, so that any pool can restore

@@ -20,7 +20,8 @@ struct Clicks {
   }
   static std::string Id(int64_t item) { return absl::StrCat("item", item); }
   static Cells CellsOf(int user, int64_t item) {
-    return {{"event", item % 4 == 0 ? "buy" : "view"}, {"stars", (item % 2 == 0) == (user % 3 == 0) ? "5" : "2"}};
+    return {{"event", item % 4 == 0 ? "buy" : "view"},
+            {"stars", (item % 2 == 0) == (user % 3 == 0) ? "5" : "2"}};
   }
 
   static Log Events(int events_at_once = 1) {

@@ -13,7 +13,7 @@ reel_add_unit(reel_train train COLD
   recipes.cc refit.cc row_adamw.cc same_run.cc search.cc step.cc trainer.cc training_loop.cc
   warm_start.cc work.cc
   eval/baselines.cc eval/evaluate.cc eval/evaluation.cc eval/evaluator.cc eval/label_evaluator.cc
-  eval/label_metrics.cc eval/logistic.cc eval/means_baseline.cc eval/metrics.cc
+  eval/label_metrics.cc eval/label_validation.cc eval/logistic.cc eval/means_baseline.cc eval/metrics.cc
   report/chart.cc report/html.cc report/html_report.cc report/label_section.cc report/metrics_json.cc report/tensorboard.cc
   run/output_directory.cc run/provenance.cc run/refresh.cc run/run.cc run/run_directory.cc
   run/train_into.cc

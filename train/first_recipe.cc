@@ -109,7 +109,8 @@ void ForLongHistories(const LogSize& size, bool for_gpu, RunConfig& config) {
 // see more than the last few events.
 void ForLabels(RunConfig& config) {
   config.model.attention = AttentionKind::kSoftmax;
-  if (std::ranges::count(config.model.branches, "attention") == 0) config.model.branches.emplace_back("attention");
+  if (std::ranges::count(config.model.branches, "attention") == 0)
+    config.model.branches.emplace_back("attention");
   if (config.train.epochs > 12) config.train.epochs /= 2;
   config.train.lr = std::max(config.train.lr, 0.004);
   config.train.weight_decay = 1;

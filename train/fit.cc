@@ -6,6 +6,7 @@
 #include "reel/core/context.h"
 #include "reel/core/error.h"
 #include "reel/core/internal/status.h"
+#include "reel/data/label_means.h"
 #include "reel/train/catalogue.h"
 #include "reel/train/eval/label_evaluator.h"
 #include "reel/train/memory.h"
@@ -50,7 +51,7 @@ absl::Status CheckLabels(const Setup& setup) {
   const RunConfig& config = setup.config;
   // Too few events have a message of their own.
   if (setup.labels.size() == 0 || !setup.split.CheckHasTargets().ok()) return absl::OkStatus();
-  const std::vector<double> rates = TrainingRates(setup.split, setup.labels);
+  const std::vector<double> rates = LabelMeans(setup.split, setup.labels).rates;
   for (auto rate = rates.begin(); const auto& [name, condition] : config.model.rank.labels) {
     if (*rate == 0 || *rate == 1)
       return BadInput("rank.labels.", name, " is constant: ", Quoted(condition), " holds for ",

@@ -64,7 +64,9 @@ constexpr std::array<Change, 12> kSavings = {
 constexpr std::array<Change, 11> kMoves = {
     [](RunConfig& config) { config.model.id_events = 0.1; },
     [](RunConfig& config) { config.model.rank.weight = Times(config.model.rank.weight, 0.4); },
-    [](RunConfig& config) { config.model.rank.weight = std::min(Times(config.model.rank.weight, 2.5), 100.0); },
+    [](RunConfig& config) {
+      config.model.rank.weight = std::min(Times(config.model.rank.weight, 2.5), 100.0);
+    },
     [](RunConfig& config) {
       double& half_life = config.train.half_life;
       half_life = half_life == 0 ? kLongestHalfLife : std::max(Times(half_life, 0.4), 0.1);
@@ -215,7 +217,8 @@ bool RecipeSearch::Wins(double score) {
     // About the standard error of the difference between two like models.
     const int64_t users = std::min(validated_users_, scored_.CountTargets(HeldOut::kValidation));
     const std::string metric = best_.BlankMetrics().Deciding().name;
-    const double spread = metric.ends_with("log_loss") ? 0.1 * score : 0.3 * std::sqrt(score * (1 - score));
+    const double spread =
+        metric.ends_with("log_loss") ? 0.1 * score : 0.3 * std::sqrt(score * (1 - score));
     const double gain = Metric{metric, score}.Merit() - Metric{metric, *best_score_}.Merit();
     if (std::isnan(gain) || gain <= spread / std::sqrt(static_cast<double>(users))) return false;
   }

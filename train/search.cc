@@ -28,7 +28,11 @@ absl::StatusOr<double> ScoreOf(const StoredModel& stored, const Split& split, co
   const Evaluator validation(split, HeldOut::kValidation, setup.config.validation_users,
                              setup.config.cutoffs, options.ranks);
   const LabelEvaluator labels(split.log(), validation.events(), setup.labels, options.ranks);
-  return setup.config.ValidationMetrics(validation.Score(model.ranker()).metrics, labels.Score(LabelEvaluator::PredictorOf(model))).Deciding().value;
+  return setup.config
+      .ValidationMetrics(validation.Score(model.ranker()).metrics,
+                         labels.Score(LabelEvaluator::PredictorOf(model)))
+      .Deciding()
+      .value;
 }
 
 }  // namespace
@@ -52,8 +56,9 @@ absl::StatusOr<Checkpoint> Search(Setup& setup, const TrainOptions& options) {
       // A recipe that diverges loses, unless it is the only one so far.
       if (!result.ok() && (number == 0 || !absl::IsAborted(result.status()))) return result;
       if (result.ok()) trained = *std::move(result);
-      REEL_ASSIGN_OR_RETURN(const double score,
-                            trained ? ScoreOf(trained->best, scored, setup, options) : recipes.ScoreOfFailure());
+      REEL_ASSIGN_OR_RETURN(const double score, trained
+                                                    ? ScoreOf(trained->best, scored, setup, options)
+                                                    : recipes.ScoreOfFailure());
       search.trials.push_back({recipe->changes, score});
     }
     if (recipes.Wins(search.trials[number].score)) winner = std::move(trained);

@@ -13,7 +13,7 @@ inline std::vector<std::string> SearchableKeys() {
           "model.cosine",     "model.prior",      "train.batch_tokens", "model.max_len",
           "loss.top.window",  "loss.smoothing",   "loss.softmax",       "loss.negatives.count",
           "train.epochs",     "train.eval_every", "train.lr",           "train.weight_decay",
-          "train.recency",    "train.half_life",  "model.id_events", "rank.weight"};
+          "train.recency",    "train.half_life",  "model.id_events",    "rank.weight"};
 }
 
 // Takes from `open` the keys that `overrides` set, and those whose choice could make them void.

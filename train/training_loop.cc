@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <functional>
 
 #include "reel/core/context.h"
 #include "reel/core/internal/math.h"
 #include "reel/core/internal/status.h"
-#include "reel/models/label_scorer.h"
 #include "reel/models/objective.h"
 #include "reel/models/scorer.h"
 #include "reel/train/eval/evaluator.h"
-#include "reel/train/eval/label_evaluator.h"
+#include "reel/train/eval/label_validation.h"
 #include "reel/train/groups.h"
 #include "reel/train/parameter_checks.h"
 #include "reel/train/step.h"
@@ -85,18 +83,18 @@ class TrainingLoop {
                .clip_norm = config_.train.clip_norm}),
         validation_(course.split, HeldOut::kValidation, config_.validation_users, config_.cutoffs,
                     ranks_),
-        label_validation_(course.split.log(), validation_.events(), batcher.labels(), ranks_),
+        label_validation_(batcher.split(), course.split, validation_.events(), batcher.labels(),
+                          ranks_),
         steps_per_epoch_(CeilDiv(std::ssize(Plan(1)), batches_per_step_)) {}
 
   absl::StatusOr<Fitted> Run(int64_t expected_bytes) && {
     const StoredModel* warm_start = position_.steps == 0 ? course_.warm_start : nullptr;
     if (const Tensor& priors = model_.items().priors(); priors.defined())
       priors.CopyFrom(PriorsOf(batcher_.split(), config_.train.half_life).To(priors.device()));
-    if (model_.has_labels()) model_.head().SetRates(TrainingRates(batcher_.split(), batcher_.labels()));
     if (position_.steps > 0) REEL_RETURN_IF_ERROR(ranks_.Agree(At("cannot resume", Restore())));
     if (warm_start != nullptr)
       REEL_RETURN_IF_ERROR(ranks_.Agree(WarmStart(*warm_start, state_.best.items, model_)));
-    Uncalibrate();
+    label_validation_.SetMeans(model_);
     if (const FeatureTable& table = state_.best.item_table; !table.empty())
       model_.items().SetFeatures(table.For(state_.best.items));
     if (!Finished()) state_.refit = {};
@@ -314,7 +312,6 @@ class TrainingLoop {
     if (course_.blind_epochs == 0 &&
         (epoch % config_.train.eval_every == 0 || epoch == last_epoch_)) {
       REEL_RETURN_IF_ERROR(Validate(epoch));
-      Uncalibrate();
       progress.validation = state_.curves.validation.back().metrics;
     }
     position_ = {.epochs = epoch, .steps = position_.steps, .tokens = position_.tokens};
@@ -331,27 +328,15 @@ class TrainingLoop {
         "the scores are", !Scorer(model_, items, {}).Best(anyone, 1, {}).front().empty()));
     const Metrics next_item =
         validation_.Score(Scorer(model_, items, {.exclude_seen = best.exclude_seen})).metrics;
-    REEL_ASSIGN_OR_RETURN(const std::vector<LabelFigures> labels, ValidateLabels(items));
+    const std::vector<LabelFigures> labels = label_validation_.Validate(model_, items);
+    const auto is_broken = [](const LabelFigures& label) { return std::isnan(label.log_loss); };
+    REEL_RETURN_IF_ERROR(
+        RequireFinite("the labels' probabilities are", std::ranges::none_of(labels, is_broken)));
     state_.curves.validation.push_back(
         {position_.steps, epoch, config_.ValidationMetrics(next_item, labels)});
     if (state_.curves.SinceBest() > 0) return absl::OkStatus();
     REEL_RETURN_IF_ERROR(KeepWeights());
     return NotifyOfBest();
-  }
-
-  // It leaves the head calibrated, as the weights that are kept should be.
-  absl::StatusOr<std::vector<LabelFigures>> ValidateLabels(const ItemEncoder& items) const {
-    const auto predict = std::bind_front(PredictLabels, std::cref(model_), std::cref(items));
-    // data.targets holds out events by their type, so those do not have the labels' usual rates.
-    if (model_.has_labels() && config_.data.targets.empty()) model_.head().Calibrate(label_validation_.Calibrate(predict));
-    std::vector<LabelFigures> labels = label_validation_.Score(predict);
-    const auto is_broken = [](const LabelFigures& label) { return std::isnan(label.log_loss); };
-    REEL_RETURN_IF_ERROR(RequireFinite("the labels' probabilities are", std::ranges::none_of(labels, is_broken)));
-    return labels;
-  }
-
-  void Uncalibrate() const {
-    if (model_.has_labels()) model_.head().Calibrate(Calibration::None(batcher_.labels().size()));
   }
 
   absl::Status KeepWeights() {
@@ -425,7 +410,7 @@ class TrainingLoop {
   AdamW optimizer_;
   TrainingStep step_;
   Evaluator validation_;
-  LabelEvaluator label_validation_;
+  LabelValidation label_validation_;
   int64_t steps_per_epoch_;
   // The share of all tokens that is done after each step whose loss has not been read.
   std::vector<double> pending_done_;

@@ -3,6 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "reel/core/context.h"
+#include "reel/core/graph.h"
 #include "reel/core/jagged.h"
 
 namespace reel::internal {
@@ -44,5 +46,10 @@ class Handles {
 
   std::vector<Tensor*> tensors_;
 };
+
+// Takes tensors from the CPU to a GPU in one copy, if that is the current device.
+inline void MoveToCurrentDevice(const Handles& handles) {
+  if (CurrentDevice().is_cuda()) const InputBuffer buffer(*handles);
+}
 
 }  // namespace reel::internal

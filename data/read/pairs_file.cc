@@ -39,8 +39,8 @@ void PairSource::Declare(Keys keys) {
   keys.Section("columns").Add("item", item_column, "");
 }
 
-absl::StatusOr<std::vector<CandidatePair>> ReadPairs(const PairSource& source, const KnownIds& users,
-                                            const KnownIds& items) {
+absl::StatusOr<std::vector<CandidatePair>> ReadPairs(const PairSource& source,
+                                                     const KnownIds& users, const KnownIds& items) {
   constexpr size_t kSampleRows = 10'000;
   internal::LineReader lines(source.path, {source.encoding, "candidates.encoding"});
   absl::StatusOr<internal::TableForm> form = DetectTable(
@@ -74,8 +74,8 @@ absl::StatusOr<std::vector<CandidatePair>> ReadPairs(const PairSource& source, c
   };
   while (table.Next(row)) {
     if (!row.flaw.empty()) return lines.FaultAt(row.line, row.flaw);
-    const CandidatePair& pair =
-        pairs.emplace_back(CandidatePair{id_in(columns->first, users), id_in(columns->second, items)});
+    const CandidatePair& pair = pairs.emplace_back(
+        CandidatePair{id_in(columns->first, users), id_in(columns->second, items)});
     if ((pair.user + pair.item).find('\0') != std::string::npos)
       return lines.FaultAt(row.line, "a user or an item is not a text or a number");
   }

@@ -30,7 +30,7 @@ struct CandidatePair {
 
 // In the file's order, from any form that a log's table may have. Without a header, the users come
 // first and the items second.
-absl::StatusOr<std::vector<CandidatePair>> ReadPairs(const PairSource& source, const KnownIds& users,
-                                            const KnownIds& items);
+absl::StatusOr<std::vector<CandidatePair>> ReadPairs(const PairSource& source,
+                                                     const KnownIds& users, const KnownIds& items);
 
 }  // namespace reel

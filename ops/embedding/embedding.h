@@ -16,8 +16,8 @@ Tensor GatherRows(const Tensor& table, const Tensor& ids, double scale = 1);
 Tensor CopyRows(const Tensor& table, const Tensor& ids);
 
 // out[i] = x[from[i]], in x's dtype, where no row of x comes up twice. `to` says the same the other
-// way round: the place of each row of x in `out`. Both are i32, and a negative value stands for none.
-// With those the backward pass is a lookup too, and needs no sort.
+// way round: the place of each row of x in `out`. Both are i32, and a negative value stands for
+// none. With those the backward pass is a lookup too, and needs no sort.
 Tensor MoveRows(const Tensor& x, const Tensor& from, const Tensor& to);
 
 // The transpose of GatherRows: [count, dim], where out[id] is the sum of the rows that have that

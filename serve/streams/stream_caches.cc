@@ -7,7 +7,6 @@
 #include "reel/core/context.h"
 #include "reel/data/event_packer.h"
 #include "reel/models/scorer.h"
-#include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/embedding/embedding.h"
 
 namespace reel::internal {
@@ -58,6 +57,7 @@ Tensor StreamCaches::QueriesAfter(std::span<const int64_t> slots,
 std::vector<float> StreamCaches::Predict(int64_t slot, const History& window,
                                          std::span<const int32_t> candidates) const {
   const Device cpu = Device::Cpu();
+  const std::vector<float> user_leans = model_.head().UserLeans({&window, 1});
   std::vector<float> chances;
   while (!candidates.empty()) {
     const int64_t count = std::min(std::ssize(candidates), MostBatchRows());
@@ -70,12 +70,12 @@ std::vector<float> StreamCaches::Predict(int64_t slot, const History& window,
                            .provisional = true,
                            .single_rows = true,
                            .events = std::move(packer).Pack()};
-    std::optional<InputBuffer> inputs;
-    if (CurrentDevice().is_cuda())
-      inputs.emplace(*Handles().Add(places.events, places.slots, places.starts));
-    std::ranges::copy(
-        Sigmoid(model_.LogitsAfter(caches_, places)).ToVector<float>(),
-        std::back_inserter(chances));
+    Tensor leans = Tensor::Of(user_leans, cpu);
+    MoveToCurrentDevice(Handles().Add(places.events, places.slots, places.starts, leans));
+    const Tensor own =
+        model_.head().Chances(model_.LogitsAfter(caches_, places),
+                              CopyRows(model_.items().leans(), places.events.items), leans);
+    std::ranges::copy(own.ToVector<float>(), std::back_inserter(chances));
   }
   return chances;
 }
@@ -131,9 +131,7 @@ void StreamCaches::Run(Pass pass) const {
     replay.graph->Replay();
     return;
   }
-  // This takes all of the inputs to a GPU in one copy.
-  std::optional<InputBuffer> inputs;
-  if (CurrentDevice().is_cuda()) inputs.emplace(*pass.Tensors());
+  MoveToCurrentDevice(pass.Tensors());
   Compute(pass);
 }
 

@@ -47,7 +47,9 @@ class StreamCaches {
   Tensor QueriesAfter(std::span<const int64_t> slots, std::span<const History> windows) const;
 
   // Whether a window has events, and the caches have all that its candidates need of them.
-  bool CanPredict(const History& window) const { return window.size() > 0 && !holds_back_last_ && model_.AllTakeCandidates(); }
+  bool CanPredict(const History& window) const {
+    return window.size() > 0 && !holds_back_last_ && model_.AllTakeCandidates();
+  }
   // PredictLabels after such a window, which has been committed.
   std::vector<float> Predict(int64_t slot, const History& window,
                              std::span<const int32_t> candidates) const;

@@ -19,7 +19,8 @@ class ScoreTest : public ProgramTest {
       for (int event = 0; event < 8; ++event) {
         const int item = (user + 5 * event) % Clicks::kItems;
         const Cells cells = Clicks::CellsOf(user, item);
-        absl::StrAppend(&log, "u", user, ",", Clicks::Id(item), ",", cells.at("event"), ",", cells.at("stars"), "\n");
+        absl::StrAppend(&log, "u", user, ",", Clicks::Id(item), ",", cells.at("event"), ",",
+                        cells.at("stars"), "\n");
       }
     }
     Write("shop.csv", log);
@@ -30,19 +31,25 @@ class ScoreTest : public ProgramTest {
     const Finished finished = Reel(arguments);
     EXPECT_EQ(finished.status, 0) << finished.err;
     Rows rows;
-    for (const auto line : absl::StrSplit(finished.out, '\n', absl::SkipEmpty())) rows.push_back(absl::StrSplit(line, ','));
+    for (const auto line : absl::StrSplit(finished.out, '\n', absl::SkipEmpty()))
+      rows.push_back(absl::StrSplit(line, ','));
     return rows;
   }
 
-  static constexpr const char* kLabels = "tiny.yaml --data shop.csv 'rank.labels.liked=stars >= 4' rank.labels.bought=event==buy ";
+  static constexpr const char* kLabels =
+      "tiny.yaml --data shop.csv 'rank.labels.liked=stars >= 4' rank.labels.bought=event==buy ";
   const std::string train_ = std::string("train ") + kLabels;
 };
 
 TEST_F(ScoreTest, ARunJudgesEachLabelBesideItsBaseline) {
   const Finished trained = Reel(train_);
   ASSERT_EQ(trained.status, 0) << trained.err;
-  EXPECT_THAT(trained.out, AllOf(HasSubstr("liked (stars >= 4) holds for"), HasSubstr("item and user means"), HasSubstr("observed"), Not(HasSubstr("nan"))));
-  EXPECT_THAT(Contents(Path("run/report.html")), AllOf(HasSubstr("Calibration of bought"), HasSubstr("stars &gt;= 4"), Not(HasSubstr(">nan"))));
+  EXPECT_THAT(trained.out,
+              AllOf(HasSubstr("liked (stars >= 4) holds for"), HasSubstr("item and user means"),
+                    HasSubstr("observed"), Not(HasSubstr("nan"))));
+  EXPECT_THAT(Contents(Path("run/report.html")),
+              AllOf(HasSubstr("Calibration of bought"), HasSubstr("stars &gt;= 4"),
+                    Not(HasSubstr(">nan"))));
   const auto metrics = nlohmann::json::parse(Contents(Path("run/metrics.json")));
   EXPECT_EQ(metrics["baselines"]["item and user means"]["bought/auc"], 1);
   EXPECT_TRUE(metrics["validation"]["liked/log_loss"].is_number());
@@ -52,7 +59,9 @@ TEST_F(ScoreTest, ARunJudgesEachLabelBesideItsBaseline) {
   for (const std::string& name : Files("run")) {
     if (name.starts_with("events.")) events = Contents(Path("run/" + name));
   }
-  EXPECT_THAT(events, AllOf(HasSubstr("validation/liked/auc"), HasSubstr("test_means/liked/log_loss"), HasSubstr("calibration/bought/model")));
+  EXPECT_THAT(events,
+              AllOf(HasSubstr("validation/liked/auc"), HasSubstr("test_means/liked/log_loss"),
+                    HasSubstr("calibration/bought/model")));
   EXPECT_EQ(nlohmann::json::parse(Reel("evaluate run --json").out)["test"], metrics["test"]);
   EXPECT_EQ(Reel(train_ + "--resume").status, 0);
   EXPECT_EQ(Reel("train run --data shop.csv --refresh").status, 0);
@@ -62,11 +71,14 @@ TEST_F(ScoreTest, EveryPairKeepsItsRow) {
   Csv(train_);
   const Rows rows = Csv("score run --input shop.csv --candidates pairs.csv");
   const auto chance = ::testing::StartsWith("0.");
-  EXPECT_THAT(rows, ElementsAre(ElementsAre("user", "item", "bought", "liked"), ElementsAre("u2", "item3", chance, chance),
-                                ElementsAre("u0", "item0", chance, chance), ElementsAre("u2", "'=gone", "", ""),
+  EXPECT_THAT(rows, ElementsAre(ElementsAre("user", "item", "bought", "liked"),
+                                ElementsAre("u2", "item3", chance, chance),
+                                ElementsAre("u0", "item0", chance, chance),
+                                ElementsAre("u2", "'=gone", "", ""),
                                 ElementsAre("stranger", "item4", chance, chance), rows.at(1)));
   EXPECT_THAT(Reel("score run --input shop.csv --candidates pairs.csv").err,
-              AllOf(HasSubstr("1 of 5 candidates have no score"), HasSubstr("1 of 3 users have no known item")));
+              AllOf(HasSubstr("1 of 5 candidates have no score"),
+                    HasSubstr("1 of 3 users have no known item")));
 }
 
 TEST_F(ScoreTest, WithoutLabelsItGivesTheScoresOfRecommend) {
@@ -77,8 +89,10 @@ TEST_F(ScoreTest, WithoutLabelsItGivesTheScoresOfRecommend) {
   const Rows scored = Csv("score run --input shop.csv --candidates best.csv");
   ASSERT_EQ(scored.size(), best.size());
   EXPECT_THAT(scored[0], ElementsAre("user", "item", "score"));
-  for (size_t row = 1; row < best.size(); ++row) EXPECT_NEAR(std::stod(scored[row][2]), std::stod(best[row][3]), 1e-4);
-  ExpectRefused(recommend + " --rank-by liked", "--rank-by: the model was trained without rank.labels");
+  for (size_t row = 1; row < best.size(); ++row)
+    EXPECT_NEAR(std::stod(scored[row][2]), std::stod(best[row][3]), 1e-4);
+  ExpectRefused(recommend + " --rank-by liked",
+                "--rank-by: the model was trained without rank.labels");
 }
 
 TEST_F(ScoreTest, TwoStagesAreRecommendAndThenScore) {
@@ -87,7 +101,8 @@ TEST_F(ScoreTest, TwoStagesAreRecommendAndThenScore) {
   Write("found.csv", Reel(recommend + "-k 6").out);
   std::map<std::string, double> best;
   for (const auto& row : Csv("score run --input shop.csv --candidates found.csv")) {
-    if (row[0] != "user") best[row[0]] = std::max(best[row[0]], 3 * std::stod(row[2]) + std::stod(row[3]));
+    if (row[0] != "user")
+      best[row[0]] = std::max(best[row[0]], 3 * std::stod(row[2]) + std::stod(row[3]));
   }
   const Rows ranked = Csv(recommend + "-k 1 --retrieve 6 --rank-by bought=3,liked");
   ASSERT_EQ(ranked.size(), 61);
@@ -102,16 +117,20 @@ TEST_F(ScoreTest, TwoStagesAreRecommendAndThenScore) {
 }
 
 TEST_F(ScoreTest, ASweepRanksByTheLowestLogLoss) {
-  const std::string sweep = std::string("sweep ") + kLabels + "evaluation.metric=bought/log_loss sweep.grid.rank.weight=0,10 train.lr=0.02";
+  const std::string sweep =
+      std::string("sweep ") + kLabels +
+      "evaluation.metric=bought/log_loss sweep.grid.rank.weight=0,10 train.lr=0.02";
   EXPECT_THAT(Reel(sweep).out, HasSubstr("bought/log_loss"));
   const std::string results = Contents(Path("run/results.csv"));
-  EXPECT_THAT(results, AllOf(HasSubstr("rank.weight,bought/log_loss,"), HasSubstr("\n1,2,finished,10,"), Not(HasSubstr("nan"))));
+  EXPECT_THAT(results, AllOf(HasSubstr("rank.weight,bought/log_loss,"),
+                             HasSubstr("\n1,2,finished,10,"), Not(HasSubstr("nan"))));
   EXPECT_EQ(Reel(sweep + " --resume").status, 0);
   EXPECT_EQ(Contents(Path("run/results.csv")), results);
 }
 
 TEST_F(ScoreTest, AFaultyLabelIsNamed) {
-  ExpectRefused(train_ + "'rank.labels.dear=price > 5'", "rank.labels.dear has \"price\", which must be one column of");
+  ExpectRefused(train_ + "'rank.labels.dear=price > 5'",
+                "rank.labels.dear has \"price\", which must be one column of");
   ExpectRefused(train_ + "rank.labels.bought=event==sell", "rank.labels.bought is constant");
   ExpectRefused(train_ + "'rank.labels.<b>=stars > 4'", "a label's name takes only");
 }

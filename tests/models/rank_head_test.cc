@@ -56,6 +56,7 @@ class Headed {
         model_(config, Clicks::kItems, Factories(), {.events = SpaceOf(log_)}) {
     for (const Parameter& parameter : model_.Parameters())
       parameter.value->CopyFrom(RandomNormal(parameter.value->shape(), 0.25));
+    model_.head().Calibrate(std::vector<Calibration>(2));
     const History history = log_.history(log_.users().Find("11").value_or(0));
     for (int64_t event = 0; event < history.size(); ++event)
       events.Add({history.items[event], history.times[event], history.details[event]});
@@ -81,8 +82,8 @@ class Headed {
     slate.EndSequence();
     Slate packed = std::move(slate).Pack(rows, model_.config().rank.counts_back(), 9);
     const InputBuffer buffer(*internal::Handles().Add(rows, packed));
-    return model_.Rank(rows, packed, model_.items()).logits
-        .Rows(0, std::ssize(candidates))
+    return model_.Rank(rows, packed, model_.items())
+        .logits.Rows(0, std::ssize(candidates))
         .ToVector<float>();
   }
 
@@ -188,7 +189,8 @@ TEST(RankHeadGradientTest, TheLossPassesAndCandidatesLeaveTheNextItemAlone) {
     const BatchPlan plan = batcher.PlanEpoch(Random(1)).front();
     Batch batch = batcher.Pack(plan, {.key = 1});
     Objective objective(user.model(), {.top_weight = 0});
-    const Jagged states = user.model().Rank(batch.events, batch.labelled.slate, user.model().items()).states;
+    const Jagged states =
+        user.model().Rank(batch.events, batch.labelled.slate, user.model().items()).states;
     const int64_t live = batch.events.segments.known_offsets().back();
     EXPECT_THAT(states.values().Rows(0, live),
                 IsNear(user.model().Encode(batch.events).values().Rows(0, live), 1e-5));
@@ -203,7 +205,8 @@ TEST(RankHeadBranchTest, CheckBranchFindsOneThatReadsCandidates) {
     bool TakesCandidates() const override { return true; }
   };
   Careless branch{ModelConfig()};
-  EXPECT_THAT(CheckBranch(branch).failures, ElementsAre(HasSubstr("candidates: row 0 of sequence 2 differs")));
+  EXPECT_THAT(CheckBranch(branch).failures,
+              ElementsAre(HasSubstr("candidates: row 0 of sequence 2 differs")));
 }
 
 TEST(RankHeadBatchTest, EachEventIsACandidateOnceAndWithinReach) {

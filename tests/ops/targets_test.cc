@@ -116,10 +116,16 @@ std::vector<OpCase> MoveRowsCases() {
   return {{.name = "SomeOfThem",
            .batch = {{4}, 0},
            .inputs = {OpInput::Rows({11})},
-           .op = [=](const OpArguments& in) { return MoveRows(in[0], Tensor::Of(from), Tensor::Of<int32_t>({2, -1, 3, 0})); },
-           .plain = [=](const OpArguments& in) {
-             return Tabulate(5, 11, [&](int64_t row, int64_t col) { return from[row] < 0 ? 0 : in.At(0, from[row], col); });
-           }}};
+           .op =
+               [=](const OpArguments& in) {
+                 return MoveRows(in[0], Tensor::Of(from), Tensor::Of<int32_t>({2, -1, 3, 0}));
+               },
+           .plain =
+               [=](const OpArguments& in) {
+                 return Tabulate(5, 11, [&](int64_t row, int64_t col) {
+                   return from[row] < 0 ? 0 : in.At(0, from[row], col);
+                 });
+               }}};
 }
 
 REEL_TEST_OP(MoveRows, MoveRowsCases());

@@ -43,8 +43,10 @@ TEST_P(HostTest, ThreadsShareAModelAndAPool) {
 }
 
 TEST_P(HostTest, ThreadsScoreCandidatesAtOnce) {
-  const StoredModel stored = RandomModel({.dim = 16, .blocks = 1, .max_len = 16, .rank = {.labels = {{"liked", "stars > 3"}}}});
-  const Model model = Must(Model::From(stored, {.device = GetParam(), .concurrency = 3, .precision = DType::kF32}));
+  const StoredModel stored = RandomModel(
+      {.dim = 16, .blocks = 1, .max_len = 16, .rank = {.labels = {{"liked", "stars > 3"}}}});
+  const Model model =
+      Must(Model::From(stored, {.device = GetParam(), .concurrency = 3, .precision = DType::kF32}));
   StreamPool pool(model, {.slots = 4});
   OnThreads(4, [&](int thread) {
     const Stream own = Must(pool.Open());
@@ -52,7 +54,8 @@ TEST_P(HostTest, ThreadsScoreCandidatesAtOnce) {
     for (int event = 0; event < 6; ++event) {
       pool.Append(own, request.history.emplace_back(std::to_string(thread + event)));
       EXPECT_THAT(pool.Score({own}, {"3", "9"}).values,
-                  ::testing::Pointwise(::testing::FloatNear(1e-4F), model.Score(request, {"3", "9"}).values));
+                  ::testing::Pointwise(::testing::FloatNear(1e-4F),
+                                       model.Score(request, {"3", "9"}).values));
     }
   });
 }

@@ -29,9 +29,9 @@ TEST(ConfigEffectsTest, ANewSectionDecidesTrainingUnlessItSaysOtherwise) {
   RunConfig config;
   ConfigSchema schema(config);
   bool flag = false;
-  schema.keys().Section("rank").Add("labels", flag, "");
+  schema.keys().Section("extra").Add("labels", flag, "");
   schema.keys().Affecting(Affects::kOutput).Section("plots").Add("wide", flag, "");
-  EXPECT_TRUE(schema.KeyAffects("rank.labels", internal::kDecideTraining));
+  EXPECT_TRUE(schema.KeyAffects("extra.labels", internal::kDecideTraining));
   EXPECT_FALSE(schema.KeyAffects("plots.wide", internal::kDecideResults));
 }
 

@@ -69,11 +69,14 @@ TEST_P(LabelsTest, BothLayoutsLearnTheItemAndTheHistorysActions) {
       EXPECT_LT(scores.At(1 - user, "liked"), 0.3);
       EXPECT_GT(scores.At(0, "bought"), 0.9);
     }
-    const Scores cold = model.Score({}, {"item4", "item7"});
-    // Without a history it knows what is bought, and leans to what most users like.
-    EXPECT_GT(cold.At(0, "bought"), 0.9);
-    EXPECT_THAT(cold.At(0, "liked"), FloatNear(0.3F, 0.2F));
-    EXPECT_THAT(cold.At(1, "liked"), FloatNear(0.7F, 0.2F));
+
+    // Without a history, the head gives the shares of the users who like each. Calibration on this
+    // log, which has no noise, would only sharpen them.
+    StoredModel raw = trained.model;
+    raw.weights["rank.calibration"] =
+        Tensor::Of<float>({0, 0, 1, 1, 0, 0, 0, 0}, Device::Cpu()).Reshape({4, 2});
+    EXPECT_THAT(Served(raw).Score({}, {"item4", "item7"}).values,
+                Pointwise(FloatNear(0.2F), {1.0F, 1.0F / 3, 0.0F, 2.0F / 3}));
   }
 }
 
@@ -207,9 +210,31 @@ TEST_P(LabelsTest, CalibrationUndoesOverconfidenceInTheShippedModelToo) {
   const TrainResult trained = Must(Train(config, Shelves::Visits()));
   // Those of a coin that comes up three times in five.
   EXPECT_NEAR(trained.report.evaluation.test["liked/log_loss"], 0.673, 0.05);
-  const Tensor& scales = trained.model.weights.at("rank.calibration.scales");
-  EXPECT_LT(scales.ToVector<float>()[0], 0.2);
-  EXPECT_THAT(scales, IsIdenticalTo(trained.evaluated.value_or(trained.model).weights.at("rank.calibration.scales")));
+  const Tensor& calibration = trained.model.weights.at("rank.calibration");
+  EXPECT_LT(std::abs(calibration.ToVector<float>()[1]), 0.2);
+  EXPECT_THAT(
+      calibration,
+      IsIdenticalTo(trained.evaluated.value_or(trained.model).weights.at("rank.calibration")));
+}
+
+TEST_P(LabelsTest, AHeadThatHasLearntNothingFallsBackOnTheMeans) {
+  // Items and users both have their own chances of five stars.
+  Random random(1);
+  LogBuilder builder({{"stars", FeatureKind::kNumber}});
+  for (int event = 0; event < 3000; ++event) {
+    const int user = event % 150;
+    const int64_t item = random.Below(20);
+    const bool liked = random.Below(10) < 4 * (user % 2) + 4 * (item % 2) + 1;
+    builder.Add(std::to_string(user), Clicks::Id(item), std::nullopt,
+                {{"stars", liked ? "5" : "1"}});
+  }
+  RunConfig config = Recipe(1);
+  config.model.rank.labels = {{"liked", "stars >= 4"}};
+  config.model.max_len = 20;
+  config.train.lr = 0;
+  const Evaluation evaluation = Must(Train(config, builder.Build())).report.evaluation;
+  EXPECT_GT(evaluation.means["liked/auc"], 0.75);
+  EXPECT_NEAR(evaluation.test["liked/log_loss"], evaluation.means["liked/log_loss"], 0.01);
 }
 
 TEST_P(LabelsTest, ALabelThatCannotBeLearntOrJudgedIsNamed) {
@@ -230,11 +255,11 @@ TEST_P(LabelsTest, ALabelThatCannotBeLearntOrJudgedIsNamed) {
 
 TEST(LabelFiguresTest, TheyMatchASumByHand) {
   const LabelFigures figures = FiguresOf({{0, 0.8F, true},
-                                      {0, 0.5F, false},
-                                      {0, 0.5F, true},
-                                      {1, 0.9F, false},
-                                      {1, 0.1F, true},
-                                      {2, 0.25F, false}});
+                                          {0, 0.5F, false},
+                                          {0, 0.5F, true},
+                                          {1, 0.9F, false},
+                                          {1, 0.1F, true},
+                                          {2, 0.25F, false}});
   EXPECT_DOUBLE_EQ(figures.auc, (2 + 1.5 + 0) / 9);
   EXPECT_DOUBLE_EQ(figures.user_auc, (0.75 + 0) / 2);
   EXPECT_NEAR(figures.log_loss, -std::log(0.8 * 0.5 * 0.5 * 0.1 * 0.1 * 0.75) / 6, 1e-6);

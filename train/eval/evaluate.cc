@@ -186,11 +186,11 @@ void AddLabels(const Model& model, const Split& split, const HeldOutEvents& vali
   const internal::LabelEvaluator validation(split.log(), validation_events, *labels, ranks);
   const internal::LabelEvaluator test(split.log(), test_events, *labels, ranks);
   const std::vector<LabelFigures> on_test = test.Score(predict);
-  const std::vector<double> rates = internal::TrainingRates(split, *labels);
+  const LabelMeans in_training(split, *labels);
   std::vector<LabelFigures> means;
   std::vector<LabelFigures> validation_means;
   for (int64_t label = 0; const auto& [name, condition] : config.labels) {
-    const internal::MeansBaseline baseline(split, *labels, label, rates[label], validation);
+    const internal::MeansBaseline baseline(in_training, *labels, label, validation);
     means.push_back(baseline.Score(test));
     validation_means.push_back(baseline.Score(validation));
     double hits = 0;

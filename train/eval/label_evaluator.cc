@@ -4,8 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "reel/train/eval/logistic.h"
-
 namespace reel::internal {
 namespace {
 
@@ -18,21 +16,6 @@ std::vector<To> Recast(const std::vector<From>& values) {
 }
 
 }  // namespace
-
-std::vector<double> TrainingRates(const Split& split, const Labels& labels) {
-  std::vector<double> rates(labels.size());
-  double events = 0;
-  for (int32_t user = 0; user < split.log().users().size() && !rates.empty(); ++user) {
-    const History history = split.Training(user);
-    events += static_cast<double>(history.size());
-    for (int64_t event = 0; event < history.size(); ++event) {
-      for (int64_t label = 0; label < labels.size(); ++label)
-        rates[label] += labels.Has(history, event, label) ? 1 : 0;
-    }
-  }
-  for (double& rate : rates) rate /= std::max(events, 1.0);
-  return rates;
-}
 
 LabelEvaluator::LabelEvaluator(const Log& log, const HeldOutEvents& events, const Labels& labels,
                                Ranks ranks)
@@ -65,7 +48,8 @@ std::vector<float> LabelEvaluator::Predict(const Predictor& predict) const {
       [&](int64_t first, int64_t end) {
         std::vector<std::span<const int32_t>> lists;
         for (int64_t user = first; user < end; ++user) lists.push_back(CandidatesOf(user));
-        return Recast<int32_t>(predict(std::span(events_.histories).subspan(first, end - first), lists));
+        return Recast<int32_t>(
+            predict(std::span(events_.histories).subspan(first, end - first), lists));
       }));
 }
 
@@ -73,31 +57,9 @@ std::vector<LabelFigures> LabelEvaluator::Score(const Predictor& predict) const 
   const std::vector<float> chances = Predict(predict);
   std::vector<LabelFigures> figures(labels_);
   for (int64_t label = 0; label < labels_; ++label)
-    figures[label] = Judge(label, [&](int64_t candidate) { return chances[candidate * labels_ + label]; });
+    figures[label] =
+        Judge(label, [&](int64_t candidate) { return chances[candidate * labels_ + label]; });
   return figures;
-}
-
-Calibration LabelEvaluator::Calibrate(const Predictor& predict) const {
-  // Of a scale around 1, and of a shift around 0.
-  constexpr double kDeviation = 0.3;
-  // So that the candidates keep their order.
-  constexpr double kLeastScale = 0.05;
-  const std::vector<float> chances = Predict(predict);
-  Calibration calibration;
-  std::vector<LogisticCase> cases(candidates());
-  for (int64_t label = 0; label < labels_; ++label) {
-    double mean = 0;
-    for (int64_t i = 0; i < candidates(); ++i) {
-      cases[i] = {.offset = LogOdds(chances[i * labels_ + label]), .happened = Happened(i, label)};
-      mean += cases[i].offset / static_cast<double>(candidates());
-    }
-    for (LogisticCase& one : cases) one.inputs = {1, one.offset - mean};
-    const LogisticWeights weights = FitLogistic(cases, kDeviation);
-    const double scale = std::max(1 + weights[1], kLeastScale);
-    calibration.scales.push_back(static_cast<float>(scale));
-    calibration.shifts.push_back(static_cast<float>(weights[0] + (1 - scale) * mean));
-  }
-  return calibration;
 }
 
 LabelFigures LabelEvaluator::Judge(int64_t label,

@@ -5,15 +5,11 @@
 #include <vector>
 
 #include "reel/data/labels.h"
-#include "reel/models/rank_head.h"
 #include "reel/serve/model.h"
 #include "reel/train/eval/evaluator.h"
 #include "reel/train/eval/label_metrics.h"
 
 namespace reel::internal {
-
-// Each label's share of the training events.
-std::vector<double> TrainingRates(const Split& split, const Labels& labels);
 
 // Scores the probabilities of labels on the users of an Evaluator. Each of their held-out events is
 // a candidate, alone after all that came before the first, unless its item is unknown.
@@ -37,17 +33,13 @@ class LabelEvaluator {
     return happened_[candidate * labels_ + label];
   }
 
-  // In these two, each rank predicts for its share of the users.
+  // Each rank predicts for its share of the users, and gets the chances of all.
+  std::vector<float> Predict(const Predictor& predict) const;
   std::vector<LabelFigures> Score(const Predictor& predict) const;
-  // The calibration under which those predictions would fit best, as in Platt's method. With few
-  // candidates it changes little.
-  Calibration Calibrate(const Predictor& predict) const;
   // Of one label, given its chance for every candidate.
   LabelFigures Judge(int64_t label, const std::function<float(int64_t candidate)>& chance) const;
 
  private:
-  std::vector<float> Predict(const Predictor& predict) const;
-
   const HeldOutEvents& events_;
   int64_t labels_;
   Ranks ranks_;

@@ -16,7 +16,8 @@ double AucOf(std::span<Forecast> forecasts) {
     const auto end = std::find_if(first + 1, forecasts.end(), [&](const Forecast& one) {
       return one.predicted != first->predicted;
     });
-    const auto hits = static_cast<double>(std::ranges::count(first, end, true, &Forecast::happened));
+    const auto hits =
+        static_cast<double>(std::ranges::count(first, end, true, &Forecast::happened));
     const double misses = static_cast<double>(end - first) - hits;
     wins += hits * (without + misses / 2);
     with += hits;

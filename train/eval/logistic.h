@@ -1,4 +1,4 @@
-// A logistic regression with three weights, which the labels' baseline and their calibration share.
+// A logistic regression with four weights, which the labels' baseline and their calibration share.
 #pragma once
 
 #include <array>
@@ -6,7 +6,7 @@
 
 namespace reel::internal {
 
-using LogisticWeights = std::array<double, 3>;
+using LogisticWeights = std::array<double, 4>;
 
 struct LogisticCase {
   // The sigmoid of `offset` plus the weighted inputs.
@@ -16,9 +16,6 @@ struct LogisticCase {
   LogisticWeights inputs = {};
   bool happened = false;
 };
-
-// Of a chance, which is kept a little inside 0 and 1.
-double LogOdds(double chance);
 
 // The likeliest weights, under a normal prior around 0 with this deviation.
 LogisticWeights FitLogistic(std::span<const LogisticCase> cases, double deviation);

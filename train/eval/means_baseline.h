@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "reel/data/label_means.h"
 #include "reel/train/eval/label_evaluator.h"
 #include "reel/train/eval/logistic.h"
 
@@ -12,8 +13,8 @@ namespace reel::internal {
 // and how often the user has so far.
 class MeansBaseline {
  public:
-  // `rate` is the label's in training. The regression is fitted on `validation`.
-  MeansBaseline(const Split& split, Labels labels, int64_t label, double rate,
+  // The regression is fitted on `validation`. `means` must outlive this.
+  MeansBaseline(const LabelMeans& means, Labels labels, int64_t label,
                 const LabelEvaluator& validation);
 
   LabelFigures Score(const LabelEvaluator& part) const;
@@ -21,14 +22,11 @@ class MeansBaseline {
  private:
   // For each candidate.
   std::vector<LogisticCase> CasesOf(const LabelEvaluator& part) const;
-  // The log odds of a smoothed share, less those of the overall rate.
-  double Lean(double hits, int64_t events) const;
 
+  const LabelMeans& means_;
   Labels labels_;
   int64_t label_;
-  double rate_;
-  std::vector<double> item_leans_;
-  LogisticWeights weights_ = {};
+  LogisticWeights weights_;
 };
 
 }  // namespace reel::internal
