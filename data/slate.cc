@@ -4,6 +4,8 @@
 #include <functional>
 #include <span>
 
+#include "reel/core/error.h"
+
 namespace reel {
 namespace {
 

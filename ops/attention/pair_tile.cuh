@@ -42,12 +42,25 @@ class PairTile {
   template <typename Visit>
   __device__ void ForEachBin(Fragment& pairs, const BiasView<float>& bias,
                              const Visit& visit) const {
-    const Distances distances[] = {DistancesOf(0, bias), DistancesOf(1, bias)};
-    pairs.ForEach([&](float& value, int half, int col) {
-      const auto [at_first, farthest] = distances[half];
-      const int steps = bias.skips_rows() ? bias.HistoryBefore(InBatch(first_met_ + col)) : col;
-      visit(value, half, __viaddmin_s32_relu(at_first, role_ == kQuery ? -steps : steps, farthest));
-    });
+    if (bias.skips_rows()) {
+      const int own[] = {bias.HistoryBefore(InBatch(own_.Row(0))),
+                         bias.HistoryBefore(InBatch(own_.Row(1)))};
+      pairs.ForEachColumn([&](float& upper, float& lower, int col) {
+        const int met = bias.HistoryBefore(InBatch(first_met_ + col));
+        const auto bin = [&](int half) {
+          return __vimin_s32_relu(role_ == kQuery ? own[half] - met : met - own[half],
+                                  bias.farthest());
+        };
+        visit(upper, 0, bin(0));
+        visit(lower, 1, bin(1));
+      });
+    } else {
+      const Distances distances[] = {DistancesOf(0, bias), DistancesOf(1, bias)};
+      pairs.ForEach([&](float& value, int half, int col) {
+        const auto [at_first, farthest] = distances[half];
+        visit(value, half, __viaddmin_s32_relu(at_first, role_ == kQuery ? -col : col, farthest));
+      });
+    }
     if (!bias.has_times()) return;
     const int64_t own_times[] = {bias.TimeOf(role_, InBatch(own_.Row(0))),
                                  bias.TimeOf(role_, InBatch(own_.Row(1)))};
@@ -59,8 +72,7 @@ class PairTile {
   }
 
  private:
-  // Along an own row the distance changes by one from column to column, up to a limit. Where the
-  // bias skips rows, it changes with each row of history, from the batch's first on.
+  // Along an own row the distance changes by one from column to column, up to a limit.
   struct Distances {
     int at_first;
     int farthest;
@@ -69,10 +81,6 @@ class PairTile {
   __device__ Distances DistancesOf(int half, const BiasView<float>& bias) const {
     const auto place = [&](int query) { return static_cast<int>(bias.PlaceOf(InBatch(query))); };
     const int row = own_.Row(half);
-    if (bias.skips_rows()) {
-      const int before = bias.HistoryBefore(InBatch(row));
-      return {.at_first = role_ == kQuery ? before : -before, .farthest = bias.farthest()};
-    }
     if (role_ == kQuery) return {.at_first = place(row) - first_met_, .farthest = bias.farthest()};
     // All targets have the place of the last query that meets this key.
     return {.at_first = first_met_ - row,

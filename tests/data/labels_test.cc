@@ -38,7 +38,7 @@ TEST(LabelConditionsTest, EachOperatorTakesItsEvents) {
                                           {"event == 1", "0100"},
                                           {"event == 'this or that'", "0010"},
                                           {"event == ''", "0001"},
-                                          {"\"event\" != \"\"", "1110"},
+                                          {R"("event" != "")", "1110"},
                                           {"tags == y", "1100"},
                                           {"event == 1 or tags == x and play time < 0", "1100"},
                                           {"event == 1 or tags == x and play time > 0", "0100"}})
@@ -79,12 +79,13 @@ std::string PairsIn(const std::string& text, PairSource source = {}) {
 }
 
 TEST(PairsFileTest, EveryFormGivesTheSameRowsInOrder) {
+  constexpr const char* kJson = R"({"user": 2, "item": 7}
+{"item": "new", "user": 1}
+{"user": 2, "item": 7})";
   for (const char* text : {"2,7\n1,new\n2,7\n", "user,item\n2,7.0\n1,new\n2.0,7\n",
                            "item_id;user_id\r\n7;2\r\nnew;1\r\n7;2\r\n",
                            "user,candidate\n2,7\n1,new\n2,7", "ware\tkunde\n7\t2\nnew\t1\n7\t2\n",
-                           "user,rank,item,score\n2,1,7,0.5\n1,1,new,0.5\n2,2,7,0.1\n",
-                           "{\"user\": 2, \"item\": 7}\n{\"item\": \"new\", \"user\": "
-                           "1}\n{\"user\": 2, \"item\": 7}\n"})
+                           "user,rank,item,score\n2,1,7,0.5\n1,1,new,0.5\n2,2,7,0.1\n", kJson})
     EXPECT_EQ(PairsIn(text), "2:7 1:new 2:7 ") << text;
   EXPECT_EQ(PairsIn("7,2\n", {.user_column = "2"}), "2:7 ");
   EXPECT_EQ(PairsIn("user,item\n,7\n1,\n"), ":7 1: ");

@@ -201,6 +201,7 @@ TEST(RankHeadGradientTest, TheLossPassesAndCandidatesLeaveTheNextItemAlone) {
 
 TEST(RankHeadBranchTest, CheckBranchFindsOneThatReadsCandidates) {
   class Careless : public Smoothing {
+   public:
     using Smoothing::Smoothing;
     bool TakesCandidates() const override { return true; }
   };

@@ -191,6 +191,7 @@ TEST_P(LabelsTest, AnyMetricCanChooseTheEpoch) {
     config.train.eval_every = 1;
     const RunReport report = Must(Train(config, Clicks::Events())).report;
     std::vector<double> values;
+    values.reserve(report.curves.validation.size());
     for (const ValidationPoint& point : report.curves.validation)
       values.push_back(point.metrics[metric]);
     const auto best = config.metric.ends_with("loss") ? std::ranges::min_element(values)

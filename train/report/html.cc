@@ -5,7 +5,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
-#include "reel/core/error.h"
+#include "reel/core/internal/status.h"
 
 namespace reel::internal {
 
