@@ -124,10 +124,8 @@ const ItemIndices& Engine::Indices() const {
 std::vector<int32_t> Engine::IndicesOf(std::span<const std::string> ids) const {
   const ItemIndices& indices = Indices();
   std::vector<int32_t> found(ids.size());
-  std::ranges::transform(ids, found.begin(), [&](const std::string& id) {
-    const auto entry = indices.find(id);
-    return entry != indices.end() ? entry->second : items_.Find(id).value_or(-1);
-  });
+  std::ranges::transform(ids, found.begin(),
+                         [&](const std::string& id) { return IndexOf(id, indices); });
   return found;
 }
 

@@ -50,6 +50,10 @@ class Engine final : public Ranker {
   // Finds an id sooner than items() does, if it is spelt alike. The first call builds it.
   const ItemIndices& Indices() const;
   // By way of those, with -1 for an unknown id.
+  int32_t IndexOf(std::string_view id, const ItemIndices& indices) const {
+    const auto found = indices.find(id);
+    return found != indices.end() ? found->second : items_.Find(id).value_or(-1);
+  }
   std::vector<int32_t> IndicesOf(std::span<const std::string> ids) const;
 
   // These borrow a context, so the caller must not hold one. They take histories on trust, and

@@ -160,9 +160,7 @@ class StreamPool::State {
     // Short loops, so that their cache misses overlap.
     std::vector<int32_t> items(events.size());
     std::ranges::transform(events, items.begin(), [&](const StreamEvent& event) {
-      const auto found = indices_.find(event.item);
-      return found != indices_.end() ? found->second
-                                     : engine_->items().Find(event.item).value_or(-1);
+      return engine_->IndexOf(event.item, indices_);
     });
     const Claim claim(*this, events);
     std::vector<StreamEvents::Mark> marks(claim.slots().size());

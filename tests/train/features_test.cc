@@ -188,11 +188,8 @@ TEST_P(FeaturesTest, ARunResumesAndRefitsExactlyWithOrWithoutAGraph) {
     const Log log = Shelves::Whole(is_shop ? 2 : 1);
     const TrainResult unbroken = Must(Train(config, log));
     EXPECT_EQ(unbroken.model.config.visits, is_shop);
-    config.train.graph = false;
     std::optional<Checkpoint> checkpoint;
-    absl::StatusOr<TrainResult> result = absl::CancelledError();
-    while (absl::IsCancelled(result.status())) result = TrainOn(config, log, checkpoint, 3);
-    ExpectSameWeights(unbroken, Must(result));
+    ExpectSameWeights(unbroken, TrainInPieces(config, log, checkpoint));
     EXPECT_THAT(Outcome(TrainOn(config, log.WithItemTable(Shelves::Items(1)), checkpoint)),
                 HasSubstr("its items, events or users have other features"));
   }

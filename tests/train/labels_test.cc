@@ -163,11 +163,8 @@ TEST_P(LabelsTest, ARunResumesAndRefitsExactlyWithOrWithoutAGraph) {
       const Log log = Clicks::Events(is_shop ? 2 : 1);
       const TrainResult unbroken = Must(Train(config, log));
       EXPECT_EQ(unbroken.model.config.visits, is_shop);
-      config.train.graph = false;
       std::optional<Checkpoint> checkpoint;
-      absl::StatusOr<TrainResult> result = absl::CancelledError();
-      while (absl::IsCancelled(result.status())) result = TrainOn(config, log, checkpoint, 3);
-      ExpectSameWeights(unbroken, Must(result));
+      ExpectSameWeights(unbroken, TrainInPieces(config, log, checkpoint));
       config.model.rank.labels["liked"] = "stars >= 3";
       EXPECT_THAT(Outcome(TrainOn(config, log, checkpoint)), HasSubstr("rank.labels was"));
     }

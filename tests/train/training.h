@@ -67,6 +67,15 @@ class TrainingTest : public OnEachDevice {
     return result;
   }
 
+  // Without a graph, and resumed from `checkpoint` after every third step.
+  static TrainResult TrainInPieces(RunConfig config, const Log& log,
+                                   std::optional<Checkpoint>& checkpoint) {
+    config.train.graph = false;
+    absl::StatusOr<TrainResult> result = absl::CancelledError();
+    while (absl::IsCancelled(result.status())) result = TrainOn(config, log, checkpoint, 3);
+    return Must(std::move(result));
+  }
+
   static Checkpoint FinalCheckpoint(const RunConfig& config, const Log& log) {
     std::optional<Checkpoint> checkpoint;
     Must(TrainOn(config, log, checkpoint));
