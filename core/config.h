@@ -31,7 +31,7 @@ enum class Toggle : uint8_t { kAuto, kOn, kOff };
 enum class Affects : uint8_t {
   // What a training step computes. A key that says nothing else is of this kind.
   kSteps,
-  // That, and which weights a model has.
+  // That, and the form of weights that a warm start must take over.
   kShape,
   // Which events are read from a log's files.
   kEvents,

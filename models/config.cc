@@ -10,12 +10,11 @@
 namespace reel {
 
 void RankConfig::Declare(Keys section) {
-  Keys shape = section.Affecting(Affects::kShape);
-  shape.Add(
+  section.Add(
       "labels", labels,
       "What a ranking head predicts of a candidate: a condition on the log's columns for each "
       "name, as in `{liked: rating >= 4}`. Without any, the model has no such head.");
-  shape.Choose(
+  section.Affecting(Affects::kShape).Choose(
       "layout", layout, {{"interleaved", RankLayout::kInterleaved}, {"last", RankLayout::kLast}},
       "`interleaved` trains on every event as a candidate. `last` puts a few candidates at "
       "the end of each crop, and counts positions and times back from there.");
@@ -31,11 +30,11 @@ void RankConfig::Declare(Keys section) {
     return !name.empty() && name.front() != '-' && std::ranges::count(kColumns, name) == 0 &&
            name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == std::string::npos;
   };
-  shape.Check(
+  section.Check(
       "labels", [=, this] { return std::ranges::all_of(labels, is_name); },
       "a label's name takes only a to z, digits, _ and -, and cannot be user, item, rank, "
       "score or title");
-  shape.Check("labels", [this] { return labels.size() <= kMostLabels; }, "there can be at most 64");
+  section.Check("labels", [this] { return labels.size() <= kMostLabels; }, "there can be at most 64");
 }
 
 std::vector<std::string> RankConfig::LabelNames() const {

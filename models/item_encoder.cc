@@ -205,6 +205,7 @@ absl::StatusOr<TensorMap> ItemEncoder::Rearranged(TensorMap weights, int64_t ite
     if (!entry.empty()) REEL_RETURN_IF_ERROR(RaiseChances(entry.mapped(), items, earlier, chances));
   }
   if (priors_.defined()) weights[kPriorsName] = priors_.To(Device::Cpu()).Clone();
+  weights.erase(kLeansName);
   if (leans_.defined()) weights[kLeansName] = leans_.To(Device::Cpu()).Clone();
   return weights;
 }

@@ -21,6 +21,17 @@ RunConfig WithModel(const ModelConfig& model, RunConfig config) {
   return config;
 }
 
+// Gives `weights` the head that `model` has now, or none. It is small, and soon learnt.
+void ReplaceHead(const Recommender& model, TensorMap& weights) {
+  const auto is_of_head = [](const auto& entry) {
+    return entry.first.starts_with(Text(RankHead::kName, "."));
+  };
+  std::erase_if(weights, is_of_head);
+  for (const auto& entry : model.Weights()) {
+    if (is_of_head(entry)) weights[entry.first] = entry.second.Clone();
+  }
+}
+
 }  // namespace
 
 std::filesystem::path PathOf(WhichModel which, const std::filesystem::path& run) {
@@ -71,6 +82,7 @@ absl::Status WarmStart(const StoredModel& earlier, const Vocabulary& items, Reco
                         At(kKey, model.items().Rearranged(earlier.weights, earlier.items.size(),
                                                           IndicesIn(earlier.items, items))));
   REEL_RETURN_IF_ERROR(At(kKey, model.InheritFeatures(earlier.features, weights)));
+  if (earlier.config.rank.labels != model.config().rank.labels) ReplaceHead(model, weights);
   return At(kKey, model.SetWeights(weights));
 }
 

@@ -43,17 +43,17 @@ TEST_P(EligibleTest, AShortlistOfAnotherModelNamesTheSameIds) {
       ExpectAlike(pool.Recommend(stream, kAll, old), model.Recommend({"1"}, kAll, own));
     }
   }
-  EXPECT_THAT(IdsOf(ModelOf(120, {.device = GetParam()}).Recommend({"1"}, kAll, allowed)),
+  EXPECT_THAT(ModelOf(120, {.device = GetParam()}).Recommend({"1"}, kAll, allowed).Ids(),
               UnorderedElementsAre("7", "25", "100"));
 }
 
 TEST(PopularItemsTest, KeepTheirOrderInAShortlistOfAnyLength) {
   const Model model = ModelOf(200, {});
-  const std::vector<std::string> order = IdsOf(model.Recommend({}, kAll));
+  const std::vector<std::string> order = model.Recommend({}, kAll).Ids();
   for (const int64_t denied : {1, 5, 100, 197, 200}) {
     const Shortlist among(model.items(), {.deny = {order.begin(), order.begin() + denied}});
     EXPECT_THAT(
-        IdsOf(model.Recommend({}, 10, among)),
+        model.Recommend({}, 10, among).Ids(),
         ElementsAreArray(std::span(order).subspan(denied, std::min<int64_t>(10, 200 - denied))));
   }
 }
@@ -84,13 +84,13 @@ TEST_P(EligibleTest, AlsoSeenItemsAreLeftOutAndChangeNothingElse) {
     const Shortlist some(model.items(), {.deny = {"5", "21"}});
     for (size_t user = 0; user < histories.size(); ++user) {
       const auto expected = [&](const Shortlist& among) {
-        return Without(IdsOf(model.RecommendEach(plain, kAll, among)[user]), model,
+        return Without(model.RecommendEach(plain, kAll, among)[user].Ids(), model,
                        exclude ? histories[user].also_seen : std::span<const int32_t>());
       };
       const std::vector<std::string> all = expected({});
-      EXPECT_EQ(IdsOf(model.RecommendEach(histories, kAll)[user]), all);
-      EXPECT_EQ(IdsOf(model.RecommendEach(histories, kAll, some)[user]), expected(some));
-      EXPECT_THAT(IdsOf(model.RecommendEach({&histories[user], 1}, 4)[0]),
+      EXPECT_EQ(model.RecommendEach(histories, kAll)[user].Ids(), all);
+      EXPECT_EQ(model.RecommendEach(histories, kAll, some)[user].Ids(), expected(some));
+      EXPECT_THAT(model.RecommendEach({&histories[user], 1}, 4)[0].Ids(),
                   ElementsAreArray(std::span(all).first(4)));
       for (int32_t item = 0; item < 30; ++item) {
         const auto place = std::ranges::find(all, model.items()[item]);

@@ -46,7 +46,7 @@ std::string InChild(const std::function<std::string()>& work) {
 }
 
 std::string TextOf(const Recommendation& recommendation) {
-  return ::testing::PrintToString(IdsOf(recommendation));
+  return ::testing::PrintToString(recommendation.Ids());
 }
 
 StoredModel WideModel() { return RandomModel({.dim = 64, .blocks = 1, .max_len = 16}); }

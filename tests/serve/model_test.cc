@@ -81,7 +81,7 @@ REEL_TEST_ON_EACH_DEVICE(ModelTest);
 TEST_P(ModelTest, ExcludesTheWholeHistoryThoughItReadsOnlyTheEnd) {
   const StoredModel stored = Untrained();
   const Model model = Must(Model::From(stored, {.device = GetParam()}));
-  EXPECT_THAT(IdsOf(model.Recommend({"007", "a,b", "c", "d"}, 100)),
+  EXPECT_THAT(model.Recommend({"007", "a,b", "c", "d"}, 100).Ids(),
               ::testing::UnorderedElementsAre("7", "é"));
 
   const Model repeating = Must(Model::From(stored, {.device = GetParam(), .exclude_seen = false}));
@@ -99,7 +99,7 @@ TEST_P(ModelTest, SkipsUnknownItemsAndFallsBackOnPopularity) {
 
   const Recommendation cold = model.Recommend({"07"}, 3);
   EXPECT_TRUE(cold.by_popularity);
-  EXPECT_THAT(IdsOf(cold), ElementsAre("a,b", "c", "d"));
+  EXPECT_THAT(cold.Ids(), ElementsAre("a,b", "c", "d"));
   EXPECT_EQ(cold.items[0].score, 0.5);
   EXPECT_THAT(model.Rank(std::vector<History>(4), std::vector{4, 2, 3, 5}),
               ElementsAre(3, 1, 2, 6));
@@ -110,7 +110,7 @@ TEST_P(ModelTest, SkipsUnknownItemsAndFallsBackOnPopularity) {
 TEST_P(ModelTest, AShortlistKeepsTheOrderOfTheWholeCatalogue) {
   const Model model = Must(Model::From(Untrained(), {.device = GetParam()}));
   const auto ids = [&](const std::vector<std::string>& history, const ItemLists& lists) {
-    return IdsOf(model.Recommend(history, 100, Shortlist(model.items(), lists)));
+    return model.Recommend(history, 100, Shortlist(model.items(), lists)).Ids();
   };
   std::vector<std::string> expected = ids({"c"}, {});
   std::erase(expected, "7");
@@ -134,7 +134,7 @@ TEST_P(ModelTest, ALongShortlistIsScoredInParts) {
   for (size_t user = 0; user < histories.size(); ++user) {
     std::erase_if(expected[user].items, [&](const auto& item) { return item.id == denied; });
     expected[user].items.resize(20);
-    EXPECT_EQ(IdsOf(answers[user]), IdsOf(expected[user]));
+    EXPECT_EQ(answers[user].Ids(), expected[user].Ids());
     ExpectAlike(answers[user], expected[user], 1e-4);
   }
 }
@@ -165,7 +165,7 @@ TEST_P(ModelTest, ABatchAgreesWithSingleHistoriesAndWithRanks) {
     return model.items().Find(answer.items[1].id).value_or(-1);
   });
   EXPECT_THAT(model.Rank(histories, runners_up), Each(2));
-  EXPECT_EQ(IdsOf(answers.back()), IdsOf(model.RecommendEach({&histories.back(), 1}, 2)[0]));
+  EXPECT_EQ(answers.back().Ids(), model.RecommendEach({&histories.back(), 1}, 2)[0].Ids());
 }
 
 }  // namespace

@@ -23,12 +23,6 @@ StoredModel RandomModel(const ModelConfig& config, int items, const BranchFactor
   return stored;
 }
 
-std::vector<std::string> IdsOf(const Recommendation& recommendation) {
-  std::vector<std::string> ids(recommendation.items.size());
-  std::ranges::transform(recommendation.items, ids.begin(), &Recommendation::Item::id);
-  return ids;
-}
-
 void ExpectAlike(const Recommendation& actual, const Recommendation& expected, double tolerance) {
   EXPECT_EQ(actual.by_popularity, expected.by_popularity);
   ASSERT_EQ(actual.items.size(), expected.items.size());

@@ -121,7 +121,7 @@ TEST(SavedStreamTest, OneUnknownItemDoesNotCrowdOutAnother) {
   old_pool.Append(stream, "3");
   StreamPool pool(Knowing(30), {.slots = 1});
   const Recommendation answer = pool.Recommend(Must(pool.Restore(old_pool.Save(stream))), kAll);
-  EXPECT_THAT(IdsOf(answer), AllOf(::testing::SizeIs(28), Not(::testing::Contains("25"))));
+  EXPECT_THAT(answer.Ids(), AllOf(::testing::SizeIs(28), Not(::testing::Contains("25"))));
   EXPECT_EQ(answer.unknown_events, 5000);
 }
 

@@ -93,7 +93,7 @@ TEST_P(RecallTest, IsTheShareOfDistinctComingItemsInTheRecommendations) {
   double hit_rate = 0;
   for (size_t user = 0; user < answers.size(); ++user) {
     const std::set<int32_t> wanted(test.targets[user].begin(), test.targets[user].end());
-    for (const std::string& id : IdsOf(answers[user])) {
+    for (const std::string& id : answers[user].Ids()) {
       const int32_t item = model.items().Find(id).value_or(-2);
       recall += static_cast<double>(wanted.count(item)) / static_cast<double>(60 * wanted.size());
       hit_rate += item == test.targets[user].front() ? 1.0 / 60 : 0;

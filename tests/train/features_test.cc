@@ -32,7 +32,7 @@ class FeaturesTest : public TrainingTest {
   // The shelf of each of the top 10.
   static std::vector<int64_t> ShelvesFor(const Model& model, const Request& request) {
     std::vector<int64_t> shelves;
-    for (const std::string& id : IdsOf(model.Answer(request, 10)))
+    for (const std::string& id : model.Answer(request, 10).Ids())
       shelves.push_back(Shelves::ShelfOf(id));
     return shelves;
   }
@@ -59,7 +59,7 @@ TEST_P(FeaturesTest, NewItemsTypesOfEventAndUsersAreAllLearnt) {
       EXPECT_THAT(ShelvesFor(model, After(item, "buy", 1)), Each(2));
     }
     // The new one is after no item of another shelf, and does not take every first place.
-    EXPECT_THAT(IdsOf(model.Answer(After(3, "view"), 11)), ::testing::Contains(Shelves::Id(kNew)));
+    EXPECT_THAT(model.Answer(After(3, "view"), 11).Ids(), ::testing::Contains(Shelves::Id(kNew)));
     const NewItems fresh = trained.report.evaluation.new_items.value_or(NewItems());
     EXPECT_EQ(fresh.items, Shelves::kCount);
     EXPECT_THAT(fresh.share, AllOf(::testing::Gt(0.02), ::testing::Lt(0.15)));
@@ -155,7 +155,7 @@ TEST_P(FeaturesTest, AnItemThatIsAddedLaterScoresAsIfItHadBeenInTheTable) {
 TEST_P(FeaturesTest, AFloodOfNewItemsLeavesRoomForTheRest) {
   const StoredModel stored = Must(Train(Recipe(15), Shelves::Whole())).model;
   const Model flooded = Served(Must(WithItems(stored, Shelves::Items(0, 20 * Shelves::kItems))));
-  const std::vector<std::string> best = IdsOf(flooded.Answer(After(3, "view"), 20));
+  const std::vector<std::string> best = flooded.Answer(After(3, "view"), 20).Ids();
   const auto is_old = [&](const std::string& id) { return stored.items.Find(id).has_value(); };
   EXPECT_THAT(std::ranges::count_if(best, is_old), AllOf(::testing::Ge(5), ::testing::Le(15)));
 }

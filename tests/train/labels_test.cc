@@ -3,6 +3,7 @@
 
 #include "reel/serve/streams.h"
 #include "reel/tests/clicks.h"
+#include "reel/tests/serve/models.h"
 #include "reel/tests/shelves.h"
 #include "reel/tests/train/training.h"
 #include "reel/train/eval/evaluate.h"
@@ -167,6 +168,37 @@ TEST_P(LabelsTest, ARunResumesAndRefitsExactlyWithOrWithoutAGraph) {
       ExpectSameWeights(unbroken, TrainInPieces(config, log, checkpoint));
       config.model.rank.labels["liked"] = "stars >= 3";
       EXPECT_THAT(Outcome(TrainOn(config, log, checkpoint)), HasSubstr("rank.labels was"));
+    }
+  }
+}
+
+TEST_P(LabelsTest, AWarmStartKeepsTheHeadOnlyForTheSameLabels) {
+  const ScratchDirectory directory;
+  const std::vector<LabelConditions> all = {
+      {}, Clicks::Conditions(), {{"bought", "event == buy"}, {"liked", "stars < 4"}}};
+  const auto train = [&](const LabelConditions& labels, bool goes_on) {
+    RunConfig config = Recipe(1);
+    config.model.rank.labels = labels;
+    if (goes_on) {
+      config.train.init_from = directory.Path("model");
+      config.train.lr = 0;
+    }
+    return Must(Train(config, Clicks::Events())).model;
+  };
+  for (const LabelConditions& before : all) {
+    StoredModel earlier = train(before, false);
+    earlier.trained = {};
+    ASSERT_EQ(Outcome(WriteModelFile(directory.Path("model"), earlier)), "OK");
+    for (const LabelConditions& now : all) {
+      const StoredModel later = train(now, true);
+      ExpectAlike(Served(later).Answer(HistoryOf(0, 5), 5),
+                  Served(earlier).Answer(HistoryOf(0, 5), 5));
+      EXPECT_EQ(Served(later).labels().size(), now.size());
+      if (before.empty() || now.empty()) continue;
+      const auto last_layer = [](const StoredModel& model) {
+        return model.weights.at("rank.out.weight").ToVector<float>();
+      };
+      EXPECT_EQ(last_layer(later) == last_layer(earlier), now == before);
     }
   }
 }

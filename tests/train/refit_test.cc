@@ -28,7 +28,7 @@ TEST_P(RefitTest, TheShippedModelKnowsWhatWasLaunchedLast) {
 
   const auto top_three = [&](const StoredModel& stored) {
     const History history = log.history(0);
-    return IdsOf(Must(Model::From(stored)).RecommendEach({&history, 1}, 3).front());
+    return Must(Model::From(stored)).RecommendEach({&history, 1}, 3).front().Ids();
   };
   EXPECT_THAT(top_three(refitted.model), ::testing::Contains("launch"));
   EXPECT_THAT(top_three(measured.model), Not(::testing::Contains("launch")));

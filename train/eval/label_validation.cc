@@ -3,9 +3,25 @@
 #include <functional>
 
 #include "reel/models/label_scorer.h"
-#include "reel/train/eval/logistic.h"
 
 namespace reel::internal {
+namespace {
+
+// The regression fits how far each weight is from the usual one. So with few candidates, the head
+// and the means count half each.
+constexpr double kUsualWeight = 0.5;
+constexpr double kDeviation = 0.4;
+
+// `base` is the log odds of the label in training.
+Calibration CalibrationOf(const LogisticWeights& fitted, double base) {
+  const auto weight = [&](int input) { return static_cast<float>(kUsualWeight + fitted[input]); };
+  return {.shift = static_cast<float>(fitted[0] + (1 - weight(1)) * base),
+          .of_logit = weight(1),
+          .of_item = weight(2),
+          .of_user = weight(3)};
+}
+
+}  // namespace
 
 LabelValidation::LabelValidation(const Split& training, const Split& split,
                                  const HeldOutEvents& events, const Labels& labels,
@@ -25,45 +41,43 @@ void LabelValidation::SetMeans(const Recommender& model) const {
 std::vector<LabelFigures> LabelValidation::Validate(const Recommender& model,
                                                     const ItemEncoder& items) const {
   if (!model.has_labels()) return {};
+  const int64_t labels = std::ssize(means_.rates);
   const auto predict = std::bind_front(PredictLabels, std::cref(model), std::cref(items));
-  model.head().Calibrate(std::vector<Calibration>(means_.rates.size()));
-  if (calibrates_) model.head().Calibrate(Fit(model, items, evaluator_.Predict(predict)));
-  return evaluator_.Score(predict);
+  std::vector<Calibration> calibration(labels);
+  model.head().Calibrate(calibration);
+  if (!calibrates_) return evaluator_.Score(predict);
+
+  const Ingredients all = {.chances = evaluator_.Predict(predict),
+                           .item_leans = items.leans().ToVector<float>(),
+                           .user_leans = model.head().UserLeans(evaluator_.events().histories)};
+  std::vector<LabelFigures> figures(labels);
+  for (int64_t label = 0; label < labels; ++label) {
+    const std::vector<LogisticCase> cases = CasesOf(all, label);
+    const LogisticWeights fitted = FitLogistic(cases, kDeviation);
+    calibration[label] = CalibrationOf(fitted, LogOdds(means_.rates[label]));
+    figures[label] = evaluator_.Judge(label, [&](int64_t candidate) {
+      return static_cast<float>(cases[candidate].Chance(fitted));
+    });
+  }
+  model.head().Calibrate(calibration);
+  return figures;
 }
 
-// `chances` are those of the head alone.
-std::vector<Calibration> LabelValidation::Fit(const Recommender& model, const ItemEncoder& items,
-                                              std::span<const float> chances) const {
-  // With few candidates, the head and the means count half each.
-  constexpr double kUsualWeight = 0.5;
-  constexpr double kDeviation = 0.4;
+std::vector<LogisticCase> LabelValidation::CasesOf(const Ingredients& all, int64_t label) const {
   const int64_t labels = std::ssize(means_.rates);
-  const std::span histories = evaluator_.events().histories;
-  std::vector<Calibration> calibration(labels);
-  const std::vector<float> item_leans = items.leans().ToVector<float>();
-  const std::vector<float> user_leans = model.head().UserLeans(histories);
-
-  for (int64_t label = 0; label < labels; ++label) {
-    const double base = LogOdds(means_.rates[label]);
-    std::vector<LogisticCase> cases;
-    for (int64_t user = 0; user < std::ssize(histories); ++user) {
-      for (const int32_t item : evaluator_.CandidatesOf(user)) {
-        const int64_t candidate = std::ssize(cases);
-        const LogisticWeights inputs = {1, LogOdds(chances[candidate * labels + label]) - base,
-                                        item_leans[item * labels + label],
-                                        user_leans[user * labels + label]};
-        cases.push_back({base + kUsualWeight * (inputs[1] + inputs[2] + inputs[3]), inputs,
-                         evaluator_.Happened(candidate, label)});
-      }
+  const double base = LogOdds(means_.rates[label]);
+  std::vector<LogisticCase> cases;
+  for (int64_t user = 0; user < std::ssize(evaluator_.events().histories); ++user) {
+    for (const int32_t item : evaluator_.CandidatesOf(user)) {
+      const int64_t candidate = std::ssize(cases);
+      const LogisticWeights inputs = {1, LogOdds(all.chances[candidate * labels + label]) - base,
+                                      all.item_leans[item * labels + label],
+                                      all.user_leans[user * labels + label]};
+      cases.push_back({base + kUsualWeight * (inputs[1] + inputs[2] + inputs[3]), inputs,
+                       evaluator_.Happened(candidate, label)});
     }
-    const LogisticWeights fitted = FitLogistic(cases, kDeviation);
-    const auto weight = [&](int input) { return static_cast<float>(kUsualWeight + fitted[input]); };
-    calibration[label] = {.shift = static_cast<float>(fitted[0] + (1 - weight(1)) * base),
-                          .of_logit = weight(1),
-                          .of_item = weight(2),
-                          .of_user = weight(3)};
   }
-  return calibration;
+  return cases;
 }
 
 }  // namespace reel::internal

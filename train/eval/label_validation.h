@@ -5,6 +5,7 @@
 #include "reel/data/label_means.h"
 #include "reel/models/recommender.h"
 #include "reel/train/eval/label_evaluator.h"
+#include "reel/train/eval/logistic.h"
 
 namespace reel::internal {
 
@@ -22,8 +23,16 @@ class LabelValidation {
   std::vector<LabelFigures> Validate(const Recommender& model, const ItemEncoder& items) const;
 
  private:
-  std::vector<Calibration> Fit(const Recommender& model, const ItemEncoder& items,
-                               std::span<const float> chances) const;
+  // Each has a value for every label: of each candidate, of each item and of each user.
+  struct Ingredients {
+    // Those of the head alone.
+    std::vector<float> chances;
+    std::vector<float> item_leans;
+    std::vector<float> user_leans;
+  };
+
+  // For each candidate.
+  std::vector<LogisticCase> CasesOf(const Ingredients& all, int64_t label) const;
 
   LabelMeans means_;
   LabelEvaluator evaluator_;
