@@ -1,37 +1,155 @@
 #include "reel/data/read/pairs_file.h"
 
 #include <algorithm>
-#include <utility>
+#include <functional>
+#include <optional>
 
 #include "reel/core/internal/status.h"
 #include "reel/data/read/columns/detect_table.h"
+#include "reel/data/read/columns/event_lists.h"
 #include "reel/data/read/columns/id_column.h"
+#include "reel/data/read/text/json_line.h"
 
-namespace reel {
+namespace reel::internal {
 namespace {
 
 constexpr const char* kPairUserKey = "candidates.columns.user";
 constexpr const char* kPairItemKey = "candidates.columns.item";
+constexpr Role kCandidateRole = {"item", "candidate candidates"};
+constexpr Role kPlainItemRole = {"item", "item items"};
 
-// Those of the users and of the items.
-absl::StatusOr<std::pair<size_t, size_t>> PairColumns(const internal::Sample& sample,
-                                                      const PairSource& source,
-                                                      const KnownIds& users,
-                                                      const KnownIds& items) {
-  REEL_ASSIGN_OR_RETURN(const size_t user,
-                        FindUserColumn(sample, kPairUserKey, source.user_column, users));
-  const bool by_place = sample.form.names.empty() || sample.form.width == 2;
-  size_t item = user == 0 ? 1 : 0;
-  if (!by_place || !source.item_column.empty()) {
-    REEL_ASSIGN_OR_RETURN(item, FindItemColumn(sample, kPairItemKey, source.item_column, items));
+// Where a file's rows have their users and their items.
+struct PairLayout {
+  size_t user = 0;
+  size_t item = 0;
+  // Between the items of one cell. This one parts only JSON's arrays.
+  char separator = kArraySeparator;
+};
+
+class PairReader {
+ public:
+  PairReader(const PairSource& source, const KnownIds& users, const KnownIds& items)
+      : source_(source), users_(users), items_(items) {}
+
+  absl::StatusOr<std::vector<CandidatePair>> Read() const {
+    constexpr size_t kSampleRows = 10'000;
+    LineReader lines(source_.path, {source_.encoding, "candidates.encoding"});
+    const absl::StatusOr<TableForm> form = DetectTable(
+        lines, {.columns = {{{kUserRole, kSessionRole}, source_.user_column},
+                            {{kItemRole, kCandidateRole, kPlainItemRole}, source_.item_column}},
+                .for_log = false,
+                .is_header = std::bind_front(&PairReader::IsHeader, this)});
+    REEL_RETURN_IF_ERROR(lines.status());
+    REEL_RETURN_IF_ERROR(form.status());
+    if (form->width < 2) return BadInput(lines.name(), ": it needs a user and an item in each row");
+    Table table(lines, *form);
+    REEL_ASSIGN_OR_RETURN(const PairLayout layout,
+                          At(lines.name(), LayoutOf({*form, table.Peek(kSampleRows)})));
+
+    std::vector<CandidatePair> pairs;
+    for (Row row; table.Next(row);) {
+      if (!row.flaw.empty()) return lines.FaultAt(row.line, row.flaw);
+      const std::string user = Spelt(row.fields[layout.user], users_);
+      for (const std::string_view item : ItemsIn(row.fields[layout.item], layout.separator)) {
+        if (user.find('\0') < user.size() || item.find('\0') < item.size())
+          return lines.FaultAt(row.line, "a user or an item is not a text or a number");
+        pairs.push_back({user, Spelt(item, items_)});
+      }
+    }
+    REEL_RETURN_IF_ERROR(lines.status());
+    return pairs;
   }
-  if (user == item)
-    return internal::BadInput("one column has both users and items; set ", kPairUserKey, " and ",
-                              kPairItemKey);
-  return std::pair(user, item);
-}
+
+ private:
+  static std::string Spelt(std::string_view id, const KnownIds& known) {
+    return std::string(Recognise(id, known).value_or(id));
+  }
+
+  // A header may have only the names that the model's own log had.
+  std::optional<bool> IsHeader(const Fields& row) const {
+    const auto is_id = [this](const std::string& field) {
+      return Recognise(field, users_) || Recognise(field, items_);
+    };
+    const auto is_name = [this](const std::string& field) {
+      return !IsColumnNumber(field) && !field.empty() &&
+             (field == users_.column || NamesItems(field, items_));
+    };
+    if (std::ranges::any_of(row, is_id)) return false;
+    return std::ranges::any_of(row, is_name) ? std::optional(true) : std::nullopt;
+  }
+
+  absl::StatusOr<PairLayout> LayoutOf(const Sample& sample) const {
+    PairLayout layout;
+    REEL_ASSIGN_OR_RETURN(layout.user,
+                          FindUserColumn(sample, kPairUserKey, source_.user_column, users_));
+    REEL_ASSIGN_OR_RETURN(layout.item, ItemColumn(sample, layout.user));
+    if (layout.user == layout.item)
+      return BadInput("one column has both users and items; set ", kPairUserKey, " and ",
+                      kPairItemKey);
+    REEL_RETURN_IF_ERROR(CheckOrder(sample, layout));
+    layout.separator = SeparatorIn(sample, layout.item);
+    return layout;
+  }
+
+  absl::StatusOr<size_t> ItemColumn(Sample sample, size_t user) const {
+    const Fields& names = sample.form.names;
+    if (!source_.item_column.empty())
+      return FindItemColumn(sample, kPairItemKey, source_.item_column, items_);
+    const size_t usual = user == 0 ? 1 : 0;
+    if (sample.form.width == 2) return usual;
+    // All candidates may be unknown, so a plain name outweighs another column's known items.
+    for (const Columns& named :
+         {ColumnsFor(names, kCandidateRole), ColumnsFor(names, {}, items_.column),
+          ColumnsFor(names, kPlainItemRole)}) {
+      if (named.size() == 1) return named[0];
+    }
+    if (!names.empty()) return FindItemColumn(sample, kPairItemKey, "", items_);
+    // The ids of users may be those of items too.
+    sample.columns[user].values.assign(sample.size(), "");
+    const Columns found = ItemColumnsOf(sample, items_);
+    if (found.empty() || found == Columns{usual}) return usual;
+    return AskWhich(sample, found.size() > 1 ? found : Columns{usual, found[0]}, kItemRole,
+                    kPairItemKey);
+  }
+
+  // What would part a log's lists, if that brings out more items. So titles stay whole.
+  char SeparatorIn(const Sample& sample, size_t column) const {
+    const char separator = SeparatorOf(sample, column).value_or(kArraySeparator);
+    Fields ids;
+    for (const std::string& cell : sample[column].values) {
+      for (const std::string_view id : ItemsIn(cell, separator)) ids.emplace_back(id);
+    }
+    const bool gains = CountKnown(ids, items_) > CountKnown(sample[column].values, items_);
+    return gains ? separator : kArraySeparator;
+  }
+
+  // An empty cell or list has one without a name, so that its row is kept.
+  std::vector<std::string_view> ItemsIn(std::string_view cell, char separator) const {
+    if (Recognise(cell, items_)) return {cell};
+    std::vector<std::string_view> ids = SplitList(cell, separator);
+    if (ids.empty()) ids.emplace_back();
+    return ids;
+  }
+
+  absl::Status CheckOrder(const Sample& sample, const PairLayout& layout) const {
+    const auto has = [&](size_t column, const KnownIds& known) {
+      return CountKnown(sample[column].values, known) > 0;
+    };
+    if (!sample.form.names.empty() || !source_.user_column.empty() || has(layout.user, users_) ||
+        has(layout.item, items_) || !has(layout.user, items_) || !has(layout.item, users_))
+      return absl::OkStatus();
+    return BadInput("the items seem to come before the users; add a header, or set ", kPairUserKey);
+  }
+
+  const PairSource& source_;
+  const KnownIds& users_;
+  const KnownIds& items_;
+};
 
 }  // namespace
+}  // namespace reel::internal
+
+namespace reel {
 
 void PairSource::Declare(Keys keys) {
   keys.Add("encoding", encoding, "");
@@ -41,46 +159,7 @@ void PairSource::Declare(Keys keys) {
 
 absl::StatusOr<std::vector<CandidatePair>> ReadPairs(const PairSource& source,
                                                      const KnownIds& users, const KnownIds& items) {
-  constexpr size_t kSampleRows = 10'000;
-  internal::LineReader lines(source.path, {source.encoding, "candidates.encoding"});
-  absl::StatusOr<internal::TableForm> form = DetectTable(
-      lines, {.columns = {{{internal::kUserRole, internal::kSessionRole}, source.user_column},
-                          {{internal::kItemRole}, source.item_column}},
-              .for_log = false});
-  REEL_RETURN_IF_ERROR(lines.status());
-  REEL_RETURN_IF_ERROR(form.status());
-  if (form->width < 2)
-    return internal::BadInput(lines.name(), ": it needs a user and an item in each row");
-  internal::Table table(lines, *form);
-  std::vector<internal::Row> rows = table.Peek(kSampleRows);
-  // A header may have only the names that the model's own log had.
-  internal::Row row;
-  if (form->names.empty() && !rows.empty() &&
-      std::ranges::any_of(rows[0].fields, [&](const std::string& field) {
-        return !internal::Recognise(field, items) && !internal::Recognise(field, users) &&
-               internal::NamesItems(field, items);
-      })) {
-    table.Next(row);
-    form->names = row.fields;
-    rows.erase(rows.begin());
-  }
-  const absl::StatusOr<std::pair<size_t, size_t>> columns =
-      PairColumns({*form, rows}, source, users, items);
-  REEL_RETURN_IF_ERROR(internal::At(lines.name(), columns.status()));
-
-  std::vector<CandidatePair> pairs;
-  const auto id_in = [&](size_t column, const KnownIds& known) {
-    return std::string(internal::Recognise(row.fields[column], known).value_or(row.fields[column]));
-  };
-  while (table.Next(row)) {
-    if (!row.flaw.empty()) return lines.FaultAt(row.line, row.flaw);
-    const CandidatePair& pair = pairs.emplace_back(
-        CandidatePair{id_in(columns->first, users), id_in(columns->second, items)});
-    if ((pair.user + pair.item).find('\0') != std::string::npos)
-      return lines.FaultAt(row.line, "a user or an item is not a text or a number");
-  }
-  REEL_RETURN_IF_ERROR(lines.status());
-  return pairs;
+  return internal::PairReader(source, users, items).Read();
 }
 
 }  // namespace reel

@@ -28,8 +28,8 @@ struct CandidatePair {
   std::string item;
 };
 
-// In the file's order, from any form that a log's table may have. Without a header, the users come
-// first and the items second.
+// In the file's order, from any form that a log's table may have. A row with a list of items gives
+// a pair for each. Without a header, the users come first and the items second.
 absl::StatusOr<std::vector<CandidatePair>> ReadPairs(const PairSource& source,
                                                      const KnownIds& users, const KnownIds& items);
 

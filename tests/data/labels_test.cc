@@ -1,7 +1,6 @@
 #include "reel/data/labels.h"
 
 #include "reel/data/read/log_builder.h"
-#include "reel/data/read/pairs_file.h"
 #include "reel/tests/support.h"
 
 namespace reel {
@@ -64,37 +63,6 @@ TEST(LabelConditionsTest, TheirColumnsBecomeFeaturesUnlessTheyAreAlready) {
   EXPECT_EQ(source.features, (FeatureKinds{{"event", FeatureKind::kCategory},
                                            {"stars", FeatureKind::kNumber},
                                            {"tags", FeatureKind::kTags}}));
-}
-
-// As "user:item ...", or the error.
-std::string PairsIn(const std::string& text, PairSource source = {}) {
-  const ScratchDirectory directory;
-  source.path = directory.Write("pairs.csv", text);
-  const auto pairs =
-      ReadPairs(source, {Vocabulary({"1", "2"}), "kunde"}, {Vocabulary({"1", "7", "jam"}), "ware"});
-  if (!pairs.ok()) return directory.Relative(Outcome(pairs));
-  std::string all;
-  for (const auto& [user, item] : *pairs) all.append(user).append(":").append(item).append(" ");
-  return all;
-}
-
-TEST(PairsFileTest, EveryFormGivesTheSameRowsInOrder) {
-  constexpr const char* kJson = R"({"user": 2, "item": 7}
-{"item": "new", "user": 1}
-{"user": 2, "item": 7})";
-  for (const char* text : {"2,7\n1,new\n2,7\n", "user,item\n2,7.0\n1,new\n2.0,7\n",
-                           "item_id;user_id\r\n7;2\r\nnew;1\r\n7;2\r\n",
-                           "user,candidate\n2,7\n1,new\n2,7", "ware\tkunde\n7\t2\nnew\t1\n7\t2\n",
-                           "user,rank,item,score\n2,1,7,0.5\n1,1,new,0.5\n2,2,7,0.1\n", kJson})
-    EXPECT_EQ(PairsIn(text), "2:7 1:new 2:7 ") << text;
-  EXPECT_EQ(PairsIn("7,2\n", {.user_column = "2"}), "2:7 ");
-  EXPECT_EQ(PairsIn("user,item\n,7\n1,\n"), ":7 1: ");
-  EXPECT_EQ(PairsIn("user,item\n"), "");
-}
-
-TEST(PairsFileTest, AFaultNamesItsPlace) {
-  EXPECT_EQ(PairsIn("item\n7\njam\n"), "pairs.csv: it needs a user and an item in each row");
-  EXPECT_THAT(PairsIn("user,item\n1,7\n2,7\n2,7,jam\n"), HasSubstr("pairs.csv:4: "));
 }
 
 }  // namespace

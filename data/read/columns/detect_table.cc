@@ -126,6 +126,8 @@ std::string WithoutDigits(std::string text) {
 std::optional<bool> IsHeader(const Fields& first, const std::vector<Row>& rest,
                              const TableHints& hints) {
   if (hints.header != Toggle::kAuto) return hints.header == Toggle::kOn;
+  if (const std::optional<bool> told = hints.is_header ? hints.is_header(first) : std::nullopt)
+    return told;
   bool like_rest = false;
   bool unlike_rest = false;
   for (size_t column = 0; column < first.size(); ++column) {
@@ -148,7 +150,7 @@ std::optional<bool> IsHeader(const Fields& first, const std::vector<Row>& rest,
     return column.required && !column.wanted.empty() && !IsColumnNumber(column.wanted);
   });
   if (wanted_by_name || NamesAny(first, hints)) return true;
-  return hints.for_log ? std::nullopt : std::optional(false);
+  return hints.for_log || hints.is_header ? std::nullopt : std::optional(false);
 }
 
 TableForm UnderHeader(LineReader& lines, const Trial& sample, size_t index) {
@@ -207,6 +209,11 @@ absl::StatusOr<TableForm> DetectDelimited(LineReader& lines, const TableHints& h
   });
   if (first == rows.end() || NamesAny(rows.front().fields, hints)) first = rows.begin();
   const std::optional<bool> is_header = IsHeader(first->fields, {first + 1, rows.end()}, hints);
+  if (!is_header && !hints.for_log) {
+    return lines.FaultAt(first->line, Listed(first->fields),
+                         " could be a header or data; start the file with a header that names the "
+                         "columns user and item");
+  }
   if (!is_header && known == samples.end()) {
     return lines.FaultAt(first->line, Listed(first->fields),
                          " could be a header or an event; set data.header to true or false, and "

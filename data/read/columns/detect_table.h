@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +34,9 @@ struct TableHints {
   bool for_log = true;
   // That of a model's own log.
   std::string layout;
+  // For a file whose ids are partly known: whether a first row is a header, if its words tell. With
+  // this, a row that could be either is an error in any file.
+  std::function<std::optional<bool>(const Fields&)> is_header;
 };
 
 // Works out a file's form from its first lines, and moves `lines` past any title and header. A file

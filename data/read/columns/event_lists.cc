@@ -47,33 +47,6 @@ struct Pieces {
   Fields all;
 };
 
-// A title has spaces and commas too, so text is a list only if its name, its brackets or its
-// pieces say so.
-std::optional<char> SeparatorOf(const Sample& sample, size_t column) {
-  const Fields& values = sample[column].values;
-  if (std::ranges::any_of(values, IsArray)) return kArraySeparator;
-  const Evidence& evidence = sample[column];
-  const bool plural = evidence.Is("*s");
-  const bool square = evidence.Holds(
-      [](std::string_view text) { return text.starts_with('[') && text.ends_with(']'); });
-  const bool named = square || evidence.Is(kListName) || evidence.name.ends_with("_seq");
-  const bool prose = std::ranges::any_of(
-      values, [](const std::string& value) { return value.find(", ") != std::string::npos; });
-  for (const char separator : {'|', ';', ',', ' '}) {
-    const Pieces pieces(values, separator);
-    if (pieces.several == 0) continue;
-    const bool most = 2 * pieces.several >= values.size();
-    const bool varied = std::set(pieces.sizes.begin(), pieces.sizes.end()).size() >= 3;
-    const bool of_ids = std::ranges::all_of(pieces.all, HasDigit) && !evidence.Holds(IsDate);
-    // Lists outnumber the items that they are made of, and titles do not outnumber their parts.
-    const bool combines = CountDistinct(pieces.all) < evidence.distinct;
-    const bool parted = of_ids || separator != ' ';
-    if (named || (plural && parted && (most || !prose))) return separator;
-    if (parted && most && varied && (of_ids || combines)) return separator;
-  }
-  return square && plural ? std::optional(',') : std::nullopt;
-}
-
 // Adds the columns whose lists are mostly as long as the first's. In JSON, so are all the members
 // of one array's objects.
 void AddParallel(const Sample& sample, Lists& lists) {
@@ -139,6 +112,31 @@ Sample WithoutArrays(const Sample& sample, absl::FunctionRef<bool(size_t)> kept)
 }
 
 }  // namespace
+
+std::optional<char> SeparatorOf(const Sample& sample, size_t column) {
+  const Fields& values = sample[column].values;
+  if (std::ranges::any_of(values, IsArray)) return kArraySeparator;
+  const Evidence& evidence = sample[column];
+  const bool plural = evidence.Is("*s");
+  const bool square = evidence.Holds(
+      [](std::string_view text) { return text.starts_with('[') && text.ends_with(']'); });
+  const bool named = square || evidence.Is(kListName) || evidence.name.ends_with("_seq");
+  const bool prose = std::ranges::any_of(
+      values, [](const std::string& value) { return value.find(", ") != std::string::npos; });
+  for (const char separator : {'|', ';', ',', ' '}) {
+    const Pieces pieces(values, separator);
+    if (pieces.several == 0) continue;
+    const bool most = 2 * pieces.several >= values.size();
+    const bool varied = std::set(pieces.sizes.begin(), pieces.sizes.end()).size() >= 3;
+    const bool of_ids = std::ranges::all_of(pieces.all, HasDigit) && !evidence.Holds(IsDate);
+    // Lists outnumber the items that they are made of, and titles do not outnumber their parts.
+    const bool combines = CountDistinct(pieces.all) < evidence.distinct;
+    const bool parted = of_ids || separator != ' ';
+    if (named || (plural && parted && (most || !prose))) return separator;
+    if (parted && most && varied && (of_ids || combines)) return separator;
+  }
+  return square && plural ? std::optional(',') : std::nullopt;
+}
 
 std::vector<std::string_view> SplitList(std::string_view text, char separator) {
   if (IsArray(text)) return ElementsOf(text);

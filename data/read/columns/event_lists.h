@@ -2,6 +2,7 @@
 // the row's own item.
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -23,6 +24,10 @@ struct Lists {
   Columns columns;
   char separator = 0;
 };
+
+// Empty unless the column holds lists. A title has spaces and commas too, so text is a list only if
+// its name, its brackets or its pieces say so.
+std::optional<char> SeparatorOf(const Sample& sample, size_t column);
 
 // The elements of a JSON array, or of a text such as `a|b` or `['a', 'b']`.
 std::vector<std::string_view> SplitList(std::string_view text, char separator);
