@@ -31,35 +31,35 @@ users:
     user_active_degree: category
 rank:
   labels: {long_view: long_view > 0, like: is_like > 0}
-  weight: 2.5
-  reach: 3
+  weight: 4
+  reach: 2
 model:
   dim: 128
   blocks: 4
-  heads: 4
+  heads: 8
   max_len: 100
   branches: [filter, attention, ffn]
   attention: softmax
   conv: {width: 8}
   ffn: 2
-  dropout: 0.55
-  input_dropout_ratio: 0.4
+  dropout: 0.4
+  input_dropout_ratio: 0.7
   cosine: 0.045
   prior: 0.5
-  id_events: 20
+  id_events: 10
   time: {anchor: none}
   repeats: false
 loss:
   top: {weight: 1, window: 16, head: own}
 train:
-  epochs: 24
+  epochs: 14
   batch_tokens: 4096
   lr: 5.0e-3
-  weight_decay: 0.3
+  weight_decay: 0.8
   groups:
     items: {match: [items], weight_decay: 2}
   recency: 10
   seed: 1
-  eval_every: 3
+  eval_every: 7
   refit: false
 evaluation: {metric: long_view/auc}
