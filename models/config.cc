@@ -14,10 +14,11 @@ void RankConfig::Declare(Keys section) {
       "labels", labels,
       "What a ranking head predicts of a candidate: a condition on the log's columns for each "
       "name, as in `{liked: rating >= 4}`. Without any, the model has no such head.");
-  section.Affecting(Affects::kShape).Choose(
-      "layout", layout, {{"interleaved", RankLayout::kInterleaved}, {"last", RankLayout::kLast}},
-      "`interleaved` trains on every event as a candidate. `last` puts a few candidates at "
-      "the end of each crop, and counts positions and times back from there.");
+  section.Affecting(Affects::kShape)
+      .Choose("layout", layout,
+              {{"interleaved", RankLayout::kInterleaved}, {"last", RankLayout::kLast}},
+              "`interleaved` trains on every event as a candidate. `last` puts a few candidates at "
+              "the end of each crop, and counts positions and times back from there.");
   section.Add("weight", weight, {0, 1000},
               "The weight of the labels' loss beside the next item's.");
   section.Add(
@@ -34,7 +35,8 @@ void RankConfig::Declare(Keys section) {
       "labels", [=, this] { return std::ranges::all_of(labels, is_name); },
       "a label's name takes only a to z, digits, _ and -, and cannot be user, item, rank, "
       "score or title");
-  section.Check("labels", [this] { return labels.size() <= kMostLabels; }, "there can be at most 64");
+  section.Check(
+      "labels", [this] { return labels.size() <= kMostLabels; }, "there can be at most 64");
 }
 
 std::vector<std::string> RankConfig::LabelNames() const {

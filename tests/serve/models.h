@@ -15,7 +15,6 @@ inline constexpr int64_t kAll = 10'000;
 StoredModel RandomModel(const ModelConfig& config, int items = 30,
                         const BranchFactories& branches = BuiltInBranches());
 
-
 // The same items, and each score within `tolerance`. Near ties may come in either order.
 void ExpectAlike(const Recommendation& actual, const Recommendation& expected,
                  double tolerance = 2e-4);
