@@ -24,7 +24,7 @@ RunConfig WithModel(const ModelConfig& model, RunConfig config) {
 // Gives `weights` the head that `model` has now, or none. It is small, and soon learnt.
 void ReplaceHead(const Recommender& model, TensorMap& weights) {
   const auto is_of_head = [](const auto& entry) {
-    return entry.first.starts_with(Text(RankHead::kName, "."));
+    return MatchesName(RankHead::kName, entry.first);
   };
   std::erase_if(weights, is_of_head);
   for (const auto& entry : model.Weights()) {

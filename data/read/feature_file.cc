@@ -161,7 +161,7 @@ class TableReader {
     std::string_view id = fields[ids_];
     if (id.find('\0') != std::string_view::npos)
       return BadInput("the id is not a text or a number");
-    if (id.starts_with('\'')) id = Recognise(id, known_).value_or(id);
+    if (id.starts_with('\'')) id = AsKnown(id, known_);
     terms_.clear();
     for (const FeatureColumn& column : builder.columns()) {
       if (const auto reader = readers_.find(column.name()); reader != readers_.end()) {

@@ -103,8 +103,7 @@ absl::StatusOr<Titles> ReadTitles(const TitleSource& source, const KnownIds& ite
     std::string& title = row.fields[column];
     if (title.empty() || title[0] == '\0') continue;
     std::erase(title, '\0');
-    titles.try_emplace(
-        std::string(internal::Recognise(row.fields[ids], items).value_or(row.fields[ids])), title);
+    titles.try_emplace(std::string(internal::AsKnown(row.fields[ids], items)), title);
   }
   REEL_RETURN_IF_ERROR(lines.status());
   return titles;

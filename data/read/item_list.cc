@@ -149,10 +149,8 @@ absl::StatusOr<ItemsByUser> ReadItemList(const std::string& path, const std::str
         std::ranges::any_of(row.fields, is_item))
       return lines.FaultAt(row.line, "expected ", list->form.width, " fields, got ",
                            row.fields.size());
-    const std::string_view whose =
-        user ? internal::Recognise(row.fields[*user], users).value_or(row.fields[*user]) : "";
-    if (!id.empty())
-      by_user[std::string(whose)].emplace_back(internal::Recognise(id, items).value_or(id));
+    const std::string_view whose = user ? internal::AsKnown(row.fields[*user], users) : "";
+    if (!id.empty()) by_user[std::string(whose)].emplace_back(internal::AsKnown(id, items));
   }
   return by_user;
 }

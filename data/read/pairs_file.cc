@@ -49,11 +49,11 @@ class PairReader {
     std::vector<CandidatePair> pairs;
     for (Row row; table.Next(row);) {
       if (!row.flaw.empty()) return lines.FaultAt(row.line, row.flaw);
-      const std::string user = Spelt(row.fields[layout.user], users_);
+      const std::string user(AsKnown(row.fields[layout.user], users_));
       for (const std::string_view item : ItemsIn(row.fields[layout.item], layout.separator)) {
         if (user.find('\0') < user.size() || item.find('\0') < item.size())
           return lines.FaultAt(row.line, "a user or an item is not a text or a number");
-        pairs.push_back({user, Spelt(item, items_)});
+        pairs.push_back({user, std::string(AsKnown(item, items_))});
       }
     }
     REEL_RETURN_IF_ERROR(lines.status());
@@ -61,10 +61,6 @@ class PairReader {
   }
 
  private:
-  static std::string Spelt(std::string_view id, const KnownIds& known) {
-    return std::string(Recognise(id, known).value_or(id));
-  }
-
   // A header may have only the names that the model's own log had.
   std::optional<bool> IsHeader(const Fields& row) const {
     const auto is_id = [this](const std::string& field) {

@@ -14,7 +14,11 @@ inline constexpr Role kPlainIdRole = {"item", "id"};
 
 // The known id that `text` stands for. It may have the apostrophe that guards a spreadsheet's cell.
 std::optional<std::string_view> Recognise(std::string_view text, const KnownIds& known);
-// How many distinct ones there are.
+// That id, or else `text` as it is.
+inline std::string_view AsKnown(std::string_view text, const KnownIds& known) {
+  return Recognise(text, known).value_or(text);
+}
+// How many distinct known ones there are.
 size_t CountKnown(const Fields& texts, const KnownIds& known);
 
 bool NamesItems(const std::string& name, const KnownIds& items);
