@@ -42,7 +42,7 @@ function(reel_set_compile_options target)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:${cxx}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda}>")
   set_target_properties(${target} PROPERTIES
-    CXX_STANDARD 20 CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON CUDA_RUNTIME_LIBRARY Shared)
+    CXX_STANDARD 20 CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON CUDA_RUNTIME_LIBRARY Static)
   if(REEL_WITH_CUDA)
     target_compile_definitions(${target} PRIVATE REEL_WITH_CUDA)
   endif()
@@ -66,7 +66,8 @@ function(reel_add_unit target name)
   if(arg_CUDA AND NOT REEL_WITH_CUDA)
     return()
   elseif(arg_CUDA)
-    target_link_libraries(${target} PRIVATE CUDA::cudart CUDA::cublasLt)
+    # The static runtime needs nothing installed until it is asked for a GPU.
+    target_link_libraries(${target} PRIVATE CUDA::cudart_static)
   endif()
   if(REEL_UNITY_BUILD)
     # Unlike those of CMake's own unity build, these paths are the same in every checkout, as ccache needs.

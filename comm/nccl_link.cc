@@ -7,12 +7,12 @@
 #include <string>
 #include <thread>
 
-#include <dlfcn.h>
 #include <nccl.h>
 
 #include "reel/comm/link.h"
 #include "reel/core/context.h"
 #include "reel/core/error.h"
+#include "reel/core/internal/shared_library.h"
 #include "reel/core/internal/signals.h"
 #include "reel/core/internal/status.h"
 
@@ -22,25 +22,19 @@ namespace {
 // The library is large, so only a run on several ranks loads it, and only such a run needs it.
 struct Nccl {
   static absl::StatusOr<Nccl> Load() {
-    void* library = dlopen("libnccl.so.2", RTLD_NOW);
-    if (library == nullptr) library = dlopen(REEL_NCCL_LIBRARY, RTLD_NOW);
-    if (library == nullptr)
+    SharedLibrary library("libnccl.so.2", REEL_NCCL_FOLDER);
+    if (!library.loaded())
       return absl::FailedPreconditionError("ranks on GPUs need libnccl.so.2, which did not load");
     Nccl nccl;
-    bool whole = true;
-    const auto find = [&]<typename Function>(const char* name, Function& function) {
-      function = reinterpret_cast<Function>(dlsym(library, name));
-      whole = whole && function != nullptr;
-    };
-    find("ncclGetUniqueId", nccl.get_unique_id);
-    find("ncclCommInitRank", nccl.init_rank);
-    find("ncclCommDestroy", nccl.destroy);
-    find("ncclCommGetAsyncError", nccl.async_error);
-    find("ncclAllReduce", nccl.all_reduce);
-    find("ncclAllGather", nccl.all_gather);
-    find("ncclGetErrorString", nccl.error_string);
-    find("ncclGetLastError", nccl.last_error);
-    if (!whole) return absl::FailedPreconditionError("ranks on GPUs need NCCL 2.13 or later");
+    library.Find("ncclGetUniqueId", nccl.get_unique_id);
+    library.Find("ncclCommInitRank", nccl.init_rank);
+    library.Find("ncclCommDestroy", nccl.destroy);
+    library.Find("ncclCommGetAsyncError", nccl.async_error);
+    library.Find("ncclAllReduce", nccl.all_reduce);
+    library.Find("ncclAllGather", nccl.all_gather);
+    library.Find("ncclGetErrorString", nccl.error_string);
+    library.Find("ncclGetLastError", nccl.last_error);
+    if (!library.whole()) return absl::FailedPreconditionError("ranks on GPUs need NCCL 2.13 or later");
     return nccl;
   }
 

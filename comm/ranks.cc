@@ -53,7 +53,7 @@ int Ranks::Threads(int64_t wanted) const {
 
 absl::Status Ranks::Connect(Device device) const {
   if (!joined() || !device.is_cuda() || links_->connected == device) return absl::OkStatus();
-#ifdef REEL_NCCL_LIBRARY
+#ifdef REEL_NCCL_FOLDER
   const internal::Hosts hosts = {
       .rank = rank_,
       .size = size_,

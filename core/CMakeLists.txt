@@ -6,7 +6,9 @@ target_compile_definitions(reel_core PRIVATE "REEL_CUDA_ARCHITECTURES=\"${REEL_C
 
 set(cuda_host "")
 if(REEL_WITH_CUDA)
-  set(cuda_host internal/cuda_context.cc internal/stream_order.cc)
+  set(cuda_host internal/cuda_blas.cc internal/cuda_context.cc internal/stream_order.cc)
+  cmake_path(GET CUDA_cublasLt_LIBRARY PARENT_PATH cublas_folder)
+  target_compile_definitions(reel_core PRIVATE REEL_CUBLAS_FOLDER="${cublas_folder}")
 endif()
 reel_add_unit(reel_core tensors
   context.cc device.cc dlpack.cc dtype.cc graph.cc indices.cc jagged.cc kernel.cc profile.cc random.cc shape.cc

@@ -13,6 +13,7 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include "reel/core/internal/copy_kernels.h"
+#include "reel/core/internal/cuda_blas.h"
 #include "reel/core/internal/cuda_check.h"
 #include "reel/core/internal/gpu_support.h"
 
@@ -103,9 +104,11 @@ std::string CudaContext::WhyUnavailable(int index) {
     return absl::StrCat("no usable GPU was found (", cudaGetErrorString(status), ")");
   }
   if (index >= count) return absl::StrCat("the machine has ", count, count == 1 ? " GPU" : " GPUs");
-  return GpuObstacle(kBuild, driver,
-                     10 * Attribute(cudaDevAttrComputeCapabilityMajor, index) +
-                         Attribute(cudaDevAttrComputeCapabilityMinor, index));
+  const int capability = 10 * Attribute(cudaDevAttrComputeCapabilityMajor, index) +
+                         Attribute(cudaDevAttrComputeCapabilityMinor, index);
+  if (std::string obstacle = GpuObstacle(kBuild, driver, capability); !obstacle.empty())
+    return obstacle;
+  return std::string(Cublas::Load().status().message());
 }
 
 CudaContext::CudaContext(const ContextOptions& options)
@@ -123,7 +126,7 @@ CudaContext::CudaContext(const ContextOptions& options)
                 : MakeStream();
   side_stream_ = MakeStream();
   upload_stream_ = MakeStream();
-  blas_ = Own<cublasLtContext>("start-up", cublasLtCreate, cublasLtDestroy);
+  blas_ = Own<cublasLtContext>("start-up", Cublas::Get().create, Cublas::Get().destroy);
   blas_workspace_ = Allocate(kBlasWorkspaceBytes);
   for (StagingBuffer& buffer : staging_) {
     buffer.arrived = MakeEvent(cudaEventDisableTiming);

@@ -17,7 +17,7 @@ if(reel_WITH_CUDA OR REEL_WITH_CUDA)
     set(CMAKE_CUDA_ARCHITECTURES 80)  # and, through its PTX, all later GPUs
   endif()
   enable_language(CUDA)
-  set_target_properties(gated_mean PROPERTIES CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CUDA_RUNTIME_LIBRARY Shared)
+  set_target_properties(gated_mean PROPERTIES CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")
   # CMake 3.25 does not know that nvcc has C++20.
   target_compile_options(gated_mean PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>")
 else()

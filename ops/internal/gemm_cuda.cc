@@ -3,7 +3,7 @@
 // choice, and with it the rounding, repeats from run to run.
 #include <bit>
 
-#include "reel/core/internal/cuda_check.h"
+#include "reel/core/internal/cuda_blas.h"
 #include "reel/core/internal/cuda_context.h"
 #include "reel/ops/internal/gemm.h"
 
@@ -18,12 +18,12 @@ cudaDataType TypeOf(const Tensor& matrix) {
 cublasLtMatrixLayoutOpaque_t LayoutOf(const Tensor& matrix) {
   cublasLtMatrixLayoutOpaque_t layout{};
   const Factor factor = Plain(matrix);
-  Check(cublasLtMatrixLayoutInit(&layout, TypeOf(matrix), factor.width(), factor.height(),
+  Check(Cublas::Get().init_layout(&layout, sizeof(layout), TypeOf(matrix), factor.width(), factor.height(),
                                  factor.stride()),
         "describing a matrix");
   if (!factor.batched()) return layout;
   const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
-    Check(cublasLtMatrixLayoutSetAttribute(&layout, attribute, &value, sizeof(value)),
+    Check(Cublas::Get().set_in_layout(&layout, attribute, &value, sizeof(value)),
           "describing a batch");
   };
   Require(matrix.rows() <= INT32_MAX, "cuBLASLt", matrix, " has too many matrices");
@@ -43,9 +43,9 @@ uint32_t AlignmentOf(const Tensor& matrix) {
 
 cublasLtMatmulDescOpaque_t OperationOf(const Product& product) {
   cublasLtMatmulDescOpaque_t operation{};
-  Check(cublasLtMatmulDescInit(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
+  Check(Cublas::Get().init_operation(&operation, sizeof(operation), CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    Check(cublasLtMatmulDescSetAttribute(&operation, attribute, static_cast<const void*>(&value),
+    Check(Cublas::Get().set_in_operation(&operation, attribute, static_cast<const void*>(&value),
                                          sizeof(value)),
           "describing a product");
   };
@@ -60,9 +60,9 @@ cublasLtMatmulDescOpaque_t OperationOf(const Product& product) {
 
 cublasLtMatmulPreferenceOpaque_t PreferenceOf(const Product& product, const Tensor& addend) {
   cublasLtMatmulPreferenceOpaque_t preference{};
-  Check(cublasLtMatmulPreferenceInit(&preference), "stating preferences");
+  Check(Cublas::Get().init_preference(&preference, sizeof(preference)), "stating preferences");
   const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    Check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof(value)),
+    Check(Cublas::Get().set_in_preference(&preference, attribute, &value, sizeof(value)),
           "stating preferences");
   };
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{CudaContext::kBlasWorkspaceBytes});
@@ -95,14 +95,14 @@ void GemmOnto(CudaContext& context, const Product& product, const Tensor& addend
 
   cublasLtMatmulHeuristicResult_t choice{};
   int choices = 0;
-  Check(cublasLtMatmulAlgoGetHeuristic(context.blas(), &operation, &b_layout, &a_layout, &c_layout,
+  Check(Cublas::Get().choose_algorithm(context.blas(), &operation, &b_layout, &a_layout, &c_layout,
                                        &out_layout, &preference, 1, &choice, &choices),
         "choosing an algorithm");
   Require(choices > 0, "cuBLASLt", "no algorithm multiplies ", a, " and ", b, " into ", out);
 
   const float alpha = 1;
   const float beta = addend.defined() ? 1 : 0;
-  Check(cublasLtMatmul(context.blas(), &operation, &alpha, b.raw(), &b_layout, a.raw(), &a_layout,
+  Check(Cublas::Get().multiply(context.blas(), &operation, &alpha, b.raw(), &b_layout, a.raw(), &a_layout,
                        &beta, c.raw(), &c_layout, out.raw(), &out_layout, &choice.algo,
                        context.BlasWorkspace(), CudaContext::kBlasWorkspaceBytes, context.stream()),
         "a matrix product");
