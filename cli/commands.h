@@ -6,10 +6,11 @@
 #include <string>
 #include <vector>
 
-#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 #include "reel/models/parts.h"
 #include "reel/recommend/options.h"
+#include "reel/server/server.h"
 
 namespace reel::cli {
 
@@ -71,7 +72,7 @@ struct EvaluateCommand {
   absl::Status Run(const Program& program) const;
 };
 
-// What `recommend` and `score` both take.
+// What the commands that answer from a model take, or some of them.
 struct AnswerFlags {
   std::string run;
   // More logs, and key=value.
@@ -81,16 +82,24 @@ struct AnswerFlags {
   std::optional<std::string> at;
   TableFlags tables;
   bool raw_ids = false;
+
+  // Also gives the `logs` among the arguments.
+  absl::StatusOr<RecommendOptions> Options(const Program& program,
+                                           std::vector<std::string>& logs) const;
 };
 
-struct RecommendCommand : AnswerFlags {
-  // In place of `input`, with its times.
-  std::string history;
-  std::optional<std::string> times;
+// Those of `recommend` and `similar`, which print lists of items.
+struct ListFlags : AnswerFlags {
   int64_t k = 10;
   IdLists allow;
   IdLists deny;
   std::optional<std::string> titles;
+};
+
+struct RecommendCommand : ListFlags {
+  // In place of `input`, with its times.
+  std::string history;
+  std::optional<std::string> times;
   // As in "liked=1,bought=3".
   std::optional<std::string> rank_by;
   int64_t retrieve = RecommendOptions().retrieve;
@@ -100,6 +109,31 @@ struct RecommendCommand : AnswerFlags {
 
 struct ScoreCommand : AnswerFlags {
   std::string candidates;
+
+  absl::Status Run(const Program& program) const;
+};
+
+struct SimilarCommand : ListFlags {
+  // With commas between. Without them it answers for all.
+  std::optional<std::string> items;
+
+  absl::Status Run(const Program& program) const;
+};
+
+struct ExportCommand : AnswerFlags {
+  // Or else those of the items.
+  bool user_vectors = false;
+  std::string output = kStandardInput;
+
+  absl::Status Run(const Program& program) const;
+};
+
+struct ServeCommand : AnswerFlags {
+  ServerOptions server;
+  std::optional<std::string> token_file;
+  std::string journal;
+  std::optional<int64_t> slots;
+  int64_t event_mebibytes = LiveOptions().max_event_bytes >> 20;
 
   absl::Status Run(const Program& program) const;
 };

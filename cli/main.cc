@@ -106,28 +106,44 @@ void AddFlags(CLI::App& app, EvaluateCommand& command) {
   app.add_flag("--json", command.json, "Print JSON instead of a table");
 }
 
-void AddShared(CLI::App& app, AnswerFlags& flags, const std::string& own_keys) {
+CLI::Range Positive() { return {1, std::numeric_limits<int32_t>::max(), "POSITIVE"}; }
+
+// `more_keys` go on from those that every such command takes.
+void AddRun(CLI::App& app, AnswerFlags& flags, const std::string& more_keys) {
   app.add_option("run", flags.run, "The directory of a run, or a model file")->required();
   app.add_option("key=value", flags.words,
-                 "device, precision, threads, model.new_item_scale, items.*, " + own_keys +
-                     ", or data.* and users.* for --input");
+                 "device, precision, threads, model.new_item_scale, items.*" + more_keys);
+}
+
+void AddShared(CLI::App& app, AnswerFlags& flags, const std::string& own_keys) {
+  AddRun(app, flags, own_keys + ", or data.* and users.* for --input");
   app.add_option("--at", flags.at,
                  "The time of the request, for a model with the time anchor `request`");
   AddTables(app, flags.tables, kNewerItemsHelp);
   app.add_flag("--raw-ids", flags.raw_ids, kRawIdsHelp);
 }
 
+void AddLists(CLI::App& app, ListFlags& flags) {
+  app.add_option("-k", flags.k, "Items in each list")->capture_default_str()->check(Positive());
+  AddRepeatable(app, "--allow", flags.allow.lists,
+                "The only items to recommend, with commas between");
+  AddRepeatable(app, "--deny", flags.deny.lists, "Items never to recommend, with commas between");
+  AddRepeatable(app, "--allow-file", flags.allow.files,
+                "As --allow, from a list or a table, which may have a column of users");
+  AddRepeatable(app, "--deny-file", flags.deny.files, "As --deny, from such a file");
+  app.add_option("--titles", flags.titles, "A table of items and their titles, for a last column");
+}
+
 void AddFlags(CLI::App& app, ScoreCommand& command) {
-  AddShared(app, command, "candidates.*");
+  AddShared(app, command, ", candidates.*");
   AddRepeatable(app, "--input", command.input, "A log of the users' histories")->required();
   app.add_option("--candidates", command.candidates, "A table with a user and an item in each row")
       ->required();
 }
 
 void AddFlags(CLI::App& app, RecommendCommand& command) {
-  const CLI::Range positive(1, std::numeric_limits<int32_t>::max(), "POSITIVE");
-  AddShared(app, command, "titles.*");
-  app.add_option("-k", command.k, "Items for each user")->capture_default_str()->check(positive);
+  AddShared(app, command, ", titles.*");
+  AddLists(app, command);
   CLI::Option_group* source = app.add_option_group("Histories");
   CLI::Option* history = source->add_option(
       "--history", command.history, "One user's item ids, oldest first, with commas between");
@@ -135,21 +151,61 @@ void AddFlags(CLI::App& app, RecommendCommand& command) {
   source->require_option(1);
   app.add_option("--times", command.times, "The times of --history, with commas between")
       ->needs(history);
-  AddRepeatable(app, "--allow", command.allow.lists,
-                "The only items to recommend, with commas between");
-  AddRepeatable(app, "--deny", command.deny.lists, "Items never to recommend, with commas between");
-  AddRepeatable(app, "--allow-file", command.allow.files,
-                "As --allow, from a list or a table, which may have a column of users");
-  AddRepeatable(app, "--deny-file", command.deny.files, "As --deny, from such a file");
-  app.add_option("--titles", command.titles,
-                 "A table of items and their titles, for a last column");
   CLI::Option* rank_by = app.add_option(
       "--rank-by", command.rank_by,
       "Order the retrieved items by a weighted sum of the model's labels, as in liked=1,bought=3");
   app.add_option("--retrieve", command.retrieve, "How many items --rank-by chooses among")
       ->capture_default_str()
-      ->check(positive)
+      ->check(Positive())
       ->needs(rank_by);
+}
+
+void AddFlags(CLI::App& app, SimilarCommand& command) {
+  AddRun(app, command, " or titles.*");
+  CLI::Option_group* which = app.add_option_group("Items");
+  which->add_option("--item", command.items, "The ids to find others for, with commas between");
+  which->add_flag("--all")->description("Do so for every item of the model");
+  which->require_option(1);
+  AddLists(app, command);
+  app.add_option("--items", command.tables.items, kNewerItemsHelp);
+  app.add_flag("--raw-ids", command.raw_ids, kRawIdsHelp);
+}
+
+void AddFlags(CLI::App& app, ExportCommand& command) {
+  AddShared(app, command, "");
+  CLI::Option* input = AddRepeatable(app, "--input", command.input, "A log of users' histories");
+  CLI::Option_group* which = app.add_option_group("Vectors");
+  which->add_flag("--item-vectors")->description("One for each item of the model")->excludes(input);
+  which->add_flag("--user-vectors", command.user_vectors, "One for each user of --input")
+      ->needs(input);
+  which->require_option(1);
+  app.add_option("-o,--output", command.output,
+                 "FILE.csv, FILE.jsonl, or FILE.npy with FILE.ids.csv; without it, CSV is printed");
+}
+
+void AddFlags(CLI::App& app, ServeCommand& command) {
+  AddRun(app, command, ", data.* or users.*");
+  ServerOptions& server = command.server;
+  app.add_option("--host", server.host, "The address to listen on; all but the loopback need a token")
+      ->capture_default_str();
+  app.add_option("--port", server.port, "0 takes any free port")
+      ->capture_default_str()
+      ->check(CLI::Range(0, 65535));
+  app.add_option("--token-file", command.token_file,
+                 "Holds the bearer token that requests need, unless REEL_TOKEN does");
+  AddRepeatable(app, "--input", command.input, "A log of the users' histories so far");
+  AddTables(app, command.tables, kNewerItemsHelp);
+  app.add_option("--journal", command.journal,
+                 "Where posted events are kept; the default is journal.jsonl beside the model");
+  app.add_option("--slots", command.slots, "How many users have caches at once")->check(Positive());
+  const auto add_limit = [&](const char* flag, auto& value, const char* help) {
+    app.add_option(flag, value, help)->capture_default_str()->check(Positive());
+  };
+  add_limit("--event-memory", command.event_mebibytes, "MiB of memory for posted events");
+  add_limit("--queue", server.queue, "How many requests may wait, before others get 503");
+  add_limit("--connections", server.connections, "How many connections may be open");
+  add_limit("--idle-timeout", server.idle_seconds, "Seconds for which a connection may be idle");
+  app.footer("Example: reel serve runs/views --input views.csv");
 }
 
 void AddFlags(CLI::App& app, GenerateCommand& command) {
@@ -187,6 +243,10 @@ int Run(int argc, char** argv, const Program& program) {
                                program, status);
   AddCommand<ScoreCommand>(app, "score", "Print the scores of given candidates as CSV", program,
                            status);
+  AddCommand<SimilarCommand>(app, "similar", "Print the items that are most like others as CSV",
+                             program, status);
+  AddCommand<ExportCommand>(app, "export", "Write the vectors of items or of users", program, status);
+  AddCommand<ServeCommand>(app, "serve", "Answer requests over HTTP", program, status);
   AddCommand<GenerateCommand>(app, "generate", "Print a synthetic log as CSV", program, status);
   AddCommand<KeysCommand>(app, "keys", "List the keys of a config", program, status);
   try {

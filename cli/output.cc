@@ -208,8 +208,8 @@ void PrintScores(std::span<const float> scores) {
   }
 }
 
-void RecommendationPrinter::PrintHeader(const std::vector<std::string>& labels) const {
-  std::cout << "user,rank,item,score";
+void RecommendationPrinter::PrintHeader(const char* start, const std::vector<std::string>& labels) const {
+  std::cout << start;
   for (const std::string& label : labels) std::cout << ',' << label;
   std::cout << (titles ? ",title\n" : "\n");
 }

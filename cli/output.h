@@ -40,7 +40,8 @@ void PrintEvents(const Log& log, IdFormat format);
 void PrintScores(std::span<const float> scores);
 
 struct RecommendationPrinter {
-  void PrintHeader(const std::vector<std::string>& labels) const;
+  // `start` names the columns up to the score.
+  void PrintHeader(const char* start, const std::vector<std::string>& labels) const;
   void Print(std::string_view user, const Recommendation& recommendation,
              const Scores& scores) const;
 

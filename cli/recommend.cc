@@ -1,7 +1,9 @@
 #include "reel/recommend/recommend.h"
 
 #include <algorithm>
+#include <functional>
 #include <iostream>
+#include <memory>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -11,7 +13,9 @@
 #include "reel/cli/arguments.h"
 #include "reel/cli/commands.h"
 #include "reel/cli/output.h"
+#include "reel/cli/vector_writer.h"
 #include "reel/recommend/score.h"
+#include "reel/recommend/vectors.h"
 
 namespace reel::cli {
 namespace {
@@ -45,52 +49,59 @@ absl::StatusOr<LabelWeights> WeightsOf(const std::string& list) {
   return weights;
 }
 
-// Also gives the `logs` among the arguments.
-absl::StatusOr<RecommendOptions> OptionsOf(const AnswerFlags& flags, const Program& program,
-                                           std::vector<std::string>& logs) {
-  const Arguments arguments(flags.tables.After(flags.words), flags.input, !flags.input.empty());
-  if (!arguments.config.empty() || (flags.input.empty() && !arguments.logs.empty()))
-    return internal::BadInput(
-        "command line: expected key=value, got ",
-        internal::Quoted(arguments.config.empty() ? arguments.logs[0] : arguments.config),
-        "; ids in a list need commas between");
-  logs = arguments.logs;
-  RecommendOptions options = {.run = flags.run,
-                              .overrides = arguments.overrides,
-                              .on_warning = Warn<std::string>,
-                              .on_read = PrintReading};
-  options.branches = program.branches;
-  if (flags.at) {
-    REEL_ASSIGN_OR_RETURN(options.time, ParseTime("--at", *flags.at));
-  }
+// Those that have the lists printed under `header`, which names the columns up to the score.
+absl::StatusOr<RecommendOptions> ListOptions(const ListFlags& flags, const Program& program,
+                                             std::vector<std::string>& logs, const char* header) {
+  REEL_ASSIGN_OR_RETURN(RecommendOptions options, flags.Options(program, logs));
+  options.k = flags.k;
+  options.allow = flags.allow;
+  options.deny = flags.deny;
+  options.titles = flags.titles;
+  const auto printer = std::make_shared<RecommendationPrinter>(RecommendationPrinter{StartCsv(flags.raw_ids)});
+  options.on_start = [=, has_log = !logs.empty()](const std::string& device,
+                                                  std::optional<Titles> found,
+                                                  const std::vector<std::string>& labels) {
+    if (has_log) ExplainCpu(device);
+    printer->titles = std::move(found);
+    printer->PrintHeader(header, labels);
+  };
+  options.on_answer = [=](std::string_view whose, const Recommendation& answer,
+                          const Scores& scores) {
+    printer->Print(whose, answer, scores);
+    return std::cout.good();
+  };
   return options;
 }
 
 }  // namespace
 
+absl::StatusOr<RecommendOptions> AnswerFlags::Options(const Program& program,
+                                           std::vector<std::string>& logs) const {
+  const Arguments arguments(tables.After(words), input, !input.empty());
+  if (!arguments.config.empty() || (input.empty() && !arguments.logs.empty()))
+    return internal::BadInput(
+        "command line: expected key=value, got ",
+        internal::Quoted(arguments.config.empty() ? arguments.logs[0] : arguments.config),
+        "; ids in a list need commas between");
+  logs = arguments.logs;
+  RecommendOptions options = {.run = run,
+                              .overrides = arguments.overrides,
+                              .on_warning = Warn<std::string>,
+                              .on_read = PrintReading};
+  options.branches = program.branches;
+  if (at) {
+    REEL_ASSIGN_OR_RETURN(options.time, ParseTime("--at", *at));
+  }
+  return options;
+}
+
 absl::Status RecommendCommand::Run(const Program& program) const {
   std::vector<std::string> logs;
-  REEL_ASSIGN_OR_RETURN(RecommendOptions options, OptionsOf(*this, program, logs));
-  options.k = k;
-  options.allow = allow;
-  options.deny = deny;
-  options.titles = titles;
+  REEL_ASSIGN_OR_RETURN(RecommendOptions options, ListOptions(*this, program, logs, "user,rank,item,score"));
   options.retrieve = retrieve;
   if (rank_by) {
     REEL_ASSIGN_OR_RETURN(options.weights, WeightsOf(*rank_by));
   }
-  RecommendationPrinter printer = {StartCsv(raw_ids)};
-  options.on_start = [&](const std::string& device, std::optional<Titles> found,
-                         const std::vector<std::string>& labels) {
-    if (!input.empty()) ExplainCpu(device);
-    printer.titles = std::move(found);
-    printer.PrintHeader(labels);
-  };
-  options.on_answer = [&](std::string_view user, const Recommendation& answer,
-                          const Scores& scores) {
-    printer.Print(user, answer, scores);
-    return std::cout.good();
-  };
   if (!input.empty()) return RecommendForLog(logs, options);
   REEL_ASSIGN_OR_RETURN(Request request, RequestOf(history, times));
   return RecommendForHistory(std::move(request), options);
@@ -98,7 +109,7 @@ absl::Status RecommendCommand::Run(const Program& program) const {
 
 absl::Status ScoreCommand::Run(const Program& program) const {
   std::vector<std::string> logs;
-  REEL_ASSIGN_OR_RETURN(RecommendOptions options, OptionsOf(*this, program, logs));
+  REEL_ASSIGN_OR_RETURN(RecommendOptions options, Options(program, logs));
   options.on_start = [](const std::string& device, const std::optional<Titles>& /*titles*/,
                         const std::vector<std::string>& columns) {
     ExplainCpu(device);
@@ -111,6 +122,31 @@ absl::Status ScoreCommand::Run(const Program& program) const {
                       PrintScores(scores);
                       return (std::cout << '\n').good();
                     });
+}
+
+absl::Status SimilarCommand::Run(const Program& program) const {
+  std::vector<std::string> logs;
+  REEL_ASSIGN_OR_RETURN(const RecommendOptions options,
+                        ListOptions(*this, program, logs, "item,rank,similar,score"));
+  if (!items) return FindSimilar(std::nullopt, options);
+  REEL_ASSIGN_OR_RETURN(const std::vector<std::string> ids, SplitIds("--item", *items));
+  return ids.empty() ? internal::BadInput("--item needs an id") : FindSimilar(ids, options);
+}
+
+absl::Status ExportCommand::Run(const Program& program) const {
+  std::vector<std::string> logs;
+  REEL_ASSIGN_OR_RETURN(const RecommendOptions options, Options(program, logs));
+  for (const std::string& log : LogSource{logs}.Files().value_or(logs)) {
+    if (std::error_code error; std::filesystem::equivalent(log, output, error))
+      return internal::BadInput("-o would replace the input, ", log);
+  }
+  REEL_ASSIGN_OR_RETURN(VectorWriter writer,
+                        VectorWriter::For(output, user_vectors ? "user" : "item", raw_ids));
+  const VectorSink sink = {std::bind_front(&VectorWriter::Start, &writer),
+                           std::bind_front(&VectorWriter::Add, &writer)};
+  REEL_RETURN_IF_ERROR(user_vectors ? ExportUserVectors(logs, options, sink)
+                                    : ExportItemVectors(options, sink));
+  return writer.Finish();
 }
 
 }  // namespace reel::cli

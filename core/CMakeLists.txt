@@ -17,6 +17,6 @@ reel_add_unit(reel_core tensors
   internal/flat_buffer.cc internal/plain_text.cc internal/tape_hooks.cc ${cuda_host})
 reel_add_unit(reel_core files COLD
   config.cc config_keys.cc config_yaml.cc part_keys.cc safetensors.cc
-  internal/cgroups.cc internal/checksum.cc internal/file.cc internal/gpu_support.cc internal/status.cc
-  internal/stored_file.cc internal/threads.cc internal/yaml.cc)
+  internal/cgroups.cc internal/checksum.cc internal/file.cc internal/gpu_support.cc internal/json_text.cc
+  internal/status.cc internal/stored_file.cc internal/threads.cc internal/yaml.cc)
 reel_add_unit(reel_core copy CUDA internal/copy_cuda.cu)

@@ -5,6 +5,8 @@
 #include <limits>
 #include <string>
 
+#include <absl/status/status.h>
+
 namespace reel {
 
 // A moment in Unix time.
@@ -30,6 +32,9 @@ struct TimeSpan {
   int64_t earliest = std::numeric_limits<int64_t>::max();
   int64_t latest = std::numeric_limits<int64_t>::min();
 };
+
+// An error if `time` lies beyond kLatestSeconds, in either direction.
+absl::Status CheckUnixSeconds(int64_t time);
 
 // As in "2024-01-31T08:26:00Z".
 std::string FormatTime(int64_t unix_seconds);

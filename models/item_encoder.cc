@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
 
 #include "reel/core/context.h"
@@ -24,6 +25,16 @@ constexpr const char* kChancesName = "items.chances";
 // Whether `tensor` is the only way to its memory.
 bool IsUnshared(const Tensor& tensor) {
   return tensor.storage().use_count() == 1 && tensor.storage()->memory.use_count() == 1;
+}
+
+// A matrix like `table` in the context's precision, whose rows come from `make(begin, end)`.
+template <typename Make>
+Tensor BySlabs(const Tensor& table, const Make& make) {
+  Tensor all = table.EmptyLike(table.shape(), Context::Current().precision());
+  internal::ForEachSlab(table.rows(), table, [&](int64_t begin, int64_t end) {
+    all.Rows(begin, end).CopyFrom(make(begin, end));
+  });
+  return all;
 }
 
 // A new item scores as a usual one with its features would. Many of them would crowd out the rest
@@ -116,13 +127,16 @@ Tensor ItemEncoder::PriorsOf(const Tensor& ids) const {
 
 Tensor ItemEncoder::RoundedOutputs() const {
   if (!features_.empty()) return Summed().RoundedOutputs();
-  const DType dtype = Context::Current().precision();
-  if (!normalises_ && !scales_.defined()) return table_.To(dtype);
-  Tensor vectors = table_.EmptyLike(table_.shape(), dtype);
-  internal::ForEachSlab(size(), table_, [&](int64_t begin, int64_t end) {
-    vectors.Rows(begin, end).CopyFrom(OutputsOf(begin, end));
+  if (!normalises_ && !scales_.defined()) return table_.To(Context::Current().precision());
+  return BySlabs(table_, std::bind_front(&ItemEncoder::OutputsOf, this));
+}
+
+Tensor ItemEncoder::Directions() const {
+  const Tensor table = Summed().table_;
+  return BySlabs(table, [&](int64_t begin, int64_t end) {
+    const Tensor rows = table.Rows(begin, end);
+    return CosineNormalize(normalises_ && priors_.defined() ? Standardized(rows) : rows);
   });
-  return vectors;
 }
 
 ItemEncoder ItemEncoder::Over(const Tensor& ids, const Tensor& rows) const {

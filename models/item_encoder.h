@@ -46,6 +46,8 @@ class ItemEncoder : public Module {
   Tensor Outputs() const;
   // The same in the context's precision, without a gradient or a whole copy in f32 on the way.
   Tensor RoundedOutputs() const;
+  // The same at unit length and without any prior, so that their products are cosines.
+  Tensor Directions() const;
 
   // With `model.prior`: f32 [size, kItemPriors]. It is set, and never trained.
   const Tensor& priors() const { return priors_; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <limits>
 #include <utility>
 
 #include <absl/container/flat_hash_map.h>
@@ -16,26 +17,6 @@
 
 namespace reel {
 namespace {
-
-// [users, dim], from batches of a bounded number of rows.
-Tensor QueriesAfter(std::span<const History> histories, const Recommender& model,
-                    const ItemEncoder& items) {
-  const int64_t users = std::ssize(histories);
-  const int64_t most_rows = MostBatchRows();
-  Tensor queries;
-  for (int64_t end = 0; end < users;) {
-    const int64_t first = end;
-    EventPacker packer = model.NewPacker();
-    while (end < users && std::max(packer.rows(), packer.members()) < most_rows)
-      packer.AddLatestKnown(histories[end++], model.config().max_len);
-    const Events events = std::move(packer).Pack().To(CurrentDevice());
-    Tensor part = model.Queries(LastRows(model.Encode(events, items)));
-    if (part.rows() == users) return part;
-    if (first == 0) queries = part.EmptyLike({users, part.cols()}, part.dtype());
-    queries.Rows(first, end).CopyFrom(part);
-  }
-  return queries;
-}
 
 // Lets `top`, whose ids are places in `among`, compete with the lower items in `best`.
 void Merge(const TopItems& top, ItemSubset among, int64_t k,
@@ -80,6 +61,29 @@ struct Scorer::Users {
     const Tensor matrix = Tensor::Of(facts).Reshape({std::ssize(items), kHabitFacts});
     amounts =
         (model.RepeatShifts(queries, ids, matrix, encoder) / model.score_scale()).To(DType::kF32);
+  }
+
+  // Leaves out each user's `denied` items too.
+  void Deny(CandidateLists denied) {
+    if (std::ranges::all_of(denied, [](std::span<const int32_t> own) { return own.empty(); }))
+      return;
+    offsets.resize(denied.size() + 1);
+    const std::vector<int32_t> had = std::exchange(items, {});
+    const std::vector<int64_t> ends = std::exchange(offsets, {0});
+    const std::vector<float> before =
+        amounts.defined() ? amounts.ToVector<float>() : std::vector<float>();
+    std::vector<float> after;
+    for (size_t user = 0; user < denied.size(); ++user) {
+      for (int64_t i = ends[user]; i < ends[user + 1]; ++i) {
+        if (std::ranges::binary_search(denied[user], had[i])) continue;
+        items.push_back(had[i]);
+        if (amounts.defined()) after.push_back(before[i]);
+      }
+      items.insert(items.end(), denied[user].begin(), denied[user].end());
+      offsets.push_back(std::ssize(items));
+      if (amounts.defined()) after.resize(items.size(), -std::numeric_limits<float>::infinity());
+    }
+    if (amounts.defined()) amounts = Tensor::Of(after).Reshape({std::ssize(after), 1});
   }
 
   // The items as places in `among`.
@@ -127,6 +131,24 @@ Scorer::Scorer(const Recommender& model, const ItemEncoder& items, Options optio
   if (options.sketch && !CurrentDevice().is_cuda()) sketch_ = TableSketch::Of(item_vectors_);
 }
 
+Tensor Scorer::Encode(std::span<const History> histories) const {
+  const int64_t users = std::ssize(histories);
+  const int64_t most_rows = MostBatchRows();
+  Tensor queries;
+  for (int64_t end = 0; end < users;) {
+    const int64_t first = end;
+    EventPacker packer = model_.NewPacker();
+    while (end < users && std::max(packer.rows(), packer.members()) < most_rows)
+      packer.AddLatestKnown(histories[end++], model_.config().max_len);
+    const Events events = std::move(packer).Pack().To(CurrentDevice());
+    Tensor part = model_.Queries(LastRows(model_.Encode(events, items_)));
+    if (part.rows() == users) return part;
+    if (first == 0) queries = part.EmptyLike({users, part.cols()}, part.dtype());
+    queries.Rows(first, end).CopyFrom(part);
+  }
+  return queries;
+}
+
 template <typename Visit>
 void Scorer::ForEachBatch(const Queries& queries, std::span<const History> histories,
                           const Visit& visit) const {
@@ -139,7 +161,7 @@ void Scorer::ForEachBatch(const Queries& queries, std::span<const History> histo
          ++end)
       habits += shifts ? histories[end].size() : 0;
     const std::span some = histories.subspan(first, end - first);
-    Users users = {.queries = queries ? queries(first, end) : QueriesAfter(some, model_, items_)};
+    Users users = {.queries = queries ? queries(first, end) : Encode(some)};
     if (exclude_seen_) users.ListSeen(some);
     if (shifts) users.ListHabits(some, model_, items_);
     visit(std::move(users), first);
@@ -169,13 +191,14 @@ std::vector<int32_t> Scorer::Rank(std::span<const History> histories,
 }
 
 BestItems Scorer::BestFor(const Queries& queries, std::span<const History> histories, int64_t k,
-                          ItemSubset among) const {
+                          ItemSubset among, CandidateLists denied) const {
   BestItems best(histories.size());
   const int64_t items = item_vectors_.rows();
   if (among.size(items) == 0) return best;
   // The sketch is read whole, which a short list does not repay.
   const bool sketches = sketch_ && best.size() == 1 && 16 * among.size(items) > items;
   ForEachBatch(queries, histories, [&](Users users, int64_t first) {
+    if (!denied.empty()) users.Deny(denied.subspan(first, users.queries.rows()));
     if (sketches) {
       using Ids = std::span<const int32_t>;
       const Jagged had = users.Seen(among);
@@ -191,14 +214,30 @@ BestItems Scorer::BestFor(const Queries& queries, std::span<const History> histo
       } else {
         users.items.clear();  // none of them is left
       }
-      Choose(users, {few}, k, best);
+      Choose(users, item_vectors_, {few}, k, best);
     } else {
-      Choose(users, among, k, std::span(best).subspan(first));
+      Choose(users, item_vectors_, among, k, std::span(best).subspan(first));
     }
   });
   const auto scale = static_cast<float>(model_.score_scale());
   for (std::vector<ScoredIndex>& own : best) {
     for (ScoredIndex& entry : own) entry.score *= scale;
+  }
+  return best;
+}
+
+BestItems Scorer::Nearest(const Tensor& directions, std::span<const int32_t> items, int64_t k,
+                          ItemSubset among, std::span<const int32_t> denied) {
+  BestItems best(items.size());
+  if (among.size(directions.rows()) == 0) return best;
+  for (int64_t first = 0; first < std::ssize(items); first += MostBatchRows()) {
+    const std::span some =
+        items.subspan(first, std::min(MostBatchRows(), std::ssize(items) - first));
+    Users users = {.items = {some.begin(), some.end()}};
+    users.queries = GatherRows(directions, Tensor::Of(users.items));
+    while (users.offsets.size() <= some.size()) users.offsets.push_back(users.offsets.back() + 1);
+    users.Deny(std::vector(some.size(), denied));
+    Choose(users, directions, among, k, std::span(best).subspan(first));
   }
   return best;
 }
@@ -223,21 +262,21 @@ std::vector<float> Scorer::ScoresFor(const Queries& queries, std::span<const His
   return all;
 }
 
-void Scorer::Choose(const Users& users, ItemSubset among, int64_t k,
-                    std::span<std::vector<ScoredIndex>> best) const {
+void Scorer::Choose(const Users& users, const Tensor& table, ItemSubset among, int64_t k,
+                    std::span<std::vector<ScoredIndex>> best) {
   const auto enter = [&](const Tensor& vectors, ItemSubset items) {
     Merge(FindTopItems(users.queries, vectors, std::min(k, vectors.rows()), users.Seen(items),
                        users.amounts),
           items, k, best);
   };
   if (!among.listed) {
-    enter(item_vectors_, {});
+    enter(table, {});
     return;
   }
   const std::span listed = *among.listed;
-  internal::ForEachSlab(std::ssize(listed), item_vectors_, [&](int64_t begin, int64_t end) {
+  internal::ForEachSlab(std::ssize(listed), table, [&](int64_t begin, int64_t end) {
     const std::span items = listed.subspan(begin, end - begin);
-    enter(GatherRows(item_vectors_, Tensor::Of(std::vector(items.begin(), items.end()))), {items});
+    enter(GatherRows(table, Tensor::Of(std::vector(items.begin(), items.end()))), {items});
   });
 }
 

@@ -40,9 +40,17 @@ class Scorer final : public Ranker {
   BestItems Best(std::span<const History> histories, int64_t k, ItemSubset among) const override {
     return BestFor({}, histories, k, among);
   }
-  // The same with `queries`, if there are any, in place of those from encoding the histories.
+  // The same with `queries`, if there are any, in place of those from encoding the histories. If
+  // there are `denied` lists, each user has one, which ascends, and gets none of its items.
   BestItems BestFor(const Queries& queries, std::span<const History> histories, int64_t k,
-                    ItemSubset among) const;
+                    ItemSubset among, CandidateLists denied = {}) const;
+  // For each of `items`, the `k` others whose `directions` are closest to its own, with the cosines.
+  static BestItems Nearest(const Tensor& directions, std::span<const int32_t> items, int64_t k,
+                           ItemSubset among, std::span<const int32_t> denied);
+
+  // [users, dim] and [items, dim]. Recommender says how they make a score.
+  Tensor Encode(std::span<const History> histories) const;
+  const Tensor& item_vectors() const { return item_vectors_; }
 
   // The scores of each user's own candidates in turn, whether or not they have been seen.
   std::vector<float> ScoresFor(const Queries& queries, std::span<const History> histories,
@@ -56,8 +64,8 @@ class Scorer final : public Ranker {
   template <typename Visit>
   void ForEachBatch(const Queries& queries, std::span<const History> histories,
                     const Visit& visit) const;
-  void Choose(const Users& users, ItemSubset among, int64_t k,
-              std::span<std::vector<ScoredIndex>> best) const;
+  static void Choose(const Users& users, const Tensor& table, ItemSubset among, int64_t k,
+                     std::span<std::vector<ScoredIndex>> best);
 
   const Recommender& model_;
   ItemEncoder items_;

@@ -53,14 +53,48 @@ void FollowTables(const RunConfig& run, const RecommendConfig& given, RecommendC
 }
 
 absl::StatusOr<Model> ModelOf(StoredModel stored, const RecommendConfig& config,
-                              const BranchFactories& branches) {
-  ModelOptions options = {.threads = static_cast<int>(config.threads),
+                              const BranchFactories& branches, bool serves) {
+  const auto threads = static_cast<int>(config.threads);
+  ModelOptions options = {.threads = serves ? 1 : threads,
+                          .concurrency = serves ? threads : 0,
                           .precision = config.precision,
                           .branches = branches};
   REEL_ASSIGN_OR_RETURN(options.device, FindDevice(config.device));
   if (config.exclude_seen != Toggle::kAuto)
     options.exclude_seen = config.exclude_seen == Toggle::kOn;
   return Model::From(std::move(stored), options);
+}
+
+absl::StatusOr<OpenedRun> OpenRun(const Paths& logs, const RecommendOptions& options, bool serves) {
+  REEL_ASSIGN_OR_RETURN(const RecommendConfig given,
+                        WithOverrides(RecommendConfig(), options.overrides));
+  const fs::path model_file = ModelPathOf(options.run);
+  REEL_ASSIGN_OR_RETURN(StoredModel stored, ReadModelFile(model_file));
+  const std::optional<LogRules> rules = stored.rules;
+  // A model file is all that this needs, so a config that is absent or broken is no fault.
+  const absl::StatusOr<RunConfig> read = ReadStoredConfig(options.run / kConfigFile);
+  const std::optional<RunConfig> trained = read.ok() ? std::optional(*read) : std::nullopt;
+  RecommendConfig start = StartingKeys(trained, rules, logs, options.titles);
+  if (trained) FollowTables(*trained, given, start);
+  REEL_ASSIGN_OR_RETURN(RecommendConfig config, WithOverrides(start, options.overrides));
+  config.data.paths = logs;
+  if (!given.users.path.empty() && ((logs.empty() && !serves) || stored.features.users.empty()))
+    return BadInput("--users has no effect without --input and a model that was trained with it");
+  TableReading newer;
+  if (!config.items.path.empty()) {
+    REEL_ASSIGN_OR_RETURN(newer, AddItemsFrom(config.items, stored));
+  }
+  stored.config.new_item_scale = config.new_item_scale.value_or(stored.config.new_item_scale);
+  REEL_ASSIGN_OR_RETURN(
+      Model model, At(model_file.string(), ModelOf(std::move(stored), config, options.branches, serves)));
+  if (options.time && model.config().time_anchor != TimeAnchor::kRequest)
+    return BadInput(
+        "--at has no effect unless the model was trained with model.time.anchor=request");
+  return OpenedRun{.config = std::move(config),
+                   .model = std::move(model),
+                   .encoding = given.data.encoding,
+                   .usual = rules ? rules->keys.columns : LogColumns(),
+                   .newer_items = std::move(newer)};
 }
 
 }  // namespace
@@ -85,38 +119,22 @@ void RecommendConfig::Declare(Keys keys) {
 }
 
 absl::StatusOr<OpenedRun> OpenedRun::Open(const Paths& logs, const RecommendOptions& options) {
-  REEL_ASSIGN_OR_RETURN(const RecommendConfig given,
-                        WithOverrides(RecommendConfig(), options.overrides));
-  const fs::path model_file = ModelPathOf(options.run);
-  REEL_ASSIGN_OR_RETURN(StoredModel stored, ReadModelFile(model_file));
-  const std::optional<LogRules> rules = stored.rules;
-  // A model file is all that this needs, so a config that is absent or broken is no fault.
-  const absl::StatusOr<RunConfig> read = ReadStoredConfig(options.run / kConfigFile);
-  const std::optional<RunConfig> trained = read.ok() ? std::optional(*read) : std::nullopt;
-  RecommendConfig start = StartingKeys(trained, rules, logs, options.titles);
-  if (trained) FollowTables(*trained, given, start);
-  REEL_ASSIGN_OR_RETURN(RecommendConfig config, WithOverrides(start, options.overrides));
-  config.data.paths = logs;
-  if (!given.users.path.empty() && (logs.empty() || stored.features.users.empty()))
-    return BadInput("--users has no effect without --input and a model that was trained with it");
-  TableReading newer;
-  if (!config.items.path.empty()) {
-    REEL_ASSIGN_OR_RETURN(newer, AddItemsFrom(config.items, stored));
-  }
-  stored.config.new_item_scale = config.new_item_scale.value_or(stored.config.new_item_scale);
-  REEL_ASSIGN_OR_RETURN(
-      Model model, At(model_file.string(), ModelOf(std::move(stored), config, options.branches)));
-  if (options.time && model.config().time_anchor != TimeAnchor::kRequest)
-    return BadInput(
-        "--at has no effect unless the model was trained with model.time.anchor=request");
-  return OpenedRun{.config = std::move(config),
-                   .model = std::move(model),
-                   .encoding = given.data.encoding,
-                   .usual = rules ? rules->keys.columns : LogColumns(),
-                   .newer_items = std::move(newer)};
+  return OpenRun(logs, options, /*serves=*/false);
+}
+
+absl::StatusOr<OpenedRun> OpenedRun::OpenToServe(const Paths& logs,
+                                                 const RecommendOptions& options) {
+  return OpenRun(logs, options, /*serves=*/true);
 }
 
 absl::StatusOr<Log> OpenedRun::ReadInput(const RecommendOptions& options) const {
+  REEL_ASSIGN_OR_RETURN(const Log log, ReadInOwnItems(options));
+  return log.WithItems(model.items());
+}
+
+absl::StatusOr<Log> OpenedRun::ReadInOwnItems(const RecommendOptions& options) const {
+  const FeatureSpace& space = model.features().users;
+  if (config.data.paths.empty()) return WithUsersFrom(config.users, space, Log(), usual.user);
   LogReading reading;
   REEL_ASSIGN_OR_RETURN(const Log log, ReadLog(config.data, reading, config.threads));
   if (options.on_read) options.on_read(config.data, log, reading);
@@ -127,8 +145,7 @@ absl::StatusOr<Log> OpenedRun::ReadInput(const RecommendOptions& options) const 
                                           "has no effect on a log without times"));
   }
   REEL_ASSIGN_OR_RETURN(Log all,
-                        WithUsersFrom(config.users, model.features().users,
-                                      log.WithIdleUsers().WithItems(model.items()), usual.user));
+                        WithUsersFrom(config.users, space,                                      log.WithIdleUsers(), usual.user));
   if (all.users().size() < reading.users)
     options.Warn(Text("gave nothing to ", reading.users - all.users().size(), " of ", reading.users,
                       " users, who are outside the k-core"));

@@ -1,4 +1,4 @@
-// What `recommend` and `score` both do first: load a run's model, and read a log for it.
+// What every command that answers does first: load a run's model, and read a log for it.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@
 
 namespace reel::internal {
 
-// The keys that `recommend` and `score` take. `auto` keeps what the model file says.
+// The keys that those commands take. `auto` keeps what the model file says.
 struct RecommendConfig {
   std::string device = "auto";
   std::optional<DType> precision;
@@ -32,9 +32,15 @@ struct OpenedRun {
   // `logs` is empty if the history comes from elsewhere.
   static absl::StatusOr<OpenedRun> Open(const std::vector<std::string>& logs,
                                         const RecommendOptions& options);
+  // The same for calls from many threads, each of which computes alone. Its users may have features
+  // without a log.
+  static absl::StatusOr<OpenedRun> OpenToServe(const std::vector<std::string>& logs,
+                                               const RecommendOptions& options);
 
   // With every user who has a row, and under the model's items.
   absl::StatusOr<Log> ReadInput(const RecommendOptions& options) const;
+  // The same under the log's own, which another model may know. Without a log it has no events.
+  absl::StatusOr<Log> ReadInOwnItems(const RecommendOptions& options) const;
 
   RecommendConfig config;
   Model model;

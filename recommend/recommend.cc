@@ -1,6 +1,7 @@
 #include "reel/recommend/recommend.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "reel/core/internal/status.h"
 #include "reel/recommend/opened_run.h"
@@ -64,10 +65,7 @@ class Answerer {
     REEL_ASSIGN_OR_RETURN(lists_, UserLists::Read(options_, run_.encoding, items(),
                                                   KnownIds{log.users(), run_.usual.user}));
     Start();
-    // Users are answered a group at a time, which bounds memory whatever k is.
-    constexpr int64_t kItemsPerGroup = 1 << 20;
-    const int64_t group = std::max<int64_t>(
-        kItemsPerGroup / std::min<int64_t>(retrieved_, run_.model.items().size()), 1);
+    const int64_t group = GroupSize();
     const int32_t users = log.users().size();
     int64_t idle = 0;
     int64_t cold = 0;
@@ -93,11 +91,37 @@ class Answerer {
     return absl::OkStatus();
   }
 
+  absl::Status AnswerItems(const std::optional<std::vector<std::string>>& ids) {
+    const Vocabulary& catalogue = run_.model.items();
+    std::vector<int32_t> all(ids ? ids->size() : catalogue.size());
+    std::iota(all.begin(), all.end(), 0);
+    for (size_t i = 0; ids && i < all.size(); ++i) {
+      REEL_ASSIGN_OR_RETURN(all[i], run_.model.IndexOf((*ids)[i]));
+    }
+    REEL_ASSIGN_OR_RETURN(lists_, UserLists::Read(options_, run_.encoding, items(), std::nullopt));
+    Start();
+    for (std::span<const int32_t> rest = all; !rest.empty();) {
+      const std::span group = rest.first(std::min(GroupSize(), std::ssize(rest)));
+      for (Recommendation& answer : run_.model.SimilarEach(group, options_.k, lists_.shared())) {
+        if (!HandOver(catalogue[rest.front()], {std::move(answer)})) return absl::OkStatus();
+        rest = rest.subspan(1);
+      }
+    }
+    return absl::OkStatus();
+  }
+
  private:
   Answerer(const RecommendOptions& options, OpenedRun run)
       : options_(options), run_(std::move(run)) {}
 
   KnownIds items() const { return {run_.model.items(), run_.usual.item}; }
+
+  // How many are answered at a time, which bounds memory whatever k is.
+  int64_t GroupSize() const {
+    constexpr int64_t kItemsPerGroup = 1 << 20;
+    return std::max<int64_t>(
+        kItemsPerGroup / std::min<int64_t>(retrieved_, run_.model.items().size()), 1);
+  }
 
   void Warn(const auto&... parts) const { options_.Warn(Text(parts...)); }
   void Start() {
@@ -183,6 +207,12 @@ absl::Status RecommendForLog(const std::vector<std::string>& paths,
 absl::Status RecommendForHistory(Request request, const RecommendOptions& options) {
   REEL_ASSIGN_OR_RETURN(Answerer answerer, Answerer::Open({}, options));
   return answerer.AnswerHistory(std::move(request));
+}
+
+absl::Status FindSimilar(const std::optional<std::vector<std::string>>& items,
+                         const RecommendOptions& options) {
+  REEL_ASSIGN_OR_RETURN(Answerer answerer, Answerer::Open({}, options));
+  return answerer.AnswerItems(items);
 }
 
 }  // namespace reel

@@ -1,6 +1,7 @@
 // From a run and some files to recommendations: how an input is read, and who is given what.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,5 +17,10 @@ absl::Status RecommendForLog(const std::vector<std::string>& paths,
 
 // Answers one user, whose name is empty. The request's time is that of `options`.
 absl::Status RecommendForHistory(Request request, const RecommendOptions& options);
+
+// Gives each of `items`, or without them each of the model's, the items that are most like it. The
+// callback `on_answer` gets it in place of a user.
+absl::Status FindSimilar(const std::optional<std::vector<std::string>>& items,
+                         const RecommendOptions& options);
 
 }  // namespace reel

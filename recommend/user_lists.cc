@@ -102,7 +102,7 @@ Recommendation UserLists::Answer(const Model& model, std::string_view user, cons
       ids.emplace_back(model.items()[item]);
     among.emplace(model.items(), ItemLists{.allow = std::move(ids)});
   }
-  // A shortlist without the user's denials would be as long as the catalogue.
+  // A shortlist with the user's denials would look the shared ones up again.
   Recommendation answer =
       model.RecommendEach({&history, 1}, k + std::ssize(own), among ? *among : shared_).front();
   std::erase_if(answer.items,

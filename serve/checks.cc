@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "reel/core/error.h"
 #include "reel/core/internal/finite.h"
 #include "reel/core/internal/status.h"
 
@@ -65,46 +64,42 @@ absl::Status CheckContents(const StoredModel& stored, const BranchFactories& bra
   return absl::OkStatus();
 }
 
-void RequireItems(std::span<const int32_t> items, const Recommender& model) {
+absl::Status CheckItems(std::span<const int32_t> items, const Recommender& model) {
   const int32_t highest = items.empty() ? -1 : std::ranges::max(items);
-  Require(highest < model.items().size(), "Model", "item ", highest, " is not among the model's ",
-          model.items().size());
+  if (highest < model.items().size()) return absl::OkStatus();
+  return BadInput("item ", highest, " is not among the model's ", model.items().size());
 }
 
-void RequireHistory(const History& history, const Recommender& model) {
-  RequireItems(history.items, model);
-  RequireItems(history.also_seen, model);
-  RequireSeconds(history.request_time, model);
-  const auto require_whole = [&](auto column) {
-    Require(column.empty() || column.size() == history.items.size(), "Model", history.size(),
-            " items do not match ", column.size(), " times or other values");
+absl::Status CheckHistory(const History& history, const Recommender& model) {
+  REEL_RETURN_IF_ERROR(CheckItems(history.items, model));
+  REEL_RETURN_IF_ERROR(CheckItems(history.also_seen, model));
+  REEL_RETURN_IF_ERROR(CheckSeconds(history.request_time, model));
+  size_t other_size = 0;
+  const auto note_size = [&](auto column) {
+    if (!column.empty() && column.size() != history.items.size()) other_size = column.size();
   };
-  ForEachFurtherColumn(require_whole, history);
+  ForEachFurtherColumn(note_size, history);
+  if (other_size > 0)
+    return BadInput(history.size(), " items do not match ", other_size, " times or other values");
   const Details last = history.details.empty() ? 0 : std::ranges::max(history.details);
-  Require(last == 0 || (history.detail_terms != nullptr && last < history.detail_terms->size()),
-          "Model", "the details ", last, " of an event have no terms");
+  if (last > 0 && (history.detail_terms == nullptr || last >= history.detail_terms->size()))
+    return BadInput("the details ", last, " of an event have no terms");
   const std::span times = history.times;
-  if (times.empty()) return;
-  RequireSeconds(times.front(), model);
-  RequireSeconds(times.back(), model);
-  for (size_t i = 1; i < times.size(); ++i) RequireInOrder(times[i - 1], times[i]);
+  if (times.empty()) return absl::OkStatus();
+  REEL_RETURN_IF_ERROR(CheckSeconds(times.front(), model));
+  REEL_RETURN_IF_ERROR(CheckSeconds(times.back(), model));
+  const auto early = std::ranges::is_sorted_until(times);
+  return early == times.end() ? absl::OkStatus() : CheckInOrder(early[-1], *early);
 }
 
-std::vector<Term> RequireTerms(const FeatureSpace& space, const Cells& cells) {
-  absl::StatusOr<std::vector<Term>> terms = space.Parse(cells);
-  Require(terms.ok(), "Model", terms.status().message());
-  return *std::move(terms);
+absl::Status CheckSeconds(std::optional<int64_t> time, const Recommender& model) {
+  return time && model.uses_times() ? CheckUnixSeconds(*time) : absl::OkStatus();
 }
 
-void RequireSeconds(std::optional<int64_t> time, const Recommender& model) {
-  if (!time || !model.uses_times()) return;
-  Require(*time >= -kLatestSeconds && *time <= kLatestSeconds, "Model", "the time ", *time,
-          " is too large to be in Unix seconds; if it is in milliseconds, divide it by 1000");
-}
-
-void RequireInOrder(int64_t first, int64_t second) {
-  Require(first <= second, "Model", "events must come oldest first, but one at time ", second,
-          " follows one at ", first);
+absl::Status CheckInOrder(int64_t first, int64_t second) {
+  if (first <= second) return absl::OkStatus();
+  return BadInput("events must come oldest first, but one at time ", second, " follows one at ",
+                  first);
 }
 
 }  // namespace reel::internal

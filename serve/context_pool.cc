@@ -13,7 +13,7 @@ ContextPool::ContextPool(ContextOptions options, int count) : forks_(options.dev
 void ContextPool::ForEach(const std::function<void(const Context&)>& visit) {
   const ForkGuard::Call call(forks_);
   // A CPU's allocator may be reached while it is in use; a GPU's is exchanged during a capture.
-  if (contexts_.front().device().is_cuda()) {
+  if (device().is_cuda()) {
     Run([&] { visit(contexts_.front()); });
   } else {
     std::ranges::for_each(contexts_, visit);

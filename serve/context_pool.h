@@ -32,6 +32,9 @@ class ContextPool {
   // `visit` may ask about memory and release it, but not compute.
   void ForEach(const std::function<void(const Context&)>& visit);
 
+  int size() const { return static_cast<int>(contexts_.size()); }
+  Device device() const { return contexts_.front().device(); }
+
   // Run and ForEach go through it, and so must whatever else locks a part of the model.
   ForkGuard& forks() { return forks_; }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <limits>
+#include <ranges>
 #include <utility>
 
 #include "reel/core/error.h"
@@ -10,6 +11,8 @@
 #include "reel/core/internal/tape_hooks.h"
 #include "reel/core/internal/threads.h"
 #include "reel/models/label_scorer.h"
+#include "reel/ops/embedding/embedding.h"
+#include "reel/serve/checks.h"
 
 namespace reel::internal {
 namespace {
@@ -27,45 +30,33 @@ std::vector<int64_t> CountsInCatalogue(const StoredModel& stored) {
   return counts;
 }
 
-// Some of the users of a call.
-struct Group {
-  // Their `each` values among those of all users.
-  std::vector<int32_t> Pick(std::span<const int32_t> all, size_t each) const {
-    std::vector<int32_t> own;
-    for (const size_t user : places)
-      std::ranges::copy(all.subspan(user * each, each), std::back_inserter(own));
-    return own;
-  }
-  // The reverse.
-  template <typename T>
-  void PutBack(std::vector<T> own, size_t each, std::vector<T>& all) const {
-    for (size_t i = 0; i < own.size(); ++i)
-      all[places[i / each] * each + i % each] = std::move(own[i]);
+// The same choice for each of some users. Denied items cost each of them time, so where that adds
+// up to more than the catalogue, they share a list of the others.
+class SharedChoice {
+ public:
+  SharedChoice(int64_t k, const Shortlist& among, int64_t users, int32_t catalogue)
+      : choice_{k, among.subset(), among.denied()} {
+    if (users * std::ssize(among.denied()) <= catalogue) return;
+    std::ranges::set_difference(std::views::iota(0, catalogue), among.denied(),
+                                std::back_inserter(others_));
+    choice_ = {k, {others_}};
   }
 
-  // `all` for these users, if there are any such queries.
-  Scorer::Queries Among(const QueriesOf& all) const {
-    if (!all) return {};
-    return [this, &all](int64_t first, int64_t end) {
-      return all(std::span(places).subspan(first, end - first));
-    };
-  }
+  const Choice& operator*() const { return choice_; }
 
-  std::vector<size_t> places;
-  std::vector<History> histories;
+ private:
+  std::vector<int32_t> others_;
+  Choice choice_;
 };
 
-// Those who have a known item, and the rest. Only the first are scored: the others' scores would
-// all tie, which is the slowest case of all.
-std::pair<Group, Group> KnownAndCold(std::span<const History> all) {
-  std::pair<Group, Group> groups;
-  for (size_t user = 0; user < all.size(); ++user) {
-    const bool known = std::ranges::any_of(all[user].items, [](int32_t item) { return item >= 0; });
-    Group& group = known ? groups.first : groups.second;
-    group.places.push_back(user);
-    group.histories.push_back(all[user]);
+std::vector<Vector> RowsOnHost(const Tensor& matrix, double scale) {
+  const std::vector<float> all = matrix.To(DType::kF32).ToVector<float>();
+  std::vector<Vector> rows;
+  for (std::span rest = all; !rest.empty(); rest = rest.subspan(matrix.cols())) {
+    for (float& value : rows.emplace_back(rest.begin(), rest.begin() + matrix.cols()))
+      value *= static_cast<float>(scale);
   }
-  return groups;
+  return rows;
 }
 
 }  // namespace
@@ -135,15 +126,97 @@ std::vector<Recommendation> Engine::Recommend(std::span<const History> histories
   Require(k > 0, "Recommend", "k must be positive, got ", k);
   if (!among.IsFor(items_)) return Recommend(histories, k, among.For(items_), queries);
 
-  const BestItems best = BestFor(queries, histories, k, among.subset());
-  std::vector<Recommendation> answers(histories.size());
+  const SharedChoice choice(k, among, std::ssize(histories), items_.size());
+  std::vector<Recommendation> answers;
+  for (auto& answer : Answer(queries, histories, std::vector(histories.size(), *choice)))
+    answers.push_back(RequireOk(std::move(answer)));
+  return answers;
+}
+
+Answers Engine::AnswerEach(std::span<const IndexedQuestion> questions,
+                           const QueriesOf& queries) const {
+  // A faulty question stays in its place, as one for no item after no event.
+  std::vector<History> histories(questions.size());
+  std::vector<Choice> choices(questions.size());
+  std::vector<Shortlist> lists(questions.size());
+  for (size_t user = 0; user < questions.size(); ++user) {
+    const auto& [history, k, own] = questions[user];
+    if (!history.ok() || k <= 0) continue;
+    histories[user] = *history;
+    lists[user] = Shortlist(items_, *own);
+    choices[user] = {k, lists[user].subset(), lists[user].denied()};
+  }
+  Answers answers = Answer(queries, histories, choices);
+  for (size_t user = 0; user < questions.size(); ++user) {
+    const IndexedQuestion& question = questions[user];
+    if (question.k <= 0) answers[user] = BadInput("k must be positive, got ", question.k);
+    if (!question.history.ok()) answers[user] = question.history.status();
+  }
+  return answers;
+}
+
+Answers Engine::Answer(const QueriesOf& queries, std::span<const History> histories,
+                       std::span<const Choice> choices) const {
+  const BestItems best = BestFor(queries, histories, choices);
+  Answers answers(histories.size());
   for (size_t user = 0; user < histories.size(); ++user) {
-    Recommendation& answer = answers[user];
+    Recommendation answer = Named(best[user]);
     answer.unknown_events = histories[user].unknown_events();
     answer.by_popularity = answer.unknown_events == histories[user].size();
-    for (const auto [item, score] : best[user])
-      answer.items.push_back({std::string(items_[item]), score});
+    const absl::Status sound = answer.items.empty() && !answer.by_popularity
+                                   ? CheckNoneLeft(histories[user], choices[user])
+                                   : absl::OkStatus();
+    answers[user] = sound.ok() ? absl::StatusOr<Recommendation>(std::move(answer)) : sound;
   }
+  return answers;
+}
+
+Recommendation Engine::Named(std::span<const ScoredIndex> best) const {
+  Recommendation named;
+  named.items.reserve(best.size());
+  for (const auto [item, score] : best) named.items.push_back({std::string(items_[item]), score});
+  return named;
+}
+
+std::vector<Vector> Engine::UserVectors(std::span<const History> histories,
+                                        const QueriesOf& queries) const {
+  const UserGroup known = KnownAndCold(histories).first;
+  std::vector<Vector> vectors(histories.size());
+  if (known.places.empty()) return vectors;
+  contexts_.Run([&] {
+    const Tensor all = queries ? queries(known.places) : scorer_->Encode(known.histories);
+    known.PutBack(RowsOnHost(all, recommender_.score_scale()), 1, vectors);
+  });
+  return vectors;
+}
+
+absl::StatusOr<Vector> Engine::UserVector(const History& history, const QueriesOf& queries) const {
+  Vector vector = std::move(UserVectors({&history, 1}, queries).front());
+  if (vector.empty()) return absl::NotFoundError("the history has no item that the model knows");
+  return vector;
+}
+
+std::vector<Vector> Engine::ItemVectors(std::span<const int32_t> items) const {
+  if (items.empty()) return {};
+  return contexts_.Run([&] {
+    const Tensor ids = Tensor::Of(std::vector(items.begin(), items.end()));
+    return RowsOnHost(GatherRows(scorer_->item_vectors(), ids), 1);
+  });
+}
+
+std::vector<Recommendation> Engine::Similar(std::span<const int32_t> items, int64_t k,
+                                            const Shortlist& among) const {
+  Require(k > 0, "Similar", "k must be positive, got ", k);
+  if (!among.IsFor(items_)) return Similar(items, k, among.For(items_));
+
+  const SharedChoice choice(k, among, std::ssize(items), items_.size());
+  const BestItems best = contexts_.Run([&] {
+    if (const std::scoped_lock lock(directions_mutex_); !directions_.defined())
+      directions_ = recommender_.items().Directions();
+    return Scorer::Nearest(directions_, items, k, (*choice).among, (*choice).denied);
+  });
+  std::vector<Recommendation> answers(items.size());
+  std::ranges::transform(best, answers.begin(), std::bind_front(&Engine::Named, this));
   return answers;
 }
 
@@ -178,7 +251,7 @@ std::vector<Scores> Engine::Score(std::span<const History> histories, CandidateL
 std::vector<float> Engine::NextItemScores(std::span<const History> histories,
                                           CandidateLists candidates,
                                           const QueriesOf& queries) const {
-  const Group known = KnownAndCold(histories).first;
+  const UserGroup known = KnownAndCold(histories).first;
   std::vector<std::span<const int32_t>> lists(known.places.size());
   std::ranges::transform(known.places, lists.begin(),
                          [&](size_t user) { return candidates[user]; });
@@ -206,24 +279,56 @@ std::vector<int32_t> Engine::Rank(std::span<const History> histories,
   return ranks;
 }
 
-BestItems Engine::BestFor(const QueriesOf& queries, std::span<const History> histories, int64_t k,
-                          ItemSubset among) const {
-  const auto [known, cold] = KnownAndCold(histories);
-  BestItems best(histories.size());
-  contexts_.Run([&] {
-    known.PutBack(scorer_->BestFor(known.Among(queries), known.histories, k, among), 1, best);
-  });
-  for (const size_t user : known.places) {
-    if (best[user].empty()) RequireNoneLeft(histories[user], among);
+BestItems Engine::Best(std::span<const History> histories, int64_t k, ItemSubset among) const {
+  const Choice choice = {k, among};
+  BestItems best = BestFor({}, histories, std::vector(histories.size(), choice));
+  for (size_t user = 0; user < histories.size(); ++user) {
+    if (best[user].empty()) RequireOk(CheckNoneLeft(histories[user], choice));
   }
-  if (!cold.places.empty()) cold.PutBack(popularity_.Best(cold.histories, k, among), 1, best);
   return best;
 }
 
-void Engine::RequireNoneLeft(const History& history, ItemSubset among) const {
-  const auto is_listed = [&](int32_t item) { return among.PlaceOf(item) >= 0; };
-  const int64_t excluded = exclude_seen_ ? std::ssize(SeenItems(history, is_listed)) : 0;
-  Require(excluded == among.size(items_.size()), "Recommend", "the model's scores are not finite");
+BestItems Engine::BestFor(const QueriesOf& queries, std::span<const History> histories,
+                          std::span<const Choice> choices) const {
+  const auto [known, cold] = KnownAndCold(histories);
+  BestItems best(histories.size());
+  const auto choose = [&, &known = known] {
+    const std::vector<UserGroup> groups = known.ByList(choices);
+    // Each list takes a pass of its own over its items, but all users are encoded together.
+    const QueriesOf shared =
+        groups.size() == 1
+            ? queries
+            : known.From(queries ? queries(known.places) : scorer_->Encode(known.histories));
+    for (const UserGroup& group : groups) {
+      const UserGroup::Wants wants = group.WantsAmong(choices);
+      group.PutBack(scorer_->BestFor(group.Among(shared), group.histories, wants.most_k,
+                                     wants.among, wants.denied),
+                    1, best);
+    }
+  };
+  if (!known.places.empty()) contexts_.Run(choose);
+  for (const UserGroup& group : cold.ByList(choices)) {
+    const UserGroup::Wants wants = group.WantsAmong(choices);
+    const int64_t k = std::min<int64_t>(wants.most_k, items_.size()) + wants.most_denied;
+    group.PutBack(popularity_.Best(group.histories, k, wants.among), 1, best);
+  }
+  for (const size_t user : cold.places) {
+    std::erase_if(best[user], [&](ScoredIndex entry) {
+      return std::ranges::binary_search(choices[user].denied, entry.item);
+    });
+  }
+  for (size_t user = 0; user < best.size(); ++user)
+    best[user].resize(std::min(choices[user].k, std::ssize(best[user])));
+  return best;
+}
+
+absl::Status Engine::CheckNoneLeft(const History& history, const Choice& choice) const {
+  const auto is_wanted = [&](int32_t item) {
+    return choice.among.PlaceOf(item) >= 0 && !std::ranges::binary_search(choice.denied, item);
+  };
+  const int64_t seen = exclude_seen_ ? std::ssize(SeenItems(history, is_wanted)) : 0;
+  if (seen + std::ssize(choice.denied) == choice.among.size(items_.size())) return absl::OkStatus();
+  return absl::InternalError("the model's scores are not finite");
 }
 
 }  // namespace reel::internal

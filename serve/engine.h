@@ -16,19 +16,26 @@
 #include "reel/serve/request.h"
 #include "reel/serve/scores.h"
 #include "reel/serve/shortlist.h"
+#include "reel/serve/user_group.h"
 
 namespace reel::internal {
 
 using ItemIndices = absl::flat_hash_map<std::string_view, int32_t>;
 
-// [users, dim]: the queries after some of a call's histories, which `users` gives by their places.
-using QueriesOf = std::function<Tensor(std::span<const size_t> users)>;
-
 // The chances of the labels for all of a call's candidates in turn.
 using ChancesOf = std::function<std::vector<float>()>;
 
+// A Question in the terms of one model, or what is wrong with it.
+struct IndexedQuestion {
+  absl::StatusOr<History> history;
+  int64_t k = 0;
+  const ItemLists* lists = nullptr;
+};
+
+using Answers = std::vector<absl::StatusOr<Recommendation>>;
+
 // A loaded model, as its handles and its stream pools share it. Once it is loaded, only its
-// contexts and its indices change. It ranks by popularity for a user who has no known item.
+// contexts change, and what it builds at first use. It ranks by popularity for a user who has no known item.
 class Engine final : public Ranker {
  public:
   // Call Load before anything else.
@@ -61,23 +68,34 @@ class Engine final : public Ranker {
   std::vector<Recommendation> Recommend(std::span<const History> histories, int64_t k,
                                         const Shortlist& among,
                                         const QueriesOf& queries = {}) const;
+  Answers AnswerEach(std::span<const IndexedQuestion> questions,
+                     const QueriesOf& queries = {}) const;
   // A model with labels takes `chances` instead, if there are any.
   std::vector<Scores> Score(std::span<const History> histories, CandidateLists candidates,
                             const QueriesOf& queries = {}, const ChancesOf& chances = {}) const;
   std::vector<int32_t> Rank(std::span<const History> histories,
                             std::span<const int32_t> targets) const override;
-  BestItems Best(std::span<const History> histories, int64_t k, ItemSubset among) const override {
-    return BestFor({}, histories, k, among);
-  }
+  BestItems Best(std::span<const History> histories, int64_t k, ItemSubset among) const override;
+  // That of a user who has no known item is empty.
+  std::vector<Vector> UserVectors(std::span<const History> histories,
+                                  const QueriesOf& queries = {}) const;
+  // For one user, for whom that is an error.
+  absl::StatusOr<Vector> UserVector(const History& history, const QueriesOf& queries = {}) const;
+  std::vector<Vector> ItemVectors(std::span<const int32_t> items) const;
+  std::vector<Recommendation> Similar(std::span<const int32_t> items, int64_t k,
+                                      const Shortlist& among) const;
 
  private:
-  BestItems BestFor(const QueriesOf& queries, std::span<const History> histories, int64_t k,
-                    ItemSubset among) const;
+  BestItems BestFor(const QueriesOf& queries, std::span<const History> histories,
+                    std::span<const Choice> choices) const;
+  Answers Answer(const QueriesOf& queries, std::span<const History> histories,
+                 std::span<const Choice> choices) const;
+  Recommendation Named(std::span<const ScoredIndex> best) const;
   // Those of all users end to end.
   std::vector<float> NextItemScores(std::span<const History> histories, CandidateLists candidates,
                                     const QueriesOf& queries) const;
-  // Throws unless a user who got no item had none left to get.
-  void RequireNoneLeft(const History& history, ItemSubset among) const;
+  // An error unless a user who got no item had none left to get.
+  absl::Status CheckNoneLeft(const History& history, const Choice& choice) const;
 
   mutable ContextPool contexts_;
   Recommender recommender_;
@@ -89,6 +107,8 @@ class Engine final : public Ranker {
   int64_t kept_bytes_ = 0;
   mutable std::mutex indices_mutex_;
   mutable ItemIndices indices_;
+  mutable std::mutex directions_mutex_;
+  mutable Tensor directions_;
 };
 
 }  // namespace reel::internal

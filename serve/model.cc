@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <utility>
 
 #include "reel/core/error.h"
@@ -11,6 +12,8 @@
 
 namespace reel {
 namespace {
+
+using internal::RequireOk;
 
 // What loading frees on the host must not stay in the calling thread's cache.
 constexpr ContextOptions kUncached = {.threads = 1, .max_cached_bytes = 0};
@@ -27,25 +30,27 @@ void DeleteIfUsable(const internal::Engine* engine) {
 // A request in the terms of one model. The request must outlive it.
 class IndexedRequest {
  public:
-  IndexedRequest(const Request& request, std::vector<int32_t> items, const FeatureSpaces& spaces)
-      : request_(request),
-        items_(std::move(items)),
-        user_(internal::RequireTerms(spaces.users, request.user)) {
-    Require(!request.time || request.times.size() == request.history.size(), "Recommend",
-            "the time of a request needs those of the events");
-    for (const Cells& cells : request.details) {
-      details_.push_back(terms_.size());
-      terms_.Add(internal::RequireTerms(spaces.events, cells));
-    }
-  }
+  IndexedRequest(const Request& request, std::vector<int32_t> items)
+      : request_(request), items_(std::move(items)) {}
 
-  History history() const {
-    return {.items = items_,
-            .times = request_.times,
-            .request_time = request_.time,
-            .details = details_,
-            .detail_terms = &terms_,
-            .user = user_};
+  // Call it once. The history lasts as long as this.
+  absl::StatusOr<History> For(const Recommender& model) {
+    REEL_ASSIGN_OR_RETURN(user_, model.spaces().users.Parse(request_.user));
+    if (request_.time && request_.times.size() != request_.history.size())
+      return internal::BadInput("the time of a request needs those of the events");
+    for (const Cells& cells : request_.details) {
+      REEL_ASSIGN_OR_RETURN(const std::vector<Term> terms, model.spaces().events.Parse(cells));
+      details_.push_back(terms_.size());
+      terms_.Add(terms);
+    }
+    const History history = {.items = items_,
+                             .times = request_.times,
+                             .request_time = request_.time,
+                             .details = details_,
+                             .detail_terms = &terms_,
+                             .user = user_};
+    REEL_RETURN_IF_ERROR(internal::CheckHistory(history, model));
+    return history;
   }
 
  private:
@@ -55,6 +60,23 @@ class IndexedRequest {
   std::vector<Details> details_;
   TermLists terms_ = TermLists::ForDetails();
 };
+
+// Unlike Engine::IndicesOf it builds no index, which a program that asks once would not repay.
+std::vector<int32_t> FindEach(const Vocabulary& items, std::span<const std::string> ids) {
+  std::vector<int32_t> indices(ids.size());
+  std::ranges::transform(ids, indices.begin(),
+                         [&](const std::string& id) { return items.Find(id).value_or(-1); });
+  return indices;
+}
+
+void RequireHistories(std::span<const History> histories, const Recommender& model) {
+  for (const History& history : histories) RequireOk(internal::CheckHistory(history, model));
+}
+
+void RequireKnown(std::span<const int32_t> items, const Recommender& model) {
+  Require(items.empty() || std::ranges::min(items) >= 0, "Model", "an unknown item has no vector");
+  RequireOk(internal::CheckItems(items, model));
+}
 
 }  // namespace
 
@@ -79,41 +101,104 @@ absl::StatusOr<Model> Model::From(StoredModel stored, const ModelOptions& option
 }
 
 Recommendation Model::Answer(const Request& request, int64_t k, const Shortlist& among) const {
-  std::vector<int32_t> indices(request.history.size());
-  std::ranges::transform(request.history, indices.begin(),
-                         [&](const std::string& id) { return items().Find(id).value_or(-1); });
-  const IndexedRequest indexed(request, std::move(indices), features());
-  return RecommendEach(std::array{indexed.history()}, k, among).front();
+  IndexedRequest indexed(request, FindEach(items(), request.history));
+  const History history = RequireOk(indexed.For(engine()->recommender()));
+  return std::move(engine()->Recommend({&history, 1}, k, among).front());
+}
+
+std::vector<absl::StatusOr<Recommendation>> Model::AnswerEach(
+    std::span<const Question> questions) const {
+  std::deque<IndexedRequest> requests;
+  std::vector<internal::IndexedQuestion> indexed;
+  for (const auto& [request, k, lists] : questions) {
+    IndexedRequest& own = requests.emplace_back(request, engine()->IndicesOf(request.history));
+    indexed.push_back({own.For(engine()->recommender()), k, &lists});
+  }
+  return engine()->AnswerEach(indexed);
 }
 
 Scores Model::Score(const Request& request, const std::vector<std::string>& candidates) const {
-  const IndexedRequest indexed(request, engine()->IndicesOf(request.history), features());
+  IndexedRequest indexed(request, engine()->IndicesOf(request.history));
+  const History history = RequireOk(indexed.For(engine()->recommender()));
   const std::vector<int32_t> items = engine()->IndicesOf(candidates);
-  return std::move(ScoreEach(std::array{indexed.history()}, std::array{std::span(items)}).front());
+  return std::move(engine()->Score({&history, 1}, std::array{std::span(items)}).front());
+}
+
+std::vector<absl::StatusOr<Scores>> Model::ScoreEach(std::span<const Offer> offers) const {
+  std::vector<absl::StatusOr<Scores>> answers;
+  std::deque<IndexedRequest> requests;
+  std::vector<History> histories;
+  std::vector<std::vector<int32_t>> items;
+  for (const auto& [request, candidates] : offers) {
+    const absl::StatusOr<History> history =
+        requests.emplace_back(request, engine()->IndicesOf(request.history))
+            .For(engine()->recommender());
+    answers.push_back(history.ok() ? absl::StatusOr<Scores>(Scores()) : history.status());
+    if (!history.ok()) continue;
+    histories.push_back(*history);
+    items.push_back(engine()->IndicesOf(candidates));
+  }
+  std::vector<Scores> scores =
+      engine()->Score(histories, std::vector<std::span<const int32_t>>(items.begin(), items.end()));
+  for (auto next = scores.begin(); absl::StatusOr<Scores>& answer : answers) {
+    if (answer.ok()) answer = std::move(*next++);
+  }
+  return answers;
+}
+
+absl::StatusOr<Recommendation> Model::Similar(std::string_view item, int64_t k,
+                                              const Shortlist& among) const {
+  REEL_ASSIGN_OR_RETURN(const int32_t index, IndexOf(item));
+  return std::move(SimilarEach({&index, 1}, k, among).front());
+}
+
+absl::StatusOr<Vector> Model::ItemVector(std::string_view item) const {
+  REEL_ASSIGN_OR_RETURN(const int32_t index, IndexOf(item));
+  return std::move(ItemVectors({&index, 1}).front());
+}
+
+absl::StatusOr<Vector> Model::UserVector(const Request& request) const {
+  IndexedRequest indexed(request, FindEach(items(), request.history));
+  REEL_ASSIGN_OR_RETURN(const History history, indexed.For(engine()->recommender()));
+  return engine()->UserVector(history);
 }
 
 std::vector<Scores> Model::ScoreEach(std::span<const History> histories,
                                      CandidateLists candidates) const {
   Require(histories.size() == candidates.size(), "Score", histories.size(),
           " histories do not match ", candidates.size(), " lists of candidates");
-  for (const History& history : histories)
-    internal::RequireHistory(history, engine()->recommender());
-  for (const std::span own : candidates) internal::RequireItems(own, engine()->recommender());
+  RequireHistories(histories, engine()->recommender());
+  for (const std::span own : candidates)
+    RequireOk(internal::CheckItems(own, engine()->recommender()));
   return engine()->Score(histories, candidates);
 }
 
 std::vector<Recommendation> Model::RecommendEach(std::span<const History> histories, int64_t k,
                                                  const Shortlist& among) const {
-  for (const History& history : histories)
-    internal::RequireHistory(history, engine()->recommender());
+  RequireHistories(histories, engine()->recommender());
   return engine()->Recommend(histories, k, among);
+}
+
+std::vector<Recommendation> Model::SimilarEach(std::span<const int32_t> items, int64_t k,
+                                               const Shortlist& among) const {
+  RequireKnown(items, engine()->recommender());
+  return engine()->Similar(items, k, among);
+}
+
+std::vector<Vector> Model::ItemVectors(std::span<const int32_t> items) const {
+  RequireKnown(items, engine()->recommender());
+  return engine()->ItemVectors(items);
+}
+
+std::vector<Vector> Model::UserVectors(std::span<const History> histories) const {
+  RequireHistories(histories, engine()->recommender());
+  return engine()->UserVectors(histories);
 }
 
 std::vector<int32_t> Model::Rank(std::span<const History> histories,
                                  std::span<const int32_t> targets) const {
-  for (const History& history : histories)
-    internal::RequireHistory(history, engine()->recommender());
-  internal::RequireItems(targets, engine()->recommender());
+  RequireHistories(histories, engine()->recommender());
+  RequireOk(internal::CheckItems(targets, engine()->recommender()));
   const size_t each =
       histories.empty() ? 0 : std::max<size_t>(targets.size() / histories.size(), 1);
   Require(histories.size() * each == targets.size(), "Rank", histories.size(),
@@ -177,6 +262,12 @@ const std::shared_ptr<const internal::Engine>& Model::engine() const {
 
 const Ranker& Model::ranker() const { return *engine(); }
 const Vocabulary& Model::items() const { return engine()->items(); }
+
+absl::StatusOr<int32_t> Model::IndexOf(std::string_view item) const {
+  if (const std::optional<int32_t> index = items().Find(item)) return *index;
+  return absl::NotFoundError("the model does not know the item " + internal::Quoted(item));
+}
+
 const std::vector<int32_t>& Model::new_items() const { return engine()->new_items(); }
 
 std::vector<std::string> Model::score_columns() const { return engine()->ScoreColumns(); }
@@ -184,6 +275,8 @@ std::vector<std::string> Model::score_columns() const { return engine()->ScoreCo
 const FeatureSpaces& Model::features() const { return engine()->recommender().spaces(); }
 
 const ModelConfig& Model::config() const { return engine()->recommender().config(); }
+Device Model::device() const { return engine()->contexts().device(); }
+int Model::concurrency() const { return engine()->contexts().size(); }
 bool Model::excludes_seen() const { return engine()->excludes_seen(); }
 
 }  // namespace reel

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -49,15 +50,35 @@ class Model {
   // The same for a history with times or features.
   Recommendation Answer(const Request& request, int64_t k, const Shortlist& among = {}) const;
 
+  // Answers them together, which on a GPU is far quicker than one by one. A question that Answer
+  // would throw for gets an error, and spoils no other.
+  std::vector<absl::StatusOr<Recommendation>> AnswerEach(std::span<const Question> questions) const;
+
   // For each of the raw ids in `candidates`, be it seen or not: the probability of each label, or
   // without labels its score. No candidate's depends on the others, to rounding.
   Scores Score(const Request& request, const std::vector<std::string>& candidates) const;
+  // The same for several requests together, with errors as in AnswerEach.
+  std::vector<absl::StatusOr<Scores>> ScoreEach(std::span<const Offer> offers) const;
 
-  // These three take indices into this model's items(), as Log::WithItems gives.
+  // The other items whose vectors point most nearly the same way, with the cosines as scores. The
+  // first call makes a copy of the item table. It is NotFound for an item that the model lacks.
+  absl::StatusOr<Recommendation> Similar(std::string_view item, int64_t k,
+                                         const Shortlist& among = {}) const;
+  // The dot product of these two is a Recommendation's score, apart from any term for repeats. They
+  // are NotFound for an unknown item, and for a history that has only such.
+  absl::StatusOr<Vector> ItemVector(std::string_view item) const;
+  absl::StatusOr<Vector> UserVector(const Request& request) const;
+
+  // The calls from here to Rank take indices into this model's items(), as Log::WithItems gives.
   std::vector<Recommendation> RecommendEach(std::span<const History> histories, int64_t k,
                                             const Shortlist& among = {}) const;
   std::vector<Scores> ScoreEach(std::span<const History> histories,
                                 CandidateLists candidates) const;
+  std::vector<Recommendation> SimilarEach(std::span<const int32_t> items, int64_t k,
+                                          const Shortlist& among = {}) const;
+  std::vector<Vector> ItemVectors(std::span<const int32_t> items) const;
+  // That of a history without a known item is empty.
+  std::vector<Vector> UserVectors(std::span<const History> histories) const;
   // The rank, from 1, at which each history's target would be recommended. Ties count against it.
   // There may be several targets for each history in turn, the same number for all.
   std::vector<int32_t> Rank(std::span<const History> histories,
@@ -75,6 +96,8 @@ class Model {
   void Synchronize() const;
 
   const Vocabulary& items() const;
+  // Its place among those, or NotFound.
+  absl::StatusOr<int32_t> IndexOf(std::string_view item) const;
   // The indices of those that it knows by their features alone, ascending.
   const std::vector<int32_t>& new_items() const;
   // In alphabetical order. It has none unless it was trained with rank.labels.
@@ -84,9 +107,13 @@ class Model {
   const FeatureSpaces& features() const;
   const ModelConfig& config() const;
   bool excludes_seen() const;
+  Device device() const;
+  // How many calls compute at once.
+  int concurrency() const;
 
  private:
   friend class StreamPool;
+  friend class UserStreams;
 
   explicit Model(std::shared_ptr<const internal::Engine> engine) : engine_(std::move(engine)) {}
 

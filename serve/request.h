@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "reel/data/terms.h"
+#include "reel/serve/shortlist.h"
 
 namespace reel {
 
@@ -23,6 +24,24 @@ struct Request {
   // For a model that reads a table of users: this one's row.
   Cells user;
 };
+
+// A request with its own `k` and lists, for a call that answers many.
+template <typename Who>
+struct QuestionOf {
+  Who request;
+  int64_t k = 10;
+  ItemLists lists;
+};
+using Question = QuestionOf<Request>;
+
+// A request with its own candidates, for a call that scores many.
+struct Offer {
+  Request request;
+  std::vector<std::string> candidates;
+};
+
+// Of an item or a user, with model.dim elements.
+using Vector = std::vector<float>;
 
 struct Recommendation {
   struct Item {

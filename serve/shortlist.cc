@@ -2,25 +2,18 @@
 
 #include <algorithm>
 #include <iterator>
-#include <numeric>
 #include <utility>
 
 namespace reel {
 
 Shortlist::Shortlist(const Vocabulary& catalogue, ItemLists lists)
-    : catalogue_(catalogue),
-      lists_(std::move(lists)),
-      has_all_(!lists_.allow && lists_.deny.empty()) {
-  if (has_all_) return;
-  std::vector<int32_t> allowed;
+    : catalogue_(catalogue), lists_(std::move(lists)) {
   if (lists_.allow) {
-    allowed = LookUp(*lists_.allow);
+    const std::vector<int32_t> allowed = LookUp(*lists_.allow);
+    std::ranges::set_difference(allowed, LookUp(lists_.deny), std::back_inserter(allowed_));
   } else {
-    allowed.resize(catalogue.size());
-    std::iota(allowed.begin(), allowed.end(), 0);
+    denied_ = LookUp(lists_.deny);
   }
-  items_.reserve(allowed.size());
-  std::ranges::set_difference(allowed, LookUp(lists_.deny), std::back_inserter(items_));
 }
 
 std::vector<int32_t> Shortlist::LookUp(const std::vector<std::string>& ids) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,8 +18,7 @@ struct ItemLists {
   std::vector<std::string> deny;
 };
 
-// The items that may be recommended. With an allow list, making and using it takes time in
-// proportion to its ids; without one, to the catalogue.
+// The items that may be recommended. Making and using it takes time in proportion to its ids.
 class Shortlist {
  public:
   // Every item.
@@ -30,13 +30,16 @@ class Shortlist {
   // Whether the indices below hold for `catalogue`: it is the one that this was made with, or a
   // copy.
   bool IsFor(const Vocabulary& catalogue) const {
-    return has_all_ || catalogue.offsets().data() == catalogue_.offsets().data();
+    return (!lists_.allow && lists_.deny.empty()) ||
+           catalogue.offsets().data() == catalogue_.offsets().data();
   }
   // The same lists for another catalogue, such as a retrained model's.
   Shortlist For(const Vocabulary& catalogue) const { return {catalogue, lists_}; }
 
-  // Their indices. It lasts as long as this.
-  ItemSubset subset() const { return has_all_ ? ItemSubset() : ItemSubset{items_}; }
+  // Their indices are those of the first, less those of the second, which ascend. Both last as long
+  // as this.
+  ItemSubset subset() const { return lists_.allow ? ItemSubset{allowed_} : ItemSubset(); }
+  std::span<const int32_t> denied() const { return denied_; }
 
   // The ids on either list that the catalogue lacks.
   const std::vector<std::string>& unknown() const { return unknown_; }
@@ -48,8 +51,9 @@ class Shortlist {
   // Holding it keeps any other from taking its address.
   Vocabulary catalogue_;
   ItemLists lists_;
-  bool has_all_ = true;
-  std::vector<int32_t> items_;
+  // With an allow list, the denied items are taken out of that instead.
+  std::vector<int32_t> allowed_;
+  std::vector<int32_t> denied_;
   std::vector<std::string> unknown_;
 };
 

@@ -57,6 +57,7 @@ struct StreamRequest {
   // As in Request.
   std::optional<int64_t> time;
 };
+using StreamQuestion = QuestionOf<StreamRequest>;
 
 // Serves users event by event. Each open stream holds one user's caches in a slot, so that a new
 // event takes one step instead of a pass over the history. Up to max_len events, a stream answers
@@ -91,6 +92,10 @@ class StreamPool {
   Recommendation Answer(const StreamRequest& request, int64_t k, const Shortlist& among = {}) const;
   std::vector<Recommendation> RecommendEach(std::span<const StreamRequest> requests, int64_t k,
                                             const Shortlist& among = {}) const;
+  // These two are as in Model, but throw for a stream that is not open.
+  std::vector<absl::StatusOr<Recommendation>> AnswerEach(
+      std::span<const StreamQuestion> questions) const;
+  absl::StatusOr<Vector> UserVector(const StreamRequest& request) const;
 
   // As Model::Score. The candidates go on from the stream's caches. Some models with labels encode
   // the stream's window instead, once for all of them; docs/ranking.md says which.

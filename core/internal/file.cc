@@ -21,13 +21,11 @@ struct CloseFile {
 };
 using File = std::unique_ptr<std::FILE, CloseFile>;
 
-// Leaves the cause in errno on failure.
-bool WriteToDisk(std::FILE* file, std::span<const std::string_view> pieces) {
-  for (const std::string_view piece : pieces) {
-    if (!piece.empty() && std::fwrite(piece.data(), piece.size(), 1, file) != 1) return false;
-  }
-  return std::fflush(file) == 0 && fsync(fileno(file)) == 0;
+// These two leave the cause of a failure in errno.
+bool WriteWhole(std::FILE* file, std::string_view bytes) {
+  return bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file) == 1;
 }
+bool FlushToDisk(std::FILE* file) { return std::fflush(file) == 0 && fsync(fileno(file)) == 0; }
 
 }  // namespace
 
@@ -92,20 +90,41 @@ absl::Status RenameDurably(const std::filesystem::path& from, const std::filesys
   return absl::OkStatus();
 }
 
+absl::StatusOr<DraftFile> DraftFile::Of(const std::filesystem::path& path) {
+  DraftFile made;
+  made.path_ = path;
+  // A thread, or a process on another machine, may be writing under the same process id.
+  for (int64_t number = getpid(); made.file_ == nullptr; ++number) {
+    const std::string draft = Text(path.string(), ".", number, kDraftEnd);
+    std::FILE* file = std::fopen(draft.c_str(), "wbxe");
+    if (file == nullptr && errno != EEXIST) return FileError(path, "write", errno);
+    made.file_ = {file, Discard{draft}};
+  }
+  return made;
+}
+
+absl::Status DraftFile::Write(std::string_view bytes) {
+  return WriteWhole(file_.get(), bytes) ? absl::OkStatus() : FileError(path_, "write", errno);
+}
+
+absl::Status DraftFile::Commit() {
+  if (!FlushToDisk(file_.get())) return FileError(path_, "write", errno);
+  std::string& draft = file_.get_deleter().draft;
+  REEL_RETURN_IF_ERROR(RenameDurably(draft, path_));
+  draft.clear();
+  return absl::OkStatus();
+}
+
+void DraftFile::Discard::operator()(std::FILE* file) const {
+  CloseFile()(file);
+  if (!draft.empty()) unlink(draft.c_str());
+}
+
 absl::Status WriteFileAtomically(const std::filesystem::path& path,
                                  std::span<const std::string_view> pieces) {
-  // A thread, or a process on another machine, may be writing under the same process id.
-  std::string draft;
-  File file;
-  for (int64_t number = getpid(); file == nullptr && (draft.empty() || errno == EEXIST); ++number) {
-    draft = Text(path.string(), ".", number, kDraftEnd);
-    file.reset(std::fopen(draft.c_str(), "wbxe"));
-  }
-  if (file == nullptr) return FileError(path, "write", errno);
-  absl::Status outcome = WriteToDisk(file.get(), pieces) ? RenameDurably(draft, path)
-                                                         : FileError(path, "write", errno);
-  if (!outcome.ok()) unlink(draft.c_str());
-  return outcome;
+  REEL_ASSIGN_OR_RETURN(DraftFile file, DraftFile::Of(path));
+  for (const std::string_view piece : pieces) REEL_RETURN_IF_ERROR(file.Write(piece));
+  return file.Commit();
 }
 
 absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view contents) {
@@ -122,7 +141,7 @@ std::string_view DraftedName(std::string_view name) {
 
 absl::Status AppendDurably(const std::filesystem::path& path, std::string_view contents) {
   const File file(std::fopen(path.c_str(), "abe"));
-  return file != nullptr && WriteToDisk(file.get(), std::span(&contents, 1))
+  return file != nullptr && WriteWhole(file.get(), contents) && FlushToDisk(file.get())
              ? absl::OkStatus()
              : FileError(path, "write", errno);
 }

@@ -15,7 +15,7 @@ reel_add_unit(reel_read store
   store/buffer.cc store/details.cc store/dropped_rows.cc store/event_store.cc store/file_order.cc store/id_table.cc
   store/sort_ids.cc store/thin.cc)
 reel_add_unit(reel_read plan COLD
-  item_file.cc item_list.cc pairs_file.cc oddities.cc parse_log.cc read_log.cc cache/cached_log.cc
+  item_file.cc item_list.cc pairs_file.cc oddities.cc parse_log.cc read_log.cc single_row.cc cache/cached_log.cc
   columns/column_names.cc columns/detect_table.cc columns/event_columns.cc columns/file_plan.cc
   columns/id_column.cc columns/sample.cc text/other_forms.cc)
 reel_add_unit(reel_read tables

@@ -164,7 +164,7 @@ absl::Status BlockParser::AddEvent(const EventText& event) {
     if (reason) return Drop(*reason, event);
   }
   if (event.rating && source_.filter.min_rating) {
-    REEL_ASSIGN_OR_RETURN(const bool kept, KeepsRating(*event.rating));
+    REEL_ASSIGN_OR_RETURN(const bool kept, KeepsRating(*event.rating, source_.filter, missing_));
     if (!kept) return Drop(kRating, event);
   }
   const std::optional<Timestamp> order_key = event.order ? ParseOrder(*event.order) : std::nullopt;
@@ -191,14 +191,15 @@ inline void BlockParser::AddDetails(std::string_view details) {
   if (has_features_) block_.events.details.Add(details.empty() ? kNoDetails : details);
 }
 
-absl::StatusOr<bool> BlockParser::KeepsRating(std::string_view text) const {
-  if (missing_(text)) return false;
+absl::StatusOr<bool> KeepsRating(std::string_view text, const LogFilter& filter,
+                                 const MissingIds& missing) {
+  if (missing(text)) return false;
   std::string with_point(text);
   std::ranges::replace(with_point, ',', '.');
   double rating = 0;
   if (!absl::SimpleAtod(with_point, &rating) || !std::isfinite(rating))
     return BadInput("the rating ", Quoted(text), " is not a number");
-  return rating >= source_.filter.min_rating;
+  return rating >= filter.min_rating;
 }
 
 absl::Status BlockParser::Drop(SkipReason reason, const EventText& event) {

@@ -58,7 +58,6 @@ class BlockParser {
   absl::Status AddRow(std::span<const std::string_view> row);
   absl::Status AddWindow(const EventText& event, std::span<const std::string_view> row);
   absl::Status AddEvent(const EventText& event);
-  absl::StatusOr<bool> KeepsRating(std::string_view text) const;
   // These keep a row that is no event, for its user and its item. The first counts it too.
   absl::Status Drop(SkipReason reason, const EventText& event);
   void Keep(const EventText& event);
@@ -83,5 +82,9 @@ class BlockParser {
   bool has_features_ = !source_.features.empty() || !source_.targets.empty();
   ParsedBlock block_;
 };
+
+// Whether a row with this rating passes `filter.min_rating`, which must be set.
+absl::StatusOr<bool> KeepsRating(std::string_view text, const LogFilter& filter,
+                                 const MissingIds& missing);
 
 }  // namespace reel::internal

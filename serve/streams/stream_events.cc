@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 #include <limits>
 
 #include "reel/core/internal/bytes.h"
@@ -120,6 +121,12 @@ void StreamEvents::Rewind(const Mark& mark) {
   unknown_.Rewind(mark.unknown);
   time_ = mark.time;
   if (!time_) SetAllTimes(0);
+}
+
+void StreamEvents::See(std::span<const int32_t> items) {
+  const int64_t sorted = std::ssize(earlier_);
+  std::ranges::copy_if(items, std::back_inserter(earlier_), [](int32_t item) { return item >= 0; });
+  SortDistinct(earlier_, sorted);
 }
 
 void StreamEvents::SetAllTimes(int64_t time) {

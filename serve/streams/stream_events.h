@@ -56,6 +56,8 @@ class StreamEvents {
   void Add(std::string_view id, int32_t item, std::optional<int64_t> time,
            std::span<const Term> details);
   void Rewind(const Mark& mark);
+  // Has the known ones among `items` count as seen, although the model is not shown them.
+  void See(std::span<const int32_t> items);
 
   // Of the oldest `count` events, keeps only which items they had, and any habits. It also brings
   // the unknown ones within their bounds.
