@@ -19,14 +19,14 @@ namespace reel::bench {
 namespace {
 
 constexpr std::string_view kUsage = R"(usage: reel_bench [FILTER]
-       reel_bench [cpu/]stream [MODEL_FILE]
-       reel_bench [cpu/]labels [MODEL_FILE]
+       reel_bench [cpu/](stream | lists | labels) [MODEL_FILE]
 
 Times the cases whose names start with FILTER, such as conv or conv_step/B1_. They run on a GPU in
 bf16, unless FILTER starts with f32/, f16/, cpu/ (f32), cpu/bf16/ or cpu/f16/. The cases of the
 loss and of attention take no prefix. Those under scale/ rank 10 million items, in bf16.
 
-`stream` times serving event by event, and `labels` a ranking head, on a GPU or on one core.
+`stream` times serving event by event, `lists` a denied item, and `labels` a ranking head, on a GPU
+or on one core.
 )";
 constexpr int kExitBadUsage = 2;
 constexpr std::string_view kScale = "scale/";
@@ -49,11 +49,12 @@ constexpr std::array<Suite, 7> kSuites = {{{"cpu/bf16/", false, DType::kBF16},
 
 bool IsServing(std::string_view filter) {
   if (filter.starts_with("cpu/")) filter.remove_prefix(4);
-  return filter == "stream" || filter == "labels";
+  return filter == "stream" || filter == "lists" || filter == "labels";
 }
 
 int RunServing(const std::string& filter, const char* model) {
-  const auto time = filter.ends_with("stream") ? TimeStreams : TimeRanking;
+  auto time = filter.ends_with("stream") ? TimeStreams : TimeRanking;
+  if (filter.ends_with("lists")) time = TimeLists;
   for (const auto& [name, us, floor, events] :
        time(filter.starts_with("cpu/") ? Device::Cpu() : Device::Cuda(), model)) {
     std::cout

@@ -29,17 +29,16 @@ T Must(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-// With as many items as MovieLens 1M has.
-StoredModel Untrained(const ModelConfig& config) {
-  constexpr int kItems = 3416;
-  std::vector<std::string> ids(kItems);
-  for (int item = 0; item < kItems; ++item) ids[item] = std::to_string(item + 1);
+// By default with as many items as MovieLens 1M has.
+StoredModel Untrained(const ModelConfig& config, int items = 3416) {
+  std::vector<std::string> ids(items);
+  for (int item = 0; item < items; ++item) ids[item] = std::to_string(item + 1);
   std::ranges::sort(ids);
   return {.config = config,
           .exclude_seen = true,
           .items = Vocabulary({ids.begin(), ids.end()}),
-          .item_counts = std::vector<int64_t>(kItems, 1),
-          .weights = Recommender(config, kItems).Weights()};
+          .item_counts = std::vector<int64_t>(items, 1),
+          .weights = Recommender(config, items).Weights()};
 }
 
 class Stopwatch {
@@ -117,6 +116,18 @@ class StreamBench {
     }
     const double floor = floats.empty() ? OnGpu(weights_) : reading.Median();
     return {{"event_to_top10", event.Median(), floor}, {"history_to_top10", whole.Median(), floor}};
+  }
+
+  // From a whole history, with no list and with one item denied, by turns.
+  std::vector<StreamResult> Deny() {
+    std::array<Stopwatch, 2> watches;
+    for (int lap = 0; lap < 400; ++lap) {
+      Question question = {{.history = std::vector<std::string>(kUsualLength)}};
+      std::ranges::generate(question.request.history, [&] { return AnyItem(); });
+      if (lap % 2 == 1) question.lists.deny.emplace_back(AnyItem());
+      watches[lap % 2].Time([&] { Must(model_.AnswerEach({&question, 1}).front()); });
+    }
+    return {{"top10", watches[0].Median()}, {"top10_denying_one", watches[1].Median()}};
   }
 
   // A batch has one event for each of `users`. The host waits after every so many batches.
@@ -230,6 +241,12 @@ std::vector<StreamResult> TimeStreams(Device device, const std::filesystem::path
     }
   }
   return results;
+}
+
+std::vector<StreamResult> TimeLists(Device device, const std::filesystem::path& model) {
+  return StreamBench(device, model.empty() ? Untrained({.time_anchor = std::nullopt}, 1'000'000)
+                                           : Must(ReadModelFile(model)))
+      .Deny();
 }
 
 std::vector<StreamResult> TimeRanking(Device device, const std::filesystem::path& model) {

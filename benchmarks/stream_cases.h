@@ -21,7 +21,11 @@ struct StreamResult {
 // file, it is the model of configs/ml-1m.yaml with random weights.
 std::vector<StreamResult> TimeStreams(Device device, const std::filesystem::path& model);
 
-// The same for the labels of candidates, which count as the events. It gives no floors.
+// What it costs a request to deny an item. The model with random weights has a million.
+std::vector<StreamResult> TimeLists(Device device, const std::filesystem::path& model);
+
+// The same as the first for the labels of candidates, which count as the events. It gives no
+// floors.
 std::vector<StreamResult> TimeRanking(Device device, const std::filesystem::path& model);
 
 }  // namespace reel::bench

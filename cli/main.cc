@@ -186,7 +186,8 @@ void AddFlags(CLI::App& app, ExportCommand& command) {
 void AddFlags(CLI::App& app, ServeCommand& command) {
   AddRun(app, command, ", data.* or users.*");
   ServerOptions& server = command.server;
-  app.add_option("--host", server.host, "The address to listen on; all but the loopback need a token")
+  app.add_option("--host", server.host,
+                 "The address to listen on; all but the loopback need a token")
       ->capture_default_str();
   app.add_option("--port", server.port, "0 takes any free port")
       ->capture_default_str()
@@ -245,7 +246,8 @@ int Run(int argc, char** argv, const Program& program) {
                            status);
   AddCommand<SimilarCommand>(app, "similar", "Print the items that are most like others as CSV",
                              program, status);
-  AddCommand<ExportCommand>(app, "export", "Write the vectors of items or of users", program, status);
+  AddCommand<ExportCommand>(app, "export", "Write the vectors of items or of users", program,
+                            status);
   AddCommand<ServeCommand>(app, "serve", "Answer requests over HTTP", program, status);
   AddCommand<GenerateCommand>(app, "generate", "Print a synthetic log as CSV", program, status);
   AddCommand<KeysCommand>(app, "keys", "List the keys of a config", program, status);

@@ -208,7 +208,8 @@ void PrintScores(std::span<const float> scores) {
   }
 }
 
-void RecommendationPrinter::PrintHeader(const char* start, const std::vector<std::string>& labels) const {
+void RecommendationPrinter::PrintHeader(const char* start,
+                                        const std::vector<std::string>& labels) const {
   std::cout << start;
   for (const std::string& label : labels) std::cout << ',' << label;
   std::cout << (titles ? ",title\n" : "\n");

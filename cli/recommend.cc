@@ -57,7 +57,8 @@ absl::StatusOr<RecommendOptions> ListOptions(const ListFlags& flags, const Progr
   options.allow = flags.allow;
   options.deny = flags.deny;
   options.titles = flags.titles;
-  const auto printer = std::make_shared<RecommendationPrinter>(RecommendationPrinter{StartCsv(flags.raw_ids)});
+  const auto printer =
+      std::make_shared<RecommendationPrinter>(RecommendationPrinter{StartCsv(flags.raw_ids)});
   options.on_start = [=, has_log = !logs.empty()](const std::string& device,
                                                   std::optional<Titles> found,
                                                   const std::vector<std::string>& labels) {
@@ -76,7 +77,7 @@ absl::StatusOr<RecommendOptions> ListOptions(const ListFlags& flags, const Progr
 }  // namespace
 
 absl::StatusOr<RecommendOptions> AnswerFlags::Options(const Program& program,
-                                           std::vector<std::string>& logs) const {
+                                                      std::vector<std::string>& logs) const {
   const Arguments arguments(tables.After(words), input, !input.empty());
   if (!arguments.config.empty() || (input.empty() && !arguments.logs.empty()))
     return internal::BadInput(
@@ -97,7 +98,8 @@ absl::StatusOr<RecommendOptions> AnswerFlags::Options(const Program& program,
 
 absl::Status RecommendCommand::Run(const Program& program) const {
   std::vector<std::string> logs;
-  REEL_ASSIGN_OR_RETURN(RecommendOptions options, ListOptions(*this, program, logs, "user,rank,item,score"));
+  REEL_ASSIGN_OR_RETURN(RecommendOptions options,
+                        ListOptions(*this, program, logs, "user,rank,item,score"));
   options.retrieve = retrieve;
   if (rank_by) {
     REEL_ASSIGN_OR_RETURN(options.weights, WeightsOf(*rank_by));

@@ -19,12 +19,14 @@ namespace {
 // It is empty if there is none. No message may show it.
 absl::StatusOr<std::string> TokenFrom(const std::optional<std::string>& file) {
   constexpr size_t kLongest = 4096;
-  const char* variable = std::getenv("REEL_TOKEN");  // NOLINT(concurrency-mt-unsafe): Reel sets none.
+  const char* variable =
+      std::getenv("REEL_TOKEN");  // NOLINT(concurrency-mt-unsafe): Reel sets none.
   if (!file && variable == nullptr) return "";
   absl::StatusOr<std::string> token = file ? internal::ReadFile(*file, kLongest) : variable;
   // What was taken for a path may be the token itself.
   if (!token.ok())
-    return internal::BadInput("--token-file must name a readable file of at most ", kLongest, " bytes");
+    return internal::BadInput("--token-file must name a readable file of at most ", kLongest,
+                              " bytes");
   absl::StripAsciiWhitespace(&*token);
   if (token->empty()) return internal::BadInput(file.value_or("REEL_TOKEN"), " holds no token");
   return token;

@@ -16,8 +16,8 @@ namespace {
 // Version 1.0, padded so that the values start at a multiple of 64 bytes.
 std::string NpyHeaderOf(int64_t rows, int64_t cols) {
   constexpr uint16_t kTextBytes = 118;
-  std::string text = internal::Text("{'descr': '<f4', 'fortran_order': False, 'shape': (", rows,
-                                    ", ", cols, ")}");
+  std::string text =
+      internal::Text("{'descr': '<f4', 'fortran_order': False, 'shape': (", rows, ", ", cols, ")}");
   text.resize(kTextBytes - 1, ' ');
   return std::string("\x93NUMPY\1\0", 8) + static_cast<char>(kTextBytes) + '\0' + text + '\n';
 }
@@ -39,8 +39,10 @@ absl::StatusOr<VectorWriter> VectorWriter::For(const std::string& path, std::str
   } else if (extension == ".npy") {
     writer.format_ = Format::kNpy;
   } else if (extension != ".csv") {
-    return internal::BadInput("-o takes a name that ends in .csv, .jsonl or .npy, or - to print CSV, "
-                              "got ", internal::Quoted(path));
+    return internal::BadInput(
+        "-o takes a name that ends in .csv, .jsonl or .npy, or - to print CSV, "
+        "got ",
+        internal::Quoted(path));
   }
   REEL_ASSIGN_OR_RETURN(writer.file_, internal::DraftFile::Of(file));
   if (writer.format_ == Format::kNpy) {

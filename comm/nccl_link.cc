@@ -34,7 +34,8 @@ struct Nccl {
     library.Find("ncclAllGather", nccl.all_gather);
     library.Find("ncclGetErrorString", nccl.error_string);
     library.Find("ncclGetLastError", nccl.last_error);
-    if (!library.whole()) return absl::FailedPreconditionError("ranks on GPUs need NCCL 2.13 or later");
+    if (!library.whole())
+      return absl::FailedPreconditionError("ranks on GPUs need NCCL 2.13 or later");
     return nccl;
   }
 

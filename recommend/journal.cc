@@ -34,8 +34,8 @@ absl::StatusOr<std::unique_ptr<Journal>> Journal::Open(
     journal->writable_ = FileError(path, "write", cause);
     if (cause != EACCES && cause != EROFS && cause != EPERM) return journal->writable_;
   } else if (flock(journal->file_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    return absl::FailedPreconditionError(
-        Text(path.string(), ": another server is writing this journal; give each its own --journal"));
+    return absl::FailedPreconditionError(Text(
+        path.string(), ": another server is writing this journal; give each its own --journal"));
   }
   if (Exists(path)) REEL_RETURN_IF_ERROR(journal->Replay(replay));
   return journal;
@@ -53,14 +53,16 @@ absl::Status Journal::Replay(const std::function<void(const PostedEvent&)>& repl
   if (!in) return FileError(path_, "read", errno);
   std::string line;
   for (int64_t number = 1; std::getline(in, line); ++number) {
-    // A last line without its end was never acknowledged. But a file that is no journal stays whole.
+    // A last line without its end was never acknowledged. But a file that is no journal stays
+    // whole.
     torn_ = in.eof() && (number > 1 || line.starts_with("{\"")) && !nlohmann::json::accept(line);
     if (torn_) break;
     REEL_ASSIGN_OR_RETURN(const PostedEvent event,
                           At(Text(path_.string(), ":", number), Parse(line)));
     replay(event);
     bytes_ += std::ssize(line) + 1;
-    if (in.eof() && file_ >= 0 && write(file_, "\n", 1) != 1) return FileError(path_, "write", errno);
+    if (in.eof() && file_ >= 0 && write(file_, "\n", 1) != 1)
+      return FileError(path_, "write", errno);
   }
   if (in.bad()) return FileError(path_, "read", errno);
   // At once, so that training can read the file.

@@ -31,8 +31,8 @@ class Journal {
   const absl::Status& status() const { return writable_; }
   bool has_times() const { return !columns_.time.empty(); }
 
-  // Once it has returned OK, the event outlasts the process, and otherwise none of it is left. It is
-  // for one thread at a time.
+  // Once it has returned OK, the event outlasts the process, and otherwise none of it is left. It
+  // is for one thread at a time.
   absl::Status Append(const PostedEvent& event);
   // From then on, those so far outlast a power cut too. Any thread may call it.
   absl::Status Sync();

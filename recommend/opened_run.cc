@@ -85,8 +85,8 @@ absl::StatusOr<OpenedRun> OpenRun(const Paths& logs, const RecommendOptions& opt
     REEL_ASSIGN_OR_RETURN(newer, AddItemsFrom(config.items, stored));
   }
   stored.config.new_item_scale = config.new_item_scale.value_or(stored.config.new_item_scale);
-  REEL_ASSIGN_OR_RETURN(
-      Model model, At(model_file.string(), ModelOf(std::move(stored), config, options.branches, serves)));
+  REEL_ASSIGN_OR_RETURN(Model model, At(model_file.string(), ModelOf(std::move(stored), config,
+                                                                     options.branches, serves)));
   if (options.time && model.config().time_anchor != TimeAnchor::kRequest)
     return BadInput(
         "--at has no effect unless the model was trained with model.time.anchor=request");
@@ -145,7 +145,7 @@ absl::StatusOr<Log> OpenedRun::ReadInOwnItems(const RecommendOptions& options) c
                                           "has no effect on a log without times"));
   }
   REEL_ASSIGN_OR_RETURN(Log all,
-                        WithUsersFrom(config.users, space,                                      log.WithIdleUsers(), usual.user));
+                        WithUsersFrom(config.users, space, log.WithIdleUsers(), usual.user));
   if (all.users().size() < reading.users)
     options.Warn(Text("gave nothing to ", reading.users - all.users().size(), " of ", reading.users,
                       " users, who are outside the k-core"));

@@ -51,7 +51,8 @@ absl::Status ExportUserVectors(const std::vector<std::string>& paths,
                                 " users, who have no known item"));
   if (run.model.config().has_repeats() && !run.model.excludes_seen())
     options.Warn(
-        "the model adds a term for repeats to the scores of a user's own items, and no vector holds "
+        "the model adds a term for repeats to the scores of a user's own items, and no vector "
+        "holds "
         "that");
   const auto vectors_of = [&](std::span<const int32_t> some) {
     std::vector<History> histories;

@@ -35,7 +35,8 @@ struct IndexedQuestion {
 using Answers = std::vector<absl::StatusOr<Recommendation>>;
 
 // A loaded model, as its handles and its stream pools share it. Once it is loaded, only its
-// contexts change, and what it builds at first use. It ranks by popularity for a user who has no known item.
+// contexts change, and what it builds at first use. It ranks by popularity for a user who has no
+// known item.
 class Engine final : public Ranker {
  public:
   // Call Load before anything else.

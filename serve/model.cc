@@ -140,7 +140,7 @@ std::vector<absl::StatusOr<Scores>> Model::ScoreEach(std::span<const Offer> offe
   }
   std::vector<Scores> scores =
       engine()->Score(histories, std::vector<std::span<const int32_t>>(items.begin(), items.end()));
-  for (auto next = scores.begin(); absl::StatusOr<Scores>& answer : answers) {
+  for (auto next = scores.begin(); absl::StatusOr<Scores> & answer : answers) {
     if (answer.ok()) answer = std::move(*next++);
   }
   return answers;

@@ -20,7 +20,8 @@ struct UserStreamOptions {
   // These two are as in StreamOptions.
   std::optional<int64_t> slide;
   bool graph = true;
-  // For the events that are appended. Past it, those of the least recently used users are forgotten.
+  // For the events that are appended. Past it, those of the least recently used users are
+  // forgotten.
   int64_t max_event_bytes = int64_t{1} << 30;
   // The users' earlier events and their features. It needs no WithItems, and is never forgotten.
   Log past;
@@ -31,8 +32,8 @@ struct UserStreamOptions {
 struct UserEvent {
   std::string_view user;
   std::string_view item;
-  // Unix seconds. A late event takes its place among the user's others, and one without a time comes
-  // at once with their last.
+  // Unix seconds. A late event takes its place among the user's others, and one without a time
+  // comes at once with their last.
   std::optional<int64_t> time;
   // Its cells in the columns of the log that the model reads.
   Cells details;
@@ -66,8 +67,8 @@ struct UserStreamCounts {
 class UserStreams {
  public:
   static constexpr size_t kLongestId = 1024;
-  // Past this, the oldest quarter of a user's appended events is forgotten. An event takes 16 bytes,
-  // its item's id in whole words of 8, and a word for each term of its details.
+  // Past this, the oldest quarter of a user's appended events is forgotten. An event takes 16
+  // bytes, its item's id in whole words of 8, and a word for each term of its details.
   static constexpr int64_t kMostBytesOfOne = int64_t{1} << 20;
 
   // Reserves the slots' memory, or throws OutOfMemory.

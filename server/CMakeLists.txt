@@ -1,6 +1,6 @@
 reel_add_library(server
   PUBLIC reel::recommend
-  PRIVATE absl::strings reel::prometheus-cpp-core simdjson::simdjson
+  PRIVATE absl::cleanup absl::strings reel::prometheus-cpp-core simdjson::simdjson
   HEADER_ONLY Boost::headers)
 reel_add_unit(reel_server api api.cc batch.cc bodies.cc metrics.cc replies.cc server.cc work_queue.cc)
 # Boost's headers are slow to compile, so nothing else includes them.

@@ -58,8 +58,9 @@ Api::Api(LiveRun& run, const ServerOptions& options)
 
 std::optional<HttpReply> Api::Screen(const HttpRequest& head) {
   if (head.path != kHealthPath && !IsAuthorized(head))
-    return ErrorReply(401, "this needs the header \"Authorization: Bearer TOKEN\", with the server's token",
-                      "WWW-Authenticate: Bearer");
+    return ErrorReply(
+        401, "this needs the header \"Authorization: Bearer TOKEN\", with the server's token",
+        "WWW-Authenticate: Bearer");
   if (!IsKnown(head.path))
     return ErrorReply(404, Text("there is no path ", Quoted(head.path), "; see ", kDocumentPath));
   if (!TakesPosts(head.path)) {
@@ -69,7 +70,8 @@ std::optional<HttpReply> Api::Screen(const HttpRequest& head) {
   if (head.method != "POST") return ErrorReply(405, head.path + " takes POST", "Allow: POST");
   // Or else any page that is open on this machine could read histories and post events.
   if (token_.empty() && head.has_origin)
-    return ErrorReply(403, "a request with an Origin header, as from a web page, needs a server with a token");
+    return ErrorReply(
+        403, "a request with an Origin header, as from a web page, needs a server with a token");
   return std::nullopt;
 }
 

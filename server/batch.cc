@@ -42,7 +42,8 @@ std::vector<Result> Interleaved(std::span<const Subject* const> subjects,
   std::vector<Result> all;
   auto history = of_histories.begin();
   auto user = of_users.begin();
-  for (const Subject* subject : subjects) all.push_back(std::move(subject->user ? *user++ : *history++));
+  for (const Subject* subject : subjects)
+    all.push_back(std::move(subject->user ? *user++ : *history++));
   return all;
 }
 
@@ -112,8 +113,8 @@ class Batch {
       if (user) {
         users.push_back({{*user, request.time}, k, std::move(body.lists)});
       } else {
-        histories.push_back({body.weights ? Request(request) : std::move(request), k,
-                             std::move(body.lists)});
+        histories.push_back(
+            {body.weights ? Request(request) : std::move(request), k, std::move(body.lists)});
       }
       subjects.push_back(&body.subject);
     }

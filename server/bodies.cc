@@ -46,9 +46,9 @@ absl::Status ReadTime(Json json, int64_t& time) {
   }
   if (!json.is_number() && !json.is_string())
     return BadInput(" must be a time, which is a number of Unix seconds or a date in a string");
-  REEL_ASSIGN_OR_RETURN(time, ParseTime("", json.is_string()
-                                                ? std::string(json.get_string().value_unsafe())
-                                                : simdjson::minify(json)));
+  REEL_ASSIGN_OR_RETURN(
+      time, ParseTime("", json.is_string() ? std::string(json.get_string().value_unsafe())
+                                           : simdjson::minify(json)));
   return absl::OkStatus();
 }
 
@@ -145,7 +145,8 @@ class Members {
     if (error == simdjson::DEPTH_ERROR)
       return BadInput("the body is nested more than ", kMostNesting, " deep");
     if (error == simdjson::NUMBER_ERROR)
-      return BadInput("the body has a number that is malformed or too large; an id may be a string");
+      return BadInput(
+          "the body has a number that is malformed or too large; an id may be a string");
     if (error != simdjson::SUCCESS)
       return BadInput("the body is not JSON: ", simdjson::error_message(error));
     if (!root.is_object()) return BadInput("the body must be a JSON object");
@@ -216,7 +217,8 @@ absl::StatusOr<RecommendBody> ParseRecommend(std::string_view json) {
   members.Add("retrieve", body.retrieve, ReadCount);
   REEL_RETURN_IF_ERROR(members.Read(json));
   REEL_RETURN_IF_ERROR(members.CheckSubject(body.subject));
-  if (members.Has("retrieve") && !body.weights) return BadInput(R"("retrieve" goes with "rank_by")");
+  if (members.Has("retrieve") && !body.weights)
+    return BadInput(R"("retrieve" goes with "rank_by")");
   return body;
 }
 

@@ -37,7 +37,8 @@ absl::Status Check(const ServerOptions& options) {
     return internal::BadInput("other machines can reach ", options.host,
                               ", so it needs a token; pass --token-file, or set REEL_TOKEN");
   if (!std::ranges::all_of(options.token, absl::ascii_isgraph))
-    return internal::BadInput("the token must be one word of ASCII letters, digits and punctuation");
+    return internal::BadInput(
+        "the token must be one word of ASCII letters, digits and punctuation");
   if (options.port < 0 || options.port > 65535 ||
       std::min({options.queue, options.connections, options.idle_seconds}) < 1)
     return internal::BadInput("the port must be from 0 to 65535, and the limits positive");
@@ -67,9 +68,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(LiveRun& run, const Server
   REEL_ASSIGN_OR_RETURN(parts->listener,
                         internal::Listener::Start(listening, parts->api.emplace(run, options)));
   std::unique_ptr<Server> server(new Server(std::move(parts)));
-  server->parts_->follower = Repeat(std::chrono::milliseconds(200), [&run, tell = options.on_new_model] {
-    if (run.FollowModelFile() && tell) tell();
-  });
+  server->parts_->follower =
+      Repeat(std::chrono::milliseconds(200), [&run, tell = options.on_new_model] {
+        if (run.FollowModelFile() && tell) tell();
+      });
   server->parts_->syncer = Repeat(std::chrono::seconds(1), [&run] { run.SyncJournal(); });
   return server;
 }

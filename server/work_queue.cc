@@ -2,19 +2,33 @@
 
 #include <algorithm>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "reel/core/internal/math.h"
 #include "reel/server/limits.h"
 #include "reel/server/replies.h"
+#include "reel/server/scheduling.h"
 
 namespace reel::internal {
 
 WorkQueue::WorkQueue(Options options, std::function<void(std::span<Call>)> work)
     : options_(options), work_(std::move(work)) {
+  absl::Cleanup close_after_error = [this] { Close(); };
   for (int thread = 0; thread < options.threads; ++thread) {
-    threads_.emplace_back([this](const std::stop_token& stop) {
-      for (std::vector<Call> batch; !(batch = TakeBatch(stop)).empty(); batch.clear()) work_(batch);
+    threads_.emplace_back([this] {
+      WakeWithoutPreempting();
+      for (std::vector<Call> batch; !(batch = TakeBatch()).empty(); batch.clear()) work_(batch);
     });
   }
+  std::move(close_after_error).Cancel();
+}
+
+WorkQueue::~WorkQueue() { Close(); }
+
+void WorkQueue::Close() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  changed_.notify_all();
 }
 
 void WorkQueue::Push(Call call) {
@@ -38,14 +52,15 @@ int64_t WorkQueue::size() const {
   return std::ssize(waiting_);
 }
 
-std::vector<Call> WorkQueue::TakeBatch(const std::stop_token& stop) {
+std::vector<Call> WorkQueue::TakeBatch() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, stop, [&] { return !waiting_.empty(); });
+  changed_.wait(lock, [&] { return closed_ || !waiting_.empty(); });
   const int64_t most =
       std::min(CeilDiv(std::ssize(waiting_), options_.shares), options_.most_in_batch);
   std::vector<Call> batch;
   // What a body becomes takes many times its bytes.
-  for (int64_t bytes = 0; std::ssize(batch) < most && bytes < kMostBodyBytes; waiting_.pop_front()) {
+  for (int64_t bytes = 0; std::ssize(batch) < most && bytes < kMostBodyBytes;
+       waiting_.pop_front()) {
     const HttpRequest& request = batch.emplace_back(std::move(waiting_.front().call)).request;
     bytes += std::ssize(request.body);
     bytes_ -= std::ssize(request.body);

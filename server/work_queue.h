@@ -6,7 +6,6 @@
 #include <functional>
 #include <mutex>
 #include <span>
-#include <stop_token>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -36,8 +35,12 @@ class WorkQueue {
     int64_t most_in_batch = 1;
   };
 
-  // `work` must answer every call, and not throw. The destructor waits for it to do so.
+  // `work` must answer every call, and not throw.
   WorkQueue(Options options, std::function<void(std::span<Call>)> work);
+  // Waits until what is left has been answered.
+  ~WorkQueue();
+  WorkQueue(const WorkQueue&) = delete;
+  WorkQueue& operator=(const WorkQueue&) = delete;
 
   // Answers 503 at once if too much is waiting, or has waited too long.
   void Push(Call call);
@@ -49,15 +52,17 @@ class WorkQueue {
     Clock::time_point since;
   };
 
-  // It is empty once there is a stop, and nothing is left.
-  std::vector<Call> TakeBatch(const std::stop_token& stop);
+  void Close();
+  // It is empty once the queue has closed, and nothing is left.
+  std::vector<Call> TakeBatch();
 
   Options options_;
   std::function<void(std::span<Call>)> work_;
   mutable std::mutex mutex_;
-  std::condition_variable_any changed_;
+  std::condition_variable changed_;
   std::deque<Waiting> waiting_;
   int64_t bytes_ = 0;
+  bool closed_ = false;
   std::vector<std::jthread> threads_;
 };
 

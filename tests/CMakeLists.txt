@@ -53,15 +53,22 @@ reel_add_tests(models LIBRARIES reel::models reel::read)
 reel_add_tests(serve SHARDS 2 SOURCES serve/models.cc LIBRARIES reel::read reel::serve)
 reel_add_tests(train SHARDS 4 SOURCES serve/models.cc LIBRARIES reel::train)
 reel_add_tests(recommend LIBRARIES reel::reel)
+reel_add_tests(server SHARDS 2 SOURCES server/client.cc server/served.cc serve/models.cc
+  LIBRARIES reel::server CURL::libcurl nlohmann_json::nlohmann_json)
 reel_add_tests(stored LIBRARIES reel::train)
-reel_add_tests(fuzz SHARDS 2 SOURCES fuzz/targets.cc LIBRARIES reel::train)
-reel_add_tests(cli SHARDS 4 SOURCES cli/program.cc LIBRARIES reel::reel nlohmann_json::nlohmann_json)
+reel_add_tests(fuzz SHARDS 2 SOURCES fuzz/request_targets.cc fuzz/targets.cc
+  LIBRARIES reel::server reel::train nlohmann_json::nlohmann_json)
+reel_add_tests(cli SHARDS 4 SOURCES cli/program.cc serve/models.cc server/client.cc
+  LIBRARIES reel::reel CURL::libcurl nlohmann_json::nlohmann_json)
 
 # The kernels that a processor without AVX-512 runs.
 add_test(NAME ops.Avx2 COMMAND ops_tests --gtest_brief=1 --gtest_filter=*Cpu*)
 set_tests_properties(ops.Avx2 PROPERTIES LABELS ops ENVIRONMENT REEL_MAX_VECTOR_BITS=256)
 
 add_dependencies(cli_tests reel_cli)
+# hnswlib reads its own records at addresses that are not aligned.
+target_sources(cli_tests PRIVATE cli/nearest.cc)
+set_source_files_properties(cli/nearest.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=alignment)
 target_sources(train_tests PRIVATE ${alone})
 
 # A libnccl.so.2 that reports a fault.
@@ -99,16 +106,16 @@ target_compile_definitions(reel_test_paths PRIVATE
   REEL_FAULTY_NCCL="${faulty_nccl}")
 
 # It links only with Clang, under the preset `fuzz`.
-add_executable(reel_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cc fuzz/targets.cc)
+add_executable(reel_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cc fuzz/request_targets.cc fuzz/targets.cc)
 reel_set_compile_options(reel_fuzzer)
-target_link_libraries(reel_fuzzer PRIVATE reel::reel reel_test_paths -fsanitize=fuzzer)
+target_link_libraries(reel_fuzzer PRIVATE reel::reel reel::server reel_test_paths nlohmann_json::nlohmann_json -fsanitize=fuzzer)
 set_target_properties(reel_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 # The few tests that scripts/check-threads needs.
 add_executable(host_tests EXCLUDE_FROM_ALL)
-reel_add_unit(host_tests host serve/host_test.cc serve/models.cc)
+reel_add_unit(host_tests host serve/host_test.cc serve/models.cc serve/user_streams_test.cc)
 reel_set_test_options(host_tests)
-target_link_libraries(host_tests PRIVATE reel_test_support reel::serve GTest::gmock_main)
+target_link_libraries(host_tests PRIVATE reel_test_support reel::read reel::serve GTest::gmock_main)
 set_target_properties(host_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 # reel_test_output(<name> <regex> <command>...)
@@ -119,6 +126,8 @@ endfunction()
 
 set(stored_model "${CMAKE_CURRENT_SOURCE_DIR}/stored/1/model.safetensors")
 reel_test_output(examples.Embed "^([^\n]+ [-0-9.e]+\n?)+$" $<TARGET_FILE:embed> "${stored_model}" 1 2)
+add_test(NAME examples.StartWithoutCuda COMMAND ldd $<TARGET_FILE:embed> $<TARGET_FILE:reel_cli>)
+set_tests_properties(examples.StartWithoutCuda PROPERTIES FAIL_REGULAR_EXPRESSION "libcuda|libcublas")
 reel_test_output(examples.Stream "ann: bread, bob: rice, ann again: jam" $<TARGET_FILE:stream>)
 reel_test_output(examples.TrainingLoop "9[7-9]. of 1000" $<TARGET_FILE:training_loop>)
 reel_test_output(examples.LanguageModel "Grain of Sand.*Wild Flower.*Eternity in an hour"

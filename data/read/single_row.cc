@@ -76,8 +76,8 @@ absl::StatusOr<SingleRow> ReadSingleRow(const LogSource& source, const Cells& ce
   if (reason == internal::kReturn) return SingleRow{RowUse::kNothing};
   bool is_kept = !reason;
   if (is_kept && rating && source.filter.min_rating) {
-    REEL_ASSIGN_OR_RETURN(
-        is_kept, internal::KeepsRating(*rating, source.filter, internal::MissingIds(source.missing)));
+    REEL_ASSIGN_OR_RETURN(is_kept, internal::KeepsRating(*rating, source.filter,
+                                                         internal::MissingIds(source.missing)));
   }
   if (!is_kept) {
     const bool is_seen = source.rules == nullptr || source.rules->dropped_are_seen != Toggle::kOff;

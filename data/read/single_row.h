@@ -33,8 +33,8 @@ absl::Status CheckIds(const LogSource& source, std::string_view user, std::strin
 // An error if `cells` lack a column that the source's filter reads.
 absl::Status CheckFilterColumns(const LogSource& source, const Cells& cells);
 
-// `cells` are those beside the user, the item and the time. A filter whose column they lack does not
-// apply, and nor do the filters that look beyond one event.
+// `cells` are those beside the user, the item and the time. A filter whose column they lack does
+// not apply, and nor do the filters that look beyond one event.
 absl::StatusOr<SingleRow> ReadSingleRow(const LogSource& source, const Cells& cells);
 
 }  // namespace reel

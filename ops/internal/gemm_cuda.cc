@@ -18,8 +18,8 @@ cudaDataType TypeOf(const Tensor& matrix) {
 cublasLtMatrixLayoutOpaque_t LayoutOf(const Tensor& matrix) {
   cublasLtMatrixLayoutOpaque_t layout{};
   const Factor factor = Plain(matrix);
-  Check(Cublas::Get().init_layout(&layout, sizeof(layout), TypeOf(matrix), factor.width(), factor.height(),
-                                 factor.stride()),
+  Check(Cublas::Get().init_layout(&layout, sizeof(layout), TypeOf(matrix), factor.width(),
+                                  factor.height(), factor.stride()),
         "describing a matrix");
   if (!factor.batched()) return layout;
   const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
@@ -43,7 +43,8 @@ uint32_t AlignmentOf(const Tensor& matrix) {
 
 cublasLtMatmulDescOpaque_t OperationOf(const Product& product) {
   cublasLtMatmulDescOpaque_t operation{};
-  Check(Cublas::Get().init_operation(&operation, sizeof(operation), CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
+  Check(Cublas::Get().init_operation(&operation, sizeof(operation), CUBLAS_COMPUTE_32F, CUDA_R_32F),
+        "describing a product");
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
     Check(Cublas::Get().set_in_operation(&operation, attribute, static_cast<const void*>(&value),
                                          sizeof(value)),
@@ -102,9 +103,10 @@ void GemmOnto(CudaContext& context, const Product& product, const Tensor& addend
 
   const float alpha = 1;
   const float beta = addend.defined() ? 1 : 0;
-  Check(Cublas::Get().multiply(context.blas(), &operation, &alpha, b.raw(), &b_layout, a.raw(), &a_layout,
-                       &beta, c.raw(), &c_layout, out.raw(), &out_layout, &choice.algo,
-                       context.BlasWorkspace(), CudaContext::kBlasWorkspaceBytes, context.stream()),
+  Check(Cublas::Get().multiply(context.blas(), &operation, &alpha, b.raw(), &b_layout, a.raw(),
+                               &a_layout, &beta, c.raw(), &c_layout, out.raw(), &out_layout,
+                               &choice.algo, context.BlasWorkspace(),
+                               CudaContext::kBlasWorkspaceBytes, context.stream()),
         "a matrix product");
 }
 

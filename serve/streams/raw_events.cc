@@ -44,10 +44,11 @@ void RawEvents::KeepLatest(int64_t bytes) {
 RawEvent RawEvents::Next(size_t& place) const {
   const auto sizes = std::bit_cast<Sizes>(words_[place + 1]);
   const Term* terms = words_.data() + place + kHeadWords;
-  const RawEvent event = {.item = {reinterpret_cast<const char*>(terms + sizes.terms), sizes.letters},
-                          .time = std::bit_cast<int64_t>(words_[place]),
-                          .details = {terms, sizes.terms},
-                          .only_seen = sizes.only_seen != 0};
+  const RawEvent event = {
+      .item = {reinterpret_cast<const char*>(terms + sizes.terms), sizes.letters},
+      .time = std::bit_cast<int64_t>(words_[place]),
+      .details = {terms, sizes.terms},
+      .only_seen = sizes.only_seen != 0};
   place += WordsOf(event);
   return event;
 }

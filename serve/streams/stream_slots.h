@@ -86,7 +86,8 @@ class StreamSlots {
 
 // The places of `requests`, in rounds in which no `key_of(request)` comes twice.
 template <typename Request, typename KeyOf>
-std::vector<std::vector<size_t>> DistinctRounds(std::span<const Request> requests, const KeyOf& key_of) {
+std::vector<std::vector<size_t>> DistinctRounds(std::span<const Request> requests,
+                                                const KeyOf& key_of) {
   std::vector<std::vector<size_t>> rounds;
   // For each key, the first round after those that have it.
   absl::flat_hash_map<std::invoke_result_t<KeyOf, const Request&>, size_t> next;

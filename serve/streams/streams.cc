@@ -122,9 +122,8 @@ class StreamPool::State {
   void Append(std::span<const StreamEvent> events) {
     // Short loops, so that their cache misses overlap.
     std::vector<int32_t> items(events.size());
-    std::ranges::transform(events, items.begin(), [&](const StreamEvent& event) {
-      return streams_.IndexOf(event.item);
-    });
+    std::ranges::transform(events, items.begin(),
+                           [&](const StreamEvent& event) { return streams_.IndexOf(event.item); });
     const Claim claim(*this, events);
     std::vector<StreamEvents::Mark> marks(claim.slots().size());
     std::ranges::transform(claim.slots(), marks.begin(),
@@ -148,7 +147,8 @@ class StreamPool::State {
     for (const std::vector<size_t>& round : internal::DistinctRounds(requests, slot_of)) {
       std::vector<SlotRequest> own(round.size());
       std::ranges::transform(round, own.begin(), [&](size_t i) { return InSlot(requests[i]); });
-      for (size_t i = 0; Result& result : answer(round, own)) results[round[i++]] = std::move(result);
+      for (size_t i = 0; Result & result : answer(round, own))
+        results[round[i++]] = std::move(result);
     }
     return results;
   }
@@ -285,8 +285,8 @@ std::string StreamPool::Save(Stream stream) const {
 }
 
 absl::StatusOr<Stream> StreamPool::Restore(std::string_view saved) {
-  REEL_ASSIGN_OR_RETURN(StreamEvents events,
-                        StreamEvents::Restore(saved, state().engine().items(), state().streams().rule()));
+  REEL_ASSIGN_OR_RETURN(StreamEvents events, StreamEvents::Restore(saved, state().engine().items(),
+                                                                   state().streams().rule()));
   return state().Open(std::move(events));
 }
 

@@ -47,7 +47,8 @@ void UserHistories::Add(std::string_view user, RawEvent event) {
 bool UserHistories::IsInPast(const History& past, const RawEvent& event) const {
   const std::optional<int32_t> item = past_.items().Find(event.item);
   const auto same_time = std::ranges::equal_range(past.times, event.time);
-  const std::span items = past.items.subspan(same_time.begin() - past.times.begin(), same_time.size());
+  const std::span items =
+      past.items.subspan(same_time.begin() - past.times.begin(), same_time.size());
   return item && std::ranges::find(items, *item) != items.end();
 }
 

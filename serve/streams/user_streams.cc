@@ -24,7 +24,8 @@ using internal::StreamSlots;
 int64_t DefaultSlots(const internal::Engine& engine) {
   return engine.contexts().Run([&] {
     int64_t bytes = 4096;
-    for (const auto& cache : engine.recommender().NewCaches(1).value_or(std::vector<BranchCache>())) {
+    for (const auto& cache :
+         engine.recommender().NewCaches(1).value_or(std::vector<BranchCache>())) {
       for (const Tensor& tensor : cache) bytes += tensor.bytes();
     }
     const int64_t budget = int64_t{1} << (CurrentDevice().is_cuda() ? 31 : 28);

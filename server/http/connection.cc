@@ -69,7 +69,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       Dismiss(ErrorReply(408, Text("the connection was idle for ", idle_time.count(), " s")));
     } else if (phase_ != Phase::kIdle &&
                waited > (phase_ == Phase::kLingering ? kLingerTime : kTransferTime)) {
-      Dismiss(ErrorReply(408, Text("the request took over ", kTransferTime.count(), " s to arrive")));
+      Dismiss(
+          ErrorReply(408, Text("the request took over ", kTransferTime.count(), " s to arrive")));
     }
   }
 
@@ -132,11 +133,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     HttpRequest request = reader_.request();
     request.body = std::move(body);
     // A connection that is handled is never closed, so the list keeps it alive.
-    all_.handler_.Handle(std::move(request), [this, thread = socket_.get_executor()](HttpReply own) {
-      asio::post(thread, [this, reply = std::move(own)] {
-        shared_from_this()->Reply(reply, reader_.keeps_alive());
-      });
-    });
+    all_.handler_.Handle(std::move(request),
+                         [this, thread = socket_.get_executor()](HttpReply own) {
+                           asio::post(thread, [this, reply = std::move(own)] {
+                             shared_from_this()->Reply(reply, reader_.keeps_alive());
+                           });
+                         });
   }
 
   void Reply(const HttpReply& reply, bool keeps_alive) {
@@ -226,9 +228,11 @@ void Connections::Sweep() {
 }
 
 void Connections::KeepWithinMemory() {
-  for (auto next = on_client_.begin(); held_bytes_ > limits_.held_bytes && next != on_client_.end();) {
+  for (auto next = on_client_.begin();
+       held_bytes_ > limits_.held_bytes && next != on_client_.end();) {
     if (const std::shared_ptr connection = *next++; connection->held_bytes() > 0)
-      connection->Dismiss(ErrorReply(408, "too many bodies are on their way, and this was the slowest"));
+      connection->Dismiss(
+          ErrorReply(408, "too many bodies are on their way, and this was the slowest"));
   }
 }
 

@@ -15,14 +15,14 @@
 
 namespace reel::internal {
 
-using Socket = boost::asio::basic_stream_socket<boost::asio::ip::tcp,
-                                                boost::asio::io_context::executor_type>;
+using Socket =
+    boost::asio::basic_stream_socket<boost::asio::ip::tcp, boost::asio::io_context::executor_type>;
 
 class Connection;
 
-// The connections of one thread, which is the only one to touch them. Where they run short of places
-// or of memory, the client that has kept the server waiting longest is dismissed. So no number of
-// slow or idle clients shuts out a quick one.
+// The connections of one thread, which is the only one to touch them. Where they run short of
+// places or of memory, the client that has kept the server waiting longest is dismissed. So no
+// number of slow or idle clients shuts out a quick one.
 class Connections {
  public:
   struct Limits {

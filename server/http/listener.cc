@@ -12,6 +12,7 @@
 #include "reel/core/internal/status.h"
 #include "reel/server/http/connection.h"
 #include "reel/server/limits.h"
+#include "reel/server/scheduling.h"
 
 namespace reel::internal {
 namespace {
@@ -45,13 +46,17 @@ class Loop {
 
   asio::io_context& io() { return io_; }
   void Start() {
-    thread_ = std::jthread([this] { io_.run(); });
+    thread_ = std::jthread([this] {
+      WakeWithoutPreempting();
+      io_.run();
+    });
   }
   void Join() { thread_ = {}; }
 
   // Any thread may call these two, and they take effect in order.
   void Adopt(Socket socket) {
-    asio::post(io_, [this, own = std::move(socket)]() mutable { connections_.Adopt(std::move(own)); });
+    asio::post(io_,
+               [this, own = std::move(socket)]() mutable { connections_.Adopt(std::move(own)); });
   }
   void Drain() {
     asio::post(io_, [this] { connections_.Drain(); });
@@ -88,7 +93,8 @@ class Listener::State {
     if (!error) acceptor_.listen(tcp::acceptor::max_listen_connections, error);
     if (!error) acceptor_.non_blocking(true, error);
     if (error)
-      return absl::FailedPreconditionError(Text("cannot listen on ", endpoint, ": ", error.message()));
+      return absl::FailedPreconditionError(
+          Text("cannot listen on ", endpoint, ": ", error.message()));
     port_ = acceptor_.local_endpoint().port();
     AwaitClients();
     std::ranges::for_each(loops_, &Loop::Start);

@@ -22,6 +22,7 @@
 #include "reel/data/read_log.h"
 #include "reel/serve/model.h"
 #include "reel/serve/streams/stream_events.h"
+#include "reel/tests/fuzz/request_targets.h"
 #include "reel/tests/paths.h"
 #include "reel/train/checkpoint.h"
 #include "reel/train/sweep/search_space.h"
@@ -267,6 +268,8 @@ constexpr std::array kTargets = {
     FuzzTarget{"checkpoint", RunCheckpoint, [] { return StoredFiles("checkpoint.safetensors"); }},
     FuzzTarget{"stream", RunStream, StreamSeeds},
     FuzzTarget{"cache", RunCache, CacheSeeds},
+    FuzzTarget{"request", RunRequests, RequestSeeds},
+    FuzzTarget{"journal", RunJournal, JournalSeeds},
 };
 
 }  // namespace

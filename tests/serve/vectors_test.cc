@@ -1,0 +1,84 @@
+#include <cmath>
+#include <numeric>
+
+#include "reel/tests/serve/models.h"
+#include "reel/tests/support.h"
+
+namespace reel {
+namespace {
+
+double Dot(const Vector& a, const Vector& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+// With plain products, with cosines, and with a prior.
+std::vector<ModelConfig> EachKindOfScore() {
+  return {{.dim = 8, .blocks = 1, .cosine = 0},
+          {.dim = 8, .blocks = 1, .time_anchor = TimeAnchor::kRequest},
+          {.dim = 8, .blocks = 1, .repeats = Toggle::kOn, .prior = 0.5}};
+}
+
+REEL_TEST_ON_EACH_DEVICE(VectorsTest);
+
+TEST_P(VectorsTest, MultiplyToTheScoreOfEveryItemThatIsNoRepeat) {
+  const Request request = {.history = {"3", "x", "7"}, .times = {10, 20, 500}, .time = 9000};
+  for (const ModelConfig& config : EachKindOfScore()) {
+    const Model model = Must(Model::From(RandomModel(config), {.device = GetParam()}));
+    StreamPool pool(model, {.slots = 1});
+    const Stream stream = Must(pool.Open());
+    for (size_t i = 0; i < 3; ++i) pool.Append(stream, request.history[i], request.times[i]);
+    for (const Vector& user :
+         {Must(model.UserVector(request)), Must(pool.UserVector({stream, request.time}))}) {
+      for (const auto& [id, score] : model.Answer(request, kAll).items) {
+        if (config.has_repeats() && std::ranges::count(request.history, id) > 0) continue;
+        EXPECT_NEAR(Dot(user, Must(model.ItemVector(id))), score, 2e-4) << id;
+      }
+    }
+  }
+}
+
+TEST_P(VectorsTest, SimilarItemsGoByTheCosineWithoutAnyPrior) {
+  for (const ModelConfig& config : EachKindOfScore()) {
+    const Model model = Must(Model::From(RandomModel(config), {.device = GetParam()}));
+    const auto direction = [&](const std::string& id) {
+      Vector vector = Must(model.ItemVector(id));
+      const float prior = config.prior > 0 ? std::reduce(vector.begin(), vector.end()) / 8 : 0;
+      for (float& value : vector) value -= prior;
+      return vector;
+    };
+    const Vector own = direction("5");
+    const Recommendation all = Must(model.Similar("5", kAll));
+    ASSERT_EQ(all.items.size(), 29);
+    EXPECT_TRUE(std::ranges::is_sorted(all.items, std::greater(), &Recommendation::Item::score));
+    for (const auto& [id, score] : all.items) {
+      const Vector other = direction(id);
+      EXPECT_NE(id, "5");
+      EXPECT_NEAR(score, Dot(own, other) / std::sqrt(Dot(own, own) * Dot(other, other)), 1e-4);
+    }
+
+    const std::vector<std::string> ids = all.Ids();
+    const auto among = [&](const ItemLists& lists) {
+      return Must(model.Similar("5", 2, {model.items(), lists})).Ids();
+    };
+    EXPECT_THAT(among({.deny = {ids[0], "5"}}), ElementsAre(ids[1], ids[2]));
+    EXPECT_THAT(among({.allow = {{"5", ids[9]}}}), ElementsAre(ids[9]));
+    // So many denials in all become one list.
+    const std::vector<int32_t> many(40, Must(model.IndexOf("5")));
+    EXPECT_THAT(model.SimilarEach(many, 1, {model.items(), {.deny = {ids[0]}}}).back().Ids(),
+                ElementsAre(ids[1]));
+  }
+}
+
+TEST(NoVectorTest, IsNotFound) {
+  const Model model = Must(Model::From(RandomModel({.dim = 8, .blocks = 1})));
+  EXPECT_TRUE(absl::IsNotFound(model.ItemVector("x").status()));
+  EXPECT_TRUE(absl::IsNotFound(model.Similar("x", 3).status()));
+  EXPECT_TRUE(absl::IsNotFound(model.UserVector({{"x"}}).status()));
+  const std::vector<int32_t> items = {-1, 4};
+  const auto vectors = model.UserVectors(std::vector<History>{{}, {items}});
+  EXPECT_THAT(vectors, ElementsAre(IsEmpty(), ::testing::SizeIs(8)));
+  EXPECT_THAT([&] { model.ItemVectors(items); }, Fails("an unknown item has no vector"));
+}
+
+}  // namespace
+}  // namespace reel
