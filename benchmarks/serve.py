@@ -1,7 +1,7 @@
 """Loads `reel serve` with wrk on the loopback, and prints what it measures.
 
 `cpu` gives the server one core and compares it with the library on that core. `gpu` uses 256
-connections. `swaps` replaces the model 100 times under full load. docs/serving.md has the method.
+connections. `swaps` replaces the model 100 times under full load. docs/performance.md says how.
 """
 
 import argparse

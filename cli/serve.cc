@@ -47,7 +47,7 @@ absl::Status ServeCommand::Run(const Program& program) const {
   AllowAllFiles();
   ServerOptions serving = server;
   REEL_ASSIGN_OR_RETURN(serving.token, TokenFrom(token_file));
-  REEL_RETURN_IF_ERROR(Check(serving));
+  REEL_RETURN_IF_ERROR(CheckServerOptions(serving));
 
   std::mutex printing;
   const auto say = [&](const std::string& line) {

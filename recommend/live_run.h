@@ -2,42 +2,15 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
-#include <optional>
-#include <string>
-#include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "reel/recommend/live_inputs.h"
 #include "reel/recommend/options.h"
 #include "reel/serve/user_streams.h"
 
 namespace reel {
-
-// Its name in a run's directory.
-inline constexpr const char* kJournalFile = "journal.jsonl";
-
-// A row of a log.
-struct PostedEvent {
-  std::string user;
-  std::string item;
-  // Unix seconds. The default is the present, or the user's last time if that is later. If the
-  // model's log had no times, events keep the order in which they come.
-  std::optional<int64_t> time;
-  // Its other cells, be they features or not.
-  Cells details;
-};
-
-struct LiveOptions {
-  // The users' histories so far, which are read by the model's rules.
-  std::vector<std::string> logs;
-  // The default is kJournalFile beside the model file.
-  std::filesystem::path journal;
-  // These two are as in UserStreamOptions.
-  std::optional<int64_t> slots;
-  int64_t max_event_bytes = UserStreamOptions().max_event_bytes;
-};
 
 struct LiveHealth {
   // How many models have been served, and when the present one was loaded, in Unix seconds.
@@ -60,8 +33,8 @@ class LiveRun {
   LiveRun(const LiveRun&) = delete;
   LiveRun& operator=(const LiveRun&) = delete;
 
-  Model model() const { return users().model(); }
-  const UserStreams& users() const;
+  Model model() const { return users()->model(); }
+  std::shared_ptr<const UserStreams> users() const;
   LiveHealth health() const;
 
   // Writes the event to the journal, and then adds it to its user's history as the reader of logs
@@ -70,14 +43,15 @@ class LiveRun {
   // Has the events so far outlast a power cut, and not only the process.
   void SyncJournal();
 
-  // Loads the model file if that has changed, and returns whether a new model is now being served.
-  // It is for one thread at a time.
+  // Loads the model file if that has changed and its run has finished, and returns whether a new
+  // model is now being served. If that reads other features or has other filters, the log and the
+  // journal are read again for it. It is for one thread at a time.
   bool FollowModelFile();
 
  private:
   struct State;
 
-  explicit LiveRun(std::unique_ptr<State> state);
+  LiveRun();
 
   std::unique_ptr<State> state_;
 };

@@ -48,10 +48,10 @@ WorkQueue::Options QueueFor(const Model& model, int64_t most_waiting) {
 
 }  // namespace
 
-Api::Api(LiveRun& run, const ServerOptions& options)
+Api::Api(LiveRun& run, std::string token, int64_t most_waiting)
     : run_(run),
-      token_(options.token),
-      queue_(QueueFor(run.model(), options.queue), [this](std::span<Call> calls) {
+      token_(std::move(token)),
+      queue_(QueueFor(run.model(), most_waiting), [this](std::span<Call> calls) {
         metrics_.NoteBatch(std::ssize(calls));
         AnswerBatch(run_, calls);
       }) {}

@@ -3,9 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "reel/server/messages.h"
+#include "reel/server/http/messages.h"
 #include "reel/server/metrics.h"
-#include "reel/server/server.h"
 #include "reel/server/work_queue.h"
 
 namespace reel::internal {
@@ -14,8 +13,8 @@ namespace reel::internal {
 // through under overload, and queues the rest.
 class Api final : public HttpHandler {
  public:
-  // `run` must outlive it.
-  Api(LiveRun& run, const ServerOptions& options);
+  // `run` must outlive it. The other two are as in ServerOptions.
+  Api(LiveRun& run, std::string token, int64_t most_waiting);
 
   std::optional<HttpReply> Screen(const HttpRequest& head) override;
   void Handle(HttpRequest request, Respond respond) override;

@@ -118,7 +118,7 @@ class Batch {
       }
       subjects.push_back(&body.subject);
     }
-    return Interleaved(subjects, model_.AnswerEach(histories), run_.users().AnswerEach(users));
+    return Interleaved(subjects, model_.AnswerEach(histories), run_.users()->AnswerEach(users));
   }
 
   // It takes the histories from the bodies, and their candidates.
@@ -129,7 +129,7 @@ class Batch {
     std::vector<absl::StatusOr<Scores>> of_users;
     for (auto& [subject, candidates] : bodies) {
       if (subject.user) {
-        of_users.push_back(run_.users().Score({*subject.user, subject.request.time}, candidates));
+        of_users.push_back(run_.users()->Score({*subject.user, subject.request.time}, candidates));
       } else {
         histories.push_back({std::move(subject.request), std::move(candidates)});
       }

@@ -9,12 +9,20 @@
 
 #include "reel/core/internal/status.h"
 #include "reel/data/read_log.h"
-#include "reel/server/limits.h"
 
 namespace reel::internal {
 namespace {
 
 using Json = simdjson::dom::element;
+
+// docs/serving.md and openapi.json state these too.
+constexpr int64_t kMostNesting = 4;
+constexpr int64_t kLongestHistory = 10'000;
+constexpr int64_t kMostCandidates = 10'000;
+constexpr int64_t kLongestList = 100'000;
+constexpr int64_t kMostK = 1000;
+constexpr int64_t kMostCells = 100;
+
 // Up to here a double holds every whole number.
 constexpr double kExactlyWhole = 9007199254740992.0;
 

@@ -9,7 +9,8 @@
 
 #include <absl/status/statusor.h>
 
-#include "reel/recommend/live_run.h"
+#include "reel/recommend/live_inputs.h"
+#include "reel/recommend/options.h"
 
 namespace reel::internal {
 

@@ -53,7 +53,7 @@ void ServerMetrics::NoteReply(std::string_view path, int status, double seconds)
 
 std::string ServerMetrics::Describe(const LiveRun& run, int64_t waiting) const {
   const LiveHealth health = run.health();
-  const UserStreamCounts counts = run.users().counts();
+  const UserStreamCounts counts = run.users()->counts();
   std::vector<MetricFamily> all = registry_.Collect();
   all.insert(
       all.end(),

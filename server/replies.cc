@@ -46,18 +46,12 @@ std::string JsonOf(const absl::Status& status) {
 
 }  // namespace
 
-HttpReply ErrorReply(int status, std::string_view cause, std::string_view header) {
-  return {.status = status, .body = R"({"error":)" + JsonString(cause) + "}\n", .header = header};
-}
-
 HttpReply ErrorReply(const absl::Status& status) {
   const std::string cause(status.message());
   if (absl::IsUnavailable(status)) return BusyReply(cause);
   if (absl::IsInvalidArgument(status)) return ErrorReply(400, cause);
   return ErrorReply(absl::IsNotFound(status) ? 404 : 500, cause);
 }
-
-HttpReply BusyReply(std::string_view cause) { return ErrorReply(503, cause, "Retry-After: 1"); }
 
 HttpReply RecommendationReply(const Recommendation& answer, const Scores& labels) {
   return AfterHistory(ItemsOf(answer, labels), answer.unknown_events, answer.by_popularity);

@@ -8,14 +8,11 @@
 #include <absl/status/status.h>
 
 #include "reel/recommend/live_run.h"
-#include "reel/server/messages.h"
+#include "reel/server/http/messages.h"
 
 namespace reel::internal {
 
-HttpReply ErrorReply(int status, std::string_view cause, std::string_view header = {});
 HttpReply ErrorReply(const absl::Status& status);
-// 503, with the advice to try again.
-HttpReply BusyReply(std::string_view cause);
 
 // Any `labels` have a row for each item.
 HttpReply RecommendationReply(const Recommendation& answer, const Scores& labels = {});

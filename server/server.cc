@@ -31,7 +31,7 @@ std::jthread Repeat(std::chrono::milliseconds pause, std::function<void()> task)
 
 }  // namespace
 
-absl::Status Check(const ServerOptions& options) {
+absl::Status CheckServerOptions(const ServerOptions& options) {
   REEL_ASSIGN_OR_RETURN(const bool is_loopback, internal::IsLoopback(options.host));
   if (!is_loopback && options.token.empty())
     return internal::BadInput("other machines can reach ", options.host,
@@ -55,7 +55,7 @@ struct Server::Parts {
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(LiveRun& run, const ServerOptions& options) {
-  REEL_RETURN_IF_ERROR(Check(options));
+  REEL_RETURN_IF_ERROR(CheckServerOptions(options));
   const internal::SignalsHeld held;
   auto parts = std::make_unique<Parts>();
   parts->host = options.host;
@@ -65,8 +65,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(LiveRun& run, const Server
       .threads = std::clamp(internal::UsableCores() / 4, 1, 8),
       .connections = options.connections,
       .idle_time = std::chrono::seconds(options.idle_seconds)};
-  REEL_ASSIGN_OR_RETURN(parts->listener,
-                        internal::Listener::Start(listening, parts->api.emplace(run, options)));
+  REEL_ASSIGN_OR_RETURN(
+      parts->listener,
+      internal::Listener::Start(listening, parts->api.emplace(run, options.token, options.queue)));
   std::unique_ptr<Server> server(new Server(std::move(parts)));
   server->parts_->follower =
       Repeat(std::chrono::milliseconds(200), [&run, tell = options.on_new_model] {

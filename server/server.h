@@ -29,7 +29,7 @@ struct ServerOptions {
 };
 
 // An error for options that no server would start with.
-absl::Status Check(const ServerOptions& options);
+absl::Status CheckServerOptions(const ServerOptions& options);
 
 class Server {
  public:

@@ -5,9 +5,8 @@
 #include <absl/cleanup/cleanup.h>
 
 #include "reel/core/internal/math.h"
-#include "reel/server/limits.h"
-#include "reel/server/replies.h"
-#include "reel/server/scheduling.h"
+#include "reel/core/internal/threads.h"
+#include "reel/server/http/limits.h"
 
 namespace reel::internal {
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "reel/server/messages.h"
+#include "reel/server/http/messages.h"
 
 namespace reel::internal {
 

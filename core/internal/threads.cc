@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <omp.h>
+#include <pthread.h>
 
 namespace reel::internal {
 
@@ -29,6 +30,11 @@ int DefaultThreads() {
       std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe): Reel sets none.
   if (chosen != nullptr && *chosen != '\0') return omp_get_max_threads();
   return std::min(omp_get_max_threads(), UsableCores());
+}
+
+void WakeWithoutPreempting() {
+  const sched_param none = {};
+  pthread_setschedparam(pthread_self(), SCHED_BATCH, &none);
 }
 
 int ThreadsFor(int64_t threads) {

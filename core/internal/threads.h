@@ -28,6 +28,10 @@ int CoresWithin(int affinity, const CpuLimits& limits, Company company = {});
 // up to UsableCores().
 int DefaultThreads();
 
+// Has the calling thread wait for its turn when it is woken on a busy core. Threads that wake each
+// other for every small piece of work would otherwise trade the core each time.
+void WakeWithoutPreempting();
+
 // The rest is for reading a log. Its threads are not OpenMP's, since they wait for input and for
 // each other, and a signal must still get through meanwhile.
 

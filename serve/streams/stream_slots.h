@@ -10,7 +10,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "reel/serve/engine.h"
-#include "reel/serve/streams.h"
+#include "reel/serve/stream_options.h"
 #include "reel/serve/streams/stream_caches.h"
 #include "reel/serve/streams/stream_events.h"
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "reel/serve/user_streams.h"
-
 namespace reel::internal {
 
 History UserHistories::PastOf(std::string_view user) const {
@@ -37,11 +35,11 @@ void UserHistories::Add(std::string_view user, RawEvent event) {
   User& own = UseOrMake(user);
   const int64_t before = own.bytes();
   own.events.Insert(event);
-  const bool is_too_long = own.events.bytes() > UserStreams::kMostBytesOfOne;
-  if (is_too_long) own.events.KeepLatest(UserStreams::kMostBytesOfOne / 4 * 3);
+  const bool is_too_long = own.events.bytes() > limits_.bytes_of_one;
+  if (is_too_long) own.events.KeepLatest(limits_.bytes_of_one / 4 * 3);
   if (is_too_long || event.time < last_time) on_rewrite_(user);
   bytes_ += own.bytes() - before;
-  while (bytes_ > most_bytes_) ForgetLeastUsed();
+  while (bytes_ > limits_.bytes) ForgetLeastUsed();
 }
 
 bool UserHistories::IsInPast(const History& past, const RawEvent& event) const {

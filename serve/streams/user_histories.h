@@ -18,9 +18,14 @@ namespace reel::internal {
 // Users go by the plain spelling of their ids. It is for one thread at a time.
 class UserHistories {
  public:
+  struct Limits {
+    int64_t bytes = 0;
+    int64_t bytes_of_one = 0;
+  };
+
   // `on_rewrite(user)` is told whenever a history changes in any way but by growing at its end.
-  UserHistories(Log past, int64_t most_bytes, std::function<void(std::string_view)> on_rewrite)
-      : past_(std::move(past)), most_bytes_(most_bytes), on_rewrite_(std::move(on_rewrite)) {}
+  UserHistories(Log past, Limits limits, std::function<void(std::string_view)> on_rewrite)
+      : past_(std::move(past)), limits_(limits), on_rewrite_(std::move(on_rewrite)) {}
 
   const Log& past() const { return past_; }
   // What the log has of a user, which may be only features, or nothing.
@@ -51,7 +56,7 @@ class UserHistories {
   void ForgetLeastUsed();
 
   Log past_;
-  int64_t most_bytes_;
+  Limits limits_;
   std::function<void(std::string_view)> on_rewrite_;
   // The least recently used comes first.
   std::list<User> users_;

@@ -50,7 +50,8 @@ class UserStreams::State {
  public:
   State(const Model& model, UserStreamOptions options)
       : options_(std::move(options)),
-        histories_(options_.past, options_.max_event_bytes,
+        histories_(options_.past,
+                   {.bytes = options_.max_event_bytes, .bytes_of_one = kMostBytesOfOne},
                    [this](std::string_view user) { seats_->Invalidate(user); }) {
     Require(options_.max_event_bytes >= 0, "UserStreams", "max_event_bytes cannot be negative");
     MoveTo(model);

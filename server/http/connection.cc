@@ -6,9 +6,8 @@
 #include <boost/asio/post.hpp>
 
 #include "reel/core/internal/status.h"
+#include "reel/server/http/limits.h"
 #include "reel/server/http/request_reader.h"
-#include "reel/server/limits.h"
-#include "reel/server/replies.h"
 
 namespace reel::internal {
 namespace {

@@ -11,7 +11,7 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 
-#include "reel/server/messages.h"
+#include "reel/server/http/messages.h"
 
 namespace reel::internal {
 

@@ -10,9 +10,9 @@
 #include <sys/resource.h>
 
 #include "reel/core/internal/status.h"
+#include "reel/core/internal/threads.h"
 #include "reel/server/http/connection.h"
-#include "reel/server/limits.h"
-#include "reel/server/scheduling.h"
+#include "reel/server/http/limits.h"
 
 namespace reel::internal {
 namespace {

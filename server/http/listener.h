@@ -7,7 +7,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "reel/server/messages.h"
+#include "reel/server/http/messages.h"
 
 namespace reel::internal {
 

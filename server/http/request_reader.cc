@@ -8,8 +8,7 @@
 #include <boost/beast/http/string_body.hpp>
 
 #include "reel/core/internal/status.h"
-#include "reel/server/limits.h"
-#include "reel/server/replies.h"
+#include "reel/server/http/limits.h"
 
 namespace reel::internal {
 

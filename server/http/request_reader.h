@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "reel/server/messages.h"
+#include "reel/server/http/messages.h"
 
 namespace reel::internal {
 

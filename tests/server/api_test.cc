@@ -1,6 +1,6 @@
 // What the endpoints answer, and what they refuse.
 
-#include "reel/server/limits.h"
+#include "reel/server/http/limits.h"
 #include "reel/tests/server/served.h"
 
 namespace reel {
@@ -112,9 +112,9 @@ TEST(BadRequestTest, GetsItsCause) {
 
 TEST(AccessTest, NeedsATokenBeyondTheLoopbackAndFromAWebPage) {
   for (const char* host : {"0.0.0.0", "::", "192.0.2.1"})
-    EXPECT_THAT(Outcome(Check(ServerOptions{.host = host})), HasSubstr("needs a token"));
+    EXPECT_THAT(Outcome(CheckServerOptions({.host = host})), HasSubstr("needs a token"));
   for (const char* host : {"127.0.0.1", "::1", "localhost"})
-    EXPECT_EQ(Outcome(Check(ServerOptions{.host = host})), "OK");
+    EXPECT_EQ(Outcome(CheckServerOptions({.host = host})), "OK");
 
   Served served;
   served.Connect();

@@ -1,3 +1,5 @@
+#include <thread>
+
 #include <sys/resource.h>
 
 #include "reel/data/read_log.h"
@@ -58,6 +60,48 @@ TEST_F(JournalTest, LeavesAloneAFileThatItCannotRead) {
 TEST_F(JournalTest, HasOneWriter) {
   Connect();
   EXPECT_THAT(Outcome(LiveRun::Open(live, options)), HasSubstr("another server is writing"));
+}
+
+TEST_F(JournalTest, StartsAfreshOnceItHasBeenMovedDeletedOrEmptied) {
+  const Client client = Connect();
+  const std::string path = directory.Path(kJournalFile);
+  for (const std::function<void()>& change : std::vector<std::function<void()>>{
+           [&] { std::filesystem::rename(path, directory.Path("old.jsonl")); },
+           [&] { std::filesystem::remove(path); },
+           [&] { std::filesystem::resize_file(path, 0); }}) {
+    EXPECT_EQ(client.Record(event_).status, 200);
+    change();
+    EXPECT_EQ(client.Record(event_).status, 200);
+    EXPECT_EQ(Text(), line_);
+    EXPECT_THAT(Outcome(LiveRun::Open(live, options)), HasSubstr("another server is writing"));
+  }
+  EXPECT_EQ(Contents(directory.Path("old.jsonl")), line_);
+}
+
+TEST_F(JournalTest, IsReadAgainForAModelWithOtherFilters) {
+  live.logs = {directory.Write("log.csv", "user,item,time,rating\nann,1,10,5\nann,2,20,1\n")};
+  const Client client = Connect();
+  const auto rate = [](const Client& own, const char* user, const char* item, int rating) {
+    const Json details = {{"rating", rating}};
+    EXPECT_EQ(
+        own.Record({{"user", user}, {"item", item}, {"time", 30}, {"details", details}}).status,
+        200);
+  };
+  rate(client, "ann", "3", 2);
+  rate(client, "ann", "4", 4);
+  int posted = 0;
+  {
+    const std::jthread poster([&, own = Client(port())](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); ++posted) rate(own, "bob", "unheard of", 5);
+    });
+    StoredModel filtered = RandomModel(served_config);
+    filtered.rules = LogRules::Of({.filter = {.min_rating = 3}});
+    WriteModel(filtered);
+    Eventually([&] { return client.Metric("reel_models_total") == 2; });
+  }
+  ExpectAlike(client.Recommend({{"user", "ann"}}).answer(),
+              model().Answer({{"1", "4"}, {10, 30}}, 10));
+  EXPECT_EQ(client.Recommend({{"user", "bob"}}).answer().unknown_events, posted);
 }
 
 TEST_F(JournalTest, CountsNoEventTwiceThatTheInputHasToo) {

@@ -4,8 +4,9 @@
 #include <future>
 #include <thread>
 
-#include "reel/server/limits.h"
+#include "reel/server/http/limits.h"
 #include "reel/tests/server/served.h"
+#include "reel/train/run/files.h"
 
 namespace reel {
 namespace {
@@ -200,7 +201,13 @@ TEST_P(SwapTest, FailsNoRequestAndOutlastsADamagedFile) {
   ExpectAlike(client.Post("/v1/recommend", short_body).answer(), before);
   EXPECT_TRUE(client.Recommend({{"user", "ann"}}).answer().by_popularity);
 
+  std::filesystem::create_directory(served.directory.Path(kWorkFolder));
   served.WriteModel(RandomModel(served_config, 34));
+  Eventually([&] {
+    return Json(health()["model_error"]).dump().find("not finished") != std::string::npos;
+  });
+  EXPECT_EQ(health()["model"]["items"], 33);
+  std::filesystem::remove(served.directory.Path(kWorkFolder));
   Eventually([&] { return health()["status"] == "ok"; });
   ExpectAlike(client.Recommend({{"user", "ann"}}).answer(), served.model().Recommend({"33"}, 10));
 }

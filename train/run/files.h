@@ -10,6 +10,8 @@ inline constexpr const char* kCheckpointFile = "checkpoint.safetensors";
 inline constexpr const char* kPreviousCheckpointFile = "checkpoint.previous.safetensors";
 inline constexpr const char* kMetricsFile = "metrics.json";
 inline constexpr const char* kReportFile = "report.html";
+// A folder that is there while a run is being written, and until one that was stopped has finished.
+inline constexpr const char* kWorkFolder = ".reel-work";
 
 // What TrainRun does about an output directory that is not empty.
 enum class IfExists : uint8_t {

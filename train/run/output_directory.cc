@@ -15,14 +15,14 @@
 
 #include "reel/core/internal/file.h"
 #include "reel/core/internal/status.h"
+#include "reel/train/run/files.h"
 
 namespace reel::internal {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kWork = ".reel-work";
-// These are inside it.
+// These are inside kWorkFolder.
 constexpr const char* kLock = "lock";
 constexpr const char* kNotes = "notes";
 constexpr const char* kRefreshes = "refresh";
@@ -31,7 +31,7 @@ constexpr const char* kOld = "old";
 constexpr const char* kCurrent = "current";
 constexpr const char* kNextLink = "link";
 
-fs::path LinkTargetOf(const std::string& name) { return fs::path(kWork) / kCurrent / name; }
+fs::path LinkTargetOf(const std::string& name) { return fs::path(kWorkFolder) / kCurrent / name; }
 
 bool IsFileAt(int descriptor, const fs::path& path) {
   struct stat opened{};
@@ -70,7 +70,8 @@ absl::Status OutputDirectory::Claim(bool must_be_empty) {
   fs::remove_all(Work(kDrafts), error);
   if (!error) fs::create_directory(Work(kDrafts), error);
   if (error) return FileError(path_, "write", error.value());
-  if (!must_be_empty || NamesIn(path_) == std::vector<std::string>{kWork}) return absl::OkStatus();
+  if (!must_be_empty || NamesIn(path_) == std::vector<std::string>{kWorkFolder})
+    return absl::OkStatus();
   return absl::AlreadyExistsError(
       path_.string() +
       ": the directory is not empty; set another output, or pass --resume or --overwrite");
@@ -98,7 +99,7 @@ absl::Status OutputDirectory::Lock() {
   return absl::OkStatus();
 }
 
-fs::path OutputDirectory::Work(std::string_view name) const { return path_ / kWork / name; }
+fs::path OutputDirectory::Work(std::string_view name) const { return path_ / kWorkFolder / name; }
 fs::path OutputDirectory::Notes() const { return Work(kNotes); }
 fs::path OutputDirectory::Refreshes() const { return Work(kRefreshes); }
 fs::path OutputDirectory::Draft(std::string_view name) const { return Work(kDrafts) / name; }

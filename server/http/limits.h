@@ -1,4 +1,4 @@
-// What no option changes. docs/serving.md and openapi.json state the same.
+// What no option changes. docs/serving.md states the same.
 #pragma once
 
 #include <chrono>
@@ -9,12 +9,6 @@ namespace reel::internal {
 // Of one request.
 inline constexpr int64_t kMostHeadBytes = 16 << 10;
 inline constexpr int64_t kMostBodyBytes = 1 << 20;
-inline constexpr int64_t kMostNesting = 4;
-inline constexpr int64_t kLongestHistory = 10'000;
-inline constexpr int64_t kMostCandidates = 10'000;
-inline constexpr int64_t kLongestList = 100'000;
-inline constexpr int64_t kMostK = 1000;
-inline constexpr int64_t kMostCells = 100;
 
 // For a client to send a request that it has begun, and again to take the reply.
 inline constexpr std::chrono::seconds kTransferTime(10);

@@ -31,6 +31,10 @@ struct HttpReply {
   std::string_view header;
 };
 
+HttpReply ErrorReply(int status, std::string_view cause, std::string_view header = {});
+// 503, with the advice to try again.
+HttpReply BusyReply(std::string_view cause);
+
 // Any thread may call it, once.
 using Respond = std::function<void(HttpReply)>;
 
