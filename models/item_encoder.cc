@@ -12,6 +12,7 @@
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/lists/lists.h"
 #include "reel/ops/norm/norm.h"
+#include "reel/ops/reduce/reduce.h"
 
 namespace reel {
 namespace {
@@ -131,11 +132,20 @@ Tensor ItemEncoder::RoundedOutputs() const {
   return BySlabs(table_, std::bind_front(&ItemEncoder::OutputsOf, this));
 }
 
-Tensor ItemEncoder::Directions() const {
+Tensor ItemEncoder::Directions(std::span<const float> lengths) const {
   const Tensor table = Summed().table_;
-  return BySlabs(table, [&](int64_t begin, int64_t end) {
+  const auto units = [&](int64_t begin, int64_t end) {
     const Tensor rows = table.Rows(begin, end);
     return CosineNormalize(normalises_ && priors_.defined() ? Standardized(rows) : rows);
+  };
+  const Tensor sum = Tensor::Zeros({1, table.cols()}, DType::kF32);
+  internal::ForEachSlab(
+      size(), table, [&](int64_t begin, int64_t end) { sum.AddFrom(Sum(units(begin, end), 0)); });
+  const Tensor mean = sum / static_cast<double>(size());
+  const Tensor scales =
+      Tensor::Of(std::vector(lengths.begin(), lengths.end())).Reshape({size(), 1});
+  return BySlabs(table, [&](int64_t begin, int64_t end) {
+    return CosineNormalize(units(begin, end) - mean) * scales.Rows(begin, end);
   });
 }
 

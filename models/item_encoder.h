@@ -46,8 +46,9 @@ class ItemEncoder : public Module {
   Tensor Outputs() const;
   // The same in the context's precision, without a gradient or a whole copy in f32 on the way.
   Tensor RoundedOutputs() const;
-  // The same at unit length and without any prior, so that their products are cosines.
-  Tensor Directions() const;
+  // The same for comparing items with each other: without any prior, less what all have in common,
+  // and with these `lengths`.
+  Tensor Directions(std::span<const float> lengths) const;
 
   // With `model.prior`: f32 [size, kItemPriors]. It is set, and never trained.
   const Tensor& priors() const { return priors_; }

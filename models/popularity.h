@@ -25,6 +25,7 @@ class Popularity final : public Ranker {
                             std::span<const int32_t> targets) const override;
   BestItems Best(std::span<const History> histories, int64_t k, ItemSubset among) const override;
 
+  const std::vector<int64_t>& counts() const { return counts_; }
   float ScoreOf(int32_t item) const {
     return static_cast<float>(static_cast<double>(counts_[item]) / events_);
   }

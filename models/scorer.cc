@@ -13,6 +13,7 @@
 #include "reel/ops/elementwise/elementwise.h"
 #include "reel/ops/embedding/embedding.h"
 #include "reel/ops/lists/lists.h"
+#include "reel/ops/norm/norm.h"
 #include "reel/ops/ranking/ranking.h"
 
 namespace reel {
@@ -234,7 +235,7 @@ BestItems Scorer::Nearest(const Tensor& directions, std::span<const int32_t> ite
     const std::span some =
         items.subspan(first, std::min(MostBatchRows(), std::ssize(items) - first));
     Users users = {.items = {some.begin(), some.end()}};
-    users.queries = GatherRows(directions, Tensor::Of(users.items));
+    users.queries = CosineNormalize(GatherRows(directions, Tensor::Of(users.items)));
     while (users.offsets.size() <= some.size()) users.offsets.push_back(users.offsets.back() + 1);
     users.Deny(std::vector(some.size(), denied));
     Choose(users, directions, among, k, std::span(best).subspan(first));

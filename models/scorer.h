@@ -44,8 +44,7 @@ class Scorer final : public Ranker {
   // there are `denied` lists, each user has one, which ascends, and gets none of its items.
   BestItems BestFor(const Queries& queries, std::span<const History> histories, int64_t k,
                     ItemSubset among, CandidateLists denied = {}) const;
-  // For each of `items`, the `k` others whose `directions` are closest to its own, with the
-  // cosines.
+  // For each of `items`, the `k` others whose `directions` reach furthest along its own.
   static BestItems Nearest(const Tensor& directions, std::span<const int32_t> items, int64_t k,
                            ItemSubset among, std::span<const int32_t> denied);
 

@@ -49,6 +49,19 @@ class SharedChoice {
   Choice choice_;
 };
 
+// How far to believe each item's vector. That of a rare item is mostly noise, and among so many
+// such items some would be close to any other by chance. Features give each a sound vector.
+std::vector<float> TrustInItems(const Recommender& model, std::span<const int64_t> counts) {
+  constexpr float kEventsForHalf = 5;
+  std::vector<float> trust(counts.size(), 1);
+  if (!model.spaces().items.empty()) return trust;
+  std::ranges::transform(counts, trust.begin(), [](int64_t count) {
+    const auto events = static_cast<float>(std::max<int64_t>(count, 1));
+    return events / (events + kEventsForHalf);
+  });
+  return trust;
+}
+
 std::vector<Vector> RowsOnHost(const Tensor& matrix, double scale) {
   const std::vector<float> all = matrix.To(DType::kF32).ToVector<float>();
   std::vector<Vector> rows;
@@ -212,7 +225,8 @@ std::vector<Recommendation> Engine::Similar(std::span<const int32_t> items, int6
   const SharedChoice choice(k, among, std::ssize(items), items_.size());
   const BestItems best = contexts_.Run([&] {
     if (const std::scoped_lock lock(directions_mutex_); !directions_.defined())
-      directions_ = recommender_.items().Directions();
+      directions_ =
+          recommender_.items().Directions(TrustInItems(recommender_, popularity_.counts()));
     return Scorer::Nearest(directions_, items, k, (*choice).among, (*choice).denied);
   });
   std::vector<Recommendation> answers(items.size());

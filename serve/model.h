@@ -60,8 +60,8 @@ class Model {
   // The same for several requests together, with errors as in AnswerEach.
   std::vector<absl::StatusOr<Scores>> ScoreEach(std::span<const Offer> offers) const;
 
-  // The other items whose vectors point most nearly the same way, with the cosines as scores. The
-  // first call makes a copy of the item table. It is NotFound for an item that the model lacks.
+  // The other items whose vectors point most nearly the same way; docs/vectors.md gives the score.
+  // The first call makes a copy of the item table. It is NotFound for an item that the model lacks.
   absl::StatusOr<Recommendation> Similar(std::string_view item, int64_t k,
                                          const Shortlist& among = {}) const;
   // The dot product of these two is a Recommendation's score, apart from any term for repeats. They

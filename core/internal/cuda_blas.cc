@@ -1,5 +1,7 @@
 #include "reel/core/internal/cuda_blas.h"
 
+#include <map>
+#include <mutex>
 #include <string>
 
 #include "reel/core/error.h"
@@ -13,7 +15,6 @@ const absl::StatusOr<Cublas>& Cublas::Load() {
     SharedLibrary library(name, REEL_CUBLAS_FOLDER);
     Cublas blas = {};
     library.Find("cublasLtCreate", blas.create);
-    library.Find("cublasLtDestroy", blas.destroy);
     library.Find("cublasLtGetStatusString", blas.status_string);
     library.Find("cublasLtMatrixLayoutInit_internal", blas.init_layout);
     library.Find("cublasLtMatrixLayoutSetAttribute", blas.set_in_layout);
@@ -34,6 +35,15 @@ const Cublas& Cublas::Get() {
   const absl::StatusOr<Cublas>& blas = Load();
   Require(blas.ok(), "cuBLASLt", blas.status().message());
   return *blas;
+}
+
+cublasLtHandle_t Cublas::HandleOf(int index) {
+  static std::mutex mutex;
+  static std::map<int, cublasLtHandle_t> handles;
+  const std::scoped_lock lock(mutex);
+  cublasLtHandle_t& handle = handles[index];
+  if (handle == nullptr) Check(Get().create(&handle), "start-up");
+  return handle;
 }
 
 void Check(cublasStatus_t status, std::string_view action) {

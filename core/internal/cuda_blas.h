@@ -14,9 +14,11 @@ struct Cublas {
   static const absl::StatusOr<Cublas>& Load();
   // Throws if that has failed.
   static const Cublas& Get();
+  // That of GPU number `index`, which must be the current one. All contexts share it, and it is
+  // never destroyed: that would wait for the whole device, and so spoil any thread's capture.
+  static cublasLtHandle_t HandleOf(int index);
 
   decltype(&cublasLtCreate) create;
-  decltype(&cublasLtDestroy) destroy;
   decltype(&cublasLtGetStatusString) status_string;
   decltype(&cublasLtMatrixLayoutInit_internal) init_layout;
   decltype(&cublasLtMatrixLayoutSetAttribute) set_in_layout;

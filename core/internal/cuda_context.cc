@@ -126,7 +126,7 @@ CudaContext::CudaContext(const ContextOptions& options)
                 : MakeStream();
   side_stream_ = MakeStream();
   upload_stream_ = MakeStream();
-  blas_ = Own<cublasLtContext>("start-up", Cublas::Get().create, Cublas::Get().destroy);
+  blas_ = Cublas::HandleOf(index_);
   blas_workspace_ = Allocate(kBlasWorkspaceBytes);
   for (StagingBuffer& buffer : staging_) {
     buffer.arrived = MakeEvent(cudaEventDisableTiming);

@@ -29,7 +29,7 @@ class CudaContext final : public DeviceContext {
   CUstream_st* stream() const { return stream_.get(); }
   // The same for one who may outlive the context. It expires only when its work is done.
   std::weak_ptr<CUstream_st> WeakStream() const;
-  cublasLtContext* blas() const { return blas_.get(); }
+  cublasLtContext* blas() const { return blas_; }
 
   int multiprocessors() const { return multiprocessors_; }
   // The most shared memory that a block can have. The environment variable REEL_MAX_SHARED_BYTES
@@ -81,7 +81,7 @@ class CudaContext final : public DeviceContext {
   std::shared_ptr<CUstream_st> stream_;
   std::shared_ptr<CUstream_st> side_stream_;
   std::shared_ptr<CUstream_st> upload_stream_;
-  std::shared_ptr<cublasLtContext> blas_;
+  cublasLtContext* blas_ = nullptr;
   std::shared_ptr<void> blas_workspace_;
   // Used in turn, which bounds how far the host runs ahead of the device.
   std::array<StagingBuffer, 8> staging_;

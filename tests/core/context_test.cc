@@ -117,6 +117,17 @@ TEST_P(GraphTest, ManyTinyInputsFitOneKernelArgumentAndLargeOnesStayAligned) {
   EXPECT_THAT(inputs[29].ToVector<int64_t>(), ElementsAre(1, 2));
 }
 
+TEST_P(GraphTest, ACaptureOutlastsAContextThatAnotherThreadDestroys) {
+  const Tensor one = Tensor::Of<float>({1});
+  const Tensor total = Tensor::Zeros({1}, DType::kF32);
+  const Graph graph([&] {
+    std::thread([] { const Context other({.device = GetParam()}); }).join();
+    total.AddFrom(one);
+  });
+  graph.Replay();
+  EXPECT_EQ(total.Item(), 1);
+}
+
 TEST_P(GraphTest, EachReplaySeesTheInputsLoadedBeforeIt) {
   Tensor absent;
   Tensor input = Tensor::Of<float>({0}, Device::Cpu());

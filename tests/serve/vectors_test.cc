@@ -37,23 +37,37 @@ TEST_P(VectorsTest, MultiplyToTheScoreOfEveryItemThatIsNoRepeat) {
   }
 }
 
-TEST_P(VectorsTest, SimilarItemsGoByTheCosineWithoutAnyPrior) {
+// `vector` less `amount(i)` in each place, and then at unit length.
+Vector UnitWithout(Vector vector, const std::function<double(size_t)>& amount) {
+  for (size_t i = 0; i < vector.size(); ++i) vector[i] -= static_cast<float>(amount(i));
+  const auto length = static_cast<float>(std::sqrt(Dot(vector, vector)));
+  for (float& value : vector) value /= length;
+  return vector;
+}
+
+TEST_P(VectorsTest, SimilarItemsGoByTheCentredCosineAndTheirEvents) {
   for (const ModelConfig& config : EachKindOfScore()) {
-    const Model model = Must(Model::From(RandomModel(config), {.device = GetParam()}));
+    StoredModel stored = RandomModel(config);
+    std::iota(stored.item_counts.begin(), stored.item_counts.end(), 1);
+    const Model model = Must(Model::From(stored, {.device = GetParam()}));
+    std::vector<Vector> units;
+    for (int32_t item = 0; item < 30; ++item) {
+      const Vector own = Must(model.ItemVector(model.items()[item]));
+      const double prior = config.prior > 0 ? std::reduce(own.begin(), own.end()) / 8 : 0;
+      units.push_back(UnitWithout(own, [&](size_t) { return prior; }));
+    }
     const auto direction = [&](const std::string& id) {
-      Vector vector = Must(model.ItemVector(id));
-      const float prior = config.prior > 0 ? std::reduce(vector.begin(), vector.end()) / 8 : 0;
-      for (float& value : vector) value -= prior;
-      return vector;
+      return UnitWithout(units[Must(model.IndexOf(id))], [&](size_t i) {
+        return SumOver(30, [&](int64_t item) { return units[item][i]; }) / 30;
+      });
     };
-    const Vector own = direction("5");
     const Recommendation all = Must(model.Similar("5", kAll));
     ASSERT_EQ(all.items.size(), 29);
     EXPECT_TRUE(std::ranges::is_sorted(all.items, std::greater(), &Recommendation::Item::score));
     for (const auto& [id, score] : all.items) {
-      const Vector other = direction(id);
+      const double events = Must(model.IndexOf(id)) + 1;
       EXPECT_NE(id, "5");
-      EXPECT_NEAR(score, Dot(own, other) / std::sqrt(Dot(own, own) * Dot(other, other)), 1e-4);
+      EXPECT_NEAR(score, Dot(direction("5"), direction(id)) * events / (events + 5), 1e-4);
     }
 
     const std::vector<std::string> ids = all.Ids();
