@@ -245,7 +245,7 @@ std::vector<Scores> Engine::Score(std::span<const History> histories, CandidateL
       has_labels ? contexts_.Run(predict) : NextItemScores(histories, candidates, queries);
   const std::vector<std::string> columns = ScoreColumns();
 
-  std::vector<Scores> answers(histories.size(), {.columns = columns});
+  std::vector<Scores> answers(histories.size(), {.columns = columns, .has_labels = has_labels});
   auto next = all.begin();
   for (size_t user = 0; user < histories.size(); ++user) {
     Scores& answer = answers[user];

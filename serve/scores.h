@@ -31,6 +31,8 @@ struct Scores {
   // As in Recommendation. Only "score" goes by popularity.
   int64_t unknown_events = 0;
   bool by_popularity = false;
+  // Whether the columns are labels.
+  bool has_labels = false;
 };
 
 // What each label is worth. One that is left out counts for nothing.

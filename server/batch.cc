@@ -84,10 +84,9 @@ class Batch {
     const auto parsed = ParseEach(calls_, kScorePath, ParseScore);
     std::vector<ScoreBody> bodies(parsed.size());
     std::ranges::transform(parsed, bodies.begin(), &Parsed<ScoreBody>::body);
-    const bool has_labels = !model_.config().rank.labels.empty();
     for (auto next = parsed.begin(); const absl::StatusOr<Scores>& scores : ScoreEach(bodies)) {
       const auto& [call, body] = *next++;
-      call.Answer(scores.ok() ? ScoresReply(body.candidates, *scores, has_labels)
+      call.Answer(scores.ok() ? ScoresReply(body.candidates, *scores)
                               : ErrorReply(scores.status()));
     }
   }
@@ -138,12 +137,12 @@ class Batch {
     return Interleaved(subjects, model_.ScoreEach(histories), std::move(of_users));
   }
 
-  HttpReply Ranked(const Recommendation& retrieved, const absl::StatusOr<Scores>& scores,
-                   const RecommendBody& body) const {
+  static HttpReply Ranked(const Recommendation& retrieved, const absl::StatusOr<Scores>& scores,
+                          const RecommendBody& body) {
     if (!scores.ok()) return ErrorReply(scores.status());
     const LabelWeights weights = body.weights.value_or(LabelWeights());
     const absl::Status sound =
-        CheckWeights(weights, model_.labels().empty() ? model_.labels() : scores->columns);
+        CheckWeights(weights, scores->has_labels ? scores->columns : std::vector<std::string>());
     if (!sound.ok()) return ErrorReply(At(R"("rank_by")", sound));
     const Reranked ranked = Rerank(retrieved, *scores, weights, body.k);
     return RecommendationReply(ranked.best, ranked.scores);

@@ -57,11 +57,10 @@ HttpReply RecommendationReply(const Recommendation& answer, const Scores& labels
   return AfterHistory(ItemsOf(answer, labels), answer.unknown_events, answer.by_popularity);
 }
 
-HttpReply ScoresReply(std::span<const std::string> candidates, const Scores& scores,
-                      bool has_labels) {
+HttpReply ScoresReply(std::span<const std::string> candidates, const Scores& scores) {
   const auto id_of = [&](size_t row) { return std::string_view(candidates[row]); };
   const auto members = [&](size_t row) {
-    return has_labels ? LabelsMember(scores, row) : ScoreMember(scores.values[row]);
+    return scores.has_labels ? LabelsMember(scores, row) : ScoreMember(scores.values[row]);
   };
   return AfterHistory(ItemsMember(candidates.size(), id_of, members), scores.unknown_events,
                       scores.by_popularity);

@@ -16,8 +16,7 @@ HttpReply ErrorReply(const absl::Status& status);
 
 // Any `labels` have a row for each item.
 HttpReply RecommendationReply(const Recommendation& answer, const Scores& labels = {});
-HttpReply ScoresReply(std::span<const std::string> candidates, const Scores& scores,
-                      bool has_labels);
+HttpReply ScoresReply(std::span<const std::string> candidates, const Scores& scores);
 HttpReply SimilarReply(const Recommendation& similar);
 // Unless it is `detailed`, it has only the status.
 HttpReply HealthReply(const LiveHealth& health, const Model& model, bool detailed);

@@ -34,9 +34,11 @@ RequestReader::Step RequestReader::Read() {
          parser_->is_header_done() == had_head)
     used += parser_->put(boost::asio::buffer(unread_) + used, error);
   unread_.erase(0, used);
+  // Some versions of Beast limit only the part of a head that they have yet to take.
+  if (!had_head && parser_->got_some()) head_bytes_ += static_cast<int64_t>(used);
   if (unread_.empty() && unread_.capacity() > kMostHeadBytes) unread_.shrink_to_fit();
 
-  if (error == http::error::header_limit ||
+  if (error == http::error::header_limit || head_bytes_ > kMostHeadBytes ||
       (error == http::error::need_more && unread_.size() > kMostHeadBytes))
     return Refuse(431, Text("the headers are longer than ", kMostHeadBytes, " bytes"));
   if (error == http::error::body_limit ||
@@ -62,13 +64,16 @@ RequestReader::Step RequestReader::Read() {
 void RequestReader::Restart() {
   parser_ = std::make_unique<Parser>();
   request_ = {};
+  head_bytes_ = 0;
 }
 
 bool RequestReader::has_begun() const { return parser_->got_some() || !unread_.empty(); }
 bool RequestReader::has_body_to_come() const { return !parser_->is_done(); }
 
 int64_t RequestReader::held_bytes() const {
-  return std::ssize(unread_) + std::ssize(parser_->get().body());
+  // The shortest header, once it is parsed, takes about so many times its length.
+  constexpr int64_t kGrowth = 24;
+  return std::ssize(unread_) + kGrowth * head_bytes_ + std::ssize(parser_->get().body());
 }
 
 RequestReader::Step RequestReader::Refuse(int status, std::string_view cause) {

@@ -53,6 +53,7 @@ class RequestReader {
 
   std::unique_ptr<Parser> parser_;
   std::string unread_;
+  int64_t head_bytes_ = 0;
   HttpRequest request_;
   HttpReply refusal_;
   bool keeps_alive_ = false;

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "reel/server/http/limits.h"
+#include "reel/server/http/request_reader.h"
 #include "reel/tests/server/served.h"
 #include "reel/train/run/files.h"
 
@@ -167,6 +168,17 @@ TEST(ProtocolTest, TakesWhatHttpAllowsAndRefusesTheRest) {
            {chunked + "1;" + std::string(100'000, 'x'), "431"}})
     EXPECT_THAT(exchange(bytes), StartsWith("HTTP/1.1 " + status)) << bytes.substr(0, 90);
   EXPECT_EQ(client.Get("/healthz").status, 200);
+}
+
+TEST(ProtocolTest, LimitsAHeadThatComesInPieces) {
+  using Step = internal::RequestReader::Step;
+  internal::RequestReader reader;
+  reader.Add("GET / HTTP/1.1\r\na:");
+  int pieces = 0;
+  for (; pieces < 1000 && reader.Read() == Step::kNeedsBytes; ++pieces)
+    reader.Add(std::string(95, 'x') + "\r\na:");
+  EXPECT_EQ(reader.refusal().status, 431);
+  EXPECT_LT(pieces, 170);
 }
 
 REEL_TEST_ON_EACH_DEVICE(SwapTest);
