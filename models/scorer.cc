@@ -102,6 +102,25 @@ struct Scorer::Users {
     return {Tensor::Of(places), Segments::FromOffsets(ends)};
   }
 
+  // For a single user: the few items that may be among the `k` best.
+  std::vector<int32_t> NarrowBy(const TableSketch& sketch, ItemSubset among, int64_t k) {
+    using Ids = std::span<const int32_t>;
+    const Jagged had = Seen(among);
+    std::vector<int32_t> places =
+        had.defined() ? had.values().ToVector<int32_t>() : std::vector<int32_t>();
+    std::erase(places, -1);
+    std::vector<int32_t> few =
+        sketch.Contenders(queries.span<const float>(), k, among.listed.value_or(Ids()), places);
+    if (amounts.defined()) {
+      for (const int32_t place : places)
+        few.push_back(among.listed ? (*among.listed)[place] : place);
+      SortDistinct(few);
+    } else {
+      items.clear();  // none of them is left
+    }
+    return few;
+  }
+
   // Adds any amounts to the `scores` of some candidates, whose lists have these offsets.
   void Shift(std::span<const int32_t> candidates, std::span<const int64_t> ends,
              std::span<float> scores) const {
@@ -201,20 +220,7 @@ BestItems Scorer::BestFor(const Queries& queries, std::span<const History> histo
   ForEachBatch(queries, histories, [&](Users users, int64_t first) {
     if (!denied.empty()) users.Deny(denied.subspan(first, users.queries.rows()));
     if (sketches) {
-      using Ids = std::span<const int32_t>;
-      const Jagged had = users.Seen(among);
-      std::vector<int32_t> places =
-          had.defined() ? had.values().ToVector<int32_t>() : std::vector<int32_t>();
-      std::erase(places, -1);
-      std::vector<int32_t> few = sketch_->Contenders(users.queries.span<const float>(), k,
-                                                     among.listed.value_or(Ids()), places);
-      if (users.amounts.defined()) {
-        for (const int32_t place : places)
-          few.push_back(among.listed ? (*among.listed)[place] : place);
-        SortDistinct(few);
-      } else {
-        users.items.clear();  // none of them is left
-      }
+      const std::vector<int32_t> few = users.NarrowBy(*sketch_, among, k);
       Choose(users, item_vectors_, {few}, k, best);
     } else {
       Choose(users, item_vectors_, among, k, std::span(best).subspan(first));

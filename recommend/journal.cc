@@ -33,7 +33,7 @@ std::optional<int64_t> TimeIn(const std::string& text) {
 absl::StatusOr<PostedEvent> ParseLine(const std::string& line, std::optional<LogColumns>& columns) {
   const auto row = nlohmann::ordered_json::parse(line, nullptr, /*allow_exceptions=*/false);
   const auto is_cell = [](const auto& value) { return value.is_string() || value.is_null(); };
-  if (!row.is_object() || row.size() < 2 || !std::all_of(row.begin(), row.end(), is_cell))
+  if (!row.is_object() || row.size() < 2 || !std::ranges::all_of(row, is_cell))
     return BadInput("this is not a line of a journal; mend or delete it, or pass a log as --input");
   std::vector<std::pair<std::string, std::string>> cells;
   for (const auto& [name, value] : row.items())
@@ -85,7 +85,7 @@ absl::StatusOr<std::unique_ptr<Journal>> Journal::Open(const std::filesystem::pa
                                                        const LogColumns& columns,
                                                        const EventVisitor& replay) {
   std::unique_ptr<Journal> journal(new Journal(path, columns));
-  const absl::Status attached = journal->Attach(replay);
+  absl::Status attached = journal->Attach(replay);
   if (attached.ok()) return journal;
   if (!absl::IsPermissionDenied(attached)) return attached;
   REEL_ASSIGN_OR_RETURN(const JournalLines lines, ReadLines(path, kAllBytes, replay));
@@ -105,7 +105,7 @@ absl::Status Journal::Attach(const EventVisitor& replay) {
   const int opened = open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (opened < 0) {
     const int cause = errno;
-    absl::Status fault = FileError(path_, "write", cause);
+    const absl::Status fault = FileError(path_, "write", cause);
     const bool is_read_only = cause == EACCES || cause == EROFS || cause == EPERM;
     return is_read_only ? absl::PermissionDeniedError(fault.message()) : fault;
   }

@@ -6,8 +6,8 @@
 
 namespace reel {
 
-Shortlist::Shortlist(const Vocabulary& catalogue, ItemLists lists)
-    : catalogue_(catalogue), lists_(std::move(lists)) {
+Shortlist::Shortlist(Vocabulary catalogue, ItemLists lists)
+    : catalogue_(std::move(catalogue)), lists_(std::move(lists)) {
   if (lists_.allow) {
     const std::vector<int32_t> allowed = LookUp(*lists_.allow);
     std::ranges::set_difference(allowed, LookUp(lists_.deny), std::back_inserter(allowed_));

@@ -25,7 +25,7 @@ class Shortlist {
   Shortlist() = default;
   // `catalogue` is that of the model that it is meant for. Any other model gives the right items
   // too, but looks the ids up again at each call.
-  Shortlist(const Vocabulary& catalogue, ItemLists lists);
+  Shortlist(Vocabulary catalogue, ItemLists lists);
 
   // Whether the indices below hold for `catalogue`: it is the one that this was made with, or a
   // copy.

@@ -3,6 +3,7 @@
 // choice, and with it the rounding, repeats from run to run.
 #include <bit>
 
+#include "reel/core/error.h"
 #include "reel/core/internal/cuda_blas.h"
 #include "reel/core/internal/cuda_context.h"
 #include "reel/ops/internal/gemm.h"

@@ -23,7 +23,7 @@ using asio::ip::tcp;
 
 absl::StatusOr<asio::ip::address> AddressOf(const std::string& host) {
   ErrorCode error;
-  const asio::ip::address address =
+  asio::ip::address address =
       asio::ip::make_address(host == "localhost" ? "127.0.0.1" : host, error);
   if (!error) return address;
   return BadInput("the host must be an IP address, such as 127.0.0.1 or 0.0.0.0, got ",

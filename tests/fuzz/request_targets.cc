@@ -83,6 +83,8 @@ bool RunRequests(std::string_view bytes) {
 }
 
 std::vector<std::string> RequestSeeds() {
+  const std::string chunked =
+      "POST /v1/recommend HTTP/1.1\r\nTransfer-Encoding: chunked\r\nExpect: 100-continue\r\n\r\n";
   return {
       R"({"history": ["item1", 2, 3.0], "times": [1700000000, "2024-01-31", 1.8e12], "k": 3})",
       R"({"history": ["item3"], "details": [{"event": "view"}], "deny": ["item1"], "allow": null})",
@@ -90,8 +92,7 @@ std::vector<std::string> RequestSeeds() {
       R"({"user": 7, "candidates": ["item1", "x"], "time": null})",
       Posted("/v1/similar?x", R"({"item": "item1", "allow": ["item3"]})") +
           Posted("/v1/recommend", R"({"user": "u", "rank_by": {"liked": 1}, "retrieve": 5})"),
-      "POST /v1/recommend HTTP/1.1\r\nTransfer-Encoding: chunked\r\nExpect: 100-continue\r\n\r\n"
-      "5;x=y\r\n{\"use\r\n6\r\nr\": 1}\r\n0\r\nTrailer: 1\r\n\r\n"};
+      chunked + "5;x=y\r\n{\"use\r\n6\r\nr\": 1}\r\n0\r\nTrailer: 1\r\n\r\n"};
 }
 
 bool RunJournal(std::string_view bytes) {

@@ -14,7 +14,7 @@
 namespace reel {
 namespace {
 
-const Json& Resolved(const Json& node) {
+Json Resolved(const Json& node) {
   if (!node.contains("$ref")) return node;
   return ApiDocument().at(Json::json_pointer(node["$ref"].get<std::string>().substr(1)));
 }
@@ -48,7 +48,8 @@ void ExpectDocumented(const std::string& method, const std::string& path, const 
   const Json& operation = paths[path][verb];
   const std::string status = std::to_string(reply.status);
   ASSERT_TRUE(operation["responses"].contains(status)) << path << " " << reply.body;
-  const auto content = Resolved(operation["responses"][status])["content"].begin();
+  const Json response = Resolved(operation["responses"][status]);
+  const auto content = response["content"].begin();
   EXPECT_THAT(reply.headers, HasSubstr("Content-Type: " + content.key()));
   const bool is_json = content.key() == "application/json";
   EXPECT_EQ(Departure(is_json ? reply.json() : Json(reply.body), content->at("schema")), "")
@@ -71,7 +72,7 @@ const Json& ApiDocument() {
 }
 
 std::string Departure(const Json& value, const Json& schema) {
-  const Json& own = Resolved(schema);
+  const Json own = Resolved(schema);
   const auto fits = [&](const Json& option) { return Departure(value, option).empty(); };
   if ((own.contains("type") && !IsOfType(value, own["type"])) ||
       (own.contains("anyOf") && std::ranges::none_of(own["anyOf"], fits)) ||

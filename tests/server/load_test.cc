@@ -1,5 +1,6 @@
 // Many clients at once, slow ones among them, and a model that changes meanwhile.
 #include <atomic>
+#include <cstring>
 #include <deque>
 #include <future>
 #include <thread>
@@ -12,8 +13,11 @@
 namespace reel {
 namespace {
 
-const std::string short_body = R"({"history": [1]})";
-const std::string short_request = PostHead("/v1/recommend", short_body.size()) + short_body;
+constexpr const char* kShortBody = R"({"history": [1]})";
+
+std::string ShortRequest() {
+  return PostHead("/v1/recommend", std::strlen(kShortBody)) + kShortBody;
+}
 
 // A server of one worker, whose model waits while the gate is shut.
 class Gated : public Served {
@@ -33,7 +37,7 @@ class Gated : public Served {
   // Shuts it, and returns once the worker is waiting there with this client's request.
   void ShutOn(const RawClient& client) {
     shut_ = true;
-    client.Send(short_request);
+    client.Send(ShortRequest());
     Eventually([&] { return held_.load(); });
   }
   void Open() { shut_ = false; }
@@ -61,10 +65,10 @@ TEST(OverloadTest, GetsA503AtOnceWhileThoseWhoWaitShareABatch) {
   const Client client = served.Connect({.queue = 3});
   std::deque<RawClient> waiting;
   served.ShutOn(waiting.emplace_back(served.port()));
-  for (int i = 0; i < 3; ++i) waiting.emplace_back(served.port()).Send(short_request);
+  for (int i = 0; i < 3; ++i) waiting.emplace_back(served.port()).Send(ShortRequest());
   Eventually([&] { return client.Metric("reel_waiting_requests") == 3; });
 
-  const Reply refused = client.Post("/v1/recommend", short_body);
+  const Reply refused = client.Post("/v1/recommend", kShortBody);
   EXPECT_EQ(refused.error(), "503 the server is overloaded");
   EXPECT_THAT(refused.headers, HasSubstr("Retry-After: 1"));
   EXPECT_EQ(client.Get("/healthz").status, 200);
@@ -79,10 +83,10 @@ TEST(OverloadTest, AlsoBeginsOnceARequestHasWaitedTooLong) {
   const RawClient first(served.port());
   const RawClient second(served.port());
   served.ShutOn(first);
-  second.Send(short_request);
+  second.Send(ShortRequest());
   Eventually([&] { return client.Metric("reel_waiting_requests") == 1; });
   std::this_thread::sleep_for(internal::kLongestWait);
-  EXPECT_EQ(client.Post("/v1/recommend", short_body).status, 503);
+  EXPECT_EQ(client.Post("/v1/recommend", kShortBody).status, 503);
 }
 
 TEST(StopTest, FinishesTheRequestsInFlight) {
@@ -94,13 +98,13 @@ TEST(StopTest, FinishesTheRequestsInFlight) {
   const RawClient arriving(port);
   const RawClient idle(port);
   served.ShutOn(computing);
-  arriving.Send(short_request.substr(0, 30));
+  arriving.Send(ShortRequest().substr(0, 30));
   Eventually([&] { return client.Metric("reel_connections") == 4; });
 
   stopped = std::async(std::launch::async, [&] { served.Stop(); });
   EXPECT_EQ(idle.Receive(), "");
   EXPECT_EQ(Client(port).Get("/healthz").status, 0);
-  arriving.Send(short_request.substr(30));
+  arriving.Send(ShortRequest().substr(30));
   served.Open();
   for (const RawClient* one : {&computing, &arriving})
     EXPECT_THAT(one->Receive(), AllOf(StartsWith("HTTP/1.1 200"), HasSubstr("Connection: close")));
@@ -110,9 +114,9 @@ TEST(SlowClientTest, MakesRoomForAQuickOne) {
   Served served;
   served.Connect({.connections = 8});
   std::deque<RawClient> slow;
-  for (int i = 0; i < 40; ++i) slow.emplace_back(served.port()).Send(short_request.substr(0, i));
+  for (int i = 0; i < 40; ++i) slow.emplace_back(served.port()).Send(ShortRequest().substr(0, i));
   const Client client(served.port());
-  EXPECT_EQ(client.Post("/v1/recommend", short_body).status, 200);
+  EXPECT_EQ(client.Post("/v1/recommend", kShortBody).status, 200);
   EXPECT_LE(client.Metric("reel_connections"), 8);
   EXPECT_THAT(slow[0].Receive(),
               AllOf(StartsWith("HTTP/1.1 408"), HasSubstr("too many connections")));
@@ -126,7 +130,7 @@ TEST(SlowClientTest, CannotFillTheMemoryWithBodies) {
   std::deque<RawClient> slow;
   for (int i = 0; i < 80; ++i) slow.emplace_back(served.port()).Send(unfinished);
   EXPECT_THAT(slow[0].Receive(), HasSubstr("too many bodies"));
-  EXPECT_EQ(client.Post("/v1/recommend", short_body + std::string(1'000'000, ' ')).status, 200);
+  EXPECT_EQ(client.Post("/v1/recommend", kShortBody + std::string(1'000'000, ' ')).status, 200);
 }
 
 TEST(SlowClientTest, IsToldWhyItsIdleConnectionEnds) {
@@ -145,16 +149,17 @@ TEST(ProtocolTest, TakesWhatHttpAllowsAndRefusesTheRest) {
     return raw.Receive();
   };
   EXPECT_THAT(
-      exchange(short_request + "\r\nGET /nothing HTTP/1.1\r\n\r\nHEAD /healthz?x HTTP/1.0\r\n\r\n"),
+      exchange(ShortRequest() +
+               "\r\nGET /nothing HTTP/1.1\r\n\r\nHEAD /healthz?x HTTP/1.0\r\n\r\n"),
       ::testing::MatchesRegex("HTTP/1.1 200.*items.*HTTP/1.1 404.*HTTP/1.1 200.*close\r\n\r\n"));
   EXPECT_EQ(Client(served.port(), {"Transfer-Encoding: chunked"})
-                .Post("/v1/recommend", short_body)
+                .Post("/v1/recommend", kShortBody)
                 .status,
             200);
   const RawClient polite(served.port());
-  polite.Send(PostHead("/v1/recommend", short_body.size(), "Expect: 100-continue\r\n"));
+  polite.Send(PostHead("/v1/recommend", std::strlen(kShortBody), "Expect: 100-continue\r\n"));
   EXPECT_EQ(polite.Receive("\r\n\r\n"), "HTTP/1.1 100 Continue\r\n\r\n");
-  polite.Send(short_body);
+  polite.Send(kShortBody);
   EXPECT_THAT(polite.Receive("}\n"), StartsWith("HTTP/1.1 200"));
 
   const std::string chunked = "POST /v1/score HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
@@ -189,14 +194,14 @@ TEST_P(SwapTest, FailsNoRequestAndOutlastsADamagedFile) {
   const auto health = [&] { return client.Get("/healthz").json(); };
   // No model knows this item until the last.
   EXPECT_EQ(client.Record({{"user", "ann"}, {"item", 33}}).status, 200);
-  std::vector<std::jthread> busy;
+  std::deque<std::jthread> busy;
   for (int user = 0; user < 4; ++user) {
     busy.emplace_back([user, own = Client(served.port())](const std::stop_token& stop) {
       for (int item = 0; !stop.stop_requested(); ++item) {
         EXPECT_EQ(own.Record({{"user", user}, {"item", item % 30}}).error(), "200 ");
         EXPECT_EQ(own.Recommend({{"user", item % 6}}).error(), "200 ");
         EXPECT_EQ(own.Post("/v1/similar", R"({"item": 1})").error(), "200 ");
-        EXPECT_EQ(own.Post("/v1/recommend", short_body).error(), "200 ");
+        EXPECT_EQ(own.Post("/v1/recommend", kShortBody).error(), "200 ");
       }
     });
   }
@@ -210,7 +215,7 @@ TEST_P(SwapTest, FailsNoRequestAndOutlastsADamagedFile) {
   Eventually([&] { return health()["status"] == "degraded"; });
   EXPECT_THAT(health()["model_error"].dump(), HasSubstr(kModelFile));
   EXPECT_EQ(client.Metric("reel_model_error"), 1);
-  ExpectAlike(client.Post("/v1/recommend", short_body).answer(), before);
+  ExpectAlike(client.Post("/v1/recommend", kShortBody).answer(), before);
   EXPECT_TRUE(client.Recommend({{"user", "ann"}}).answer().by_popularity);
 
   std::filesystem::create_directory(served.directory.Path(kWorkFolder));
