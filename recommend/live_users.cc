@@ -33,7 +33,7 @@ auto MeaningOf(const LogSource& source) {
 }  // namespace
 
 LiveUsers::LiveUsers(const OpenedRun& run, const Log& past, const LiveOptions& live)
-    : source_(run.config.data),
+    : source_(run.rows),
       user_features_(run.model.features().users.kinds()),
       journal_columns_(JournalColumns(source_, past)),
       streams_(run.model, {.slots = live.slots,
@@ -42,7 +42,7 @@ LiveUsers::LiveUsers(const OpenedRun& run, const Log& past, const LiveOptions& l
                            .collapse_repeats = source_.filter.thinning.collapse_repeats}) {}
 
 bool LiveUsers::ReadsAs(const OpenedRun& run) const {
-  return MeaningOf(source_) == MeaningOf(run.config.data) &&
+  return MeaningOf(source_) == MeaningOf(run.rows) &&
          user_features_ == run.model.features().users.kinds();
 }
 

@@ -29,8 +29,9 @@ RecommendConfig StartingKeys(const std::optional<RunConfig>& run,
   RecommendConfig config;
   // A model of the first release has none, but its run's config tells some.
   if (rules || run) config.data = (rules ? *rules : LogRules::Of(run->data)).Source();
-  if (run && AreSameFiles(LogSource{logs}.Files().value_or(Paths()),
-                          run->data.Files().value_or(Paths()))) {
+  if (run && !logs.empty() &&
+      AreSameFiles(LogSource{logs}.Files().value_or(Paths()),
+                   run->data.Files().value_or(Paths()))) {
     const LogSource& own = run->data;
     LogSource& data = config.data;
     std::tie(data.format, data.encoding, data.delimiter, data.header) =
@@ -78,6 +79,9 @@ absl::StatusOr<OpenedRun> OpenRun(const Paths& logs, const RecommendOptions& opt
   if (trained) FollowTables(*trained, given, start);
   REEL_ASSIGN_OR_RETURN(RecommendConfig config, WithOverrides(start, options.overrides));
   config.data.paths = logs;
+  REEL_ASSIGN_OR_RETURN(
+      const RecommendConfig for_any_file,
+      WithOverrides(StartingKeys(trained, rules, {}, std::nullopt), options.overrides));
   if (!given.users.path.empty() && ((logs.empty() && !serves) || stored.features.users.empty()))
     return BadInput("--users has no effect without --input and a model that was trained with it");
   TableReading newer;
@@ -92,6 +96,7 @@ absl::StatusOr<OpenedRun> OpenRun(const Paths& logs, const RecommendOptions& opt
         "--at has no effect unless the model was trained with model.time.anchor=request");
   return OpenedRun{.config = std::move(config),
                    .model = std::move(model),
+                   .rows = for_any_file.data,
                    .encoding = given.data.encoding,
                    .usual = rules ? rules->keys.columns : LogColumns(),
                    .newer_items = std::move(newer)};

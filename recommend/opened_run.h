@@ -44,6 +44,8 @@ struct OpenedRun {
 
   RecommendConfig config;
   Model model;
+  // How to read events from anywhere else. The run's own log may be read by keys that suit only it.
+  LogSource rows;
   // Of the files beside the log.
   std::string encoding;
   // What the model's log called its columns.

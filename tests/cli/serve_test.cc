@@ -83,7 +83,7 @@ TEST_F(ServeTest, ReadsPostedEventsByTheRulesOfTheModelsLog) {
       "data.columns.user=who data.columns.time=at data.time_unit=ms "
       "data.exclude_seen=true "
       "data.filter.events=view,buy data.filter.min_rating=3 data.filter.collapse_repeats=true "
-      "data.features.event=category --overwrite --data shop.csv ";
+      "data.features.event=category data.cache=shop.cache --overwrite --data shop.csv ";
   Succeed(train);
   const Client client(Serve("--input shop.csv --slots 5"));
   ExpectAnswersAsRecommend(client, "shop.csv");
