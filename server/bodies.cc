@@ -45,10 +45,8 @@ absl::Status ReadId(Json json, std::string& id) {
 }
 
 absl::Status ReadTime(Json json, int64_t& time) {
-  // Any other number may be in another unit, which the reader of logs tells.
-  constexpr double kSurelySeconds = 1e10;
-  if (double number = 0;
-      json.get(number) == simdjson::SUCCESS && std::abs(number) < kSurelySeconds) {
+  // The usual case is quick. Any other number may be in another unit, or a date such as 20240131.
+  if (double number = 0; json.get(number) == simdjson::SUCCESS && number >= 1e9 && number < 1e10) {
     time = static_cast<int64_t>(std::floor(number));
     return absl::OkStatus();
   }

@@ -33,10 +33,7 @@ absl::StatusOr<int64_t> ParseTime(std::string_view name, std::string_view text) 
                               " could be read in two ways; write it as in 2024-01-31");
   internal::TimeColumn column;
   column.Append(reader, 1);
-  internal::Moments times;
-  times.Put(0, read);
-  REEL_RETURN_IF_ERROR(column.Finish(times, /*threads=*/1));
-  return times.seconds(0);
+  return column.FinishWith(read.front()).seconds;
 }
 
 }  // namespace reel

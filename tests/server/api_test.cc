@@ -28,6 +28,8 @@ TEST_P(ApiTest, AnswersAsTheLibraryDoes) {
     EXPECT_EQ(client.Record(event).body, "{}\n");
   }
   ExpectAlike(client.Recommend({{"user", "é\"\n"}, {"k", 30}}).answer(), model.Answer(request, 30));
+  ExpectAlike(client.Recommend({{"history", {1, 2}}, {"times", {20231114, 20231115}}}).answer(),
+              model.Answer({{"1", "2"}, {1'699'920'000, 1'700'006'400}}, 10), 0);
   ExpectAlike(client.Recommend({{"user", "stranger"}}).answer(), model.Recommend({}, 10));
   ExpectAlike(client.Post("/v1/similar", R"({"item": 3, "k": 4})").answer(),
               Must(model.Similar("3", 4)), 0);

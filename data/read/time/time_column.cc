@@ -225,6 +225,11 @@ absl::Status TimeColumn::Finish(Moments& times, int threads) {
   return absl::OkStatus();
 }
 
+Timestamp TimeColumn::FinishWith(Timestamp only) {
+  EndFile();
+  return corrections_.empty() ? only : corrections_[0].correct(only, corrections_[0].unit);
+}
+
 std::string TimeColumn::Describe() const {
   std::string text;
   for (const std::string_view name : names_) {

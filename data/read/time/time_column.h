@@ -97,6 +97,9 @@ class TimeColumn {
 
   // Corrects all the times that were read. An error if a doubt remains.
   absl::Status Finish(Moments& times, int threads);
+  // In place of that, for a column whose only time is not in doubt. It needs no Moments, which map
+  // memory of their own.
+  Timestamp FinishWith(Timestamp only);
 
   // After Finish: how they were written, as in "milliseconds".
   std::string Describe() const;
