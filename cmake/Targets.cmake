@@ -68,6 +68,10 @@ function(reel_add_unit target name)
   elseif(arg_CUDA)
     # The static runtime needs nothing installed until it is asked for a GPU.
     target_link_libraries(${target} PRIVATE CUDA::cudart_static)
+    # Each shared library then has a runtime of its own, which knows only its own kernels. So it must not
+    # launch them through another's instance of a template.
+    target_link_options(${target} PRIVATE
+      "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,SHARED_LIBRARY>:LINKER:-Bsymbolic-functions>")
   endif()
   if(REEL_UNITY_BUILD)
     # Unlike those of CMake's own unity build, these paths are the same in every checkout, as ccache needs.

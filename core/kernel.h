@@ -56,8 +56,10 @@ namespace internal {
 
 // Divides [0, count) among the threads of the CPU's context.
 void RunOnCpu(int64_t count, const std::function<void(int64_t begin, int64_t end)>& run);
-void LaunchUserKernel(Device device, const void* kernel, const LaunchShape& shape,
-                      void** arguments);
+// Calls `launch(stream)` if the shape has blocks and fits the GPU, and throws for the cudaError_t
+// that it returns.
+void LaunchUserKernel(Device device, const LaunchShape& shape,
+                      const std::function<int(CUstream_st*)>& launch);
 
 #ifdef __CUDACC__
 template <typename Body>
@@ -69,13 +71,26 @@ __global__ void KernelOf(int64_t count, Body body) {
 
 }  // namespace internal
 
+#ifdef __CUDACC__
 // Queues a __global__ function, and throws if the launch fails. No blocks are no work.
 template <typename... Parameters>
 void LaunchKernel(Device device, void (*kernel)(Parameters...), const LaunchShape& shape,
                   std::type_identity_t<Parameters>... arguments) {
   void* addresses[] = {static_cast<void*>(&arguments)..., nullptr};
-  internal::LaunchUserKernel(device, reinterpret_cast<const void*>(kernel), shape, addresses);
+  const void* symbol = reinterpret_cast<const void*>(kernel);
+  // Here, because only the caller's copy of the CUDA runtime knows the kernel.
+  internal::LaunchUserKernel(device, shape, [&](CUstream_st* stream) {
+    constexpr int kDefaultSharedBytes = 48 << 10;
+    cudaError_t status = cudaSuccess;
+    if (shape.shared_bytes > kDefaultSharedBytes)
+      status = cudaFuncSetAttribute(symbol, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    shape.shared_bytes);
+    if (status != cudaSuccess) return status;
+    return cudaLaunchKernel(symbol, dim3(shape.blocks), dim3(shape.threads), addresses,
+                            shape.shared_bytes, stream);
+  });
 }
+#endif
 
 // Calls `body(index)` for each index in [0, count), at once and in any order. On a GPU each call
 // has a thread of its own.
